@@ -1,0 +1,79 @@
+"""The `scorestream` command. A subcommand's module is imported only when it is asked for."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from scorestream.errors import ScorestreamError
+
+# Name: (module of scorestream.cli that defines it, summary).
+COMMANDS = {
+    "demo": ("demo", "See it work, with nothing else installed."),
+    "db": ("db", "Create or upgrade the database, and grant roles."),
+    "topics": ("topics", "Create the Kafka topics."),
+    "status": ("status", "Show the schema, live versions, workers and lag."),
+    "model": ("model", "Check, register, approve, deploy and compare models."),
+    "score": ("score", "Score a file of applications."),
+    "submit": ("submit", "Publish a table's rows as applications."),
+    "worker": ("worker", "Score applications from Kafka."),
+    "redrive": ("redrive", "Resubmit dead letters."),
+    "monitor": ("monitor", "Watch live models and publish alerts."),
+    "outcomes": ("outcomes", "Record which loans turned out good or bad."),
+    "audit": ("audit", "Explain, search, verify and erase recorded decisions."),
+    "notice": ("notice", "Issue and track adverse-action notices."),
+    "train": ("train", "Train a scorecard from a table of past loans."),
+    "report": ("report", "Report on score bands, drift and fairness."),
+}
+
+
+class LazyGroup(click.Group):
+    """A group whose commands are defined in modules of `scorestream.cli`."""
+
+    def __init__(self, *args: Any, lazy: Mapping[str, tuple[str, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._lazy = lazy
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._lazy)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._lazy:
+            return None
+        module = importlib.import_module(f"scorestream.cli.{self._lazy[cmd_name][0]}")
+        commands = (item for item in vars(module).values() if isinstance(item, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in self._lazy.items()])
+
+
+@click.group(cls=LazyGroup, lazy=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="scorestream")
+def scorestream() -> None:
+    """Score credit applications with PMML scorecards, and keep every decision on record.
+
+    Exit status: 0 fine, 1 a finding, 2 could not run or refused.
+
+    \b
+    Example:
+      scorestream demo
+    """
+
+
+def main() -> None:
+    """Run a command. Whatever stops it exits 2, without quoting an applicant's value."""
+    try:
+        scorestream()
+    except (ScorestreamError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except Exception as error:
+        # A library's message may quote the data it choked on, so only the frames are shown.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        click.echo(f"{frames}Error: unexpected {type(error).__name__}; please report it", err=True)
+        sys.exit(2)

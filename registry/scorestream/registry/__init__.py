@@ -1,0 +1,1 @@
+"""Model versions and the history of what is live."""
