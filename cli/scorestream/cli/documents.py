@@ -1,0 +1,97 @@
+"""Showing a report: in the terminal, as JSON, or as an HTML file."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from scorestream.cli.output import print_facts, print_json, print_table, printable, say
+from scorestream.errors import ScorestreamError
+
+if TYPE_CHECKING:
+    from scorestream.reports import Block, Document, Table
+
+
+def _html_path(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("the report is a web page, so name a file that ends in .html")
+    return path
+
+
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_html_path,
+    metavar="FILE.html",
+    help="Write one self-contained page with charts.",
+)
+
+
+def show(document: "Document", data: object, *, as_json: bool, output: Path | None) -> None:
+    """Write the page, print the JSON, or both. Asked for neither, print the document."""
+    if output is not None:
+        write_document(document, output)
+        say(f"Wrote {output}")
+    if as_json:
+        print_json(data)
+    elif output is None:
+        print_document(document)
+
+
+def write_document(document: "Document", path: Path) -> None:
+    """Write the page, whole or not at all, and readable by its owner only."""
+    from scorestream.reports import render_html
+
+    page = render_html(document).encode(errors="replace")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.touch(mode=0o600)
+            draft.write_bytes(page)
+            draft.replace(path)
+    except OSError as error:
+        raise ScorestreamError(f"cannot write {path}: {error.strerror}") from error
+
+
+def print_document(document: "Document") -> None:
+    """Print everything but the charts."""
+    click.secho(printable(document.title), bold=True)
+    if document.subtitle:
+        click.echo(printable(document.subtitle))
+    click.echo()
+    for section in document.sections:
+        if section.title:
+            click.secho(printable(section.title), bold=True, underline=True)
+        for block in section.blocks:
+            _print_block(block)
+
+
+def _print_block(block: "Block") -> None:
+    from scorestream.reports import Facts, Headline, Table, Text
+
+    match block:
+        case Text(text, tone):
+            colour = {"good": "green", "warning": "yellow", "bad": "red"}.get(tone)
+            click.secho(printable(text) + "\n", fg=colour)
+        case Facts():
+            print_facts(block.shown())
+        case Headline(figures):
+            print_facts(
+                (figure.label, f"{figure.value} ({figure.note})" if figure.note else figure.value)
+                for figure in figures
+            )
+        case Table():
+            print_table(block.names(), _aligned(block), block.title)
+
+
+def _aligned(table: "Table") -> list[list[str]]:
+    """Return the cells as text, with formatted numbers padded to line up on the right."""
+    rows = table.shown()
+    for position, (name, numeric) in enumerate(zip(table.names(), table.numeric(), strict=True)):
+        if numeric:
+            width = max([*map(len, name.split()), *(len(row[position]) for row in rows)], default=0)
+            for row in rows:
+                row[position] = row[position].rjust(width)
+    return rows

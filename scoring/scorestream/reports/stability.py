@@ -1,0 +1,72 @@
+"""Comparing two populations: stability over frozen bins, and approval rates between groups."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+PSI_LOOK = 0.10
+PSI_ACT = 0.25
+# Below this many records, chance alone often takes PSI past its thresholds.
+TOO_FEW = 500
+
+_Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Psi:
+    """A population stability index, and what each bin adds to it."""
+
+    value: float
+    smoothed: bool
+    parts: list[float]
+
+
+@dataclass(frozen=True)
+class ImpactRatio:
+    """A group's approval rate over the reference group's, with a 95% interval."""
+
+    ratio: float
+    low: float
+    high: float
+
+
+def psi(expected: ArrayLike, actual: ArrayLike) -> Psi:
+    """Compare two sets of counts over the same bins. Neither may be all zeros.
+
+    If a bin is empty on one side, 0.5 is added to every count on both. A bin that is empty on
+    both sides is no part of either population, and is left out.
+    """
+    counts = np.array([expected, actual], dtype=np.float64)
+    seen = counts.any(axis=0)
+    used = counts[:, seen]
+    smoothed = not used.all()
+    if smoothed:
+        used += 0.5
+    before, after = used / used.sum(axis=1, keepdims=True)
+    parts = np.zeros(len(seen))
+    parts[seen] = (after - before) * np.log(after / before)
+    return Psi(float(parts.sum()), smoothed, parts.tolist())
+
+
+def points_shift(expected: ArrayLike, actual: ArrayLike, points: ArrayLike) -> float:
+    """Return how far a characteristic's mean points moved, given the counts in its bins."""
+    counts = np.array([expected, actual], dtype=np.float64)
+    before, after = counts / counts.sum(axis=1, keepdims=True)
+    return float((after - before) @ np.asarray(points, dtype=np.float64))
+
+
+def impact_ratio(
+    approved: float, total: float, reference_approved: float, reference_total: float
+) -> ImpactRatio | None:
+    """Return the ratio with Katz's log interval, or None if the reference has no approvals."""
+    if not (total and reference_approved):
+        return None
+    ratio = (approved / total) / (reference_approved / reference_total)
+    # With no approvals the logarithm is undefined; half an approval gives the upper bound.
+    counted = approved or 0.5
+    centre = (counted / total) / (reference_approved / reference_total)
+    variance = 1 / counted - 1 / total + 1 / reference_approved - 1 / reference_total
+    margin = math.exp(_Z_95 * math.sqrt(max(variance, 0.0)))
+    return ImpactRatio(ratio, min(ratio, centre / margin), centre * margin)
