@@ -1,0 +1,19 @@
+"""Tables as people save them: one reader and one writer for every command."""
+
+from scorestream.tables.numbers import as_numbers
+from scorestream.tables.rows import Rows
+from scorestream.tables.table import Table, read_table
+from scorestream.tables.times import parse_time
+from scorestream.tables.writer import TableWriter, output_format, private_output, write_table
+
+__all__ = [
+    "Rows",
+    "Table",
+    "TableWriter",
+    "as_numbers",
+    "output_format",
+    "parse_time",
+    "private_output",
+    "read_table",
+    "write_table",
+]

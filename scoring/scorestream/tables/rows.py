@@ -1,0 +1,79 @@
+"""A run of a table's rows, with the place and the fault of each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from scorestream.errors import InvalidApplication
+from scorestream.tables.numbers import as_json_number
+
+# Rows come in runs of about this many cells, so that memory does not depend on a table's shape.
+CELLS_PER_RUN = 500_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows. One that could not be read keeps its place and has an entry in `faults`."""
+
+    data: pa.RecordBatch
+    lines: NDArray[np.int64]
+    progress: float
+    """The share of the file that has been read, from 0 to 1."""
+    faults: dict[int, InvalidApplication] = field(default_factory=dict)
+    numeric: frozenset[str] = frozenset()
+    objects: Sequence[Mapping[str, Any]] | None = None
+    """The rows of JSON Lines, with their own types and without the keys that they leave out."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return the rows as JSON would hold them, with numbers in the numeric columns."""
+        if self.objects is not None:
+            return [dict(row) for row in self.objects]
+        records: list[dict[str, Any]] = [{} for _ in self.lines]
+        for name, column in zip(self.data.schema.names, self.data.columns, strict=True):
+            cells = msgspec.to_builtins(column.to_pylist())
+            if name in self.numeric and pa.types.is_string(column.type):
+                cells = map(as_json_number, cells)
+            for record, cell in zip(records, cells, strict=True):
+                record[name] = cell
+        return records
+
+
+class Source(Protocol):
+    """One file format."""
+
+    @property
+    def columns(self) -> list[str]: ...
+
+    @property
+    def point_is_decimal(self) -> bool:
+        """Whether the format itself says that 1.234 is a little over one."""
+
+    def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
+        """Stream the file's columns (the values) under the caller's names (the keys)."""
+
+
+def bad_row(line: int, problem: str) -> InvalidApplication:
+    """Return the fault of a row that cannot be read."""
+    return InvalidApplication("invalid_row", None, f"line {line} {problem}")
+
+
+def trimmed(column: "pa.Array[Any]") -> "pa.Array[Any]":
+    """Return text cells without surrounding space, and null where that leaves nothing."""
+    column = pc.utf8_trim_whitespace(column)
+    blank = pc.equal(pc.binary_length(column), 0)
+    return pc.if_else(blank, pa.scalar(None, pa.string()), column) if blank.true_count else column
+
+
+def text_columns(cells: Sequence[Sequence[str]], positions: Mapping[str, int]) -> pa.RecordBatch:
+    """Return the named positions of rows of text as columns."""
+    columns = [pa.array([row[at] for row in cells], pa.string()) for at in positions.values()]
+    return pa.RecordBatch.from_arrays([trimmed(column) for column in columns], list(positions))

@@ -1,0 +1,179 @@
+"""The one reader of tables."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from scorestream.errors import InvalidApplication, ScorestreamError
+from scorestream.tables.delimited import Delimited
+from scorestream.tables.header import loose
+from scorestream.tables.json_lines import JsonLines
+from scorestream.tables.numbers import as_numbers, decimal_mark, holds_numbers, plain_numbers
+from scorestream.tables.rows import Rows, Source
+from scorestream.tables.text import TextFile
+
+_COLUMNS_LISTED = 30
+
+
+class Table:
+    """A table in a file, which can be streamed any number of times.
+
+    Cells are text without surrounding space, or null if blank; only Parquet has types of its own.
+    Empty rows are left out. Columns are asked for loosely and come back as the caller spelt them.
+    Numbers in `numeric` columns are rewritten as plain ones, and stay text.
+    """
+
+    def __init__(self, path: Path, source: Source, decimal: str | None) -> None:
+        self.path = path
+        self.is_json = isinstance(source, JsonLines)
+        self._source = source
+        self._decimal = decimal
+
+    @property
+    def columns(self) -> list[str]:
+        return self._source.columns
+
+    def find(self, name: str) -> str | None:
+        """Return the file's name for a column, whatever its letter case and spacing, or None."""
+        matches = [column for column in self.columns if column == name] or [
+            column for column in self.columns if loose(column) == loose(name)
+        ]
+        if len(matches) > 1 and not self.is_json:
+            raise ScorestreamError(f"{self.path} has {len(matches)} columns named {name}")
+        return matches[0] if matches else None
+
+    def require(self, name: str) -> str:
+        """Return the file's name for a column that it must have."""
+        if (column := self.find(name)) is None:
+            raise ScorestreamError(f"{self.path} has no column {name}; {self._column_list()}")
+        return column
+
+    def rows(
+        self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()
+    ) -> Iterator[Rows]:
+        """Stream the rows. A bad one keeps its place. JSON Lines may lack any key."""
+        names = self.columns if columns is None else columns
+        found = {name: name if self.is_json else self.require(name) for name in names}
+        wanted = {loose(name) for name in numeric}
+        return self._rows(found, frozenset(name for name in found if loose(name) in wanted))
+
+    def batches(
+        self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        """Stream the rows, and stop with an error at the first bad one."""
+        for name in columns or ():
+            self.require(name)
+        for rows in self.rows(columns, numeric):
+            if rows.faults:
+                raise ScorestreamError(f"{self.path}: {rows.faults[min(rows.faults)]}")
+            yield rows.data
+
+    def read(self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()) -> pa.Table:
+        """Return the whole table, which must have no bad row."""
+        if batches := list(self.batches(columns, numeric)):
+            return pa.Table.from_batches(batches)
+        return pa.table({name: pa.array([], pa.string()) for name in columns or self.columns})
+
+    def read_typed(
+        self, columns: Sequence[str] | None = None, text: Collection[str] = ()
+    ) -> pa.Table:
+        """Return the whole table with float64 for each column of numbers that is not in `text`.
+
+        Among numbers, markers such as NA become null. Codes such as 007 keep a column text.
+        """
+        kept = {loose(name) for name in text}
+        whole = self.read(columns)
+        numeric = [
+            name
+            for name, column in zip(whole.column_names, whole.columns, strict=True)
+            if loose(name) not in kept and _is_numeric(column)
+        ]
+        numbers = self.read(numeric, numeric) if numeric else whole
+        return pa.table(
+            {
+                name: as_numbers(numbers[name]) if name in numeric else whole[name]
+                for name in whole.column_names
+            }
+        )
+
+    def _rows(self, columns: dict[str, str], numeric: frozenset[str]) -> Iterator[Rows]:
+        decimal, judged = self._decimal, self._decimal is not None
+        point_is_decimal = self._source.point_is_decimal and decimal != ","
+        for rows in self._source.rows(columns):
+            if not len(rows):
+                continue
+            cells = dict(zip(columns, rows.data.columns, strict=True))
+            written = [n for n in columns if n in numeric and pa.types.is_string(cells[n].type)]
+            if not judged:
+                decimal, judged = decimal_mark(cells[name] for name in written), True
+            for name in written:
+                cells[name], ambiguous = plain_numbers(cells[name], decimal, point_is_decimal)
+                for row in ambiguous:
+                    rows.faults.setdefault(row, _ambiguous_number(name, int(rows.lines[row])))
+            yield replace(rows, data=pa.RecordBatch.from_pydict(cells), numeric=numeric)
+
+    def _column_list(self) -> str:
+        # Without a header, the "names" are an applicant's values.
+        if any(not any(map(str.isalpha, column)) for column in self.columns):
+            return "check that its first row names the columns"
+        more = ", ..." if len(self.columns) > _COLUMNS_LISTED else ""
+        return f"it has {', '.join(self.columns[:_COLUMNS_LISTED])}{more}"
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    expected: Collection[str] = (),
+    charset: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Open CSV, xlsx, Parquet or JSON Lines, telling them apart by their content.
+
+    `expected` names help to find the header and the sheet. `decimal` is "." or ",".
+    """
+    path = Path(path)
+    if not path.is_file():
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise ScorestreamError(f"{path} {problem}")
+    return Table(path, _source(path, expected, charset, sheet), decimal)
+
+
+def _source(
+    path: Path, expected: Collection[str], charset: str | None, sheet: str | None
+) -> Source:
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"PAR1":
+        from scorestream.tables.parquet import Parquet
+
+        return Parquet(path)
+    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from scorestream.tables.workbook import Workbook
+
+        return Workbook(path, expected, sheet)
+    text_file = TextFile(path, charset)
+    with text_file.open() as (text, _):
+        braced = text.read(4096).lstrip("\ufeff \t\n").startswith("{")
+    if braced or {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+        return JsonLines(text_file)
+    return Delimited(text_file, expected)
+
+
+def _is_numeric(column: "pa.ChunkedArray[Any]") -> bool:
+    if pa.types.is_string(column.type):
+        return holds_numbers(column.combine_chunks())
+    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+
+
+def _ambiguous_number(column: str, line: int) -> InvalidApplication:
+    return InvalidApplication(
+        "ambiguous_number",
+        column,
+        f"line {line}: the mark in {column} may separate thousands or decimals;"
+        " give --decimal point or --decimal comma",
+    )

@@ -1,0 +1,75 @@
+"""Opening a text file, compressed or not."""
+
+import gzip
+import io
+import itertools
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import chardet
+
+from scorestream.errors import ScorestreamError
+
+BLOCK_CHARACTERS = 2_000_000
+LONGEST_LINE = 4_000_000
+UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
+UNDECODABLE_PROBLEM = "has bytes that are not in the file's character set; see --charset"
+_SAMPLE_BYTES = 65_536
+
+
+class TextFile:
+    """A file of lines. Every line end reads as a line feed, and a stray byte as UNDECODABLE."""
+
+    def __init__(self, path: Path, charset: str | None) -> None:
+        self.path = path
+        self._charset = charset or self._detected_charset()
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[IO[str], Callable[[], float]]]:
+        """Yield the text, and a function that says what share of it has been read."""
+        size = self.path.stat().st_size or 1
+        with self._bytes() as (stream, file):
+            try:
+                text = io.TextIOWrapper(stream, self._charset, errors="replace")
+            except LookupError:
+                raise ScorestreamError(f"--charset {self._charset} is not known") from None
+            yield text, lambda: file.tell() / size
+
+    def read_line(self, text: IO[str]) -> str:
+        """Return the rest of the current line."""
+        line = text.readline(LONGEST_LINE)
+        if len(line) == LONGEST_LINE:
+            raise ScorestreamError(f"{self.path} has a line of over {LONGEST_LINE:,} characters")
+        return line
+
+    def read_block(self, text: IO[str]) -> str:
+        """Return the next whole lines, each with its line end, or nothing at the end."""
+        block = (text.read(BLOCK_CHARACTERS) + self.read_line(text)).removeprefix("\ufeff")
+        return block if not block or block.endswith("\n") else block + "\n"
+
+    @contextmanager
+    def _bytes(self) -> Iterator[tuple[Any, IO[bytes]]]:
+        with self.path.open("rb") as file:
+            try:
+                compressed = file.peek().startswith(b"\x1f\x8b")
+                yield (gzip.GzipFile(fileobj=file) if compressed else file), file
+            except (EOFError, gzip.BadGzipFile, zlib.error):
+                raise ScorestreamError(f"{self.path} is a damaged or unfinished gzip") from None
+            except UnicodeError:
+                raise ScorestreamError(f"{self.path} is not {self._charset} text") from None
+
+    def _detected_charset(self) -> str:
+        with self._bytes() as (stream, _):
+            first = stream.read(_SAMPLE_BYTES)
+            # The first accent, which is all there is to go by, may be a million rows down.
+            blocks = itertools.chain([first], iter(lambda: stream.read(_SAMPLE_BYTES), b""))
+            sample = next((block for block in blocks if not block.isascii()), first)
+            charset = chardet.detect(sample + stream.read(_SAMPLE_BYTES), prefer_superset=True)
+        if charset["encoding"] is None:
+            raise ScorestreamError(
+                f"{self.path} is not CSV, xlsx, Parquet or JSON Lines; if it is, give --charset"
+            )
+        return charset["encoding"]
