@@ -1,0 +1,23 @@
+"""Score applications with a PMML model and its model.toml."""
+
+from scorestream.scoring.config import Config, read_config
+from scorestream.scoring.definition import Definition
+from scorestream.scoring.description import Bin, Characteristic, Description, Input
+from scorestream.scoring.results import OUTCOMES, Explanation, Reason, Result, Scores
+from scorestream.scoring.tally import Tally
+
+__all__ = [
+    "OUTCOMES",
+    "Bin",
+    "Characteristic",
+    "Config",
+    "Definition",
+    "Description",
+    "Explanation",
+    "Input",
+    "Reason",
+    "Result",
+    "Scores",
+    "Tally",
+    "read_config",
+]

@@ -1,0 +1,156 @@
+"""What scoring gives back: one result, columns of results, and an explanation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from scorestream.errors import InvalidApplication
+
+OUTCOMES = ("approve", "refer", "decline")
+APPROVE, REFER, DECLINE = range(3)
+
+
+class Reason(msgspec.Struct, frozen=True, gc=False):
+    """Why points were lost. A knock-out rule has no points, and an unworded code no text."""
+
+    code: str
+    text: str | None
+    points: float | None
+
+
+class Result(msgspec.Struct, frozen=True, gc=False):
+    """One application's result. What the version cannot give is None."""
+
+    score: float
+    raw_score: float
+    bad_probability: float | None
+    grade: str | None
+    outcome: str | None
+    reasons: list[Reason] | None
+
+
+@dataclass(slots=True)
+class Scores:
+    """The results of a batch, a row per application. Null is NaN, or -1 for an index.
+
+    A row named in `errors` is null throughout, apart from its `states`.
+    """
+
+    score: NDArray[np.float64]
+    raw_score: NDArray[np.float64]
+    bad_probability: NDArray[np.float64]
+    outcome: NDArray[np.int8]
+    """Indexes into OUTCOMES."""
+    grade: NDArray[np.signedinteger[Any]]
+    """Indexes into Model.grades."""
+    reasons: NDArray[np.signedinteger[Any]] | None
+    """Indexes into Model.reason_table, the most important first."""
+    reason_points: NDArray[np.float64] | None
+    bins: NDArray[np.signedinteger[Any]] | None = None
+    """For each of Model.characteristics, an index into its bins."""
+    states: NDArray[np.uint8] | None = None
+    """For each of Model.inputs, whether its value was valid (0), missing (1) or invalid (2)."""
+    errors: dict[int, InvalidApplication] = field(default_factory=dict)
+    outputs: "dict[str, pa.Array[Any]] | None" = None
+    """The PMML's Output fields, if they were asked for."""
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def take(self, rows: Sequence[int] | NDArray[Any]) -> "Scores":
+        """Return the rows at these positions, or under this mask, numbered afresh."""
+        chosen = np.asarray(rows)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
+        columns: list[Any] = [None if c is None else c[chosen] for c in self._columns()]
+        taken = Scores(*columns)
+        if self.errors:
+            for row in np.flatnonzero(np.isin(chosen, list(self.errors))).tolist():
+                taken.errors[row] = self.errors[int(chosen[row])]
+        if self.outputs is not None:
+            taken.outputs = {name: c.take(pa.array(chosen)) for name, c in self.outputs.items()}
+        return taken
+
+    @staticmethod
+    def concatenate(parts: "Sequence[Scores]") -> "Scores":
+        """Return the rows of one version's batches, in order."""
+        if len(parts) == 1:
+            return parts[0]
+        columns: list[Any] = [
+            None if pieces[0] is None else np.concatenate(pieces)
+            for pieces in zip(*(part._columns() for part in parts), strict=True)
+        ]
+        whole, start = Scores(*columns), 0
+        for part in parts:
+            whole.errors.update((start + row, error) for row, error in part.errors.items())
+            start += len(part)
+        if outputs := [part.outputs for part in parts if part.outputs is not None]:
+            whole.outputs = {
+                name: pa.concat_arrays([output[name] for output in outputs]) for name in outputs[0]
+            }
+        return whole
+
+    def _columns(self) -> tuple[NDArray[Any] | None, ...]:
+        return (
+            self.score,
+            self.raw_score,
+            self.bad_probability,
+            self.outcome,
+            self.grade,
+            self.reasons,
+            self.reason_points,
+            self.bins,
+            self.states,
+        )
+
+
+class Contribution(msgspec.Struct, frozen=True):
+    """What one characteristic did to a score."""
+
+    name: str
+    field: str
+    value: Any
+    """The value as the model used it; by field name if the characteristic has several."""
+    bin: str
+    points: float
+    baseline: float | None
+    shortfall: float | None
+    """What it cost against the baseline. Negative if it helped."""
+    code: str | None
+
+
+class Conversion(msgspec.Struct, frozen=True):
+    """A feature that the model did not use exactly as it was received."""
+
+    field: str
+    feature: str
+    received: Any
+    used: Any
+    note: str
+
+
+class FiredRule(msgspec.Struct, frozen=True):
+    """A knock-out rule whose condition held."""
+
+    field: str
+    value: Any
+    condition: str
+    outcome: str
+    code: str
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    """How one application came by its result."""
+
+    result: Result
+    initial_score: float | None
+    """What a single scorecard adds its characteristics' points to."""
+    characteristics: list[Contribution]
+    conversions: list[Conversion]
+    missing: list[str]
+    """The fields that were treated as missing."""
+    rules: list[FiredRule]
