@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench bench-large
+
+demo: .venv/installed-demo
+	@$(BIN)/scorestream demo
+
+test: .venv/installed-test
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks
+
+bench-large: .venv/installed-bench
+	$(BIN)/python -m benchmarks --large
+
+EXTRAS_demo := monitor
+EXTRAS_test := monitor,train,schema-registry,dev
+EXTRAS_bench := $(EXTRAS_test),bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	@echo "Installing scorestream[$(EXTRAS_$*)] into .venv"
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
+	@touch $@

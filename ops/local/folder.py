@@ -1,0 +1,44 @@
+"""The scratch folder that holds a set of servers, and their end."""
+
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ops.local.process import Process
+
+
+def create() -> Path:
+    """Return a new folder in which to launch servers."""
+    # /tmp is often memory, where fsync would cost nothing and a large run would not fit.
+    parent = os.environ.get("TMPDIR") or "/var/tmp"
+    folder = Path(tempfile.mkdtemp(prefix="scorestream-", dir=parent))
+    # Started by root, PostgreSQL runs as another user, who must pass through.
+    folder.chmod(0o711)
+    return folder
+
+
+def remove(folder: Path) -> None:
+    """End every server under the folder, and delete their data."""
+    for pid_file in list(folder.rglob("pid")):
+        process = Process(pid_file.parent)
+        if (process.folder / "data" / "PG_VERSION").exists():
+            # Its immediate shutdown, unlike a kill, gives back its shared memory.
+            process.stop(signal.SIGQUIT)
+        else:
+            process.kill()
+    if folder.exists():
+        shutil.rmtree(folder)
+
+
+@contextmanager
+def temporary() -> Iterator[Path]:
+    """Yield a new folder, and afterwards remove it with the servers launched in it."""
+    folder = create()
+    try:
+        yield folder
+    finally:
+        remove(folder)

@@ -1,0 +1,84 @@
+import shutil
+import socket
+import subprocess
+
+import psycopg
+import pytest
+from confluent_kafka.admin import AdminClient
+
+from ops.local import folder
+from ops.local.postgres import ROLES, Postgres
+from ops.local.process import HOST, free_ports
+from tests.support import ROOT, environment
+
+
+def one(url, sql):
+    with psycopg.connect(url, connect_timeout=2) as connection:
+        return connection.execute(sql).fetchone()
+
+
+def test_commits_are_durable_and_the_owner_is_no_superuser(postgres_database):
+    sql = """SELECT current_setting('fsync'), current_setting('synchronous_commit'),
+             rolsuper, rolcreaterole FROM pg_roles WHERE rolname = current_user"""
+    assert one(postgres_database.url, sql) == ("on", "on", False, True)
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_login_has_its_own_role_and_no_other(postgres_database, role):
+    sql = """SELECT array_agg(rolname::text) FROM pg_roles
+             WHERE rolname <> current_user AND pg_has_role(oid, 'member')"""
+    assert one(postgres_database.url_for(role), sql) == ([f"scorestream_{role}"],)
+
+
+def test_a_login_needs_its_password(postgres, postgres_database):
+    url = postgres_database.url.replace(postgres.passwords["owner"], "wrong")
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        psycopg.connect(url)
+
+
+def test_a_taken_port_is_replaced_by_a_free_one():
+    with socket.create_server((HOST, 0)) as taken:
+        port = taken.getsockname()[1]
+        assert free_ports([port]) != [port]
+    assert free_ports([port]) == [port]
+
+
+@pytest.mark.usefixtures("postgres")
+def test_postgres_over_tls_keeps_its_data_through_a_freeze_and_a_kill():
+    with folder.temporary() as home:
+        server = Postgres.launch(home / "postgres", tls=True)
+        url = server.database.url
+        with psycopg.connect(url) as connection:
+            connection.execute("CREATE TABLE kept AS SELECT 7")
+        with pytest.raises(psycopg.OperationalError, match="no encryption"):
+            psycopg.connect(url, sslmode="disable")
+
+        server.process.freeze()
+        with pytest.raises(psycopg.OperationalError, match="timeout"):
+            one(url, "SELECT 1")
+        server.process.kill()
+        server.start()
+        assert one(url, "SELECT * FROM kept") == (7,)
+        pids = server.process.pids()
+    assert pids
+    assert server.process.pids() == []
+
+
+@pytest.mark.usefixtures("postgres", "kafka")
+def test_start_prints_what_a_shell_needs_and_stop_leaves_nothing(tmp_path):
+    # A copy, so that services which the checkout itself has started are left alone.
+    script = shutil.copytree(ROOT / "ops", tmp_path / "ops") / "services"
+    shell = ["sh", "-c", 'eval "$("$0" start)" && env', script]
+    try:
+        lines = subprocess.check_output(shell, text=True, env=environment()).splitlines()
+        variables = dict(line.split("=", 1) for line in lines if "=" in line)
+        home = (tmp_path / ".services").resolve()
+        bootstrap = variables["SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS"]
+        assert AdminClient({"bootstrap.servers": bootstrap}).list_topics(timeout=30).topics == {}
+        assert one(variables["SCORESTREAM_DATABASE_URL"], "SELECT current_user") == ("owner",)
+        for role in ROLES:
+            assert one(variables[f"{role.upper()}_DATABASE_URL"], "SELECT current_user") == (role,)
+    finally:
+        subprocess.run([script, "stop"], check=True)
+    assert not home.exists()
+    assert str(home) not in subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
