@@ -26,6 +26,8 @@ MOST_LINES_IN_A_ROW = 200
 class Delimited:
     """A text file with one row a line, except where a quoted cell holds line breaks."""
 
+    hand_made = True
+
     def __init__(self, file: TextFile, expected: Collection[str]) -> None:
         self._file = file
         with file.open() as (text, _):
@@ -70,7 +72,7 @@ class Delimited:
         data = (block + self._separator * (len(names) - 1) + "\n").encode()
         try:
             parsed = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
+                pa.BufferReader(data),  # type: ignore[arg-type]
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=len(data) + 1
                 ),

@@ -1,11 +1,14 @@
 """JSON Lines of flat objects."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.header import loose
@@ -20,6 +23,7 @@ class JsonLines:
     """One object a line. The columns are the keys that any line has."""
 
     point_is_decimal = True
+    hand_made = False
 
     def __init__(self, file: TextFile) -> None:
         self._file = file
@@ -35,12 +39,21 @@ class JsonLines:
         return list(keys)
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
-        names = {loose(name): name for name in columns}
         positions = {name: position for position, name in enumerate(columns)}
+        for rows in self.objects(columns):
+            cells = [[_text(row.get(name)) for name in columns] for row in rows.objects or ()]
+            yield replace(rows, data=text_columns(cells, positions))
+
+    def objects(self, names: Collection[str]) -> Iterator[Rows]:
+        """Stream the wanted keys of each line, without the cost of making columns of them."""
+        wanted = frozenset(names)
+        renaming = lru_cache(maxsize=256)(partial(_renaming, wanted))
         for objects, lines, faults, progress in self._blocks():
-            picked = [_picked(row, columns, names) for row in objects]
-            cells = [[_text(row.get(name)) for name in columns] for row in picked]
-            data = text_columns(cells, positions)
+            picked = [
+                row if wanted.issuperset(row) else {n: row[key] for n, key in renaming(*row)}
+                for row in objects
+            ]
+            data = pa.RecordBatch.from_pydict({})
             yield Rows(data, np.array(lines, np.int64), progress, faults, objects=picked)
 
     def _blocks(
@@ -73,16 +86,20 @@ def _object(line: str) -> tuple[dict[str, Any], str | None]:
         return {}, "is not one JSON object"
 
 
-def _picked(
-    row: dict[str, Any], wanted: Mapping[str, str], names: dict[str, str]
-) -> dict[str, Any]:
-    """Return the wanted keys of a row. An exact name beats one that is spelt loosely."""
-    picked = {name: row[name] for name in wanted if name in row}
-    if len(picked) < min(len(wanted), len(row)):
-        for key, value in row.items():
-            if key not in wanted and (name := names.get(loose(key))):
-                picked.setdefault(name, value)
-    return picked
+def _renaming(wanted: frozenset[str], *keys: str) -> list[tuple[str, str]]:
+    """Pair each wanted name with its key. Rival spellings stay, for the caller to refuse."""
+    spellings = defaultdict(list)
+    for name in wanted:
+        spellings[loose(name)].append(name)
+    rivals = Counter(map(loose, keys))
+    pairs = []
+    for key in keys:
+        names = spellings[loose(key)]
+        if len(names) == rivals[loose(key)] == 1:
+            pairs.append((names[0], key))
+        elif names:
+            pairs.append((key, key))
+    return pairs
 
 
 def _text(value: object) -> str:

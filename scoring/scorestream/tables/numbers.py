@@ -14,6 +14,7 @@ _SPACING = "[ '\u00a0\u202f\u2019]"
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}$"
 _OTHER_MARK = {".": ",", ",": "."}
 _MISSING_MARKERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", ".", "?", "-"])
+_HALF_WIDTH = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)}
 _is_plain = re.compile(_PLAIN).match
 
 
@@ -48,11 +49,12 @@ def plain_numbers(
     if _is_bare(column, points_are_plain):
         return column, []
     encoded = column.dictionary_encode()
-    cells = written = encoded.dictionary
+    cells = written = _half_width(encoded.dictionary)
     either = pc.match_substring_regex(
         cells, _EITHER_WAY.format(marks="," if points_are_plain else ".,")
     )
-    settled = pc.and_not(pc.match_substring_regex(cells, _PLAIN), either)
+    untouched = f"{_PLAIN}|^[+-]?[0-9.]+([eE].*)?$" if points_are_plain else _PLAIN
+    settled = pc.and_not(pc.match_substring_regex(cells, untouched), either)
     if decimal is None:
         settled = pc.or_(settled, either)
     for mark in [decimal, _OTHER_MARK[decimal]] if decimal else ".,":
@@ -61,8 +63,15 @@ def plain_numbers(
             bare = pc.replace_substring_regex(written, f"[{_OTHER_MARK[mark]}]|{_SPACING}", "")
             cells = pc.if_else(fits, pc.replace_substring(bare, mark, "."), cells)
             settled = pc.or_(settled, fits)
-    ambiguous = [] if decimal else pc.indices_nonzero(either.take(encoded.indices)).to_pylist()
-    return cells.take(encoded.indices), ambiguous
+    ambiguous = pc.indices_nonzero(either.take(encoded.indices)).to_numpy()
+    return cells.take(encoded.indices), [] if decimal else ambiguous.tolist()
+
+
+def _half_width(cells: "pa.Array[Any]") -> "pa.Array[Any]":
+    """Return the cells with full-width digits and signs, and the true minus, as ASCII."""
+    if not pc.match_substring_regex(cells, "[\u2212\uff0b-\uff19]").true_count:
+        return cells
+    return pa.array([str(cell).translate(_HALF_WIDTH) for cell in cells.to_pylist()], pa.string())
 
 
 def _is_bare(column: "pa.Array[Any]", points_are_plain: bool) -> bool:
@@ -85,7 +94,7 @@ def as_numbers(column: "pa.Array[Any] | pa.ChunkedArray[Any]") -> "pa.Array[Any]
 
 def holds_numbers(column: "pa.Array[Any]") -> bool:
     """Say whether text is all numbers or markers of missing ones, and no codes such as 007."""
-    cells = column.unique().drop_null()
+    cells = _half_width(column.unique().drop_null())
     cells = cells.filter(pc.invert(pc.is_in(pc.utf8_lower(cells), _MISSING_MARKERS)))
     fits = pc.match_substring_regex(cells, f"{_PLAIN}|{_written_with('.')}|{_written_with(',')}")
     return len(cells) == fits.true_count > 0 and not (

@@ -18,6 +18,7 @@ class Parquet:
     """A Parquet file. Its lines are its rows, counted from 1."""
 
     point_is_decimal = True
+    hand_made = False
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -52,7 +53,7 @@ def _plain(column: "pa.Array[Any]") -> "pa.Array[Any]":
         column = column.dictionary_decode()
     kind = column.type
     if pa.types.is_floating(kind):
-        return pc.if_else(pc.is_nan(column), pa.scalar(None, kind), column)
+        column = pc.if_else(pc.is_nan(column), pa.scalar(None, kind), column)
     if kind in (pa.string(), pa.large_string(), pa.string_view()) or pa.types.is_decimal(kind):
         return trimmed(column.cast(pa.string()))
     return column

@@ -53,9 +53,10 @@ class Source(Protocol):
     @property
     def columns(self) -> list[str]: ...
 
-    @property
-    def point_is_decimal(self) -> bool:
-        """Whether the format itself says that 1.234 is a little over one."""
+    point_is_decimal: bool
+    """Whether the format itself says that 1.234 is a little over one."""
+    hand_made: bool
+    """Whether people edit this format, and so may add a row of totals."""
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
         """Stream the file's columns (the values) under the caller's names (the keys)."""
@@ -69,7 +70,7 @@ def bad_row(line: int, problem: str) -> InvalidApplication:
 def trimmed(column: "pa.Array[Any]") -> "pa.Array[Any]":
     """Return text cells without surrounding space, and null where that leaves nothing."""
     column = pc.utf8_trim_whitespace(column)
-    blank = pc.equal(pc.binary_length(column), 0)
+    blank = pc.equal(column, pa.scalar(""))
     return pc.if_else(blank, pa.scalar(None, pa.string()), column) if blank.true_count else column
 
 

@@ -1,8 +1,10 @@
 """The one reader of tables."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,13 @@ from scorestream.tables.delimited import Delimited
 from scorestream.tables.header import loose
 from scorestream.tables.json_lines import JsonLines
 from scorestream.tables.numbers import as_numbers, decimal_mark, holds_numbers, plain_numbers
-from scorestream.tables.rows import Rows, Source
+from scorestream.tables.rows import Rows, Source, bad_row
 from scorestream.tables.text import TextFile
 
 _COLUMNS_LISTED = 30
+# The first column, under a name that no caller's column has.
+_LABELS = " labels "
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 
 
 class Table:
@@ -58,8 +63,17 @@ class Table:
         """Stream the rows. A bad one keeps its place. JSON Lines may lack any key."""
         names = self.columns if columns is None else columns
         found = {name: name if self.is_json else self.require(name) for name in names}
-        wanted = {loose(name) for name in numeric}
-        return self._rows(found, frozenset(name for name in found if loose(name) in wanted))
+        for name, column in found.items():
+            # A model may have both `age` and `Age`; one column must not stand in for the other.
+            if name != column and column in found:
+                raise ScorestreamError(f"{self.path} has a column {column}, but none for {name}")
+        others = {loose(name) for name in numeric if name not in found}
+        return self._rows(found, frozenset(n for n in found if n in numeric or loose(n) in others))
+
+    def objects(self, names: Collection[str]) -> Iterator[Rows]:
+        """Stream JSON Lines as `Rows.objects` alone, which is quicker than as columns too."""
+        assert isinstance(self._source, JsonLines)
+        return filter(len, self._source.objects(names))
 
     def batches(
         self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()
@@ -103,10 +117,8 @@ class Table:
     def _rows(self, columns: dict[str, str], numeric: frozenset[str]) -> Iterator[Rows]:
         decimal, judged = self._decimal, self._decimal is not None
         point_is_decimal = self._source.point_is_decimal and decimal != ","
-        for rows in self._source.rows(columns):
-            if not len(rows):
-                continue
-            cells = dict(zip(columns, rows.data.columns, strict=True))
+        for rows in self._runs(columns):
+            cells = {name: rows.data.column(name) for name in columns}
             written = [n for n in columns if n in numeric and pa.types.is_string(cells[n].type)]
             if not judged:
                 decimal, judged = decimal_mark(cells[name] for name in written), True
@@ -115,6 +127,20 @@ class Table:
                 for row in ambiguous:
                     rows.faults.setdefault(row, _ambiguous_number(name, int(rows.lines[row])))
             yield replace(rows, data=pa.RecordBatch.from_pydict(cells), numeric=numeric)
+
+    def _runs(self, columns: dict[str, str]) -> Iterator[Rows]:
+        """Stream the source's rows, with a fault on a row of totals at the foot of a sheet."""
+        if not self._source.hand_made:
+            yield from filter(len, self._source.rows(columns))
+            return
+        runs = filter(len, self._source.rows(columns | {_LABELS: self.columns[0]}))
+        for rows, following in pairwise(chain(runs, [None])):
+            assert rows is not None
+            if following is None:
+                *others, last = rows.data.column(_LABELS).to_pylist()
+                if last and _TOTAL.fullmatch(last) and last not in others:
+                    rows.faults[len(others)] = bad_row(rows.lines[-1], "is a row of totals")
+            yield rows
 
     def _column_list(self) -> str:
         # Without a header, the "names" are an applicant's values.

@@ -175,7 +175,8 @@ def _inert(column: "pa.Array[Any]") -> "pa.Array[Any]":
     if not risky.true_count:
         return column
     risky = pc.and_not(risky, pc.match_substring_regex(column, _SIGNED_NUMBER))
-    return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+    inert: pa.Array[Any] = pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+    return inert
 
 
 def _text(value: object) -> str | None:
