@@ -107,9 +107,9 @@ def applications(count: int, characteristics: int = 20, seed: int = 0) -> Iterat
         block = applicants(min(_BLOCK_ROWS, count - start), characteristics, rng.getrandbits(64))
         for row in block.to_pylist():
             yield {
-                "event_id": str(uuid.UUID(int=rng.getrandbits(128), version=4)),
-                "application_id": f"{rng.getrandbits(80):020x}",
-                "applicant_id": f"{rng.getrandbits(80):020x}",
+                "event_id": _random_id(rng),
+                "application_id": _random_id(rng),
+                "applicant_id": _random_id(rng),
                 "model": MODEL,
                 "features": row,
             }
@@ -135,6 +135,10 @@ def write_scorecard(folder: Path, characteristics: int = 20, seed: int = 0) -> t
     pmml.write_bytes(etree.tostring(_document(points), pretty_print=True, encoding="UTF-8"))
     config.write_text(_config(points))
     return pmml, config
+
+
+def _random_id(rng: random.Random) -> str:
+    return str(uuid.UUID(int=rng.getrandbits(128), version=4))
 
 
 def _document(points: dict[Feature, list[int]]) -> etree._Element:

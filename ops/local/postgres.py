@@ -99,7 +99,7 @@ class Postgres:
             # A killed server's lock names a process that may linger as a zombie.
             (data / "postmaster.pid").unlink(missing_ok=True)
         self.process.spawn([binary("postgres"), "-D", data], **_account())
-        probe = [binary("pg_isready"), "-q", "-h", HOST, "-p", str(self.port), "-U", SUPERUSER]
+        probe = [binary("pg_isready"), "-q", *self._address]
         self.process.wait_until(lambda: subprocess.run(probe).returncode == 0)
 
     def stop(self) -> None:
@@ -109,10 +109,9 @@ class Postgres:
     def execute(self, sql: str, environment: Mapping[str, str] | None = None) -> str:
         """Run a psql script as the superuser, and return the rows that it prints."""
         options = ["-X", "-q", "-At", "-v", "ON_ERROR_STOP=1"]
-        address = ["-h", HOST, "-p", str(self.port), "-U", SUPERUSER, "-d", "postgres"]
         variables = {"PATH": os.defpath, "PGPASSWORD": self.passwords[SUPERUSER]}
         variables.update(environment or {})
-        return run([binary("psql"), *options, *address], input=sql, env=variables).strip()
+        return run([binary("psql"), *options, *self._address], input=sql, env=variables).strip()
 
     def create_database(self) -> Database:
         """Return a new, empty database."""
@@ -123,6 +122,10 @@ class Postgres:
     def drop_database(self, database: Database) -> None:
         """Delete a database, even if clients are connected."""
         self.execute(f"DROP DATABASE IF EXISTS {database.name} WITH (FORCE)")
+
+    @property
+    def _address(self) -> list[str]:
+        return ["-h", HOST, "-p", str(self.port), "-U", SUPERUSER, "-d", "postgres"]
 
     def _initialize(self, settings: Mapping[str, object]) -> None:
         initdb, account = binary("initdb"), _account()
@@ -141,7 +144,7 @@ class Postgres:
             for path in (self.folder, *self.folder.iterdir()):
                 os.chown(path, account["user"], account["group"])
         options = ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
-        command = [initdb, *options, f"--username={SUPERUSER}", f"--pwfile={password}", data]
+        command = [initdb, *options, f"--username={SUPERUSER}", f"--pwfile={password}", str(data)]
         run(command, cwd=self.folder, **account)
         password.unlink()
         connection = "hostssl" if self.tls else "host"
@@ -153,14 +156,14 @@ class Postgres:
             )
 
 
-def binary(name: str) -> Path:
+def binary(name: str) -> str:
     """Return the path of one of PostgreSQL's programs, which Debian keeps off the PATH."""
     debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
     newest = max(debian, key=lambda path: float(path.parts[-3]), default=None)
     initdb = shutil.which("initdb") or newest
     if initdb is None:
         raise NotInstalled("PostgreSQL is not installed (on Debian: apt-get install postgresql)")
-    return Path(initdb).resolve().with_name(name)
+    return str(Path(initdb).resolve().with_name(name))
 
 
 def _account() -> dict[str, Any]:
