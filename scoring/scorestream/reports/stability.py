@@ -1,6 +1,7 @@
 """Comparing two populations: stability over frozen bins, and approval rates between groups."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,7 @@ def psi(expected: ArrayLike, actual: ArrayLike) -> Psi:
     if smoothed:
         used += 0.5
     before, after = used / used.sum(axis=1, keepdims=True)
-    parts = np.zeros(len(seen))
+    parts = np.zeros(counts.shape[1])
     parts[seen] = (after - before) * np.log(after / before)
     return Psi(float(parts.sum()), smoothed, parts.tolist())
 
@@ -70,3 +71,31 @@ def impact_ratio(
     variance = 1 / counted - 1 / total + 1 / reference_approved - 1 / reference_total
     margin = math.exp(_Z_95 * math.sqrt(max(variance, 0.0)))
     return ImpactRatio(ratio, min(ratio, centre / margin), centre * margin)
+
+
+def evidence(expected: Sequence[float], actual: Sequence[float]) -> float:
+    """Return how surely two sets of counts come from different populations.
+
+    Chance alone reaches x about once in e^x times, or less: this is Chernoff's bound on the tail
+    of the two-sample G test. Unlike PSI it allows for the size of both samples.
+    """
+    before, after = sum(expected), sum(actual)
+    if not (before and after):
+        return 0.0
+    statistic, freedom = 0.0, -1
+    for then, now in zip(expected, actual, strict=True):
+        pooled = (then + now) / (before + after)
+        freedom += pooled > 0
+        if then:
+            statistic += 2 * then * math.log(then / (before * pooled))
+        if now:
+            statistic += 2 * now * math.log(now / (after * pooled))
+    if not 0 < freedom < statistic:
+        return 0.0
+    return (statistic - freedom - freedom * math.log(statistic / freedom)) / 2
+
+
+def chance_psi(expected: Sequence[float], actual: Sequence[float]) -> float:
+    """Return the PSI that two samples of these sizes show on average when nothing has moved."""
+    freedom = sum(1 for then, now in zip(expected, actual, strict=True) if then or now) - 1
+    return freedom * (1 / sum(expected) + 1 / sum(actual))

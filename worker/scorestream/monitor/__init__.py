@@ -1,0 +1,1 @@
+"""Watching live versions: windows, alerts and metrics. Only `app` needs Faust."""
