@@ -12,6 +12,8 @@ COMMANDS = {
     "retire": ("model_lifecycle", "Take a version out of use for good."),
     "deploy": ("model_rollout", "Make an approved version live."),
     "rollback": ("model_rollout", "Go back at once to the version that was live before."),
+    "withdraw": ("model_rollout", "End a challenger or shadow, or a whole model's service."),
+    "cancel": ("model_rollout", "Call off scheduled deployments."),
     "list": ("model_catalog", "List the versions and their states."),
     "show": ("model_catalog", "Show a version's points, scale, cut-offs and wording."),
     "export": ("model_catalog", "Write a version's PMML and model.toml."),

@@ -44,9 +44,12 @@ def print_json(value: object) -> None:
 
 
 def print_table(
-    columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    title: str | None = None,
+    right: Sequence[bool] | None = None,
 ) -> None:
-    """Print rows under their column names, with numbers to the right. No names, no header."""
+    """Print rows under their column names, if any. Numbers go to the right, or else `right`."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -56,7 +59,8 @@ def print_table(
     table = Table(box=box.SIMPLE_HEAD, show_header=any(columns), show_edge=False, pad_edge=False)
     for position, name in enumerate(columns):
         numeric = all(isinstance(row[position], int | float | None) for row in rows)
-        table.add_column(Text(cell(name)), justify="right" if numeric else "left", overflow="fold")
+        to_right = right[position] if right else numeric
+        table.add_column(Text(cell(name)), justify="right" if to_right else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(cell(value)) for value in row))
     console = Console()

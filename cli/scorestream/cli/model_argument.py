@@ -1,0 +1,36 @@
+"""The MODEL argument: a PMML file, NAME for the live version, or NAME@3."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scorestream.cli.options import transaction
+from scorestream.errors import ScorestreamError
+
+if TYPE_CHECKING:
+    from scorestream.scoring import Model
+
+
+def is_file(reference: str) -> bool:
+    path = Path(reference)
+    return path.is_file() or len(path.parts) > 1 or path.suffix.lower() in (".pmml", ".xml")
+
+
+def resolve_model(
+    reference: str,
+    config: Path | None = None,
+    sample: Path | None = None,
+    charset: str | None = None,
+) -> "Model":
+    if is_file(reference):
+        from scorestream.scoring import load
+
+        return load(reference, config, sample, charset=charset)
+    if config or sample:
+        raise ScorestreamError(
+            f"{reference} is no file, and a registered version never changes: "
+            "--config and --sample go with a PMML file"
+        )
+    from scorestream.registry.versions import find_version, load_model
+
+    with transaction() as connection:
+        return load_model(connection, find_version(connection, reference))
