@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.header import loose
-from scorestream.tables.rows import Rows, bad_row, text_columns
+from scorestream.tables.rows import Rows, bad_row
 from scorestream.tables.text import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
 
 MOST_KEYS = 20_000
@@ -39,10 +39,9 @@ class JsonLines:
         return list(keys)
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
-        positions = {name: position for position, name in enumerate(columns)}
         for rows in self.objects(columns):
-            cells = [[_text(row.get(name)) for name in columns] for row in rows.objects or ()]
-            yield replace(rows, data=text_columns(cells, positions))
+            data = pa.RecordBatch.from_pydict({name: rows.column(name) for name in columns})
+            yield replace(rows, data=data)
 
     def objects(self, names: Collection[str]) -> Iterator[Rows]:
         """Stream the wanted keys of each line, without the cost of making columns of them."""
@@ -100,9 +99,3 @@ def _renaming(wanted: frozenset[str], *keys: str) -> list[tuple[str, str]]:
         elif names:
             pairs.append((key, key))
     return pairs
-
-
-def _text(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

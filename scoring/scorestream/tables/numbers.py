@@ -13,7 +13,7 @@ _SPACING = "[ '\u00a0\u202f\u2019]"
 # One mark before exactly three digits: the only shape that can be read in two ways.
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{{0,2}}[{marks}][0-9]{{3}}$"
 _OTHER_MARK = {".": ",", ",": "."}
-_MISSING_MARKERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", ".", "?", "-"])
+_MISSING_MARKERS = r"(?i)^(#?n/?a|nan|null|none|[.?-])$"
 _HALF_WIDTH = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)}
 _is_plain = re.compile(_PLAIN).match
 
@@ -95,7 +95,7 @@ def as_numbers(column: "pa.Array[Any] | pa.ChunkedArray[Any]") -> "pa.Array[Any]
 def holds_numbers(column: "pa.Array[Any]") -> bool:
     """Say whether text is all numbers or markers of missing ones, and no codes such as 007."""
     cells = _half_width(column.unique().drop_null())
-    cells = cells.filter(pc.invert(pc.is_in(pc.utf8_lower(cells), _MISSING_MARKERS)))
+    cells = cells.filter(pc.invert(pc.match_substring_regex(cells, _MISSING_MARKERS)))
     fits = pc.match_substring_regex(cells, f"{_PLAIN}|{_written_with('.')}|{_written_with(',')}")
     return len(cells) == fits.true_count > 0 and not (
         pc.match_substring_regex(cells, "^0[0-9]+$").true_count

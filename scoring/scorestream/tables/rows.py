@@ -15,6 +15,7 @@ from scorestream.tables.numbers import as_json_number
 
 # Rows come in runs of about this many cells, so that memory does not depend on a table's shape.
 CELLS_PER_RUN = 500_000
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def column(self, name: str) -> "pa.Array[Any]":
+        """Return one column, also of rows that were read as `objects` alone."""
+        if self.objects is None:
+            return self.data.column(name)
+        return trimmed(pa.array([json_text(row.get(name)) for row in self.objects], pa.string()))
 
     def records(self) -> list[dict[str, Any]]:
         """Return the rows as JSON would hold them, with numbers in the numeric columns."""
@@ -65,6 +72,13 @@ class Source(Protocol):
 def bad_row(line: int, problem: str) -> InvalidApplication:
     """Return the fault of a row that cannot be read."""
     return InvalidApplication("invalid_row", None, f"line {line} {problem}")
+
+
+def json_text(value: object) -> str | None:
+    """Return the text that a cell would hold for a JSON value."""
+    if value is None or isinstance(value, str):
+        return value
+    return _encode(value).decode()
 
 
 def trimmed(column: "pa.Array[Any]") -> "pa.Array[Any]":

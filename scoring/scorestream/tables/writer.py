@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from scorestream.errors import ScorestreamError
+from scorestream.tables.rows import json_text
 
 Destination = str | os.PathLike[str] | None
 
@@ -180,8 +181,4 @@ def _inert(column: "pa.Array[Any]") -> "pa.Array[Any]":
 
 
 def _text(value: object) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, date):
-        return value.isoformat()
-    return msgspec.json.Encoder(decimal_format="number").encode(value).decode()
+    return value.isoformat() if isinstance(value, date) else json_text(value)
