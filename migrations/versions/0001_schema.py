@@ -71,6 +71,25 @@ def _append_only(dialect: str) -> Iterator[str]:
 
 def _create_tables() -> None:
     op.create_table(
+        "alerts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", TIME, nullable=False),
+        sa.Column("model", sa.Text()),
+        sa.Column("version", sa.Integer()),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text()),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.Column("applications", sa.BigInteger(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("claimed_at", TIME),
+        sa.Column("published_at", TIME),
+        sa.PrimaryKeyConstraint("id", name="alerts_pkey"),
+    )
+    op.create_index(
+        "alerts_id_idx", "alerts", ["id"], postgresql_where=sa.text("published_at IS NULL")
+    )
+    op.create_table(
         "dead_letter_records",
         sa.Column("key", sa.Uuid(), nullable=False),
         sa.Column("seal", sa.BigInteger(), nullable=False),
@@ -149,12 +168,33 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("secret", name="installation_pkey"),
     )
     op.create_table(
+        "loan_outcomes",
+        sa.Column("application_id", ID, nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("decided_at", TIME, nullable=False),
+        sa.Column("score", sa.Double(), nullable=False),
+        sa.Column("bad_probability", sa.Double()),
+        sa.Column("bad", sa.Boolean(), nullable=False),
+        sa.Column("observed_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("application_id", "model", name="loan_outcomes_pkey"),
+    )
+    op.create_table(
         "positions",
         sa.Column("consumer_group", sa.Text(), nullable=False),
         sa.Column("topic", sa.Text(), nullable=False),
         sa.Column("partition", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("next_offset", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("consumer_group", "topic", "partition", name="positions_pkey"),
+    )
+    op.create_table(
+        "running_totals",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("first_at", TIME, nullable=False),
+        sa.Column("last_at", TIME, nullable=False),
+        sa.Column("tally", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "version", name="running_totals_pkey"),
     )
     op.create_table(
         "seals",
@@ -190,6 +230,21 @@ def _create_tables() -> None:
         sa.Column("decided_at", TIME, nullable=False),
         sa.Column("tally", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("seal", "model", "version", name="tallies_pkey"),
+    )
+    op.create_table(
+        "tally_totals",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("first_at", TIME, nullable=False),
+        sa.Column("last_at", TIME, nullable=False),
+        sa.Column("tally", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("model", "version", "first_at", name="tally_totals_pkey"),
+    )
+    op.create_table(
+        "watches",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("memory", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="watches_pkey"),
     )
     op.create_table(
         "workers",
