@@ -1,13 +1,11 @@
 """Showing a report: in the terminal, as JSON, or as an HTML file."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from scorestream.cli.output import print_facts, print_json, print_table, printable, say
-from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
     from scorestream.reports import Block, Document, Table
@@ -43,16 +41,10 @@ def show(document: "Document", data: object, *, as_json: bool, output: Path | No
 def write_document(document: "Document", path: Path) -> None:
     """Write the page, whole or not at all, and readable by its owner only."""
     from scorestream.reports import render_html
+    from scorestream.tables import private_output
 
-    page = render_html(document).encode(errors="replace")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.touch(mode=0o600)
-            draft.write_bytes(page)
-            draft.replace(path)
-    except OSError as error:
-        raise ScorestreamError(f"cannot write {path}: {error.strerror}") from error
+    with private_output(path) as stream:
+        stream.write(render_html(document).encode(errors="replace"))
 
 
 def print_document(document: "Document") -> None:

@@ -1,7 +1,7 @@
 """Which loans went good or bad."""
 
 from collections.abc import Collection, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,6 +25,8 @@ from scorestream.database.schema.audit import decisions
 from scorestream.database.schema.columns import Time
 from scorestream.database.schema.monitoring import loan_outcomes
 from scorestream.database.session import lock
+from scorestream.errors import ScorestreamError
+from scorestream.tables import parse_time
 
 _ERASURE_LOCK = "loan outcomes"
 _IDS_AT_A_TIME = 10_000
@@ -34,6 +36,19 @@ class LoanOutcome(NamedTuple):
     application_id: str
     bad: bool
     observed_at: datetime
+
+
+def observation_time(text: str | None, received_at: datetime) -> datetime:
+    """Return when an outcome was observed. One dated in the future could never be corrected."""
+    if text is None:
+        return received_at
+    try:
+        observed_at = parse_time(text).astimezone(UTC)
+    except (ScorestreamError, OverflowError) as error:
+        raise ScorestreamError(f"observed_at: {error}") from None
+    if observed_at > received_at + timedelta(days=1):
+        raise ScorestreamError("observed_at is in the future")
+    return min(observed_at, received_at)
 
 
 def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> list[str]:

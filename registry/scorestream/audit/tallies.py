@@ -22,8 +22,8 @@ from scorestream.reports.stability import TOO_FEW
 from scorestream.scoring import Tally
 
 MONITOR_LOCK = "monitor"
+SEALS_AT_A_TIME = 1_000
 
-_SEALS_AT_A_TIME = 1_000
 # A total stays open until it has a crowd to hide an applicant in.
 _SMALLEST_TOTAL = 50
 # A report rescores the totals that its period cuts through, so none grows far beyond this.
@@ -45,7 +45,7 @@ def roll_tallies(connection: Connection) -> None:
 def roll_oldest(connection: Connection) -> dict[VersionId, list[Total]]:
     """Roll up some of the oldest tallies, and return them in order of time."""
     lock(connection, MONITOR_LOCK)
-    oldest = select(tallies.c.seal).order_by(tallies.c.seal).limit(_SEALS_AT_A_TIME)
+    oldest = select(tallies.c.seal).order_by(tallies.c.seal).limit(SEALS_AT_A_TIME)
     taken = connection.execute(delete(tallies).where(tallies.c.seal.in_(oldest)).returning(tallies))
     batches = defaultdict(list)
     for row in sorted(taken, key=lambda row: (row.decided_at, row.seal)):

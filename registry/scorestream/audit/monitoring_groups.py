@@ -1,0 +1,66 @@
+"""Counting decisions by group. Only ids go to the database, and never a group."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from scorestream.audit.monitoring import Period, rescore
+from scorestream.database.schema.audit import decisions
+from scorestream.errors import ScorestreamError
+from scorestream.registry.versions import VersionId
+from scorestream.reports.fairness import GroupCounts
+from scorestream.scoring import Model
+
+_IDS_AT_A_TIME = 10_000
+
+
+def count_groups(
+    connection: Connection,
+    version: VersionId,
+    model: Model,
+    period: Period,
+    id_column: str,
+    labels: Mapping[str, str],
+) -> tuple[dict[str, GroupCounts], int]:
+    """Return each group's counts, and how many ids have no decision.
+
+    An application that the version decided more than once counts once, as it was decided last.
+    """
+    counts: dict[str, GroupCounts] = {}
+    # Sorted, so that the order of the queries says nothing about the groups.
+    ids, unmatched = sorted(labels), len(labels)
+    for start in range(0, len(ids), _IDS_AT_A_TIME):
+        rows = _latest(connection, version, period, id_column, ids[start : start + _IDS_AT_A_TIME])
+        unmatched -= len({row.id for row in rows})
+        by_group = defaultdict(list)
+        for row in rows:
+            if row.outcome is None:
+                raise ScorestreamError(f"{version} has no cut-off, so it approves nobody")
+            by_group[labels[row.id]].append(row)
+        for group, own in by_group.items():
+            more = GroupCounts(
+                rescore(model, (row.inputs for row in own)),
+                sum(row.outcome == "approve" for row in own),
+                sum(row.final_outcome == "approve" for row in own),
+            )
+            counts[group] = counts[group] + more if group in counts else more
+    return counts, unmatched
+
+
+def _latest(
+    connection: Connection, version: VersionId, period: Period, id_column: str, ids: list[str]
+) -> list[Any]:
+    decided = decisions.c
+    rows = connection.execute(
+        select(
+            decided["application_id", "outcome", "inputs"],
+            decided[id_column].label("id"),
+            decided.outcome.label("final_outcome"),
+        )
+        .where(decided[id_column].in_(ids), version.matches(decisions))
+        .where(period.holds(decided.decided_at))
+        .order_by(decided.decided_at, decided.source_offset)
+    )
+    return list({row.application_id: row for row in rows}.values())
