@@ -16,3 +16,7 @@ class InvalidApplication(ScorestreamError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class Outage(ScorestreamError):
+    """A bad day, not a bad application: the same work may succeed later."""

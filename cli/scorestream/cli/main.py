@@ -14,7 +14,7 @@ from scorestream.errors import ScorestreamError
 COMMANDS = {
     "demo": ("demo", "See it work, with nothing else installed."),
     "db": ("db", "Create or upgrade the database, and grant roles."),
-    "topics": ("topics", "Create the Kafka topics."),
+    "topics": ("topics", "Create the Kafka topics, or resume after a restore."),
     "status": ("status", "Show the schema, live versions, workers and lag."),
     "model": ("model", "Check, register, approve, deploy and compare models."),
     "score": ("score", "Score a file of applications."),

@@ -13,6 +13,8 @@ from scorestream.errors import ScorestreamError
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
 
+    from scorestream.worker.settings import Cluster
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -77,3 +79,11 @@ def transaction(*, write: bool = False) -> Iterator["Connection"]:
 
     with database() as engine, (writing if write else reading)(engine) as connection:
         yield connection
+
+
+def cluster() -> "Cluster":
+    """The configured Kafka cluster."""
+    from scorestream.cli.settings import client_settings, section
+    from scorestream.worker.settings import Cluster, Topics
+
+    return Cluster(client_settings(), section("topics", Topics))

@@ -1,6 +1,8 @@
 """Moving many rows between Arrow tables and the database."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import namedtuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -104,3 +106,21 @@ def has_key(
         return column == sa.any_(sa.cast(sa.select(array).scalar_subquery(), array.type))
     each = sa.func.json_each('["' + listed.replace(",", '","') + '"]').table_valued("value")
     return column.in_(sa.select(each.c.value))
+
+
+def fetch_by_key(
+    connection: sa.Connection, table: sa.Table, names: Sequence[str], keys: Collection[bytes]
+) -> dict[bytes, Any]:
+    """These columns of the rows that have these keys, as named tuples."""
+    if not keys:
+        return {}
+    query = sa.select(sa.cast(table.c.key, sa.Text), *(table.c[name] for name in names))
+    rows = connection.execute(query.where(has_key(connection, table.c.key, keys))).all()
+    record = _record_type(tuple(names))._make
+    return {bytes.fromhex(row[0].replace("-", "")): record(row[1:]) for row in rows}
+
+
+@cache
+def _record_type(names: tuple[str, ...]) -> Any:
+    # Its attributes are read some twenty times faster than those of SQLAlchemy's rows.
+    return namedtuple("Record", names)

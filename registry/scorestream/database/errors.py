@@ -4,11 +4,11 @@ import sqlite3
 
 import psycopg
 
-from scorestream.errors import ScorestreamError
+from scorestream.errors import Outage, ScorestreamError
 
 
-class DatabaseUnavailable(ScorestreamError):
-    """The same work may succeed later: the server is down, full, read-only or busy."""
+class DatabaseUnavailable(Outage):
+    """The server is down, full, read-only or busy."""
 
 
 class AlreadyStored(ScorestreamError):

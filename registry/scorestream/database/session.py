@@ -33,3 +33,12 @@ def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
     if is_postgresql(connection):
         take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
         connection.execute(select(take(_OURS, zlib.crc32(name.encode()) >> 1)))
+
+
+def wait_briefly(connection: Connection) -> None:
+    """For work that scoring must not wait on: fail at a lock, and commit without a flush."""
+    if is_postgresql(connection):
+        connection.exec_driver_sql(
+            "SELECT set_config('lock_timeout', '50ms', true), "
+            "set_config('synchronous_commit', 'off', true)"
+        )

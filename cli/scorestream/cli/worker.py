@@ -1,0 +1,31 @@
+"""`scorestream worker`."""
+
+import sys
+
+import click
+
+from scorestream.cli.options import cluster, database_option, kafka_option, setting_option
+
+
+@click.command()
+@setting_option("--model", "worker", "model", metavar="NAME", help="For messages that name none.")
+@setting_option("--processes", "worker", "processes", type=int, help="Default: 1.")
+@setting_option("--batch-size", "worker", "batch_size", type=int, help="At most. Default: 5000.")
+@click.option("--drain", is_flag=True, help="Exit at the end of the input.")
+@database_option
+@kafka_option
+def worker(drain: bool) -> None:
+    """Score applications from Kafka. Each decision is recorded in SQL before it is published.
+
+    Start as many as the topic has partitions, on any machines. SIGTERM finishes the batch.
+
+    \b
+    Example:
+      scorestream worker --processes 2
+    """
+    from scorestream.cli.settings import database_url, section
+    from scorestream.worker.processes import run_workers
+    from scorestream.worker.settings import WorkerOptions, WorkerSettings
+
+    url, options = database_url(required=True), section("worker", WorkerOptions)
+    sys.exit(run_workers(WorkerSettings(url, cluster(), options, drain)))

@@ -1,0 +1,72 @@
+"""Applications as they are handed over for deciding, with where each came from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from scorestream.database.bulk import TIME
+from scorestream.errors import InvalidApplication
+
+MAX_ID_CHARACTERS = 200
+
+T = TypeVar("T")
+Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARACTERS)]
+
+
+class Application(msgspec.Struct, gc=False):
+    event_id: Id
+    application_id: Id
+    model: Id
+    features: Any
+    """A dict. Declared as one, it would be copied on the way in."""
+    applicant_id: Id | None = None
+    submitted_at: datetime | None = None
+    language: Id | None = None
+    credit_report: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the messages of a batch came from. A message's place is its index in these lists."""
+
+    group: str
+    topic: str
+    partitions: list[int]
+    offsets: list[int]
+    timestamps_ms: list[int]
+    payloads: list[bytes | None]
+
+    def columns(self, places: Sequence[int], now: datetime) -> dict[str, Any]:
+        """The audit columns that say where, and when, these messages arrived."""
+        # A producer sets the timestamp, so it may be absent or wrong.
+        sent, latest = np.array(pick(self.timestamps_ms, places)), int(now.timestamp() * 1000)
+        return {
+            "received_at": pa.array(
+                np.where((sent > 0) & (sent < latest), sent, latest) * 1000, TIME
+            ),
+            "source_offset": pa.array(pick(self.offsets, places), pa.int64()),
+            "source_partition": pa.array(pick(self.partitions, places), pa.int32()),
+        }
+
+    def spans(self) -> list[tuple[int, int, int, int]]:
+        """Each partition with its first offset, last offset and number of messages."""
+        partitions, offsets = np.array(self.partitions), np.array(self.offsets)
+        found = ((number, offsets[partitions == number]) for number in sorted(set(self.partitions)))
+        return [(number, int(its.min()), int(its.max()), len(its)) for number, its in found]
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: Source
+    applications: list[Application]
+    """One for each message. An unreadable message's holds the ids that could be read, else ""."""
+    unreadable: dict[int, InvalidApplication]
+
+
+def pick(items: Sequence[T], places: Iterable[int]) -> list[T]:
+    return [items[place] for place in places]

@@ -1,0 +1,83 @@
+"""Recording the messages that can never be scored."""
+
+import struct
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from scorestream.audit.applications import Batch, Source, pick
+from scorestream.audit.decisions import salts
+from scorestream.audit.seals import OpenSeal
+from scorestream.database.bulk import KEY, fetch_by_key
+from scorestream.database.schema.audit import dead_letter_records
+from scorestream.errors import InvalidApplication
+
+
+class Refusal(NamedTuple):
+    error: InvalidApplication
+    version: int | None = None
+
+
+class DeadLetter(NamedTuple):
+    place: int
+    error: InvalidApplication
+    is_new: bool
+
+
+def record_dead_letters(
+    connection: Connection,
+    seal: OpenSeal,
+    secret: bytes,
+    batch: Batch,
+    refusals: Mapping[int, Refusal],
+) -> list[DeadLetter]:
+    """Store each once, and return what is stored. One that was erased is not brought back."""
+    keys = {place: _key(secret, batch.source, place) for place in sorted(refusals)}
+    names = ["code", "field", "message", "erased_by"]
+    stored = fetch_by_key(connection, dead_letter_records, names, keys.values())
+    letters, new = [], {}
+    for place, key in keys.items():
+        if (row := stored.get(key)) is None:
+            letters.append(DeadLetter(place, refusals[place].error, key not in new))
+            new[key] = place
+        elif row.erased_by is None:
+            letters.append(DeadLetter(place, InvalidApplication(*row[:3]), False))
+    if new:
+        seal.add_many(dead_letter_records, _rows(seal, batch, refusals, dict(sorted(new.items()))))
+    return letters
+
+
+def _key(secret: bytes, source: Source, place: int) -> bytes:
+    """A position alone would not do: offsets start again when a topic is recreated."""
+    position = struct.pack("!iq", source.partitions[place], source.offsets[place])
+    prefix = secret + source.topic.encode() + b"\0" + position
+    return sha256(prefix + (source.payloads[place] or b"")).digest()[:16]
+
+
+def _rows(
+    seal: OpenSeal, batch: Batch, refusals: Mapping[int, Refusal], new: Mapping[bytes, int]
+) -> pa.RecordBatch:
+    places = list(new.values())
+    applications = pick(batch.applications, places)
+    errors = [refusals[place].error for place in places]
+
+    def texts(records: list[Any], *names: str) -> dict[str, Any]:
+        columns = {name: [getattr(record, name) or None for record in records] for name in names}
+        return {name: pa.array(values, pa.string()) for name, values in columns.items()}
+
+    return pa.record_batch(
+        {
+            "key": pa.array(list(new), KEY),
+            "recorded_at": seal.times(len(places)),
+            "salt": salts(len(places)),
+            "version": pa.array([refusals[place].version for place in places], pa.int32()),
+            "source_topic": pa.repeat(batch.source.topic, len(places)),
+            "payload": pa.array(pick(batch.source.payloads, places), pa.binary()),
+            **texts(applications, "model", "event_id", "application_id", "applicant_id"),
+            **texts(errors, "code", "field", "message"),
+            **batch.source.columns(places, seal.time),
+        }
+    )

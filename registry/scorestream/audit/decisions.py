@@ -1,0 +1,102 @@
+"""Writing decisions, and finding the ones that were made before."""
+
+import os
+from collections.abc import Collection, Sequence
+from hashlib import sha256
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from sqlalchemy import Connection, select
+
+from scorestream.audit.applications import Application, Batch, pick
+from scorestream.audit.deciding import Scored
+from scorestream.audit.score_columns import to_columns
+from scorestream.audit.seals import OpenSeal
+from scorestream.database.bulk import KEY, TIME, fetch_by_key
+from scorestream.database.schema.audit import decisions, installation
+from scorestream.scoring import Model
+
+_ANSWER = """
+    model version decided_at score raw_score bad_probability grade outcome reasons
+    application_id inputs erased_by
+""".split()  # noqa: SIM905
+
+_encode = msgspec.json.Encoder().encode
+
+
+def key_secret(connection: Connection) -> bytes:
+    secret: bytes = connection.execute(select(installation.c.secret)).scalar_one()
+    return secret
+
+
+def event_keys(secret: bytes, applications: Sequence[Application]) -> list[bytes]:
+    """What says "seen before". It names nobody, so it can outlive erasure."""
+    return [
+        sha256(secret + f"{application.model}\0{application.event_id}".encode()).digest()[:16]
+        for application in applications
+    ]
+
+
+def salts(count: int) -> Any:
+    return pa.Array.from_buffers(KEY, count, [None, pa.py_buffer(os.urandom(16 * count))])
+
+
+def add_decisions(seal: OpenSeal, batch: Batch, keys: list[bytes], groups: list[Scored]) -> None:
+    """Insert in key order: two workers that share keys then wait in turn, and cannot deadlock."""
+    if groups:
+        rows = pa.concat_batches([_rows(seal, batch, keys, scored) for scored in groups])
+        seal.add_many(decisions, rows.sort_by("key"))
+
+
+def find_decisions(connection: Connection, keys: Collection[bytes]) -> dict[bytes, Any]:
+    """The stored decisions that have these keys, erased ones included."""
+    return fetch_by_key(connection, decisions, _ANSWER, keys)
+
+
+def is_repeat(model: Model, stored: Any, application: Application) -> bool:
+    """Whether the application is the one that a stored decision of this version was made on."""
+    if stored.application_id != application.application_id:
+        return False
+    if stored.inputs.encode() == _encode(application.features):
+        return True
+    return model.same_inputs(msgspec.json.decode(stored.inputs), application.features)
+
+
+def _rows(seal: OpenSeal, batch: Batch, keys: list[bytes], scored: Scored) -> pa.RecordBatch:
+    applications, count = pick(batch.applications, scored.places), len(scored.places)
+
+    def column(name: str, kind: pa.DataType) -> Any:
+        return pa.array(list(map(attrgetter(name), applications)), kind)
+
+    reports = [_encode(a.credit_report) if a.credit_report else None for a in applications]
+    return pa.record_batch(
+        {
+            "key": pa.array(pick(keys, scored.places), KEY),
+            "decided_at": seal.times(count),
+            "salt": salts(count),
+            "model": pa.repeat(scored.version.id.model, count),
+            "version": pa.repeat(pa.scalar(scored.version.id.version, pa.int32()), count),
+            "event_id": column("event_id", pa.string()),
+            "application_id": column("application_id", pa.string()),
+            "applicant_id": column("applicant_id", pa.string()),
+            "submitted_at": column("submitted_at", TIME),
+            "language": column("language", pa.string()),
+            "credit_report": _json_text(reports),
+            "inputs": _json_text(list(map(_encode, _stored_features(scored)))),
+            **batch.source.columns(scored.places, seal.time),
+            **to_columns(scored.version.model, scored.scores),
+        }
+    )
+
+
+def _json_text(encoded: Sequence[bytes | None]) -> Any:
+    return pa.array(encoded, pa.binary()).view(pa.string())
+
+
+def _stored_features(scored: Scored) -> list[dict[str, Any]]:
+    kept = set(filter(scored.lineup.stores, scored.names))
+    if kept == scored.names:
+        return scored.features
+    return [{name: each[name] for name in each if name in kept} for each in scored.features]

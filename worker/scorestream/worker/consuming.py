@@ -1,0 +1,129 @@
+"""Reading the input topic in batches, and committing only what has been settled."""
+
+from collections.abc import Callable
+from operator import itemgetter
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from scorestream.audit.applications import Source
+from scorestream.audit.positions import Start
+from scorestream.errors import Outage, ScorestreamError
+from scorestream.worker import clients
+from scorestream.worker.logs import log
+from scorestream.worker.offsets import extents
+from scorestream.worker.settings import Cluster
+
+# consume() waits this long even when it has a message in hand, so it is a floor on latency.
+_GATHER_SECONDS = 0.01
+
+
+class Input:
+    """A member of the consumer group. No message is held from one `poll` to the next."""
+
+    def __init__(self, cluster: Cluster, drain: bool, stopping: Callable[[], bool]) -> None:
+        self.group, self.topic = cluster.group, cluster.topics.name("applications")
+        self.starts: dict[int, Start] = {}
+        """For each partition that is ours, where its unsettled messages begin."""
+        self.assignments = 0
+        self._stopping = stopping
+        self._uncommitted: dict[int, int] = {}
+        self._consumer = clients.consumer(cluster, **{"enable.partition.eof": drain})
+        self._ends = extents(self._consumer, self.topic) if drain else {}
+        self._consumer.subscribe(
+            [self.topic], on_assign=self._assigned, on_revoke=self._released, on_lost=self._released
+        )
+
+    def poll(self, size: int) -> tuple[Source, dict[int, int]]:
+        """Some messages, and the offsets to commit once they are settled."""
+        messages = self._consumer.consume(size, _GATHER_SECONDS)
+        partitions: list[int] = list(map(Message.partition, messages))  # type: ignore[arg-type]
+        next_offsets: dict[int, int] = {}
+        if any(map(Message.error, messages)) or not self.starts.keys() >= set(partitions):
+            messages = [message for message in messages if self._is_ours(message, next_offsets)]
+            partitions = list(map(Message.partition, messages))  # type: ignore[arg-type]
+        offsets: list[int] = list(map(Message.offset, messages))  # type: ignore[arg-type]
+        for partition, last in dict(zip(partitions, offsets, strict=True)).items():
+            next_offsets[partition] = max(last + 1, next_offsets.get(partition, 0))
+        times = list(map(itemgetter(1), map(Message.timestamp, messages)))
+        payloads = list(map(Message.value, messages))
+        return Source(self.group, self.topic, partitions, offsets, times, payloads), next_offsets
+
+    def commit(self, next_offsets: dict[int, int]) -> None:
+        """A commit that fails is tried again at the next call. At worst its batch is repeated."""
+        self.starts |= {partition: Start(at, True) for partition, at in next_offsets.items()}
+        self._uncommitted |= next_offsets
+        if not self._uncommitted:
+            return
+        offsets = [TopicPartition(self.topic, *each) for each in self._uncommitted.items()]
+        try:
+            for done in self._consumer.commit(offsets=offsets, asynchronous=False):
+                if not done.error:
+                    del self._uncommitted[done.partition]
+        except KafkaException as error:
+            log.warning("commit_failed", detail=error.args[0].str())
+
+    def rewind(self) -> None:
+        """Go back to the first unsettled messages, which the next commit would otherwise bury."""
+        for partition, start in self.starts.items():
+            try:
+                self._consumer.seek(TopicPartition(self.topic, partition, start.offset))
+            except KafkaException as error:
+                # A partition that is not being fetched yet will begin at its start anyway.
+                if error.args[0].code() not in (KafkaError._STATE, KafkaError._UNKNOWN_PARTITION):
+                    raise ScorestreamError(f"could not seek back: {error.args[0].str()}") from None
+
+    def drained(self) -> bool:
+        """Whether the whole group has committed all that the topic held when we started."""
+        if not self.assignments or self._uncommitted:
+            return False
+        if any(p in self._ends and self._ends[p].end > at.offset for p, at in self.starts.items()):
+            return False
+        others = extents(self._consumer, self.topic, self._ends.keys() - self.starts.keys())
+        return all(other.next_offset >= self._ends[p].end for p, other in others.items())
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _is_ours(self, message: Message, next_offsets: dict[int, int]) -> bool:
+        error, partition, offset = message.error(), message.partition(), message.offset()
+        if error is None:
+            return partition in self.starts
+        if error.code() == KafkaError._PARTITION_EOF:
+            # Transaction markers and aborted messages may lie between the last message and here.
+            if partition in self.starts and offset and offset > self.starts[partition].offset:
+                next_offsets[partition] = offset
+            return False
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise ScorestreamError(
+                f"the next offset of {self.topic} partition {partition} is not in the topic: "
+                "messages aged out unread, or the topic was recreated. Stop the workers, and run "
+                "`scorestream topics resume --reason TEXT`"
+            )
+        raise clients.failure(error, f"reading {self.topic}")
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """A new group starts at the beginning: `auto.offset.reset` would hide a later loss."""
+        while True:
+            try:
+                found = extents(consumer, self.topic, [each.partition for each in partitions])
+                break
+            except Outage as error:
+                log.warning("waiting", cause=str(error))
+                if self._stopping():
+                    return
+        for each in partitions:
+            extent = found[each.partition]
+            each.offset = extent.next_offset
+            self.starts[each.partition] = Start(extent.next_offset, extent.committed is not None)
+        try:
+            consumer.incremental_assign(partitions)
+        except KafkaException:
+            # The group uses an eager assignor, and the client offers no way to ask.
+            consumer.assign(partitions)
+        self.assignments += 1
+        log.info("assigned", partitions=sorted(self.starts))
+
+    def _released(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self.starts.pop(each.partition, None)
+            self._uncommitted.pop(each.partition, None)

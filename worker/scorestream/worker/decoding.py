@@ -1,0 +1,113 @@
+"""From a message's bytes to an application, or to the reason why it is none."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from scorestream.audit.applications import MAX_ID_CHARACTERS, Application, Batch, Source
+from scorestream.errors import InvalidApplication
+from scorestream.worker.strict_json import parse_object
+
+MAX_MESSAGE_BYTES = 256 * 1024
+
+_REQUIRED = ("event_id", "application_id", "model")
+_YEARS = range(1970, 2200)
+
+
+def decode(source: Source, default_model: str | None) -> Batch:
+    applications, unreadable = [], {}
+    for place, payload in enumerate(source.payloads):
+        document: dict[str, Any] = {}
+        try:
+            if not payload or len(payload) > MAX_MESSAGE_BYTES:
+                raise _wrong_size(payload)
+            document = parse_object(payload)
+            if default_model and document.get("model") is None:
+                document["model"] = default_model
+            applications.append(_application(document))
+        except InvalidApplication as error:
+            unreadable[place] = InvalidApplication(*error.args)
+            applications.append(_readable_ids(document or _ids_only(payload)))
+    return Batch(source, applications, unreadable)
+
+
+def _wrong_size(payload: bytes | None) -> InvalidApplication:
+    if not payload:
+        return InvalidApplication("empty_message", None, "the message has no value")
+    return InvalidApplication(
+        "too_large", None, f"the message has {len(payload)} bytes; the limit is {MAX_MESSAGE_BYTES}"
+    )
+
+
+def _application(document: dict[str, Any]) -> Application:
+    try:
+        application = msgspec.convert(document, Application)
+    except msgspec.ValidationError:
+        return _field_by_field(document)
+    submitted = application.submitted_at
+    if type(application.features) is not dict or (submitted and submitted.year not in _YEARS):
+        return _field_by_field(document)
+    return application
+
+
+def _field_by_field(document: dict[str, Any]) -> Application:
+    """Accepts an integer id, a blank optional field and a plain date, and names any fault."""
+    ids: dict[str, Any] = {n: _id(document, n) for n in (*_REQUIRED, "applicant_id", "language")}
+    for name in _REQUIRED:
+        if ids[name] is None:
+            raise InvalidApplication("missing_field", name, f"the message has no {name}")
+    features, report = document.get("features"), document.get("credit_report")
+    if features is None:
+        raise InvalidApplication("missing_field", "features", "the message has no features")
+    for name, value in (("features", features), ("credit_report", report)):
+        if not isinstance(value, dict | None):
+            raise InvalidApplication("invalid_field", name, f"{name} must be an object")
+    submitted_at = _time(document.get("submitted_at"))
+    return Application(**ids, features=features, submitted_at=submitted_at, credit_report=report)
+
+
+def _id(document: dict[str, Any], name: str) -> str | None:
+    value = document.get(name)
+    if value is None or value == "":
+        return None
+    text = str(value) if type(value) is int and abs(value) < 10**MAX_ID_CHARACTERS else value
+    if not isinstance(text, str) or len(text) > MAX_ID_CHARACTERS or "\0" in text:
+        message = f"{name} must be text of at most {MAX_ID_CHARACTERS} characters"
+        raise InvalidApplication("invalid_field", name, message)
+    return text
+
+
+def _time(value: Any) -> datetime | None:
+    if value is None or value == "":
+        return None
+    with suppress(TypeError, ValueError):
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        if moment.year in _YEARS:
+            return moment
+    message = "submitted_at must be a time such as 2027-01-04T09:30:00Z"
+    raise InvalidApplication("invalid_field", "submitted_at", message)
+
+
+class _Ids(msgspec.Struct):
+    event_id: Any = None
+    application_id: Any = None
+    model: Any = None
+    applicant_id: Any = None
+
+
+def _ids_only(payload: bytes | None) -> dict[str, Any]:
+    """A refused message may still say whose it is, which its sender and an erasure both need."""
+    try:
+        return msgspec.structs.asdict(msgspec.json.decode(payload or b"", type=_Ids))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return {}
+
+
+def _readable_ids(document: dict[str, Any]) -> Application:
+    ids: dict[str, Any] = dict.fromkeys(_Ids.__struct_fields__, "")
+    for name in ids:
+        with suppress(InvalidApplication):
+            ids[name] = _id(document, name) or ""
+    return Application(**ids, features={})

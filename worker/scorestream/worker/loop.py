@@ -1,0 +1,124 @@
+"""One worker: consume, decode, record, publish, commit, and ride out bad days."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+import msgspec
+
+from scorestream.audit.applications import Batch
+from scorestream.audit.recording import Recorded
+from scorestream.database.errors import DatabaseUnavailable
+from scorestream.errors import Outage
+from scorestream.registry.workers import HEARTBEAT_SECONDS
+from scorestream.worker.consuming import Input
+from scorestream.worker.decoding import decode
+from scorestream.worker.encoding import dead_letter_message, decision_messages
+from scorestream.worker.logs import log
+from scorestream.worker.publishing import Publisher
+from scorestream.worker.recorder import Recorder
+from scorestream.worker.settings import WorkerSettings
+
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.1, 2.0
+_REPORT_SECONDS = 10.0
+
+
+class Worker:
+    def __init__(self, settings: WorkerSettings, stopping: Callable[[], bool]) -> None:
+        cluster = settings.cluster
+        self._settings, self._topics, self._stopping = settings, cluster.topics, stopping
+        self._counts: Counter[str] = Counter()
+        self._heartbeat_due = self._report_due = 0.0
+        self._assignments_checked = 0
+        with ExitStack() as stack:
+            topic = cluster.topics.name("applications")
+            self._recorder = stack.enter_context(
+                closing(Recorder(settings.database_url, cluster.group, topic))
+            )
+            self._publisher = stack.enter_context(closing(Publisher(cluster)))
+            # A producer of their own, so that no decision ever waits for a tally.
+            self._tallies = stack.enter_context(closing(Publisher(cluster)))
+            self._input = stack.enter_context(closing(Input(cluster, settings.drain, stopping)))
+            self._resources = stack.pop_all()
+
+    def run(self) -> None:
+        """Work until told to stop or, when draining, until the input ends."""
+        delay, cause = _FIRST_RETRY_SECONDS, None
+        with self._resources:
+            while not self._stopping():
+                try:
+                    if self._step():
+                        break
+                except Outage as outage:
+                    if str(outage) != cause:
+                        log.warning("waiting", cause=(cause := str(outage)))
+                    self._back_off(outage, delay)
+                    delay = min(2 * delay, _LAST_RETRY_SECONDS)
+                else:
+                    if cause:
+                        log.info("resumed")
+                    delay, cause = _FIRST_RETRY_SECONDS, None
+            log.info("stopped", **self._counts)
+
+    def _step(self) -> bool:
+        source, next_offsets = self._input.poll(self._settings.options.batch_size)
+        self._keep_house()
+        if source.offsets:
+            self._settle(decode(source, self._settings.options.model), next_offsets)
+            return False
+        if next_offsets:
+            self._recorder.pass_over(self._input.starts, next_offsets)
+        self._input.commit(next_offsets)
+        return self._settings.drain and self._input.drained()
+
+    def _settle(self, batch: Batch, next_offsets: dict[int, int]) -> None:
+        """Record, publish, then commit. After a crash at any step, the batch can be replayed."""
+        recorded = self._recorder.record(batch, self._input.starts, next_offsets)
+        self._publish(batch, recorded)
+        self._input.commit(next_offsets)
+        self._recorder.record_shadows(recorded)
+        self._count(batch, recorded)
+
+    def _publish(self, batch: Batch, recorded: Recorded) -> None:
+        keys = [application.application_id or None for application in batch.applications]
+        decisions = zip(keys, decision_messages(batch, recorded.answers()), strict=True)
+        letters = ((keys[x.place], dead_letter_message(batch, x)) for x in recorded.dead_letters)
+        for tally in recorded.tallies:
+            self._tallies.offer(
+                self._topics.name("tallies"), tally.model, msgspec.json.encode(tally)
+            )
+        self._publisher.send(self._topics.name("decisions"), decisions)
+        self._publisher.send(self._topics.name("dead_letters"), letters)
+        self._publisher.wait()
+
+    def _count(self, batch: Batch, recorded: Recorded) -> None:
+        self._counts["decisions"] += sum(len(new.places) for new in recorded.new)
+        self._counts["repeats"] += recorded.repeat_count
+        self._counts["dead_letters"] += len(recorded.dead_letters)
+        causes = Counter(letter.error.code for letter in recorded.dead_letters)
+        examples = {letter.error.code: letter for letter in recorded.dead_letters}
+        for code, (place, error, _) in examples.items():
+            position = {
+                "partition": batch.source.partitions[place],
+                "offset": batch.source.offsets[place],
+            }
+            log.warning("dead_letter", code=code, count=causes[code], field=error.field, **position)
+
+    def _keep_house(self) -> None:
+        moment = time.monotonic()
+        if moment >= self._heartbeat_due or self._assignments_checked != self._input.assignments:
+            self._recorder.heartbeat(self._input.starts)
+            self._heartbeat_due = moment + HEARTBEAT_SECONDS
+            self._assignments_checked = self._input.assignments
+        if moment >= self._report_due and self._counts:
+            log.info("progress", **self._counts)
+            self._report_due = moment + _REPORT_SECONDS
+
+    def _back_off(self, outage: Outage, seconds: float) -> None:
+        """The next poll is the retry, so the worker keeps its place in the group."""
+        self._input.rewind()
+        if isinstance(outage, DatabaseUnavailable):
+            self._recorder.distrust()
+        self._heartbeat_due = 0.0
+        time.sleep(seconds)

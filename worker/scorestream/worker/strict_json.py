@@ -1,0 +1,89 @@
+"""Reading a JSON object that has one meaning, and that the audit log can hold."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from scorestream.errors import InvalidApplication
+
+MAX_NESTING = 32
+
+_BRACKET, _BACKSLASH = b"[\\"
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """An object's members, with any repeated key still there."""
+
+
+def parse_object(payload: bytes) -> dict[str, Any]:
+    try:
+        document = _decode(payload)
+    except UnicodeDecodeError:
+        raise InvalidApplication("malformed_message", None, "the message is not UTF-8") from None
+    except msgspec.DecodeError as error:
+        # msgspec names a byte or a path, and quotes no value.
+        raise InvalidApplication("malformed_message", None, _short(str(error))) from None
+    except RecursionError:
+        raise _too_deep(None) from None
+    if type(document) is not dict:
+        raise InvalidApplication("malformed_message", None, "the message must be a JSON object")
+    # Every key has its colon. If the keys of the top level and the features account for them all,
+    # and there is no array or escape, nothing is repeated, nested or hidden.
+    colons, features = payload.count(b":"), document.get("features")
+    flat = type(features) is dict and colons == len(document) + len(features)
+    if (not flat or _BRACKET in payload or _BACKSLASH in payload) and _doubtful(
+        payload, document, colons
+    ):
+        check_value(_with_repeats(payload))
+    return document
+
+
+def check_value(value: Any, name: str | None = None, depth: int = 1) -> None:
+    """Refuse deep nesting, a repeated key, and NUL, which PostgreSQL cannot hold in text."""
+    if isinstance(value, str) and "\0" in value:
+        raise InvalidApplication("malformed_message", name, f"{name} holds a NUL character")
+    if not isinstance(value, list | dict):
+        return
+    if depth > MAX_NESTING:
+        raise _too_deep(name)
+    if not isinstance(value, _Pairs | dict):
+        for item in value:
+            check_value(item, name, depth + 1)
+        return
+    seen = set()
+    for key, item in value.items() if isinstance(value, dict) else value:
+        # Below a feature, keys may be data.
+        field = _short(key.replace("\0", "")) if depth <= 2 else name
+        if key in seen:
+            raise InvalidApplication("malformed_message", field, f"a key is repeated at {field}")
+        seen.add(key)
+        check_value(key, field)
+        check_value(item, field, depth + 1)
+
+
+def _doubtful(payload: bytes, document: dict[str, Any], colons: int) -> bool:
+    """Cheap tests that clear most nested messages. A repeated key takes its colon with it."""
+    if payload.count(b"[") + payload.count(b"{") > MAX_NESTING:
+        return True
+    if _BACKSLASH in payload and (b"\\u0000" in payload or b"\\u003" in payload):
+        return True
+    return _encode(document).count(b":") != colons
+
+
+def _with_repeats(payload: bytes) -> Any:
+    try:
+        return json.loads(payload, object_pairs_hook=_Pairs, parse_int=str)
+    except RecursionError:
+        raise _too_deep(None) from None
+
+
+def _too_deep(name: str | None) -> InvalidApplication:
+    message = f"{name or 'the message'} is nested more than {MAX_NESTING} levels deep"
+    return InvalidApplication("too_deep", name, message)
+
+
+def _short(text: str) -> str:
+    return text[:200]
