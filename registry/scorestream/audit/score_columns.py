@@ -39,7 +39,7 @@ def from_rows(model: Model, rows: Sequence[Any]) -> Scores:
         None,
     )
     if model.reason_width:
-        lists = _decode_reasons(f"[{','.join(row.reasons for row in rows)}]")
+        lists = _decode_reasons(f"[{','.join(row.reasons or '[]' for row in rows)}]")
         present = np.arange(model.reason_width) < np.array(list(map(len, lists)))[:, None]
         scores.reasons = np.full(present.shape, -1)
         scores.reasons[present] = [number for pairs in lists for number, _ in pairs]

@@ -56,11 +56,11 @@ def insert_rows(
 ) -> None:
     """Insert rows in their order. `encoded` spares encoding them again for COPY."""
     if not is_postgresql(connection):
-        records = rows.to_pylist()
+        values = rows.to_pylist()
         for name in (field.name for field in rows.schema if field.type == KEY):
-            for record in records:
-                record[name] = UUID(bytes=record[name])
-        connection.execute(sa.insert(table), records)
+            for row in values:
+                row[name] = UUID(bytes=row[name])
+        connection.execute(sa.insert(table), values)
         return
     statement = f"COPY {table.name} ({', '.join(rows.schema.names)}) FROM STDIN (FORMAT binary)"
     driver: Any = connection.connection.driver_connection
@@ -78,7 +78,7 @@ def insert_rows(
 def upsert(
     connection: sa.Connection,
     table: sa.Table,
-    records: Sequence[Mapping[str, Any]],
+    rows: Sequence[Mapping[str, Any]],
     *,
     only_higher: str | None = None,
 ) -> None:
@@ -91,7 +91,7 @@ def upsert(
             set_={column.name: new[column.name] for column in table.c if not column.primary_key},
             where=new[only_higher] > table.c[only_higher] if only_higher else None,
         ),
-        records,
+        rows,
     )
 
 
@@ -114,13 +114,16 @@ def fetch_by_key(
     """These columns of the rows that have these keys, as named tuples."""
     if not keys:
         return {}
-    query = sa.select(sa.cast(table.c.key, sa.Text), *(table.c[name] for name in names))
+    query = sa.select(*(table.c[name] for name in names), sa.cast(table.c.key, sa.Text))
     rows = connection.execute(query.where(has_key(connection, table.c.key, keys))).all()
-    record = _record_type(tuple(names))._make
-    return {bytes.fromhex(row[0].replace("-", "")): record(row[1:]) for row in rows}
+    return {bytes.fromhex(row.key.replace("-", "")): row for row in records([*names, "key"], rows)}
+
+
+def records(names: Iterable[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
+    """Rows as named tuples, whose attributes are read many times faster than SQLAlchemy's."""
+    return list(map(_record_type(tuple(names))._make, rows))
 
 
 @cache
 def _record_type(names: tuple[str, ...]) -> Any:
-    # Its attributes are read some twenty times faster than those of SQLAlchemy's rows.
     return namedtuple("Record", names)
