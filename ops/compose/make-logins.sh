@@ -1,0 +1,23 @@
+#!/bin/sh
+# Makes a random password for each database login, the first time that the stack comes up.
+# Usage: make-logins.sh FOLDER_FOR_ALL FOLDER_FOR_WORKERS HOST_PORT
+set -eu
+all=$1 workers=$2 host_port=$3
+
+: >"$all/host.env"
+for login in postgres owner maker checker operator worker auditor privacy; do
+    if [ ! -s "$all/$login.password" ]; then
+        od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$all/$login.password"
+    fi
+    credentials="$login:$(cat "$all/$login.password")"
+    echo "postgresql://$credentials@postgres:5432/scorestream" >"$all/$login.url"
+
+    case $login in
+    postgres) continue ;;
+    owner) variable=SCORESTREAM_DATABASE_URL ;;
+    *) variable=$(echo "$login" | tr '[:lower:]' '[:upper:]')_DATABASE_URL ;;
+    esac
+    echo "export $variable=postgresql://$credentials@127.0.0.1:$host_port/scorestream" \
+        >>"$all/host.env"
+done
+cp "$all/worker.url" "$workers/worker.url"
