@@ -3,6 +3,8 @@
 from scorestream.scoring.config import Config, read_config
 from scorestream.scoring.definition import Definition
 from scorestream.scoring.description import Bin, Characteristic, Description, Input
+from scorestream.scoring.loading import build, load
+from scorestream.scoring.model import Model
 from scorestream.scoring.results import OUTCOMES, Explanation, Reason, Result, Scores
 from scorestream.scoring.tally import Tally
 
@@ -15,9 +17,12 @@ __all__ = [
     "Description",
     "Explanation",
     "Input",
+    "Model",
     "Reason",
     "Result",
     "Scores",
     "Tally",
+    "build",
+    "load",
     "read_config",
 ]

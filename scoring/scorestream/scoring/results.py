@@ -116,7 +116,8 @@ class Contribution(msgspec.Struct, frozen=True):
     value: Any
     """The value as the model used it; by field name if the characteristic has several."""
     bin: str
-    points: float
+    points: float | None
+    """None only for trees that were given no sample."""
     baseline: float | None
     shortfall: float | None
     """What it cost against the baseline. Negative if it helped."""

@@ -1,0 +1,1 @@
+"""What a PMML file means: its fields, expressions and models, evaluated on NumPy columns."""

@@ -1,0 +1,159 @@
+"""Output fields. They are computed only if a later model or a caller asks for them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from scorestream.pmml import elements as xml
+from scorestream.pmml.elements import Children, Element, PmmlError, refuse
+from scorestream.pmml.expressions import Derived, Expression, Field
+from scorestream.pmml.names import Names
+from scorestream.pmml.predictor import Predictor
+from scorestream.pmml.scope import Needed, Scope
+from scorestream.pmml.transformations import EXPRESSIONS, as_declared, read_typed
+from scorestream.pmml.values import Column, to_literal
+
+_FEATURES = (
+    "predictedValue",
+    "predictedDisplayValue",
+    "probability",
+    "reasonCode",
+    "transformedValue",
+    "decision",
+)
+
+
+class Predicted(Expression):
+    """A model's prediction: its number, or the probability of its first class."""
+
+    def __init__(self, model: Predictor) -> None:
+        super().__init__("float" if model.single else "double")
+        self.model, self.inputs, self.chained = model, model.inputs, True
+
+    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+        return scope.prediction(self.model)[0]
+
+
+class _OfClasses(Expression):
+    """The likelier class's label or, given no labels, the probability of one class or of it."""
+
+    def __init__(self, model: Predictor, labels: Sequence[float], position: int | None) -> None:
+        self._first = Predicted(model)
+        super().__init__("string" if labels else "double", self._first)
+        self._labels, self._position = labels, position
+
+    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+        first = self._first.evaluate(scope, needed)
+        is_first = first >= 0.5 if self._position is None else self._position == 0
+        return np.where(is_first, *(self._labels or (first, 1 - first)))
+
+
+class _ReasonCode(Expression):
+    def __init__(self, element: Element) -> None:
+        super().__init__("string")
+        self._rank = int(xml.number(element, "rank", 1))
+        if self._rank < 1:
+            raise refuse(element, "rank starts at 1")
+        self._misuse = str(refuse(element, "a reason code as a model's input is not implemented"))
+
+    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+        if scope.reason_codes is None:
+            raise PmmlError(self._misuse)
+        return scope.reason_codes(self._rank)
+
+
+class _WhereRun(Expression):
+    """An output that is missing in the rows for which its model did not run."""
+
+    def __init__(self, model: Predictor, expression: Expression) -> None:
+        super().__init__(expression.type, expression)
+        self._model, self._expression = model, expression
+
+    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+        ran = scope.prediction(self._model)[1]
+        return np.where(ran, self._expression.evaluate(scope, ran & needed), np.nan)
+
+    @property
+    def origin(self) -> Expression:
+        return self._expression.origin
+
+
+class Either(Expression):
+    """An output that several segments declare: that of the last one to give a value."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        types = {field.type for field in fields}
+        if len(types) > 1 and "string" in types:
+            raise PmmlError(f'the OutputField "{fields[0].name}" is a string in only some segments')
+        super().__init__(types.pop() if len(types) == 1 else "double", *fields)
+        self.fields = fields
+
+    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+        result = scope.constant(np.nan)
+        for field in self.fields:
+            values = field.evaluate(scope, needed)
+            np.copyto(result, values, where=~np.isnan(values))
+        return result
+
+
+def merge(outputs: Iterable[dict[str, Field]]) -> dict[str, Field]:
+    """Return the outputs of several segments by name."""
+    named: dict[str, list[Field]] = {}
+    for fields in outputs:
+        for name, field in fields.items():
+            named.setdefault(name, []).append(field)
+    return {
+        name: fields[0] if len(fields) == 1 else Derived(name, Either(fields))
+        for name, fields in named.items()
+    }
+
+
+def read_outputs(output: Element, model: Predictor, names: Names) -> None:
+    """Give a model its Output fields, each of which may use those before it."""
+    names = names.inner()
+    names.fields.update(model.offered)
+    for element in Children(output, "OutputField").all("OutputField"):
+        name = xml.text(element, "name")
+        field = Derived(name, _WhereRun(model, _read_output(element, model, names)))
+        names.fields[name] = model.offered[name] = field
+        if xml.flag(element, "isFinalResult", True):
+            model.outputs[name] = field
+
+
+def predicted_value(model: Predictor, names: Names) -> Expression:
+    """Return a model's number, or its likelier class."""
+    if not model.classes:
+        return Predicted(model)
+    return _OfClasses(model, [names.strings.code(label) for label in model.classes], None)
+
+
+def class_position(classes: Sequence[str], label: str) -> int | None:
+    """Return which class a label means, so that 1.0 is 1 and TRUE is true."""
+    if label in classes:
+        return classes.index(label)
+    for data_type in ("double", "boolean"):
+        values = [to_literal(name, data_type) for name in classes]
+        if None not in values and (value := to_literal(label, data_type)) in values:
+            return values.index(value)
+    return None
+
+
+def _read_output(element: Element, model: Predictor, names: Names) -> Expression:
+    feature = xml.choice(element, "feature", _FEATURES, "predictedValue")
+    if feature in ("transformedValue", "decision"):
+        children = Children(element, *EXPRESSIONS, "Decisions", "Value")
+        return read_typed(element, children.one(*EXPRESSIONS), names)
+    if (segment_id := element.get("segmentId")) is not None:
+        segments = {segment.name: segment.model for segment in getattr(model, "segments", ())}
+        if segment_id not in segments or feature == "reasonCode":
+            raise refuse(element, f'{feature} of segmentId="{segment_id}" is not implemented')
+        model = segments[segment_id]
+    if feature == "reasonCode":
+        return _ReasonCode(element)
+    if feature != "probability":
+        return as_declared(element, predicted_value(model, names))
+    label = element.get("value")
+    position = None if label is None else class_position(model.classes, label)
+    if not model.classes or (label is not None and position is None):
+        raise refuse(element, "it asks for the probability of a class that the model does not have")
+    return as_declared(element, _OfClasses(model, (), position))

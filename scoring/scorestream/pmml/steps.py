@@ -1,0 +1,70 @@
+"""Step functions of one field, compiled by asking the plain evaluator about every step."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorestream.pmml.values import Column
+
+Indexes = NDArray[np.intp]
+
+# Up to this many edges, comparing with all of them beats a binary search, which mispredicts.
+_FEW_EDGES = 24
+_SMALL_BATCH = 128
+
+
+class Steps(NamedTuple):
+    """A result for each stretch between edges, and one for a missing value."""
+
+    edges: list[float]
+    """Where each stretch but the first begins."""
+    results: list[int]
+    missing: int
+
+    @classmethod
+    def of(cls, points: Column, results: Indexes) -> "Steps":
+        """Return the steps that give these results at the points from `probes`."""
+        changes = np.flatnonzero(results[1:-1] != results[:-2]) + 1
+        first, missing = int(results[0]), int(results[-1])
+        return cls(points[changes].tolist(), [first, *results[changes].tolist()], missing)
+
+
+def probes(literals: Iterable[float]) -> Column:
+    """Return where each stretch begins in which no comparison with these can change, then NaN."""
+    starts = {start for value in literals for start in (value, math.nextafter(value, math.inf))}
+    return np.array([*sorted(starts | {-math.inf}), math.nan])
+
+
+class StepTable:
+    """Several step functions, looked up together so that a small batch costs few calls."""
+
+    def __init__(self, functions: Sequence[Steps]) -> None:
+        self._many = [
+            (line, np.array(steps.edges))
+            for line, steps in enumerate(functions)
+            if len(steps.edges) > _FEW_EDGES
+        ]
+        few = [steps.edges if len(steps.edges) <= _FEW_EDGES else [] for steps in functions]
+        self._edges = np.full((max(map(len, few), default=0), len(few), 1), np.nan)
+        for line, edges in enumerate(few):
+            self._edges[: len(edges), line, 0] = edges
+        results = [[steps.missing, *steps.results] for steps in functions]
+        self._results = np.array([result for line in results for result in line], np.intp)
+        self._offsets = np.cumsum([0, *map(len, results)])[:-1, None]
+
+    def lookup(self, values: Column) -> Indexes:
+        """Return each function's result for its own line of values."""
+        present = (values == values).view(np.uint8)
+        if values.shape[1] <= _SMALL_BATCH:
+            passed = np.add.reduce((values >= self._edges).view(np.uint8), 0, np.uint8)
+            present += passed
+        else:
+            for edges in self._edges:
+                present += (values >= edges).view(np.uint8)
+        cells: Indexes = present + self._offsets
+        for line, edges in self._many:
+            cells[line] += edges.searchsorted(values[line], "right") * present[line]
+        return self._results.take(cells)

@@ -1,0 +1,229 @@
+"""One application through a table-driven scorecard, without NumPy's fixed costs.
+
+Every table here is a copy of one that the batch path compiled. Whatever the tables do not
+settle, errors included, is left to that path.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from scorestream.pmml.expressions import Input
+from scorestream.pmml.inputs import MISSING, InputField
+from scorestream.pmml.scope import Scope
+from scorestream.pmml.scorecard import Scorecard
+from scorestream.pmml.steps import Steps, probes
+from scorestream.pmml.values import Strings
+from scorestream.scoring.features import Record
+from scorestream.scoring.reasons import DECIMALS, rounded
+from scorestream.scoring.results import DECLINE, OUTCOMES, Reason, Result
+from scorestream.scoring.scorer import Scorer
+
+Cell = tuple[float, int]
+"""Points, and a number that orders the cell among those that give a reason; 0 if it gives none."""
+
+_EXACT = 2.0**53
+_NATIVE = {"double": {float, int}, "integer": {int}}
+_PER_POINT = 10.0**DECIMALS
+_REMEMBERED_NAMES = 10_000
+_UNSETTLED: Cell = (math.nan, 0)
+
+
+class Step:
+    """Finds the cell for one feature."""
+
+    def __init__(
+        self, field: InputField, strings: Strings, steps: Steps, cell: Callable[[int, bool], Cell]
+    ) -> None:
+        self._field, self._strings, self._steps, self._cell = field, strings, steps, cell
+        self.native = _NATIVE.get(field.type, set())
+        """The types whose values can be looked up in `edges` and `cells` as they are."""
+        low, high = max(field.plain.low, -_EXACT), min(field.plain.high, _EXACT)
+        limits = [low, math.nextafter(high, math.inf), *probes(field.special)[1:-1].tolist()]
+        self.edges = sorted({*steps.edges, *limits}) if self.native else []
+        self.cells: list[Cell | None] = [None]
+        for start in self.edges:
+            plain = low <= start <= high and start not in field.special
+            found = steps.results[bisect_right(steps.edges, start)]
+            self.cells.append(cell(found, False) if plain else None)
+        self._known = {text: self._read(text) for text in field.categories}
+        self._constants = [self._read(value) for value in (False, True, None)]
+
+    def find(self, value: Any) -> Cell:
+        if type(value) is str:
+            return self._known.get(value) or self._read(value)
+        if value is None or type(value) is bool:
+            return self._constants[2 if value is None else value]
+        return self._read(value)
+
+    def _read(self, received: Any) -> Cell:
+        value, state, _, error = self._field.read(received)
+        if error:
+            return _UNSETTLED
+        if value is None:
+            return self._cell(self._steps.missing, True)
+        position = bisect_right(self._steps.edges, Strings(self._strings).code(value))
+        return self._cell(self._steps.results[position], state == MISSING)
+
+
+class RowScorer:
+    """Scores one application. Use `compile_rows` to make one."""
+
+    def __init__(self, scorer: Scorer, card: Scorecard) -> None:
+        engine = scorer.engine
+        self._scorer, self._card, self._strings = scorer, card, engine.document.names.strings
+        self._ranker = scorer.rankers[0] if scorer.rankers else None
+        self._sharing = bool(self._ranker and self._ranker.sharing)
+        self._reasons: list[Reason] = [Reason("", None, None)]
+        self._rule_outcomes = [0]
+        steps = [*self._rule_steps(), *self._card_steps()]
+        read = {field for field, _ in steps}
+        steps += [
+            self._step(f, Steps([], [0], 0), lambda *_: (0.0, 0))
+            for f in engine.document.inputs
+            if f not in read
+        ]
+        self._plan = [(f.name, s.native, s.edges, s.cells, s.find) for f, s in steps]
+        bands = engine.bands
+        self._edges = bands.edges.tolist()
+        self._verdicts = [
+            ((*bands.grades, None)[grade], (*OUTCOMES, None)[outcome])
+            for grade, outcome in zip(
+                bands.grade_indexes.tolist(), bands.outcomes.tolist(), strict=True
+            )
+        ]
+        self._offset, self._factor = engine.scale.offset, engine.scale.factor
+        self._count = scorer.config.policy.max_reasons if scorer.width else 0
+        self._own = {field.name for field in engine.document.inputs}
+        self._blank = dict.fromkeys(engine.lines)
+        self._exact_or_foreign = set(engine.lines)
+
+    def score(self, features: Record) -> Result | None:
+        """Return the result, or None if the batch path must decide."""
+        total, found = self._card.initial, []
+        try:
+            for name, native, edges, cells, find in self._plan:
+                value = features[name]
+                if type(value) in native:
+                    points, rank = cells[bisect_right(edges, value)] or find(value)
+                else:
+                    points, rank = find(value)
+                total += points
+                if rank:
+                    found.append(rank)
+        except KeyError:
+            return self._score_incomplete(features)
+        if total - total:
+            return None
+        grade, outcome = self._verdicts[bisect_right(self._edges, total)]
+        reasons = None
+        if self._count:
+            found.sort()
+            if self._sharing or (found and found[0] < len(self._rule_outcomes)):
+                reasons, outcome = self._combine(found, outcome)
+            else:
+                reasons = list(map(self._reasons.__getitem__, found[: self._count]))
+            if not reasons and outcome == OUTCOMES[DECLINE]:
+                return None
+        probability = None
+        if self._factor:
+            probability = 1 / (1 + math.exp(min((total - self._offset) / self._factor, 709)))
+        return Result(total, total, probability, grade, outcome, reasons)
+
+    def _score_incomplete(self, features: Record) -> Result | None:
+        if not self._exact_or_foreign.issuperset(features):
+            names = self._scorer.engine.reader.names
+            if aliases := names.aliases(features):
+                features = names.renamed(features, aliases)
+            elif len(self._exact_or_foreign) < _REMEMBERED_NAMES:
+                self._exact_or_foreign.update(features)
+        if self._own.isdisjoint(features):
+            return None
+        return self.score({**self._blank, **features})
+
+    def _combine(self, found: list[int], outcome: str | None) -> tuple[list[Reason], str | None]:
+        """Put fired rules first, and sum the shortfalls of each code."""
+        rules: dict[str, Reason] = {}
+        totals: dict[tuple[str, str | None], float] = {}
+        for rank in found:
+            reason = self._reasons[rank]
+            if reason.points is None:
+                rules[reason.code] = reason
+                worst = max(OUTCOMES.index(outcome or OUTCOMES[0]), self._rule_outcomes[rank])
+                outcome = OUTCOMES[worst]
+            elif reason.code not in rules:
+                key = reason.code, reason.text
+                totals[key] = totals.get(key, 0.0) + reason.points
+        costly = [
+            Reason(code, text, points)
+            for (code, text), total in totals.items()
+            if (points := round(total * _PER_POINT) / _PER_POINT) > 0
+        ]
+        costly.sort(key=attrgetter("points"), reverse=True)
+        return [*rules.values(), *costly][: max(self._count, len(rules))], outcome
+
+    def _step(
+        self, field: InputField, steps: Steps, cell: Callable[[int, bool], Cell]
+    ) -> tuple[InputField, Step]:
+        return field, Step(field, self._strings, steps, cell)
+
+    def _rule_steps(self) -> list[tuple[InputField, Step]]:
+        table, result = self._scorer.table, []
+        for rule in self._scorer.engine.rules:
+            points = probes(rule.test.values)
+            holds = (
+                rule.test.evaluate(Scope(len(points), Strings(), {rule.field: points}), True) == 1
+            )
+            steps = Steps.of(points, holds * len(self._reasons))
+            self._reasons.append(Reason(*table.entries[table.index[rule.code]], None))
+            self._rule_outcomes.append(rule.outcome)
+            result.append(self._step(rule.field, steps, lambda rank, _: (0.0, rank)))
+        return result
+
+    def _card_steps(self) -> list[tuple[InputField, Step]]:
+        points, ranks = self._card.points.tolist(), self._add_reasons()
+
+        def cell(attribute: int, missing: bool) -> Cell:
+            return points[attribute], ranks[attribute] + missing if attribute in ranks else 0
+
+        fallback = self._scorer.engine.document.inputs[0]
+        return [
+            self._step(c.operands[0].field if c.operands else fallback, steps, cell)  # type: ignore[attr-defined]
+            for c, steps in zip(self._card.characteristics, self._card.steps, strict=True)
+        ]
+
+    def _add_reasons(self) -> dict[int, int]:
+        """Number two reasons for each attribute: for a value, and for a missing one."""
+        if self._ranker is None or self._ranker.shortfalls is None:
+            return {}
+        ranker, table, ranks = self._ranker, self._scorer.table, {}
+        order = np.flatnonzero(ranker.entries >= 0) if self._sharing else ranker.ranked[:-1]
+        costs = self._ranker.shortfalls if self._sharing else rounded(self._ranker.shortfalls)
+        for attribute in order.tolist():
+            ranks[attribute], entry = len(self._reasons), int(ranker.entries[attribute])
+            for worded in (entry, table.if_missing[entry]):
+                self._reasons.append(Reason(*table.entries[worded], float(costs[attribute])))
+        return ranks
+
+
+def compile_rows(scorer: Scorer) -> Callable[[Record], Result | None]:
+    """Return a function that scores what it can of single applications, and else gives None."""
+    engine, card = scorer.engine, scorer.engine.document.model
+    codes = [rule.code for rule in engine.rules]
+    if (
+        isinstance(card, Scorecard)
+        and engine.document.inputs
+        and not (card.formulas or card.target or engine.scale.linear)
+        and engine.scale.output == "points"
+        and all(
+            c.steps and all(isinstance(o, Input) for o in c.operands) for c in card.characteristics
+        )
+        and not any(ranker.sharing and ranker.worded_if_missing for ranker in scorer.rankers)
+        and len(set(codes)) == len(codes)
+    ):
+        return RowScorer(scorer, card).score
+    return lambda features: None
