@@ -17,6 +17,7 @@ APPEND_ONLY = [
     "versions",
     "reason_texts",
     "model_events",
+    "erasure_orders",
 ]
 
 ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
@@ -183,9 +184,12 @@ def _create_tables() -> None:
         "positions",
         sa.Column("consumer_group", sa.Text(), nullable=False),
         sa.Column("topic", sa.Text(), nullable=False),
+        sa.Column("topic_id", sa.Text(), nullable=False),
         sa.Column("partition", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("next_offset", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("consumer_group", "topic", "partition", name="positions_pkey"),
+        sa.PrimaryKeyConstraint(
+            "consumer_group", "topic", "topic_id", "partition", name="positions_pkey"
+        ),
     )
     op.create_table(
         "running_totals",
@@ -255,6 +259,148 @@ def _create_tables() -> None:
         sa.Column("versions", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name", name="workers_pkey"),
     )
+    op.create_table(
+        "erasure_orders",
+        sa.Column("seal", sa.BigInteger(), nullable=False),
+        sa.Column("recorded_at", TIME, nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("self_declared", sa.Boolean(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("retention_months", sa.Integer(), nullable=False),
+        sa.Column("manifest", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["seal"],
+            ["seals.id"],
+            name="erasure_orders_seal_fkey",
+            initially="DEFERRED",
+            deferrable=True,
+        ),
+        sa.PrimaryKeyConstraint("seal", name="erasure_orders_pkey"),
+    )
+    op.create_table(
+        "holds",
+        sa.Column("key", sa.Uuid(), nullable=False),
+        sa.Column("seal", sa.BigInteger(), nullable=False),
+        sa.Column("recorded_at", TIME, nullable=False),
+        sa.Column("salt", sa.LargeBinary()),
+        sa.Column("actor", sa.Text()),
+        sa.Column("self_declared", sa.Boolean()),
+        sa.Column("application_id", ID),
+        sa.Column("applicant_id", ID),
+        sa.Column("reason", sa.Text()),
+        sa.Column("leaf", sa.LargeBinary()),
+        sa.Column("erased_by", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["seal"], ["seals.id"], name="holds_seal_fkey", initially="DEFERRED", deferrable=True
+        ),
+        sa.PrimaryKeyConstraint("key", name="holds_pkey"),
+    )
+    op.create_index("holds_application_id_idx", "holds", ["application_id"])
+    op.create_index("holds_recorded_at_idx", "holds", ["recorded_at"])
+    op.create_table(
+        "notice_records",
+        sa.Column("key", sa.Uuid(), nullable=False),
+        sa.Column("seal", sa.BigInteger(), nullable=False),
+        sa.Column("recorded_at", TIME, nullable=False),
+        sa.Column("salt", sa.LargeBinary()),
+        sa.Column("actor", sa.Text()),
+        sa.Column("self_declared", sa.Boolean()),
+        sa.Column("application_id", ID),
+        sa.Column("applicant_id", ID),
+        sa.Column("decision", sa.Uuid()),
+        sa.Column("override", sa.Uuid()),
+        sa.Column("model", sa.Text()),
+        sa.Column("due_on", sa.Date()),
+        sa.Column("language", sa.Text()),
+        sa.Column("reasons", sa.Text()),
+        sa.Column("text", sa.Text()),
+        sa.Column("html", sa.Text()),
+        sa.Column("leaf", sa.LargeBinary()),
+        sa.Column("erased_by", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["seal"],
+            ["seals.id"],
+            name="notice_records_seal_fkey",
+            initially="DEFERRED",
+            deferrable=True,
+        ),
+        sa.PrimaryKeyConstraint("key", name="notice_records_pkey"),
+    )
+    op.create_index("notice_records_application_id_idx", "notice_records", ["application_id"])
+    op.create_index("notice_records_recorded_at_idx", "notice_records", ["recorded_at"])
+    op.create_table(
+        "override_records",
+        sa.Column("key", sa.Uuid(), nullable=False),
+        sa.Column("seal", sa.BigInteger(), nullable=False),
+        sa.Column("recorded_at", TIME, nullable=False),
+        sa.Column("salt", sa.LargeBinary()),
+        sa.Column("actor", sa.Text()),
+        sa.Column("self_declared", sa.Boolean()),
+        sa.Column("application_id", ID),
+        sa.Column("applicant_id", ID),
+        sa.Column("decision", sa.Uuid()),
+        sa.Column("model", sa.Text()),
+        sa.Column("outcome", sa.Text()),
+        sa.Column("reason", sa.Text()),
+        sa.Column("notice_reasons", sa.Text()),
+        sa.Column("leaf", sa.LargeBinary()),
+        sa.Column("erased_by", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["seal"],
+            ["seals.id"],
+            name="override_records_seal_fkey",
+            initially="DEFERRED",
+            deferrable=True,
+        ),
+        sa.PrimaryKeyConstraint("key", name="override_records_pkey"),
+    )
+    op.create_index("override_records_application_id_idx", "override_records", ["application_id"])
+    op.create_index("override_records_recorded_at_idx", "override_records", ["recorded_at"])
+    op.create_table(
+        "releases",
+        sa.Column("key", sa.Uuid(), nullable=False),
+        sa.Column("seal", sa.BigInteger(), nullable=False),
+        sa.Column("recorded_at", TIME, nullable=False),
+        sa.Column("salt", sa.LargeBinary()),
+        sa.Column("actor", sa.Text()),
+        sa.Column("self_declared", sa.Boolean()),
+        sa.Column("application_id", ID),
+        sa.Column("applicant_id", ID),
+        sa.Column("hold", sa.Uuid()),
+        sa.Column("reason", sa.Text()),
+        sa.Column("leaf", sa.LargeBinary()),
+        sa.Column("erased_by", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["seal"], ["seals.id"], name="releases_seal_fkey", initially="DEFERRED", deferrable=True
+        ),
+        sa.PrimaryKeyConstraint("key", name="releases_pkey"),
+    )
+    op.create_index("releases_application_id_idx", "releases", ["application_id"])
+    op.create_index("releases_hold_idx", "releases", ["hold"])
+    op.create_index("releases_recorded_at_idx", "releases", ["recorded_at"])
+    op.create_table(
+        "sendings",
+        sa.Column("key", sa.Uuid(), nullable=False),
+        sa.Column("seal", sa.BigInteger(), nullable=False),
+        sa.Column("recorded_at", TIME, nullable=False),
+        sa.Column("salt", sa.LargeBinary()),
+        sa.Column("actor", sa.Text()),
+        sa.Column("self_declared", sa.Boolean()),
+        sa.Column("application_id", ID),
+        sa.Column("applicant_id", ID),
+        sa.Column("notice", sa.Uuid()),
+        sa.Column("sent_at", TIME),
+        sa.Column("channel", sa.Text()),
+        sa.Column("leaf", sa.LargeBinary()),
+        sa.Column("erased_by", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["seal"], ["seals.id"], name="sendings_seal_fkey", initially="DEFERRED", deferrable=True
+        ),
+        sa.PrimaryKeyConstraint("key", name="sendings_pkey"),
+    )
+    op.create_index("sendings_application_id_idx", "sendings", ["application_id"])
+    op.create_index("sendings_recorded_at_idx", "sendings", ["recorded_at"])
     op.create_table(
         "versions",
         sa.Column("model", sa.Text(), nullable=False),

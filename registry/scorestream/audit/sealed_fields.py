@@ -5,6 +5,7 @@ Stored seals depend on these lists. To cover another field, add a format; never 
 
 FORMAT = 1
 
+_ACT = "key seal recorded_at salt actor self_declared application_id applicant_id"
 _FIELDS = {
     "decisions": """
         key seal decided_at received_at submitted_at score raw_score bad_probability source_offset
@@ -21,6 +22,12 @@ _FIELDS = {
         seal id model version action role percent effective_at recorded_at actor self_declared
         reason
     """,
+    "override_records": f"{_ACT} decision model outcome reason notice_reasons",
+    "notice_records": f"{_ACT} decision override model due_on language reasons text html",
+    "sendings": f"{_ACT} notice sent_at channel",
+    "holds": f"{_ACT} reason",
+    "releases": f"{_ACT} hold reason",
+    "erasure_orders": "seal recorded_at actor self_declared kind reason retention_months manifest",
 }
 
 SEALED_FIELDS = {table: tuple(names.split()) for table, names in _FIELDS.items()}

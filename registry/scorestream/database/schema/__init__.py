@@ -1,6 +1,6 @@
 """The tables as the code expects them. A test holds the migrations to this."""
 
-from scorestream.database.schema import audit, monitoring, operations, registry
+from scorestream.database.schema import audit, compliance, monitoring, operations, registry
 from scorestream.database.schema.columns import metadata
 
-__all__ = ["audit", "metadata", "monitoring", "operations", "registry"]
+__all__ = ["audit", "compliance", "metadata", "monitoring", "operations", "registry"]

@@ -1,0 +1,1 @@
+"""Everything on record about an application, and what follows from it."""

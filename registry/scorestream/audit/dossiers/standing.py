@@ -1,0 +1,120 @@
+"""Where an application stands, what is owed on it by when, and how long it is kept."""
+
+from calendar import monthrange
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+
+from sqlalchemy import Connection, select
+
+from scorestream.audit.dossiers.dossier import Dossier
+from scorestream.audit.dossiers.records import DeadLetter, Decision, Notice, Override
+from scorestream.database.schema.registry import versions
+from scorestream.errors import ScorestreamError
+from scorestream.registry.versions import VersionId
+from scorestream.scoring import Definition
+
+NOTICE_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One model's last word on an application, and an underwriter's last word on that.
+
+    Each model stands apart, so that one product's approval does not hide another's decline.
+    """
+
+    dossier: Dossier
+    basis: Decision | DeadLetter
+
+    @cached_property
+    def override(self) -> Override | None:
+        own = [o for o in self.dossier.overrides if o.decision == self.basis.key]
+        return own[-1] if own else None
+
+    @cached_property
+    def notice(self) -> Notice | None:
+        about = self.basis.key, self.override and self.override.key
+        return next((n for n in self.dossier.notices if (n.decision, n.override) == about), None)
+
+    @property
+    def outcome(self) -> str | None:
+        if self.override:
+            return self.override.outcome
+        return self.basis.outcome if isinstance(self.basis, Decision) else None
+
+    @property
+    def due_on(self) -> date:
+        """30 days from the completed application, or else from the earliest time known."""
+        if isinstance(self.basis, Decision) and self.basis.submitted_at:
+            known = [self.basis.submitted_at, self.basis.decided_at]
+        else:
+            own = [d for d in self.dossier.decisions if d.model == self.basis.model]
+            records: list[Decision | DeadLetter] = [*own, *self.dossier.dead_letters]
+            known = [record.recorded_at for record in records]
+            known += [record.received_at for record in records if record.received_at]
+            known += [decision.submitted_at for decision in own if decision.submitted_at]
+        return min(known).date() + timedelta(days=NOTICE_DAYS)
+
+    def waiting_for(self, exempt: Collection[VersionId]) -> str | None:
+        """What must still happen before the clock stops: scoring, underwriter, notice or sending."""
+        if isinstance(self.basis, Decision) and self.basis.version_id in exempt:
+            return None
+        if self.outcome == "decline":
+            if self.notice is None:
+                return "notice"
+            return None if self.dossier.sent_at(self.notice) else "sending"
+        if self.outcome == "refer":
+            return "underwriter"
+        return "scoring" if isinstance(self.basis, DeadLetter) and not self.override else None
+
+
+def standings(dossier: Dossier) -> list[Standing]:
+    """The latest decision of each model, and the latest dead letter if nothing has answered it."""
+    latest = {decision.model: decision for decision in dossier.decisions}
+    found = [Standing(dossier, decision) for decision in latest.values()]
+    decided = {(decision.model, decision.event_id) for decision in dossier.decisions}
+    failed = [dead for dead in dossier.dead_letters if (dead.model, dead.event_id) not in decided]
+    # One that an underwriter decided still stands when the same bad message comes again.
+    by_hand = {override.decision for override in dossier.overrides}
+    for letter in ([dead for dead in failed if dead.key in by_hand] or failed)[-1:]:
+        answers = [latest[letter.model]] if letter.model in latest else latest.values()
+        if not any(decision.decided_at >= letter.recorded_at for decision in answers):
+            found.append(Standing(dossier, letter))
+    return found
+
+
+def the_standing(candidates: list[Standing], model: str | None) -> Standing | None:
+    """The one that a command means, or None if there is none."""
+    candidates = [s for s in candidates if model in (None, s.basis.model)]
+    names = {s.basis.model for s in candidates if isinstance(s.basis, Decision)}
+    if len(names) > 1:
+        listed = ", ".join(sorted(map(str, names)))
+        raise ScorestreamError(f"several models decided it ({listed}): choose one with --model")
+    return candidates[-1] if candidates else None
+
+
+def exempt_versions(connection: Connection) -> set[VersionId]:
+    """The versions whose declines are no adverse actions."""
+    rows = connection.execute(select(versions.c.model, versions.c.version, versions.c.settings))
+    return {
+        VersionId(model, version)
+        for model, version, settings in rows
+        if not Definition(b"", settings).config.policy.notices
+    }
+
+
+def kept_through(dossier: Dossier, months: int) -> date:
+    """The last day of retention, counted from the last thing that happened to the application."""
+    times = [decision.decided_at for decision in dossier.decisions]
+    times += [letter.recorded_at for letter in dossier.dead_letters]
+    times += [override.recorded_at for override in dossier.overrides]
+    times += [dossier.sent_at(notice) or notice.recorded_at for notice in dossier.notices]
+    return add_months(max(times).date(), months)
+
+
+def add_months(day: date, months: int) -> date:
+    """The same day of a later month, or that month's last day."""
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
