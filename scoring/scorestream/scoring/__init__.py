@@ -1,5 +1,8 @@
 """Score applications with a PMML model and its model.toml."""
 
+from scorestream.scoring.checks import check
+from scorestream.scoring.checks.fairness import protected_hint
+from scorestream.scoring.checks.findings import Finding
 from scorestream.scoring.config import Config, read_config
 from scorestream.scoring.definition import Definition
 from scorestream.scoring.description import Bin, Characteristic, Description, Input
@@ -16,6 +19,7 @@ __all__ = [
     "Definition",
     "Description",
     "Explanation",
+    "Finding",
     "Input",
     "Model",
     "Reason",
@@ -23,6 +27,8 @@ __all__ = [
     "Scores",
     "Tally",
     "build",
+    "check",
     "load",
+    "protected_hint",
     "read_config",
 ]

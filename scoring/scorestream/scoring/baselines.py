@@ -10,6 +10,7 @@ from scorestream.pmml.values import fold
 from scorestream.scoring.config import Baselines
 from scorestream.scoring.engine import Engine
 from scorestream.scoring.factors import Factor
+from scorestream.scoring.wording import some
 
 COMPUTED = ("max", "min", "mean", "cutoff")
 
@@ -36,9 +37,7 @@ def resolve(engine: Engine, baselines: Baselines, sampled: Mapping[str, float]) 
         if baselines.method in COMPUTED:
             group = "not declined" if baselines.method == "cutoff" else "scored"
             remedy = f"give a --sample with applicants who are {group} there, or {remedy}"
-        raise ScorestreamError(
-            f"model.toml [baselines]: no baseline for {_some(lacking)}; {remedy}"
-        )
+        raise ScorestreamError(f"model.toml [baselines]: no baseline for {some(lacking)}; {remedy}")
     return Baselines(baselines.method, values)
 
 
@@ -87,7 +86,7 @@ def _given(factors: Sequence[Factor], values: Mapping[str, float]) -> dict[str, 
         meant = [factor.name for factor in factors if fold(key) in _aliases(factor)]
         if not meant:
             raise ScorestreamError(
-                f"model.toml [baselines]: {key} is none of {_some(sorted(names))}"
+                f"model.toml [baselines]: {key} is none of {some(sorted(names))}"
             )
         result |= dict.fromkeys(meant, values[key])
     return result | {name: values[name] for name in names & values.keys()}
@@ -96,10 +95,6 @@ def _given(factors: Sequence[Factor], values: Mapping[str, float]) -> dict[str, 
 def _aliases(factor: Factor) -> set[str]:
     own = factor.characteristic.name if factor.characteristic else None
     return {fold(name) for name in (factor.name, own or factor.name, ", ".join(factor.fields))}
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
 def _example(names: Sequence[str]) -> str:

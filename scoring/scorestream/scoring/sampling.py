@@ -20,7 +20,7 @@ from scorestream.scoring.factors import Section
 from scorestream.scoring.features import Features
 from scorestream.scoring.frames import to_arrow
 from scorestream.scoring.scorer import calibrate
-from scorestream.tables import Rows, read_table
+from scorestream.tables import Rows, Table, read_table
 
 Sample = Callable[[], Iterator[Features]]
 """Reads the sample afresh at each call."""
@@ -32,11 +32,11 @@ _NEAR_LEAST = 30
 
 def open_sample(engine: Engine, source: Any, reading: dict[str, Any]) -> Sample:
     """Return the sample in a file or a frame. It need not have the fields of knock-out rules."""
-    required = [item.name for item in engine.inputs if item.name in engine.document.model.inputs]
     if isinstance(source, str | PathLike):
-        return lambda: (features for features, _ in read_file(engine, source, required, reading))
+        file = open_table(engine, source, reading)
+        return lambda: (features for features, _ in read_features(engine, file))
     table = to_arrow(source, engine.reader.names)
-    positions = find_columns(engine.reader.names, table.column_names, required)
+    positions = find_columns(engine.reader.names, table.column_names, _required(engine))
     starts = range(0, table.num_rows, engine.chunk_rows)
     return lambda: (
         read_columns(engine.reader, table.slice(start, engine.chunk_rows), positions)
@@ -44,27 +44,31 @@ def open_sample(engine: Engine, source: Any, reading: dict[str, Any]) -> Sample:
     )
 
 
-def read_file(
-    engine: Engine,
-    path: Any,
-    required: list[str],
-    reading: dict[str, Any],
-    extra: Sequence[str] = (),
-) -> Iterator[tuple[Features, Rows]]:
-    """Yield a table's features, beside its rows with whichever extra numeric columns it has."""
+def open_table(engine: Engine, path: Any, reading: dict[str, Any]) -> Table:
+    """Return a file's table, if it has the fields that the model uses."""
     table = read_table(path, expected=list(engine.lines), **reading)
-    for name in () if table.is_json else required:
-        table.require(name)
+    required = _required(engine)
+    if not (table.is_json and any(map(table.find, required))):
+        for name in required:
+            table.require(name)
+    return table
+
+
+def read_features(
+    engine: Engine, table: Table, numbers: Sequence[str] = (), texts: Sequence[str] = ()
+) -> Iterator[tuple[Features, Rows]]:
+    """Yield a table's features, beside rows that also have these other columns."""
     present = [item for item in engine.inputs if table.find(item.name)]
-    others = [name for name in extra if table.find(name) and name not in engine.lines]
-    names = [*(item.name for item in present), *others]
     positions = {item.name: position for position, item in enumerate(present)}
-    if required and not present:
-        raise ScorestreamError(f"{path} has none of the model's fields")
-    for rows in table.rows(names, [*(item.name for item in present if item.numeric), *others]):
+    numeric = [*(item.name for item in present if item.numeric), *numbers]
+    for rows in table.rows(list(dict.fromkeys([*positions, *numbers, *texts])), numeric):
         features = read_columns(engine.reader, rows.data, positions)
         features.errors |= rows.faults
         yield features, rows
+
+
+def _required(engine: Engine) -> list[str]:
+    return [name for name in engine.lines if name in engine.document.model.inputs]
 
 
 class Survey:
@@ -130,7 +134,8 @@ class Survey:
             at for at, f in enumerate(engine.factors) if not f.characteristic or not f.limits
         ]
         by_bin = {at: np.zeros((2, len(binning.labels[at]))) for at in varying}
-        for evaluation, scored in self._evaluations():
+        needed = varying or self._method in COMPUTED
+        for evaluation, scored in self._evaluations() if needed else ():
             bins = binning.bins(evaluation)
             for section, (low, high) in windows.items():
                 if (trace := evaluation.scope.traces.get(section.part.source)) is None:

@@ -1,6 +1,6 @@
 """The reasons that a version can give, and their wording in each language."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.values import by_folded, fold
@@ -51,6 +51,11 @@ class ReasonTable:
             return near | {key: text for key, text in texts.items() if key in exact}
 
         return Wording(respelt(wording.reasons), respelt(wording.missing_reasons))
+
+
+def some(items: Sequence[str], most: int = 10) -> str:
+    """Return the first few items for a message, and how many more there are."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def _tag(language: str) -> str:
