@@ -17,7 +17,7 @@ BLOCK_CHARACTERS = 2_000_000
 LONGEST_LINE = 4_000_000
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 UNDECODABLE_PROBLEM = "has bytes that are not in the file's character set; see --charset"
-_SAMPLE_BYTES = 65_536
+_SAMPLE_BYTES = 16_384
 
 
 class TextFile:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -170,14 +171,23 @@ def _inert(column: "pa.Array[Any]") -> "pa.Array[Any]":
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if isinstance(column, pa.DictionaryArray):
         return _inert(column.dictionary).take(column.indices)
-    if column.type not in (pa.string(), pa.large_string()):
+    if column.type == pa.large_string():
+        column = column.cast(pa.string())
+    if column.type != pa.string() or _starts_plainly(column):
         return column
     risky = pc.match_substring_regex(column, _FORMULA)
-    if not risky.true_count:
-        return column
     risky = pc.and_not(risky, pc.match_substring_regex(column, _SIGNED_NUMBER))
     inert: pa.Array[Any] = pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
     return inert
+
+
+def _starts_plainly(column: "pa.Array[Any]") -> bool:
+    """Say whether each cell starts with an ASCII letter or digit. Far quicker than a pattern."""
+    _, offsets, content = column.buffers()
+    if not offsets or not content:
+        return True
+    starts = np.frombuffer(offsets, np.int32, len(column), 4 * column.offset)
+    return np.frombuffer(content, np.uint8).take(starts, mode="clip").tobytes().isalnum()
 
 
 def _text(value: object) -> str | None:

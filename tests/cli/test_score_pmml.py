@@ -1,0 +1,73 @@
+"""Every model of the outside test data, through the command, from JSON Lines and from CSV."""
+
+import csv
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from scorestream.cli.main import scorestream
+from scorestream.errors import ScorestreamError
+from tests.support import shared
+
+CORPUS = sorted(path.parent for path in shared("pmml/corpus").glob("*/model.pmml"))
+EDGES = [json.loads(line) for line in shared("pmml/edge-cases.jsonl").read_text().splitlines()]
+
+
+def score(model, table, *options):
+    arguments = ["score", str(model), str(table), "--format", "jsonl", *map(str, options)]
+    result = CliRunner().invoke(scorestream, arguments, catch_exceptions=False)
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert result.exit_code == any("error" in line for line in lines)
+    return lines
+
+
+def as_json_lines(folder, cases):
+    path = folder / "cases.jsonl"
+    path.write_text("".join(json.dumps(case["input"]) + "\n" for case in cases))
+    return path
+
+
+def as_csv(folder, cases):
+    names = dict.fromkeys(name for case in cases for name in case["input"])
+    with (folder / "cases.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, ["application_id", *names])
+        writer.writeheader()
+        writer.writerows({"application_id": n} | case["input"] for n, case in enumerate(cases))
+    return folder / "cases.csv"
+
+
+def assert_answers(lines, cases, tolerance=1e-9):
+    for line, case in zip(lines, cases, strict=True):
+        assert ("error" in line) == ("error" in case), (line, case)
+        if "raw_score" in case:
+            assert line["raw_score"] == pytest.approx(case["raw_score"], abs=tolerance), case
+        if "reasons" in case:
+            reasons = [[reason["code"], reason["points"]] for reason in line["reasons"] or []]
+            assert reasons == [pytest.approx(r, abs=1e-9) for r in (case["reasons"] or [])[:4]]
+        for name, value in case.get("outputs", {}).items():
+            assert line["outputs"][name] == pytest.approx(value, abs=tolerance), case
+
+
+@pytest.mark.parametrize("save", [as_json_lines, as_csv])
+@pytest.mark.parametrize("folder", CORPUS, ids=lambda folder: folder.name)
+def test_a_model_from_another_tool_gives_its_answers(folder, save, tmp_path):
+    cases = [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
+    if save is as_csv:
+        # A table cannot tell empty text from a missing value, or a row of them from no features.
+        cases = [case for case in cases if case["input"] and "" not in case["input"].values()]
+    options = ["--config", folder / "model.toml"] if (folder / "model.toml").exists() else []
+    lines = score(folder / "model.pmml", save(tmp_path, cases), *options)
+    assert_answers(lines, cases, 1e-5 if folder.name.startswith("ensemble") else 1e-9)
+
+
+@pytest.mark.parametrize("edge", EDGES, ids=lambda edge: edge["name"])
+def test_an_edge_case_gives_its_answers_or_is_refused(edge, tmp_path):
+    model = tmp_path / "model.pmml"
+    model.write_text(edge["pmml"])
+    table = as_json_lines(tmp_path, edge.get("cases", []))
+    if edge.get("refused"):
+        with pytest.raises(ScorestreamError):
+            score(model, table)
+    else:
+        assert_answers(score(model, table), edge["cases"])
