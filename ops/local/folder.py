@@ -23,9 +23,10 @@ def create() -> Path:
 
 def remove(folder: Path) -> None:
     """End every server under the folder, and delete their data."""
-    for pid_file in list(folder.rglob("pid")):
-        process = Process(pid_file.parent)
-        if (process.folder / "data" / "PG_VERSION").exists():
+    # Unlike Path.rglob, os.walk passes over what a running server deletes meanwhile.
+    for home in [Path(path) for path, _, names in os.walk(folder) if "pid" in names]:
+        process = Process(home)
+        if (home / "data" / "PG_VERSION").exists():
             # Its immediate shutdown, unlike a kill, gives back its shared memory.
             process.stop(signal.SIGQUIT)
         else:
