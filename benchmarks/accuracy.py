@@ -1,0 +1,73 @@
+"""Test AUC of default cards beside other libraries', over seeded 70:30 splits of public data."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from benchmarks import peer_scorecards
+from scorestream.reports import ScoreCounts, auc
+from scorestream.training import Options, train
+
+DATA = Path(__file__).parent.parent.parent / "shared"
+# Name: file, target, bad value.
+DATA_SETS = {
+    "German credit": ("training/data/german.csv", "class", 2),
+    "Taiwan cards": ("training/data/taiwan.csv.gz", "default", 1),
+    "Lending Club": ("lending-club/applications.csv", "Class", "bad"),
+}
+
+
+def one_split(rows, bad, tested, peers):
+    """Return each library's test AUC, and the mean number of bins in our card."""
+    fitted, outcomes, held = (
+        x.reset_index(drop=True) for x in (rows[~tested], bad[~tested], rows[tested])
+    )
+    trained = train(fitted.assign(outcome=outcomes), Options("outcome", bad=1))
+    scores = {"scorestream": trained.model.score_frame(held)["score"]}
+    for peer in peers:
+        scores[peer] = -peer_scorecards.bad_probabilities(peer, fitted, outcomes, held)
+    areas = {name: auc(ScoreCounts.of(score, bad[tested])) for name, score in scores.items()}
+    return areas | {"bins": np.mean([len(w) for w in trained.summary.weights.values()])}
+
+
+def interval(values, form):
+    """Return the mean and its 95% interval, widened because the splits share their rows.
+
+    The correction is Nadeau and Bengio's: the variance is (1/splits + test/training) s^2.
+    """
+    error = values.std(ddof=1) * np.sqrt(1 / len(values) + 3 / 7)
+    return f"{values.mean():{form}} ± {stats.t.ppf(0.975, len(values) - 1) * error:.4f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="two splits, not ten")
+    parser.add_argument("--all-peers", action="store_true", help="add toad and scorecardpy (slow)")
+    arguments = parser.parse_args()
+    peers = [p for p in peer_scorecards.installed() if arguments.all_peers or p == "optbinning"]
+    if not peers or not DATA.exists():
+        raise SystemExit(f"This needs the bench extra, and the public data sets in {DATA}")
+    leads = []
+    for name, (file, target, bad_value) in DATA_SETS.items():
+        rows = pd.read_csv(DATA / file).drop(columns="application_id", errors="ignore")
+        bad = (rows.pop(target) == bad_value).astype(int)
+        seeds = range(2 if arguments.quick else 10)
+        orders = (np.random.default_rng(seed).permutation(len(rows)) for seed in seeds)
+        results = pd.DataFrame(one_split(rows, bad, order % 10 < 3, peers) for order in orders)
+        best = results[peers].mean().idxmax()
+        leads.append(results["scorestream"] - results[best])
+        print(f"{name}: {results['bins'].mean():.1f} bins per variable")
+        for library in ("scorestream", *peers):
+            print(f"  {library:12} {interval(results[library], '.4f')}")
+        print(
+            f"  lead over {best}: {interval(leads[-1], '+.4f')},"
+            f" ahead in {(leads[-1] > 0).sum()} of {len(seeds)}"
+        )
+    print(f"Mean lead over the best peer: {interval(sum(leads) / len(leads), '+.4f')}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Each variable's bins: as given, cut evenly, or found from the target."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from scorestream.errors import ScorestreamError
+from scorestream.training import cutting, screening
+from scorestream.training.bins import Binned, Bins, Groups, Ranges, number_text, value_text
+from scorestream.training.columns import Categories, Column, Distribution, Loans, Numbers, folded
+from scorestream.training.notes import Notes
+from scorestream.training.options import BinRule, Loss, Options
+from scorestream.training.supervised import Search, Variable, bin_jointly
+
+_EVEN_CUTS = {"equal-frequency": cutting.equal_frequency, "equal-width": cutting.equal_width}
+_EVEN_BINS, _MOST_FOUND_BINS = 8, 12
+# Candidate ranges over all variables, and the least and most for one.
+_ALL_CANDIDATES, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 1200, 10, 24
+
+
+def first_bins(
+    loans: Loans,
+    options: Options,
+    rules: Mapping[str, BinRule],
+    named: Collection[str],
+    notes: Notes,
+) -> tuple[dict[str, Variable], dict[str, Search]]:
+    """Return the usable variables, and a search for each whose bins are only candidates so far.
+
+    A variable that the modeller has `named` is never taken for an id.
+    """
+    variables, searches = {}, {}
+    count = _ALL_CANDIDATES // max(len(loans.columns), 1)
+    count = max(_FEWEST_CANDIDATES, min(count, _MOST_CANDIDATES))
+    for name, column in loans.columns.items():
+        if screening.constant(column):
+            notes.leave_out(name, "it is constant, with the same value in every row")
+            continue
+        spread = Distribution.of(column, loans.weight) if isinstance(column, Numbers) else None
+        if name not in named and (reason := screening.no_characteristic(name, column, spread)):
+            notes.leave_out(name, f"{reason}; name it in --features or --force to keep it")
+            continue
+        rule = rules.get(name, BinRule())
+        method, most = rule.method or options.binning, rule.max_bins or options.max_bins
+        bins: Bins
+        if rule.groups is not None:
+            bins = _given_groups(name, rule.groups, column, notes)
+        elif isinstance(column, Categories):
+            bins = Groups(cutting.common_categories(column, loans.weight))
+        else:
+            assert spread is not None
+            special = _special(name, rule, spread, options.encoding != "none", notes)
+            if rule.cuts is not None:
+                bins = Ranges(rule.cuts, special)
+            elif method in _EVEN_CUTS:
+                cuts = _EVEN_CUTS[method](spread.without(special), most or _EVEN_BINS)
+                bins = Ranges(cuts, special)
+            else:
+                cuts = cutting.candidate_cuts(spread.without(special), max(count, most or 0))
+                bins = Ranges(cuts, special)
+        variables[name] = Variable(Binned.of(bins, name, loans), rule.smoothing)
+        if not rule.manual and (method not in _EVEN_CUTS or spread is None):
+            searches[name] = Search(method, most or _MOST_FOUND_BINS)
+    return variables, searches
+
+
+def _special(
+    name: str, rule: BinRule, distribution: Distribution, binned: bool, notes: Notes
+) -> tuple[float, ...]:
+    """Return the declared special values or else, with automatic bins, the likely ones."""
+    if rule.special is not None:
+        return rule.special
+    if not (codes := screening.special_codes(distribution)):
+        return ()
+    seen = f"{name} seems to hold special codes ({', '.join(map(number_text, codes))})"
+    if rule.manual or not binned:
+        notes.warn(f"{seen}, which are being treated as amounts")
+        return ()
+    notes.warn(f'{seen}. Each has a bin of its own; list them under "special" in --bins to choose')
+    return codes
+
+
+def _given_groups(
+    name: str, groups: list[list[str | bool | float]], column: Column, notes: Notes
+) -> Groups:
+    texts = [[str(v).lower() if isinstance(v, bool) else value_text(v) for v in g] for g in groups]
+    members = [folded(text) for group in texts for text in group]
+    if len(set(members)) < len(members) or "" in members:
+        raise ScorestreamError(f"Bins of {name}: a category is blank, or is listed twice")
+    if isinstance(column, Numbers):
+        return Groups(tuple(tuple(map(float, group)) for group in texts))
+    if unseen := len(set(members) - set(map(folded, column.labels))):
+        notes.warn(f"No training loan has {unseen} of the categories in the bins of {name}")
+    return Groups(tuple(tuple(text.strip() for text in group) for group in texts))
+
+
+def bin_singly(
+    loans: Loans, variables: Mapping[str, Variable], searches: Mapping[str, Search], loss: Loss
+) -> dict[str, Variable]:
+    """Merge each searched variable's bins as though it were the only variable."""
+    found = {}
+    for name, variable in variables.items():
+        if name not in searches:
+            found[name] = variable
+            continue
+        few, binned = _condensed(variable.binned) if loans.binary else (loans, variable.binned)
+        alone = bin_jointly(few, {name: Variable(binned)}, {name: searches[name]}, loss)
+        if alone:
+            found[name] = Variable(
+                Binned.of(alone[name].binned.bins, name, loans), alone[name].smoothing
+            )
+    return found
+
+
+def _condensed(binned: Binned) -> tuple[Loans, Binned]:
+    """Return the loans as two weighted rows for each bin, one good and one bad."""
+    weight = np.concatenate([binned.sums, binned.bads])
+    rows = np.flatnonzero(weight > 0)
+    is_bad, index = np.divmod(rows, binned.bins.size)
+    return Loans({}, 1.0 - is_bad, weight[rows], binary=True), replace(binned, index=index)
+
+
+def to_rule(variable: Variable) -> BinRule:
+    """Return the entry of a bins file that gives this variable again."""
+    bins = variable.binned.bins
+    if isinstance(bins, Ranges):
+        return BinRule(cuts=bins.cuts, special=bins.special or None, smoothing=variable.smoothing)
+    return BinRule(groups=[list(group) for group in bins.groups], smoothing=variable.smoothing)
