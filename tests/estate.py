@@ -6,7 +6,14 @@ import time
 from contextlib import contextmanager
 
 import sqlalchemy
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    Message,
+    Producer,
+    TopicPartition,
+)
 
 from scorestream.database.connection import open_database, writing
 from scorestream.database.upgrade import upgrade
@@ -95,22 +102,26 @@ class Estate:
             producer.produce(self.cluster.topics.name(purpose), value, **details)
         assert producer.flush(30) == 0
 
-    def messages(self, purpose):
-        """Every committed Kafka message of a topic, partition by partition."""
+    def batches(self, purpose):
+        """Every committed Kafka message of a topic, some thousands at a time."""
         topic = self.cluster.topics.name(purpose)
         settings = {"group.id": "reader", "enable.partition.eof": True, "fetch.wait.max.ms": 10}
+        settings["fetch.queue.backoff.ms"] = 5
         consumer = Consumer(self.cluster.client | settings | {"enable.auto.commit": False})
         unread = set(consumer.list_topics(topic, 10).topics[topic].partitions)
         consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
-        found = []
         while unread:
-            for message in consumer.consume(10_000, 0.02):
-                if not message.error():
-                    found.append(message)
-                    continue
-                assert message.error().code() == KafkaError._PARTITION_EOF, message.error()
-                unread.discard(message.partition())
+            messages = consumer.consume(10_000, 0.02)
+            for end in filter(Message.error, messages):
+                assert end.error().code() == KafkaError._PARTITION_EOF, end.error()
+                unread.discard(end.partition())
+            if data := [message for message in messages if not message.error()]:
+                yield data
         consumer.close()
+
+    def messages(self, purpose):
+        """The same, partition by partition."""
+        found = [message for batch in self.batches(purpose) for message in batch]
         return sorted(found, key=lambda message: (message.partition(), message.offset()))
 
     def read(self, purpose):

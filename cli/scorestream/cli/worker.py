@@ -11,6 +11,19 @@ from scorestream.cli.options import cluster, database_option, kafka_option, sett
 @setting_option("--model", "worker", "model", metavar="NAME", help="For messages that name none.")
 @setting_option("--processes", "worker", "processes", type=int, help="Default: 1.")
 @setting_option("--batch-size", "worker", "batch_size", type=int, help="At most. Default: 5000.")
+@setting_option(
+    "--transactional-id",
+    "worker",
+    "transactional_id",
+    metavar="NAME",
+    help="Publish in Kafka transactions. Each worker needs a stable name of its own.",
+)
+@setting_option(
+    "--metrics-port", "worker", "metrics_port", type=int, help="Serve /metrics, /live and /ready."
+)
+@setting_option(
+    "--metrics-host", "worker", "metrics_host", metavar="ADDRESS", help="Default: 127.0.0.1."
+)
 @click.option("--drain", is_flag=True, help="Exit at the end of the input.")
 @database_option
 @kafka_option

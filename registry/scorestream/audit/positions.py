@@ -9,6 +9,16 @@ from scorestream.database.bulk import upsert
 from scorestream.database.schema.operations import positions
 from scorestream.errors import ScorestreamError
 
+HOW_TO_RESUME = "Stop the workers, and run `scorestream topics resume --reason TEXT`"
+
+
+class Stream(NamedTuple):
+    """A topic as one group reads it. Recreated, a topic has a new id and its offsets restart."""
+
+    consumer_group: str
+    topic: str
+    topic_id: str
+
 
 class Start(NamedTuple):
     """Where a worker reads on from: the group's own offset, or else the oldest message."""
@@ -17,41 +27,31 @@ class Start(NamedTuple):
     committed: bool
 
 
-def recorded_positions(connection: Connection, group: str, topic: str) -> dict[int, int]:
-    query = select(positions.c.partition, positions.c.next_offset).where(
-        positions.c.consumer_group == group, positions.c.topic == topic
-    )
-    return dict(connection.execute(query).tuples().all())
+def recorded_positions(connection: Connection, stream: Stream) -> dict[int, int]:
+    query = select(positions.c.partition, positions.c.next_offset).filter_by(**stream._asdict())
+    return {row.partition: row.next_offset for row in connection.execute(query)}
 
 
-def check_no_gap(
-    connection: Connection, group: str, topic: str, starts: Mapping[int, Start]
-) -> None:
+def check_no_gap(connection: Connection, stream: Stream, starts: Mapping[int, Start]) -> None:
     """Refuse to read on from beyond what the log has: the messages between would be lost."""
-    recorded = recorded_positions(connection, group, topic)
+    recorded = recorded_positions(connection, stream)
     for partition, start in starts.items():
         reached = recorded.get(partition, 0 if start.committed else start.offset)
         if reached < start.offset:
             raise ScorestreamError(
-                f"group {group} is at offset {start.offset} of {topic} partition {partition}, but "
-                f"the audit log ends at {reached}: the database was restored or is another one, "
-                "or messages were skipped or aged out. Check SCORESTREAM_DATABASE_URL, stop the "
-                "workers, and run `scorestream topics resume --reason TEXT`"
+                f"group {stream.consumer_group} is at offset {start.offset} of {stream.topic} "
+                f"partition {partition}, but the audit log ends at {reached}: this is a restored "
+                f"database or the wrong one, or messages were skipped or aged out. {HOW_TO_RESUME}"
             )
 
 
 def record_positions(
-    connection: Connection,
-    group: str,
-    topic: str,
-    next_offsets: Mapping[int, int],
-    *,
-    rewind: bool = False,
+    connection: Connection, stream: Stream, next_offsets: Mapping[int, int], *, rewind: bool = False
 ) -> None:
     """A position never falls by itself, since a worker that lost its partition may write late."""
-    records = [
-        {"consumer_group": group, "topic": topic, "partition": partition, "next_offset": offset}
+    rows = [
+        {**stream._asdict(), "partition": partition, "next_offset": offset}
         for partition, offset in sorted(next_offsets.items())
     ]
-    if records:
-        upsert(connection, positions, records, only_higher=None if rewind else "next_offset")
+    if rows:
+        upsert(connection, positions, rows, only_higher=None if rewind else "next_offset")

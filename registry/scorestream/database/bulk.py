@@ -57,7 +57,7 @@ def insert_rows(
     """Insert rows in their order. `encoded` spares encoding them again for COPY."""
     if not is_postgresql(connection):
         values = rows.to_pylist()
-        for name in (field.name for field in rows.schema if field.type == KEY):
+        for name in (column.name for column in table.c if isinstance(column.type, sa.Uuid)):
             for row in values:
                 row[name] = UUID(bytes=row[name])
         connection.execute(sa.insert(table), values)

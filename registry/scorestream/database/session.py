@@ -42,3 +42,20 @@ def wait_briefly(connection: Connection) -> None:
             "SELECT set_config('lock_timeout', '50ms', true), "
             "set_config('synchronous_commit', 'off', true)"
         )
+
+
+def end_frozen_workers(connection: Connection) -> int:
+    """End the sessions of this login's workers that fell silent while holding locks.
+
+    No timeout of PostgreSQL 16 or older fires while a COPY waits for its client.
+    """
+    if not is_postgresql(connection):
+        return 0
+    ended = connection.exec_driver_sql(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+        "WHERE (datname, usename, application_name) "
+        "= (current_database(), session_user, 'scorestream-worker') "
+        "AND wait_event_type = 'Client' AND xact_start IS NOT NULL "
+        "AND state_change < clock_timestamp() - interval '15 seconds'"
+    )
+    return len(ended.all())

@@ -48,6 +48,7 @@ class RegistryChange:
     ) -> Event:
         """Append to the history, or raise the rule that forbids it."""
         values: dict[str, Any] = {"role": role, "percent": percent, "effective_at": at}
+        values["id"] = latest_event(self.connection) + 1
         if not is_postgresql(self.connection):
             values |= self._what_a_trigger_would_stamp(at)
         row = self.seal.add(
@@ -59,7 +60,6 @@ class RegistryChange:
 
     def _what_a_trigger_would_stamp(self, at: datetime | None) -> dict[str, Any]:
         return {
-            "id": latest_event(self.connection) + 1,
             "actor": actor(self.connection),
             "self_declared": True,
             "recorded_at": self.seal.time,

@@ -6,7 +6,7 @@ from operator import itemgetter
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from scorestream.audit.applications import Source
-from scorestream.audit.positions import Start
+from scorestream.audit.positions import HOW_TO_RESUME, Start
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.worker import clients
 from scorestream.worker.logs import log
@@ -26,6 +26,7 @@ class Input:
         """For each partition that is ours, where its unsettled messages begin."""
         self.assignments = 0
         self._stopping = stopping
+        self._rebalanced = False
         self._uncommitted: dict[int, int] = {}
         self._consumer = clients.consumer(cluster, **{"enable.partition.eof": drain})
         self._ends = extents(self._consumer, self.topic) if drain else {}
@@ -35,12 +36,16 @@ class Input:
 
     def poll(self, size: int) -> tuple[Source, dict[int, int]]:
         """Some messages, and the offsets to commit once they are settled."""
+        self._rebalanced = False
         messages = self._consumer.consume(size, _GATHER_SECONDS)
-        partitions: list[int] = list(map(Message.partition, messages))  # type: ignore[arg-type]
+        if self._rebalanced and messages:
+            # Some may have been fetched before their partition went to another worker.
+            messages = []
+            self.rewind()
         next_offsets: dict[int, int] = {}
-        if any(map(Message.error, messages)) or not self.starts.keys() >= set(partitions):
-            messages = [message for message in messages if self._is_ours(message, next_offsets)]
-            partitions = list(map(Message.partition, messages))  # type: ignore[arg-type]
+        if any(map(Message.error, messages)):
+            messages = [message for message in messages if self._is_data(message, next_offsets)]
+        partitions: list[int] = list(map(Message.partition, messages))  # type: ignore[arg-type]
         offsets: list[int] = list(map(Message.offset, messages))  # type: ignore[arg-type]
         for partition, last in dict(zip(partitions, offsets, strict=True)).items():
             next_offsets[partition] = max(last + 1, next_offsets.get(partition, 0))
@@ -48,9 +53,17 @@ class Input:
         payloads = list(map(Message.value, messages))
         return Source(self.group, self.topic, partitions, offsets, times, payloads), next_offsets
 
+    def for_transaction(self, next_offsets: dict[int, int]) -> tuple[list[TopicPartition], object]:
+        """The offsets, and the proof that their partitions are still ours."""
+        offsets = [TopicPartition(self.topic, *each) for each in next_offsets.items()]
+        return offsets, self._consumer.consumer_group_metadata()
+
+    def advance(self, next_offsets: dict[int, int]) -> None:
+        self.starts |= {partition: Start(at, True) for partition, at in next_offsets.items()}
+
     def commit(self, next_offsets: dict[int, int]) -> None:
         """A commit that fails is tried again at the next call. At worst its batch is repeated."""
-        self.starts |= {partition: Start(at, True) for partition, at in next_offsets.items()}
+        self.advance(next_offsets)
         self._uncommitted |= next_offsets
         if not self._uncommitted:
             return
@@ -72,6 +85,15 @@ class Input:
                 if error.args[0].code() not in (KafkaError._STATE, KafkaError._UNKNOWN_PARTITION):
                     raise ScorestreamError(f"could not seek back: {error.args[0].str()}") from None
 
+    def lag(self) -> int:
+        """As of the latest fetch, so it asks the brokers nothing."""
+        lag = 0
+        for partition, start in self.starts.items():
+            asked = TopicPartition(self.topic, partition)
+            _, end = self._consumer.get_watermark_offsets(asked, cached=True)
+            lag += max(0, end - start.offset)
+        return lag
+
     def drained(self) -> bool:
         """Whether the whole group has committed all that the topic held when we started."""
         if not self.assignments or self._uncommitted:
@@ -84,10 +106,10 @@ class Input:
     def close(self) -> None:
         self._consumer.close()
 
-    def _is_ours(self, message: Message, next_offsets: dict[int, int]) -> bool:
+    def _is_data(self, message: Message, next_offsets: dict[int, int]) -> bool:
         error, partition, offset = message.error(), message.partition(), message.offset()
         if error is None:
-            return partition in self.starts
+            return True
         if error.code() == KafkaError._PARTITION_EOF:
             # Transaction markers and aborted messages may lie between the last message and here.
             if partition in self.starts and offset and offset > self.starts[partition].offset:
@@ -96,8 +118,7 @@ class Input:
         if error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise ScorestreamError(
                 f"the next offset of {self.topic} partition {partition} is not in the topic: "
-                "messages aged out unread, or the topic was recreated. Stop the workers, and run "
-                "`scorestream topics resume --reason TEXT`"
+                "messages aged out unread, or the topic was recreated. " + HOW_TO_RESUME
             )
         raise clients.failure(error, f"reading {self.topic}")
 
@@ -121,9 +142,11 @@ class Input:
             # The group uses an eager assignor, and the client offers no way to ask.
             consumer.assign(partitions)
         self.assignments += 1
+        self._rebalanced = True
         log.info("assigned", partitions=sorted(self.starts))
 
     def _released(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._rebalanced = True
         for each in partitions:
             self.starts.pop(each.partition, None)
             self._uncommitted.pop(each.partition, None)

@@ -2,17 +2,24 @@
 
 import gc
 import multiprocessing
+import os
 import signal
 import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+from prometheus_client import CollectorRegistry, multiprocess
 
 from scorestream.database.connection import connect
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.worker.logs import log, where
 from scorestream.worker.loop import Worker
+from scorestream.worker.metrics import Metrics
+from scorestream.worker.probes import serving
 from scorestream.worker.settings import WorkerSettings
 from scorestream.worker.topics import require_topics
 
@@ -27,9 +34,14 @@ def run_workers(settings: WorkerSettings) -> int:
     connect(settings.database_url).dispose()
     require_topics(settings.cluster, "applications", "decisions", "dead_letters")
     log.info("started", group=settings.cluster.group, processes=settings.options.processes)
-    if settings.options.processes == 1:
-        return min(_work(settings, stopping), REFUSED)
-    return _supervise(settings, stopping)
+    options, registry = settings.options, CollectorRegistry()
+    with serving(registry, options.metrics_host, options.metrics_port):
+        if options.processes == 1:
+            return min(_work(settings, registry, stopping), REFUSED)
+        with TemporaryDirectory(prefix="scorestream-metrics-") as folder:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            multiprocess.MultiProcessCollector(registry)
+            return _supervise(settings, stopping)
 
 
 def _stop_on_signals() -> Callable[[], bool]:
@@ -40,13 +52,15 @@ def _stop_on_signals() -> Callable[[], bool]:
     return lambda: bool(received)
 
 
-def _work(settings: WorkerSettings, stopping: Callable[[], bool]) -> int:
+def _work(
+    settings: WorkerSettings, registry: CollectorRegistry, stopping: Callable[[], bool]
+) -> int:
     """Returns 0, REFUSED if only an operator can help, or more if a restart may."""
     # A batch is tens of thousands of short-lived objects without cycles.
     gc.freeze()
     gc.set_threshold(200_000)
     try:
-        Worker(settings, stopping).run()
+        Worker(settings, Metrics(registry), stopping).run()
     except ScorestreamError as error:
         log.error("stopped", cause=str(error))
         return REFUSED + isinstance(error, Outage)
@@ -58,10 +72,17 @@ def _work(settings: WorkerSettings, stopping: Callable[[], bool]) -> int:
 
 def _child(settings: WorkerSettings) -> None:
     signalled, parent = _stop_on_signals(), multiprocessing.parent_process()
-    sys.exit(_work(settings, lambda: signalled() or not (parent and parent.is_alive())))
+    sys.exit(
+        _work(
+            settings, CollectorRegistry(), lambda: signalled() or not (parent and parent.is_alive())
+        )
+    )
 
 
-def _start_child(settings: WorkerSettings) -> BaseProcess:
+def _start_child(settings: WorkerSettings, number: int) -> BaseProcess:
+    if name := settings.options.transactional_id:
+        options = replace(settings.options, transactional_id=f"{name}-{number}")
+        settings = replace(settings, options=options)
     # Kafka clients have threads, which do not survive a fork.
     child = multiprocessing.get_context("spawn").Process(target=_child, args=(settings,))
     child.start()
@@ -69,21 +90,22 @@ def _start_child(settings: WorkerSettings) -> BaseProcess:
 
 
 def _supervise(settings: WorkerSettings, stopping: Callable[[], bool]) -> int:
-    children = [_start_child(settings) for _ in range(settings.options.processes)]
+    children = {n: _start_child(settings, n) for n in range(settings.options.processes)}
     try:
         while children and not stopping():
-            wait([child.sentinel for child in children], timeout=0.2)
-            for child in [child for child in children if child.exitcode is not None]:
-                children.remove(child)
+            wait([child.sentinel for child in children.values()], timeout=0.2)
+            for number in [n for n, child in children.items() if child.exitcode is not None]:
+                child = children.pop(number)
+                multiprocess.mark_process_dead(child.pid)
                 if child.exitcode == REFUSED:
                     return REFUSED
                 if not stopping() and not (settings.drain and child.exitcode == 0):
                     log.error("restarting", child=child.pid, exit_code=child.exitcode)
                     time.sleep(_RESTART_SECONDS)
-                    children.append(_start_child(settings))
+                    children[number] = _start_child(settings, number)
         return 0
     finally:
-        _stop(children)
+        _stop(list(children.values()))
 
 
 def _stop(children: list[BaseProcess]) -> None:

@@ -9,12 +9,13 @@ from itertools import islice
 
 from scorestream.audit.applications import MAX_ID_CHARACTERS, Batch
 from scorestream.audit.decisions import key_secret
-from scorestream.audit.positions import Start, check_no_gap, record_positions
+from scorestream.audit.positions import Start, Stream, check_no_gap, record_positions
 from scorestream.audit.recording import Recorded, Recording, live_lineups
 from scorestream.audit.shadows import record_shadow
 from scorestream.database.connection import connect, reading, writing
 from scorestream.database.errors import AlreadyStored, DatabaseUnavailable
-from scorestream.database.session import now
+from scorestream.database.session import end_frozen_workers, now
+from scorestream.errors import Outage
 from scorestream.registry.catalog import Catalog
 from scorestream.registry.traffic import note_feature_names
 from scorestream.registry.workers import InUse, forget_worker, note_worker
@@ -26,9 +27,9 @@ _MAX_FEATURE_NAMES = 5000
 
 
 class Recorder:
-    def __init__(self, url: str, group: str, topic: str) -> None:
+    def __init__(self, url: str, stream: Stream) -> None:
         self._engine = connect(url, worker=True)
-        self._group, self._topic = group, topic
+        self._stream = stream
         self._name = f"{socket.gethostname()}/{os.getpid()}"
         self._catalog = Catalog(lambda id: log.error("shadow_not_loaded", version=str(id)))
         self._secret: bytes | None = None
@@ -40,17 +41,14 @@ class Recorder:
         self, batch: Batch, starts: Mapping[int, Start], next_offsets: Mapping[int, int]
     ) -> Recorded:
         """Decide a batch, and return once its rows, seal and position are on disk."""
-        while True:
+        try:
+            recorded = self._attempt(batch, starts, next_offsets)
+        except AlreadyStored:
+            self._wary_batches = _WARY_BATCHES
             try:
-                with writing(self._engine) as connection:
-                    self._secret = self._secret or key_secret(connection)
-                    check_no_gap(connection, self._group, self._topic, starts)
-                    recording = Recording(connection, self._catalog, self._secret, batch)
-                    recorded = recording.run(look_first=self._wary_batches > 0)
-                    record_positions(connection, self._group, self._topic, next_offsets)
-                break
-            except AlreadyStored:
-                self._wary_batches = _WARY_BATCHES
+                recorded = self._attempt(batch, starts, next_offsets)
+            except AlreadyStored as error:
+                raise Outage(f"another worker is recording the same events: {error}") from None
         self._wary_batches = _WARY_BATCHES if recorded.repeat_count else self._wary_batches - 1
         for model, names in recorded.feature_names:
             room = _MAX_FEATURE_NAMES - len(self._feature_names[model])
@@ -58,11 +56,22 @@ class Recorder:
             self._feature_names[model].update(islice(short, room))
         return recorded
 
+    def _attempt(
+        self, batch: Batch, starts: Mapping[int, Start], next_offsets: Mapping[int, int]
+    ) -> Recorded:
+        with writing(self._engine) as connection:
+            self._secret = self._secret or key_secret(connection)
+            check_no_gap(connection, self._stream, starts)
+            recording = Recording(connection, self._catalog, self._secret, batch)
+            recorded = recording.run(look_first=self._wary_batches > 0)
+            record_positions(connection, self._stream, next_offsets)
+        return recorded
+
     def pass_over(self, starts: Mapping[int, Start], next_offsets: Mapping[int, int]) -> None:
         """Record offsets that hold no message."""
         with writing(self._engine) as connection:
-            check_no_gap(connection, self._group, self._topic, starts)
-            record_positions(connection, self._group, self._topic, next_offsets)
+            check_no_gap(connection, self._stream, starts)
+            record_positions(connection, self._stream, next_offsets)
 
     def record_shadows(self, recorded: Recorded) -> None:
         """Whatever goes wrong here is only logged: a shadow never touches the champion."""
@@ -79,7 +88,9 @@ class Recorder:
     def heartbeat(self, starts: Mapping[int, Start]) -> None:
         """Load what is live, check our positions, and tell `status` and `deploy` what we see."""
         with reading(self._engine) as connection:
-            check_no_gap(connection, self._group, self._topic, starts)
+            if ended := end_frozen_workers(connection):
+                log.warning("ended_frozen_sessions", count=ended)
+            check_no_gap(connection, self._stream, starts)
             lineups = live_lineups(connection, self._catalog, now(connection))
         in_use = [
             InUse(model, role, version.id.version)
@@ -90,7 +101,7 @@ class Recorder:
             log.info("live", versions=[f"{v.model}@{v.version} {v.role}" for v in in_use])
             self._in_use = in_use
         with writing(self._engine) as connection:
-            note_worker(connection, self._name, self._group, sorted(starts), in_use)
+            note_worker(connection, self._name, self._stream.consumer_group, sorted(starts), in_use)
             note_feature_names(connection, self._feature_names)
         self._feature_names.clear()
 

@@ -14,6 +14,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.worker import clients
 from scorestream.worker.offsets import Extent, extents
 from scorestream.worker.settings import Cluster
+from scorestream.worker.topics import TopicWatch
 
 
 class Resumption(msgspec.Struct, frozen=True):
@@ -27,14 +28,14 @@ class Resumption(msgspec.Struct, frozen=True):
 
 def resume(engine: Engine, cluster: Cluster, reason: str, *, dry_run: bool) -> list[Resumption]:
     """Move the group to the first message that the log may lack, and seal a note of it."""
-    group, topic = cluster.group, cluster.topics.name("applications")
+    group, topic, _ = stream = TopicWatch(cluster).stream
     with closing(clients.consumer(cluster)) as consumer, writing(engine) as connection:
-        recorded = recorded_positions(connection, group, topic)
+        recorded = recorded_positions(connection, stream)
         plan = [_plan(p, extent, recorded.get(p)) for p, extent in extents(consumer, topic).items()]
         if dry_run:
             return plan
         offsets = {step.partition: step.resumes_at for step in plan}
-        record_positions(connection, group, topic, offsets, rewind=True)
+        record_positions(connection, stream, offsets, rewind=True)
         OpenSeal(connection, "resumptions").close(
             actor=actor(connection), reason=reason, group=group, topic=topic, partitions=plan
         )
@@ -53,7 +54,6 @@ def resume(engine: Engine, cluster: Cluster, reason: str, *, dry_run: bool) -> l
 
 def _plan(partition: int, extent: Extent, recorded: int | None) -> Resumption:
     # Reading too much is harmless, since a repeat is never decided again.
-    recreated = max(recorded or 0, extent.committed or 0) > extent.end
-    wanted = 0 if recreated else min(recorded or 0, extent.next_offset)
-    lost = 0 if recreated else max(0, extent.first - (recorded or 0))
+    wanted = min(recorded or 0, extent.next_offset, extent.end)
+    lost = max(0, extent.first - (recorded or 0))
     return Resumption(partition, extent.committed, recorded, max(wanted, extent.first), lost)

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterable
+from concurrent.futures import Future
+from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic  # type: ignore[attr-defined]
 
+from scorestream.audit.positions import HOW_TO_RESUME, Stream
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.worker import clients
 from scorestream.worker.clients import REQUEST_SECONDS
@@ -47,6 +50,32 @@ def require_topics(cluster: Cluster, *purposes: str) -> None:
             f"Kafka has no topic {', '.join(missing)} that this user may see: run "
             "`scorestream topics create`, or check [topics] and the user's ACLs"
         )
+
+
+class TopicWatch:
+    """Knows which topic bears the input's name, and notices when another takes its place."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._admin, metadata = _reach(cluster)
+        self._topic = cluster.topics.name("applications")
+        self._question = None if _is_embedded(metadata) else self._ask()
+        try:
+            topic_id = str(self._question.result().topic_id) if self._question else ""
+        except KafkaException as error:
+            raise clients.failure(error.args[0], f"describing {self._topic}") from None
+        self.stream = Stream(cluster.group, self._topic, topic_id)
+
+    def check(self) -> None:
+        """Never waits. Old offsets would skip a new topic's first messages, unnoticed."""
+        if self._question is None or not self._question.done():
+            return
+        answer, self._question = self._question, self._ask()
+        if not answer.exception() and str(answer.result().topic_id) != self.stream.topic_id:
+            raise ScorestreamError(f"{self._topic} was deleted and created again. {HOW_TO_RESUME}")
+
+    def _ask(self) -> Future[Any]:
+        topics = TopicCollection([self._topic])
+        return self._admin.describe_topics(topics, request_timeout=REQUEST_SECONDS)[self._topic]
 
 
 def _missing(cluster: Cluster, names: Iterable[str]) -> list[str]:

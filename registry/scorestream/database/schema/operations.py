@@ -9,6 +9,7 @@ positions = Table(
     metadata,
     Column("consumer_group", Text, primary_key=True),
     Column("topic", Text, primary_key=True),
+    Column("topic_id", Text, primary_key=True),
     Column("partition", Integer, primary_key=True, autoincrement=False),
     Column("next_offset", BigInteger, nullable=False),
 )

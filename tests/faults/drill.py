@@ -1,0 +1,156 @@
+"""Three brokers, a PostgreSQL and two workers that may be harmed, and an operator's hands."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+
+from benchmarks import workload
+from ops.local import folder
+from ops.local.kafka import Kafka
+from ops.local.postgres import Postgres
+from scorestream.errors import Outage
+from scorestream.scoring import load
+from scorestream.worker import clients
+from scorestream.worker.offsets import extents
+from tests.estate import Estate, wait_until
+from tests.faults.traffic import Traffic
+from tests.support import ROOT, SCORESTREAM, environment
+
+PARTITIONS = 4
+SESSION_SECONDS, POLL_SECONDS = 3, 6
+PATIENCE_SECONDS = 240
+
+# Short sessions, so that a hundred faults do not take hours.
+_BROKERS = {
+    "group.min.session.timeout.ms": 1000,
+    "group.consumer.min.session.timeout.ms": 1000,
+    "group.consumer.session.timeout.ms": SESSION_SECONDS * 1000,
+    "group.consumer.min.heartbeat.interval.ms": 200,
+    "group.consumer.heartbeat.interval.ms": 300,
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 500,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+}
+_CLASSIC = {
+    "SCORESTREAM_KAFKA_SESSION_TIMEOUT_MS": str(SESSION_SECONDS * 1000),
+    "SCORESTREAM_KAFKA_HEARTBEAT_INTERVAL_MS": "300",
+}
+PROTOCOLS = {
+    "classic": _CLASSIC,
+    "cooperative": _CLASSIC
+    | {"SCORESTREAM_KAFKA_PARTITION_ASSIGNMENT_STRATEGY": "cooperative-sticky"},
+    "consumer": {"SCORESTREAM_KAFKA_GROUP_PROTOCOL": "consumer"},
+}
+
+
+@contextmanager
+def drill(seed, round_events, capacity):
+    with folder.temporary() as home:
+        postgres = Postgres.launch(home / "postgres", settings={"max_wal_size": "2GB"})
+        kafka = Kafka.launch(home / "kafka", brokers=3, settings=_BROKERS)
+        site = Drill(home, postgres, kafka, seed, round_events, capacity)
+        try:
+            site.start_workers()
+            yield site
+        except BaseException:
+            print(*site.log_tails(), sep="\n")
+            raise
+        finally:
+            for worker in site.workers.values():
+                worker.kill()
+
+
+class Drill:
+    def __init__(self, home, postgres, kafka, seed, round_events, capacity):
+        self.home, self.postgres, self.kafka = home, postgres, kafka
+        self.random, self.round_events = random.Random(seed), round_events
+        self.estate = Estate(home, postgres.database, kafka.bootstrap_servers, "", PARTITIONS)
+        self.model = load(*workload.write_scorecard(home, seed=seed))
+        self.estate.release("loan", self.model)
+        self.traffic = Traffic(self.estate.cluster, seed, capacity)
+        self.workers, self.protocol, self.transactions = {}, "classic", False
+        self.redecided = []
+        """Events whose first record went with a restored database."""
+
+    def send(self):
+        """One round of new events."""
+        numbers = self.traffic.fresh(self.round_events)
+        self.traffic.send(numbers)
+        return numbers
+
+    def start_worker(self, slot, *tripwire):
+        launcher = [sys.executable, "-m", "tests.faults.tripwire", *tripwire]
+        command = launcher if tripwire else [*SCORESTREAM, "worker"]
+        command += ["--batch-size", str(min(5000, self.round_events // 10))]
+        command += ["--transactional-id", f"worker-{slot}"] if self.transactions else []
+        settings = self.estate.env("worker") | PROTOCOLS[self.protocol]
+        settings["SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS"] = str(POLL_SECONDS * 1000)
+        log = self.home / f"worker-{slot}.log"
+        with log.open("w") as stream:
+            worker = subprocess.Popen(command, cwd=ROOT, env=environment(settings), stderr=stream)
+        worker.log, self.workers[slot] = log, worker
+        return worker
+
+    def start_workers(self):
+        for slot in (0, 1):
+            self.start_worker(slot)
+        for worker in self.workers.values():
+            self.wait_for_partitions(worker)
+
+    def wait_for_partitions(self, worker):
+        wait_until(
+            lambda: worker.poll() is not None or any(e.get("partitions") for e in events(worker)),
+            PATIENCE_SECONDS,
+        )
+
+    def stop_workers(self, slots=(0, 1)):
+        """Returns their exit statuses."""
+        stopping = [self.workers.pop(slot) for slot in slots]
+        for worker in stopping:
+            if worker.poll() is None:
+                worker.terminate()
+        return [worker.wait(120) for worker in stopping]
+
+    def lag(self):
+        with closing(clients.consumer(self.estate.cluster, error_cb=lambda _: None)) as consumer:
+            try:
+                return sum(each.lag for each in extents(consumer, "applications").values())
+            except Outage:
+                return None
+
+    def settle(self):
+        """Wait until the workers, with no help, have committed every message."""
+
+        def caught_up():
+            exits = [worker.poll() for worker in self.workers.values()]
+            assert exits == [None, None], f"a worker stopped by itself: {exits}"
+            return self.lag() == 0 or time.sleep(0.2)
+
+        wait_until(caught_up, PATIENCE_SECONDS)
+
+    def resume_after_stop(self, cause):
+        """A worker must stop, naming the cause and the command. Run that, and start again."""
+        stopped = wait_until(
+            lambda: [worker for worker in self.workers.values() if worker.poll() is not None],
+            PATIENCE_SECONDS,
+        )[0]
+        said = events(stopped)[-1]["cause"]
+        assert stopped.poll() == 2
+        assert any(words in said for words in cause), said
+        assert "scorestream topics resume" in said
+        self.stop_workers()
+        resumed = self.estate.run(
+            "topics", "resume", "--reason", "Drill", "--json", role="operator"
+        )
+        self.start_workers()
+        return json.loads(resumed.stdout)
+
+    def log_tails(self):
+        return [log.read_text()[-3000:] for log in sorted(self.home.glob("worker-*.log"))]
+
+
+def events(worker):
+    return [json.loads(line) for line in worker.log.read_text().split("\n")[:-1]]

@@ -1,0 +1,48 @@
+"""Runs the real worker, which signals itself at one step of its first batch.
+
+python -m tests.faults.tripwire STEP SIGNAL [the worker's arguments]
+"""
+
+import os
+import signal
+import sys
+from pkgutil import resolve_name
+
+from scorestream.cli.main import main
+
+# Step: the function at whose start the signal comes.
+STEPS = {
+    "consumed": "scorestream.worker.loop:Worker._settle",
+    "scored": "scorestream.audit.seals:OpenSeal.add_many",
+    "copying": "scorestream.database.bulk.contents",
+    "inserted": "scorestream.audit.seals:OpenSeal.close",
+    "recorded": "scorestream.worker.loop:Worker._publish",
+    "publishing": "scorestream.worker.publishing:Publisher.wait",
+    "published": "scorestream.worker.consuming:Input.advance",
+    "committed": "scorestream.worker.recorder:Recorder.record_shadows",
+}
+# With Kafka transactions there is one more: all is delivered, and nothing committed.
+_ALL_STEPS = STEPS | {
+    "committing": "scorestream.worker.transactions:TransactionalPublisher._commit"
+}
+
+
+def arm(step, number):
+    place, _, name = _ALL_STEPS[step].rpartition(".")
+    owner = resolve_name(place)
+    original = getattr(owner, name)
+
+    def tripped(*arguments, **keywords):
+        # An idle worker advances too, over no offsets.
+        if step != "published" or arguments[1]:
+            setattr(owner, name, original)
+            os.kill(os.getpid(), number)
+        return original(*arguments, **keywords)
+
+    setattr(owner, name, tripped)
+
+
+if __name__ == "__main__":
+    arm(sys.argv[1], signal.Signals[sys.argv[2]])
+    sys.argv[1:3] = ["worker"]
+    main()

@@ -1,0 +1,57 @@
+"""Publishing a batch and committing its offsets in one Kafka transaction."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from scorestream.errors import Outage, ScorestreamError
+from scorestream.worker.clients import REQUEST_SECONDS
+from scorestream.worker.logs import log
+from scorestream.worker.publishing import Publisher
+from scorestream.worker.settings import Cluster
+
+# A dead worker's open transaction holds up `read_committed` readers for this long.
+_TIMEOUTS = {"transaction.timeout.ms": 15_000, "message.timeout.ms": 15_000}
+
+
+class TransactionalPublisher(Publisher):
+    def __init__(self, cluster: Cluster, transactional_id: str, stopping: Callable[[], bool]):
+        timeouts = {key: cluster.client.get(key, value) for key, value in _TIMEOUTS.items()}
+        super().__init__(cluster, **timeouts, **{"transactional.id": transactional_id})
+        self._stopping = stopping
+        self._until_done(self._producer.init_transactions)
+
+    @contextmanager
+    def transaction(self, offsets: list[TopicPartition], group_metadata: object) -> Iterator[None]:
+        """What is sent inside becomes visible together with the offsets, or not at all."""
+        self._until_done(lambda _: self._producer.begin_transaction())
+        try:
+            yield
+            self._commit(offsets, group_metadata)
+        except Outage:
+            self._until_done(self._producer.abort_transaction)
+            self._failures.clear()
+            raise
+
+    def _commit(self, offsets: list[TopicPartition], group_metadata: object) -> None:
+        send_offsets = self._producer.send_offsets_to_transaction
+        self._until_done(lambda seconds: send_offsets(offsets, group_metadata, seconds))
+        self._until_done(self._producer.commit_transaction)
+
+    def _until_done(self, call: Callable[[float], object]) -> None:
+        """A commit that timed out may yet succeed, so it is tried again and never aborted."""
+        while True:
+            try:
+                call(REQUEST_SECONDS)
+                return
+            except KafkaException as exception:
+                error: KafkaError = exception.args[0]
+            if error.txn_requires_abort():
+                raise Outage(f"a Kafka transaction failed: {error.str()}")
+            if not error.retriable() or self._stopping():
+                raise ScorestreamError(
+                    f"Kafka transactions cannot go on: {error.str()}. Give each worker a "
+                    "--transactional-id of its own, and start this one again"
+                )
+            log.warning("waiting", cause=error.str())
