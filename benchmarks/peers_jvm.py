@@ -1,4 +1,4 @@
-"""Builds the Maven project in benchmarks/jvm, and gives the command that runs one of its classes."""
+"""Builds the Maven project in benchmarks/jvm, and runs its classes."""
 
 import os
 from pathlib import Path

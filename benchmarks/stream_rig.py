@@ -1,0 +1,168 @@
+"""Fresh Kafka and PostgreSQL for benchmarks of workers, and a clean slate for each run.
+
+with fresh_rig() as rig:
+    feed = rig.feed(workload.events(600_000))
+    with rig.run(feed) as run:
+        print(throughput(run, OURS, warm_up=100_000).rate)
+"""
+
+import secrets
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from benchmarks import workload
+from ops.local import folder
+from ops.local.kafka import Kafka
+from ops.local.postgres import Database, Postgres
+from scorestream.database.connection import connect, writing
+from scorestream.database.upgrade import upgrade
+from scorestream.registry import rollout, versions
+from scorestream.scoring import Model, load
+
+SCORESTREAM = [sys.executable, "-m", "scorestream.cli"]
+PARTITIONS = 6
+COMPRESSION = "lz4"
+# Long enough for all of a contender's processes to join before partitions are first dealt out.
+_BROKER_SETTINGS = {"group.initial.rebalance.delay.ms": 1000}
+_OUTPUTS = ("decisions", "dead_letters", "tallies")
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A topic of applications, which any number of runs may read."""
+
+    topic: str
+    count: int
+
+
+class Rig:
+    def __init__(self, home: Path, postgres: Postgres, kafka: Kafka) -> None:
+        self.home, self.postgres, self.kafka = home, postgres, kafka
+        self._client = {"bootstrap.servers": kafka.bootstrap_servers, "log_level": 2}
+        self.admin = AdminClient(self._client)
+        self.pmml, self.config = workload.write_scorecard(home / "model")
+
+    @cached_property
+    def model(self) -> Model:
+        return load(self.pmml, config=self.config)
+
+    def feed(self, events: Iterable[bytes] = ()) -> Feed:
+        """Return a new topic that holds the events."""
+        topic = self.create_topic("applications")
+        return Feed(topic, self.send(topic, events))
+
+    def send(self, topic: str, events: Iterable[bytes]) -> int:
+        """Add events to a topic, evenly over its partitions, and return how many there were."""
+        failures, count = [], 0
+        producer = self.producer(
+            {"linger.ms": 50, "on_delivery": lambda error, _: failures.append(error)}
+        )
+        for count, event in enumerate(events, 1):
+            producer.produce(topic, event, partition=count % PARTITIONS)
+            if count % 50_000 == 0:
+                producer.flush()
+        producer.flush()
+        if failures:
+            raise KafkaException(failures[0])
+        return count
+
+    def producer(self, settings: dict) -> Producer:
+        common = {"enable.idempotence": True, "compression.type": COMPRESSION}
+        common |= {"delivery.report.only.error": True}
+        return Producer(self._client | common | settings)
+
+    def reader(self, topic: str, from_start: bool) -> Consumer:
+        """Return a consumer of all of a topic's partitions, from their start or present end."""
+        settings = {"group.id": "reader", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+        consumer = Consumer(self._client | settings)
+        partitions = [TopicPartition(topic, number) for number in range(PARTITIONS)]
+        for partition in partitions:
+            partition.offset = 0 if from_start else consumer.get_watermark_offsets(partition)[1]
+        consumer.assign(partitions)
+        return consumer
+
+    def create_topic(self, kind: str) -> str:
+        name = f"{kind}-{secrets.token_hex(4)}"
+        self.admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
+        return name
+
+    def count(self, *topics: str) -> int:
+        """Return how many messages the topics hold."""
+        ends = {
+            TopicPartition(topic, partition): OffsetSpec.latest()
+            for topic in topics
+            for partition in range(PARTITIONS)
+        }
+        return sum(end.result().offset for end in self.admin.list_offsets(ends).values())
+
+    @contextmanager
+    def run(self, feed: Feed) -> Iterator["Run"]:
+        """Yield a new group, new output topics, and a new database in which the model is live."""
+        database = self.postgres.create_database()
+        topics = {kind: self.create_topic(kind) for kind in _OUTPUTS}
+        run = Run(self, feed, database, topics)
+        upgrade(database.url)
+        run.deploy(self.model)
+        # No run pays for writing out the pages of the one before.
+        self.postgres.execute("CHECKPOINT")
+        yield run
+        self.postgres.drop_database(database)
+        for deleted in self.admin.delete_topics(list(topics.values())).values():
+            deleted.result()
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where one contender reads, records and publishes, once."""
+
+    rig: Rig
+    feed: Feed
+    database: Database
+    topics: dict[str, str]
+    group: str = field(default_factory=lambda: f"group-{secrets.token_hex(4)}")
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The environment variables that point `scorestream worker` at this run."""
+        topics = {"applications": self.feed.topic, **self.topics}
+        return {
+            "SCORESTREAM_DATABASE_URL": self.database.url_for("worker"),
+            "SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS": self.rig.kafka.bootstrap_servers,
+            "SCORESTREAM_KAFKA_GROUP_ID": self.group,
+            **{f"SCORESTREAM_TOPICS_{kind.upper()}": name for kind, name in topics.items()},
+        }
+
+    def answered(self) -> int:
+        """Return how many decisions and dead letters have been published."""
+        return self.rig.count(self.topics["decisions"], self.topics["dead_letters"])
+
+    def deploy(self, model: Model, role: str = "champion") -> None:
+        """Register, approve and deploy the workload's next version, each under its own login."""
+        with self._as("maker") as connection:
+            version, _ = versions.register(connection, workload.MODEL, model)
+        with self._as("checker") as connection:
+            versions.review(connection, "approve", version, "Benchmark")
+        with self._as("operator") as connection:
+            rollout.deploy(connection, version, reason="Benchmark", role=role)
+
+    @contextmanager
+    def _as(self, login: str) -> Iterator:
+        engine = connect(self.database.url_for(login))
+        with writing(engine) as connection:
+            yield connection
+        engine.dispose()
+
+
+@contextmanager
+def fresh_rig() -> Iterator[Rig]:
+    """Yield a rig on servers of its own, which end with it."""
+    with folder.temporary() as home:
+        postgres = Postgres.launch(home / "postgres")
+        yield Rig(home, postgres, Kafka.launch(home / "kafka", settings=_BROKER_SETTINGS))
