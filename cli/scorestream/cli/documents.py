@@ -8,7 +8,7 @@ import click
 from scorestream.cli.output import print_facts, print_json, print_table, printable, say
 
 if TYPE_CHECKING:
-    from scorestream.reports import Block, Document, Table
+    from scorestream.reports import Block, Document
 
 
 def _html_path(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
@@ -75,15 +75,4 @@ def _print_block(block: "Block") -> None:
                 for figure in figures
             )
         case Table():
-            print_table(block.names(), _aligned(block), block.title)
-
-
-def _aligned(table: "Table") -> list[list[str]]:
-    """Return the cells as text, with formatted numbers padded to line up on the right."""
-    rows = table.shown()
-    for position, (name, numeric) in enumerate(zip(table.names(), table.numeric(), strict=True)):
-        if numeric:
-            width = max([*map(len, name.split()), *(len(row[position]) for row in rows)], default=0)
-            for row in rows:
-                row[position] = row[position].rjust(width)
-    return rows
+            print_table(block.names(), block.shown(), block.title, block.numeric())

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, and_, func, select, true
 from scorestream.audit.monitoring_alerts import stored_alerts
 from scorestream.audit.tallies import version_totals
 from scorestream.database.schema.audit import dead_letter_records, decisions
+from scorestream.database.schema.compliance import override_records
 from scorestream.database.schema.monitoring import alerts, loan_outcomes
 from scorestream.errors import ScorestreamError
 from scorestream.registry.deployments import Deployment, deployments
@@ -170,7 +171,18 @@ def _served(deployment: Deployment, period: Period) -> bool:
 
 
 def _overrides(connection: Connection, version: VersionId, span: Period) -> list[Overrides]:
-    return []
+    """Count the period's overridden decisions, each by its latest override."""
+    acts, decided = override_records.c, decisions.c
+    recency = func.row_number().over(partition_by=acts.decision, order_by=acts.recorded_at.desc())
+    overridden = (
+        select(decided.outcome.label("model_outcome"), acts.outcome, recency.label("recency"))
+        .join_from(override_records, decisions, decided.key == acts.decision)
+        .where(version.matches(decisions), span.holds(decided.decided_at))
+        .subquery()
+    )
+    kinds = overridden.c["model_outcome", "outcome"]
+    counts = select(kinds, func.count()).where(overridden.c.recency == 1)
+    return [Overrides(*row) for row in connection.execute(counts.group_by(*kinds).order_by(*kinds))]
 
 
 def _events(

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from scorestream.audit.monitoring import Period, rescore
 from scorestream.database.schema.audit import decisions
+from scorestream.database.schema.compliance import override_records
 from scorestream.errors import ScorestreamError
 from scorestream.registry.versions import VersionId
 from scorestream.reports.fairness import GroupCounts
@@ -52,15 +53,17 @@ def count_groups(
 def _latest(
     connection: Connection, version: VersionId, period: Period, id_column: str, ids: list[str]
 ) -> list[Any]:
-    decided = decisions.c
+    decided, acts = decisions.c, override_records.c
+    overrides_it = (acts.application_id == decided.application_id) & (acts.decision == decided.key)
     rows = connection.execute(
         select(
             decided["application_id", "outcome", "inputs"],
             decided[id_column].label("id"),
-            decided.outcome.label("final_outcome"),
+            func.coalesce(acts.outcome, decided.outcome).label("final_outcome"),
         )
+        .outerjoin_from(decisions, override_records, overrides_it)
         .where(decided[id_column].in_(ids), version.matches(decisions))
         .where(period.holds(decided.decided_at))
-        .order_by(decided.decided_at, decided.source_offset)
+        .order_by(decided.decided_at, decided.source_offset, acts.recorded_at)
     )
     return list({row.application_id: row for row in rows}.values())
