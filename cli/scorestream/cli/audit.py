@@ -1,15 +1,19 @@
 """`scorestream audit`, and the arguments that its commands share."""
 
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from scorestream.cli.main import LazyGroup
 from scorestream.cli.options import F
-from scorestream.cli.output import say
+from scorestream.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from msgspec import Struct
+
     from scorestream.audit.dossiers.dossier import Subject
 
 COMMANDS = {
@@ -24,6 +28,7 @@ COMMANDS = {
     "erase": ("audit_retention", "Erase an application or an applicant."),
     "purge": ("audit_retention", "Erase all that is past retention."),
 }
+_YES_NO = {True: "yes", False: "no"}
 
 
 @click.group(cls=LazyGroup, lazy=COMMANDS)
@@ -34,6 +39,15 @@ def audit() -> None:
     Example:
       scorestream audit explain A00017
     """
+
+
+model_option = click.option("--model", help="Which model's decision, if several decided it.")
+table_output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a .csv, .xlsx or .jsonl file that only you can read.",
+)
 
 
 def subject_arguments(command: F) -> F:
@@ -55,3 +69,23 @@ def nothing_found(
 ) -> NoReturn:
     say(what)
     sys.exit(1)
+
+
+def show_records(
+    kind: "type[Struct]", records: "Sequence[Struct]", *, as_json: bool, output: Path | None = None
+) -> None:
+    """Write a file, print JSON, or both. Asked for neither, print a table."""
+    from msgspec.structs import astuple
+
+    from scorestream.tables import write_table
+
+    if output:
+        with write_table(output, kind.__struct_fields__) as writer:
+            writer.write_rows(map(astuple, records))
+        say(f"Wrote {output}")
+    if as_json:
+        print_json(records)
+    elif records and not output:
+        names = [name.replace("_", " ").capitalize() for name in kind.__struct_fields__]
+        rows = ([_YES_NO[v] if isinstance(v, bool) else v for v in astuple(r)] for r in records)
+        print_table(names, rows)

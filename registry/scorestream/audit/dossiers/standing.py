@@ -58,7 +58,7 @@ class Standing:
         return min(known).date() + timedelta(days=NOTICE_DAYS)
 
     def waiting_for(self, exempt: Collection[VersionId]) -> str | None:
-        """What must still happen before the clock stops: scoring, underwriter, notice or sending."""
+        """What the clock is running for: scoring, underwriter, notice or sending."""
         if isinstance(self.basis, Decision) and self.basis.version_id in exempt:
             return None
         if self.outcome == "decline":

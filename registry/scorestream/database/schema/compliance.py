@@ -73,7 +73,7 @@ holds = _act("holds", Column("reason", Text))
 
 releases = _act("releases", Column("hold", Uuid, index=True), Column("reason", Text))
 
-# `erased_by` is an order's seal. Its manifest has 32 bytes for each row: the key, then half the leaf.
+# `erased_by` is an order's seal. A manifest has 32 bytes a row: the key, then half the leaf.
 erasure_orders = Table(
     "erasure_orders",
     metadata,

@@ -1,0 +1,1 @@
+"""Showing that the log is unaltered, and that its versions still give its decisions."""
