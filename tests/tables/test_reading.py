@@ -99,7 +99,7 @@ def test_a_bad_row_keeps_its_place_and_costs_only_itself(save):
     content = 'a,b\n1,2\n3\n4,5,6\n\n7,"open\n8,"two\nlines"\n9,5" disk\n10,"last'
     assert places(read_table(save(content))) == [
         (2, ["1", "2"]),
-        (3, "line 3 has 1 cells where the header has 2"),
+        (3, "line 3 has 1 cell where the header has 2"),
         (4, "line 4 has 3 cells where the header has 2"),
         (6, "line 6 opens a quote that is not closed"),
         (7, ["8", "two\nlines"]),
@@ -175,6 +175,14 @@ def test_the_sheet_with_the_expected_columns_is_read(tmp_path):
         read_table(path, sheet="April")
 
 
+def test_a_number_typed_as_text_in_a_sheet_is_read_by_the_other_text(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", Data=[["n"], [1.234], [0.5], ["84.000"], ["12,5"]])
+    assert read_table(path).read_typed()["n"].to_pylist() == [1.234, 0.5, 84000, 12.5]
+    path = workbook(tmp_path / "t.xlsx", Data=[["n"], [1.234], [0.5], ["84.000"]])
+    with pytest.raises(ScorestreamError, match="line 4: the mark in n may separate thousands"):
+        read_table(path).read_typed()
+
+
 def test_an_error_cell_is_not_a_missing_value(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         sheet = book.add_worksheet()
@@ -209,6 +217,7 @@ def test_a_zip_of_something_else_is_refused(tmp_path):
         (gzip.compress(CLEAN.encode())[:-9], "unfinished gzip"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not CSV, xlsx, Parquet or JSON Lines"),
         (b"a" * 7_000_000, "has a line of over"),
+        (b'[\n {"a": 1}]', "is a JSON array"),
         (b"a,a\n1,2\n", "has 2 columns named a"),
         (b"x,y\n1,2\n", "has no column a; it has x, y$"),
         (b"Jo,35000\nAl,2\n", "has no column a; check that its first row names the columns$"),

@@ -16,6 +16,7 @@ import pyarrow.csv
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.header import HEAD_ROWS, Header, filled_width, find_header
+from scorestream.tables.numbers import may_hold
 from scorestream.tables.rows import Rows, bad_row, text_columns, trimmed
 from scorestream.tables.text import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
 
@@ -91,8 +92,7 @@ class Delimited:
         cells = [column.combine_chunks()[:-1] for column in parsed.columns]
         if any(column.null_count < len(lines) for column in cells[filled_width(self._names) :]):
             return None
-        if " " in block or "\t" in block or not block.isascii():
-            cells = [trimmed(column) for column in cells]
+        cells = [trimmed(column) if may_hold(column, b" \t") else column for column in cells]
         batch = pa.RecordBatch.from_arrays([cells[at] for at in positions.values()], [*positions])
         numbers = np.arange(lines.start, lines.stop, dtype=np.int64)
         if all(column.null_count for column in cells):
@@ -151,7 +151,7 @@ def _problem(row: list[str] | None, width: int, positions: Collection[int]) -> s
     if filled == 0:
         return None
     if filled > width or len(row) < width:
-        return f"has {len(row)} cells where the header has {width}"
+        return f"has {len(row)} cell{'s' * (len(row) > 1)} where the header has {width}"
     if UNDECODABLE in "".join(row) and any(UNDECODABLE in row[at] for at in positions):
         return UNDECODABLE_PROBLEM
     return None

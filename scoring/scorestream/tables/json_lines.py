@@ -82,7 +82,8 @@ def _object(line: str) -> tuple[dict[str, Any], str | None]:
     try:
         return _decode(line), None
     except (msgspec.DecodeError, RecursionError):
-        return {}, "is not one JSON object"
+        hint = "; JSON has no NaN, so write null" if "NaN" in line else ""
+        return {}, f"is not one JSON object{hint}"
 
 
 def _renaming(wanted: frozenset[str], *keys: str) -> list[tuple[str, str]]:

@@ -46,7 +46,7 @@ def plain_numbers(
     `decimal` decides only the cells that can be read in two ways.
     """
     points_are_plain = point_is_decimal or decimal == "."
-    if _is_bare(column, points_are_plain):
+    if not may_hold(column, b", '" if points_are_plain else b"., '"):
         return column, []
     encoded = column.dictionary_encode()
     cells = written = _half_width(encoded.dictionary)
@@ -74,12 +74,11 @@ def _half_width(cells: "pa.Array[Any]") -> "pa.Array[Any]":
     return pa.array([str(cell).translate(_HALF_WIDTH) for cell in cells.to_pylist()], pa.string())
 
 
-def _is_bare(column: "pa.Array[Any]", points_are_plain: bool) -> bool:
-    """Say, from its bytes alone, that a column holds no mark to rewrite."""
+def may_hold(column: "pa.Array[Any]", marks: bytes) -> bool:
+    """Say quickly, from its bytes alone, whether text may hold these marks or any beyond ASCII."""
     buffer = column.buffers()[2]
     content = buffer.to_pybytes() if buffer else b""
-    marks = b", '" if points_are_plain else b"., '"
-    return content.isascii() and not any(mark in content for mark in marks)
+    return not content.isascii() or any(mark in content for mark in marks)
 
 
 def as_numbers(column: "pa.Array[Any] | pa.ChunkedArray[Any]") -> "pa.Array[Any]":

@@ -28,6 +28,8 @@ class Rows:
     """The share of the file that has been read, from 0 to 1."""
     faults: dict[int, InvalidApplication] = field(default_factory=dict)
     numeric: frozenset[str] = frozenset()
+    number_cells: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    """By column, the cells that a spreadsheet stored as numbers, whose text is plain already."""
     objects: Sequence[Mapping[str, Any]] | None = None
     """The rows of JSON Lines, with their own types and without the keys that they leave out."""
 

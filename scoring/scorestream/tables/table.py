@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.delimited import Delimited
@@ -115,18 +117,31 @@ class Table:
         )
 
     def _rows(self, columns: dict[str, str], numeric: frozenset[str]) -> Iterator[Rows]:
-        decimal, judged = self._decimal, self._decimal is not None
-        point_is_decimal = self._source.point_is_decimal and decimal != ","
+        marks = None
         for rows in self._runs(columns):
             cells = {name: rows.data.column(name) for name in columns}
-            written = [n for n in columns if n in numeric and pa.types.is_string(cells[n].type)]
-            if not judged:
-                decimal, judged = decimal_mark(cells[name] for name in written), True
-            for name in written:
-                cells[name], ambiguous = plain_numbers(cells[name], decimal, point_is_decimal)
+            written = {
+                name: _written(rows, name)
+                for name in columns
+                if name in numeric and pa.types.is_string(cells[name].type)
+            }
+            marks = marks or self._marks(written.values())
+            for name, column in written.items():
+                plain, ambiguous = plain_numbers(column, *marks)
+                cells[name] = pc.coalesce(plain, cells[name]) if rows.number_cells else plain
                 for row in ambiguous:
                     rows.faults.setdefault(row, _ambiguous_number(name, int(rows.lines[row])))
             yield replace(rows, data=pa.RecordBatch.from_pydict(cells), numeric=numeric)
+
+    def _marks(self, first_cells: Iterable["pa.Array[Any]"]) -> tuple[str | None, bool]:
+        """Return the file's decimal mark, and whether 1.234 is a little over one without it."""
+        if self._decimal:
+            return self._decimal, False
+        shown = decimal_mark(first_cells)
+        if self._source.point_is_decimal and shown == ",":
+            # The format says one thing and the cells another, so neither is trusted.
+            return None, False
+        return shown, self._source.point_is_decimal
 
     def _runs(self, columns: dict[str, str]) -> Iterator[Rows]:
         """Stream the source's rows, with a fault on a row of totals at the foot of a sheet."""
@@ -184,10 +199,22 @@ def _source(
         return Workbook(path, expected, sheet)
     text_file = TextFile(path, charset)
     with text_file.open() as (text, _):
-        braced = text.read(4096).lstrip("\ufeff \t\n").startswith("{")
-    if braced or {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
+        start = text.read(4096).lstrip("\ufeff \t\n")
+    if re.match(r"\[\s*\{", start):
+        raise ScorestreamError(f"{path} is a JSON array; write one object a line, without brackets")
+    if start.startswith("{") or {".jsonl", ".ndjson", ".json"} & {
+        suffix.lower() for suffix in path.suffixes[-2:]
+    }:
         return JsonLines(text_file)
     return Delimited(text_file, expected)
+
+
+def _written(rows: Rows, name: str) -> "pa.Array[Any]":
+    """Return the cells of a column that were written as text, and null for the others."""
+    column = rows.data.column(name)
+    if name in rows.number_cells:
+        column = column.take(pa.array(np.arange(len(rows)), mask=rows.number_cells[name]))
+    return column
 
 
 def _is_numeric(column: "pa.ChunkedArray[Any]") -> bool:

@@ -34,7 +34,7 @@ _ROW_NUMBER = re.compile(rb'row r="([0-9]{1,12})')
 class Workbook:
     """One sheet: the one named, or else the first with most of the expected columns."""
 
-    point_is_decimal = True
+    point_is_decimal = False
     hand_made = True
 
     def __init__(self, path: Path, expected: Collection[str], sheet: str | None) -> None:
@@ -66,7 +66,11 @@ class Workbook:
             cells = [[_text(row[at]) for at in positions] for _, row in run]
             lines = np.array([line for line, _ in run], np.int64)
             data = text_columns(cells, {name: at for at, name in enumerate(columns)})
-            yield Rows(data, lines, min(run[-1][0] / self._sheet.height, 1.0))
+            numbers = {
+                name: np.array([isinstance(row[at], float) for _, row in run])
+                for name, at in zip(columns, positions, strict=True)
+            }
+            yield Rows(data, lines, min(run[-1][0] / self._sheet.height, 1.0), number_cells=numbers)
 
 
 def _check_size(path: Path) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from decimal import Decimal
 from itertools import islice
@@ -55,7 +55,8 @@ class _CsvWriter(TableWriter):
             self.write_batch(pa.RecordBatch.from_arrays(cells, self._columns))
 
     def write_batch(self, batch: pa.RecordBatch) -> None:
-        safe = pa.RecordBatch.from_arrays([*map(_inert, batch.columns)], self._columns)
+        columns = [_inert(_whole(column)) for column in batch.columns]
+        safe = pa.RecordBatch.from_arrays(columns, self._columns)
         buffer = pa.BufferOutputStream()
         pyarrow.csv.write_csv(safe, buffer, pyarrow.csv.WriteOptions(include_header=False))
         self._stream.write(memoryview(buffer.getvalue()))
@@ -165,6 +166,14 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def _whole(column: "pa.Array[Any]") -> "pa.Array[Any]":
+    """Return whole numbers as integers, which Arrow writes alike, and faster."""
+    if pa.types.is_floating(column.type):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    return column
 
 
 def _inert(column: "pa.Array[Any]") -> "pa.Array[Any]":
