@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from scorestream.errors import ScorestreamError
+from scorestream.worker.message_settings import MessageOptions, MessageSettings
 
 DEFAULT_DATABASE_URL = "sqlite:///scorestream.db"
 SECTIONS = (
@@ -49,6 +50,10 @@ def client_settings(name: str = "kafka") -> dict[str, Any]:
     for layer in (_flatten(_file().get(name, {})), _environment(name), _flags(name)):
         values |= {_dotted(key): value for key, value in layer.items()}
     return values
+
+
+def message_settings() -> MessageSettings:
+    return MessageSettings(section("messages", MessageOptions), client_settings("schema_registry"))
 
 
 def database_url(*, required: bool = False) -> str:

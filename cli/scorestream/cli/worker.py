@@ -36,9 +36,9 @@ def worker(drain: bool) -> None:
     Example:
       scorestream worker --processes 2
     """
-    from scorestream.cli.settings import database_url, section
+    from scorestream.cli.settings import database_url, message_settings, section
     from scorestream.worker.processes import run_workers
     from scorestream.worker.settings import WorkerOptions, WorkerSettings
 
     url, options = database_url(required=True), section("worker", WorkerOptions)
-    sys.exit(run_workers(WorkerSettings(url, cluster(), options, drain)))
+    sys.exit(run_workers(WorkerSettings(url, cluster(), options, drain, message_settings())))

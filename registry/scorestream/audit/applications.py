@@ -15,6 +15,7 @@ from scorestream.errors import InvalidApplication
 MAX_ID_CHARACTERS = 200
 
 T = TypeVar("T")
+Headers = list[tuple[str, bytes | None]]
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARACTERS)]
 
 
@@ -40,6 +41,8 @@ class Source:
     offsets: list[int]
     timestamps_ms: list[int]
     payloads: list[bytes | None]
+    headers: Sequence[Headers | None] = ()
+    """Empty if no message has any."""
 
     def columns(self, places: Sequence[int], now: datetime) -> dict[str, Any]:
         """The audit columns that say where, and when, these messages arrived."""

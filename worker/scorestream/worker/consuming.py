@@ -9,6 +9,7 @@ from scorestream.audit.applications import Source
 from scorestream.audit.positions import HOW_TO_RESUME, Start
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.worker import clients
+from scorestream.worker.headers import read_headers
 from scorestream.worker.logs import log
 from scorestream.worker.offsets import extents
 from scorestream.worker.settings import Cluster
@@ -51,7 +52,9 @@ class Input:
             next_offsets[partition] = max(last + 1, next_offsets.get(partition, 0))
         times = list(map(itemgetter(1), map(Message.timestamp, messages)))
         payloads = list(map(Message.value, messages))
-        return Source(self.group, self.topic, partitions, offsets, times, payloads), next_offsets
+        headers = read_headers(messages)
+        source = Source(self.group, self.topic, partitions, offsets, times, payloads, headers)
+        return source, next_offsets
 
     def for_transaction(self, next_offsets: dict[int, int]) -> tuple[list[TopicPartition], object]:
         """The offsets, and the proof that their partitions are still ours."""

@@ -1,7 +1,8 @@
 """From a message's bytes to an application, or to the reason why it is none."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -13,27 +14,48 @@ from scorestream.worker.strict_json import parse_object
 MAX_MESSAGE_BYTES = 256 * 1024
 
 _REQUIRED = ("event_id", "application_id", "model")
+_IDS = (*_REQUIRED, "applicant_id")
 _YEARS = range(1970, 2200)
+# The years 2001 to 2198. No number is such a time both in seconds and in milliseconds.
+_EARLIEST_SECONDS, _LATEST_SECONDS = 1e9, 7.2e9
+
+Read = Callable[[bytes], dict[str, Any]]
 
 
-def decode(source: Source, default_model: str | None) -> Batch:
+def leniently(payload: bytes) -> dict[str, Any]:
+    """A refused message may still say whose it is, which its sender and an erasure both need."""
+    try:
+        members = msgspec.json.decode(payload, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return {}
+    document = {}
+    for name, raw in members.items():
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            document[name] = msgspec.json.decode(raw) if len(raw) <= MAX_MESSAGE_BYTES else None
+    return document
+
+
+def decode(
+    source: Source, default_model: str | None, read: Read = parse_object, read_ids: Read = leniently
+) -> Batch:
+    """`read` gives a message in our own shape. `read_ids` does what it can when that has failed."""
     applications, unreadable = [], {}
     for place, payload in enumerate(source.payloads):
         document: dict[str, Any] = {}
         try:
             if not payload or len(payload) > MAX_MESSAGE_BYTES:
-                raise _wrong_size(payload)
-            document = parse_object(payload)
+                raise wrong_size(payload)
+            document = read(payload)
             if default_model and document.get("model") is None:
                 document["model"] = default_model
             applications.append(_application(document))
         except InvalidApplication as error:
             unreadable[place] = InvalidApplication(*error.args)
-            applications.append(_readable_ids(document or _ids_only(payload)))
+            applications.append(_readable_ids(document or (read_ids(payload) if payload else {})))
     return Batch(source, applications, unreadable)
 
 
-def _wrong_size(payload: bytes | None) -> InvalidApplication:
+def wrong_size(payload: bytes | None) -> InvalidApplication:
     if not payload:
         return InvalidApplication("empty_message", None, "the message has no value")
     return InvalidApplication(
@@ -54,7 +76,7 @@ def _application(document: dict[str, Any]) -> Application:
 
 def _field_by_field(document: dict[str, Any]) -> Application:
     """Accepts an integer id, a blank optional field and a plain date, and names any fault."""
-    ids: dict[str, Any] = {n: _id(document, n) for n in (*_REQUIRED, "applicant_id", "language")}
+    ids: dict[str, Any] = {n: _id(document, n) for n in (*_IDS, "language")}
     for name in _REQUIRED:
         if ids[name] is None:
             raise InvalidApplication("missing_field", name, f"the message has no {name}")
@@ -82,6 +104,9 @@ def _id(document: dict[str, Any], name: str) -> str | None:
 def _time(value: Any) -> datetime | None:
     if value is None or value == "":
         return None
+    for per_second in (1, 1000) if type(value) in (int, float) else ():
+        if _EARLIEST_SECONDS * per_second <= value <= _LATEST_SECONDS * per_second:
+            return datetime.fromtimestamp(value / per_second, UTC)
     with suppress(TypeError, ValueError):
         moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
         if moment.year in _YEARS:
@@ -90,23 +115,8 @@ def _time(value: Any) -> datetime | None:
     raise InvalidApplication("invalid_field", "submitted_at", message)
 
 
-class _Ids(msgspec.Struct):
-    event_id: Any = None
-    application_id: Any = None
-    model: Any = None
-    applicant_id: Any = None
-
-
-def _ids_only(payload: bytes | None) -> dict[str, Any]:
-    """A refused message may still say whose it is, which its sender and an erasure both need."""
-    try:
-        return msgspec.structs.asdict(msgspec.json.decode(payload or b"", type=_Ids))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return {}
-
-
 def _readable_ids(document: dict[str, Any]) -> Application:
-    ids: dict[str, Any] = dict.fromkeys(_Ids.__struct_fields__, "")
+    ids: dict[str, Any] = dict.fromkeys(_IDS, "")
     for name in ids:
         with suppress(InvalidApplication):
             ids[name] = _id(document, name) or ""

@@ -12,8 +12,8 @@ from scorestream.audit.recording import Recorded
 from scorestream.database.errors import DatabaseUnavailable
 from scorestream.errors import Outage
 from scorestream.registry.workers import HEARTBEAT_SECONDS
+from scorestream.worker.codec import Decoder, Encoder
 from scorestream.worker.consuming import Input
-from scorestream.worker.decoding import decode
 from scorestream.worker.encoding import dead_letter_message, decision_messages
 from scorestream.worker.logs import log
 from scorestream.worker.metrics import Metrics
@@ -34,6 +34,8 @@ class Worker:
         cluster = settings.cluster
         self._settings, self._topics, self._stopping = settings, cluster.topics, stopping
         self._metrics = metrics
+        self._decoder = Decoder(settings.messages, settings.options.model)
+        self._encoder = Encoder(settings.messages, cluster.topics)
         self._watch = TopicWatch(cluster)
         self._heartbeat_due = self._report_due = 0.0
         self._assignments_checked = 0
@@ -77,7 +79,7 @@ class Worker:
         source, next_offsets = self._input.poll(self._settings.options.batch_size)
         self._keep_house()
         if source.offsets:
-            self._settle(decode(source, self._settings.options.model), next_offsets)
+            self._settle(self._decoder.decode(source), next_offsets)
             return False
         if next_offsets:
             self._recorder.pass_over(self._input.starts, next_offsets)
@@ -103,8 +105,15 @@ class Worker:
         keys = [application.application_id or None for application in batch.applications]
         decisions = zip(keys, decision_messages(batch, recorded.answers()), strict=True)
         letters = ((keys[x.place], dead_letter_message(batch, x)) for x in recorded.dead_letters)
-        self._publisher.send(self._topics.name("decisions"), decisions)
-        self._publisher.send(self._topics.name("dead_letters"), letters)
+        for purpose, messages, places in (
+            ("decisions", decisions, range(len(keys))),
+            ("dead_letters", letters, [letter.place for letter in recorded.dead_letters]),
+        ):
+            self._publisher.send(
+                self._topics.name(purpose),
+                self._encoder.encode(purpose, messages),
+                self._encoder.headers(batch.source, places),
+            )
         self._publisher.wait()
 
     def _offer_tallies(self, recorded: Recorded) -> None:

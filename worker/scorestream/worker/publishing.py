@@ -1,6 +1,7 @@
 """Producing messages, and knowing that they arrived."""
 
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -14,14 +15,22 @@ class Publisher:
         self._failures: list[tuple[KafkaError, str | None]] = []
         self._producer = clients.producer(cluster, on_delivery=self._note, **settings)
 
-    def send(self, topic: str, messages: Iterable[tuple[str | None, bytes | None]]) -> None:
+    def send(
+        self,
+        topic: str,
+        messages: Iterable[tuple[str | None, bytes | None]],
+        headers: Iterable[Any] | None = None,
+    ) -> None:
         """Queue each key and value, waiting whenever the queue is full. No value, no message."""
         produce = self._producer.produce
         try:
-            for key, value in messages:
+            for (key, value), its in zip(messages, headers or repeat(None), strict=False):
                 while value is not None:
                     try:
-                        produce(topic, value, key)
+                        if its:
+                            produce(topic, value, key, headers=its)
+                        else:
+                            produce(topic, value, key)
                         break
                     except BufferError:
                         self._producer.poll(0.05)

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import msgspec
 
+from scorestream.worker.message_settings import MessageSettings
+
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -52,6 +54,7 @@ class WorkerSettings(msgspec.Struct, frozen=True):
     cluster: Cluster
     options: WorkerOptions = WorkerOptions()
     drain: bool = False
+    messages: MessageSettings = MessageSettings()
 
     def __repr__(self) -> str:
         return f"WorkerSettings({self.cluster}, {self.options})"

@@ -1,6 +1,7 @@
 """Reading a JSON object that has one meaning, and that the audit log can hold."""
 
 import json
+from codecs import BOM_UTF8
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from scorestream.errors import InvalidApplication
 
 MAX_NESTING = 32
 
+_FRAMED = "the message is not JSON. If it has a schema id, set SCORESTREAM_SCHEMA_REGISTRY_URL"
 _BRACKET, _BACKSLASH = b"[\\"
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -24,6 +26,10 @@ def parse_object(payload: bytes) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InvalidApplication("malformed_message", None, "the message is not UTF-8") from None
     except msgspec.DecodeError as error:
+        if payload.startswith(BOM_UTF8) and not payload.startswith(BOM_UTF8 * 2):
+            return parse_object(payload.removeprefix(BOM_UTF8))
+        if payload.startswith((b"\0", b"\1")):
+            raise InvalidApplication("malformed_message", None, _FRAMED) from None
         # msgspec names a byte or a path, and quotes no value.
         raise InvalidApplication("malformed_message", None, _short(str(error))) from None
     except RecursionError:
@@ -55,8 +61,9 @@ def check_value(value: Any, name: str | None = None, depth: int = 1) -> None:
         return
     seen = set()
     for key, item in value.items() if isinstance(value, dict) else value:
-        # Below a feature, keys may be data.
-        field = _short(key.replace("\0", "")) if depth <= 2 else name
+        # Any other key may be data.
+        is_field = depth == 1 or (depth == 2 and name == "features")
+        field = _short(key.replace("\0", "")) if is_field else name
         if key in seen:
             raise InvalidApplication("malformed_message", field, f"a key is repeated at {field}")
         seen.add(key)

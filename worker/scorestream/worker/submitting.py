@@ -13,6 +13,7 @@ from scorestream.registry.deployments import deployments
 from scorestream.registry.versions import VersionId, load_model, version_states
 from scorestream.scoring import Model
 from scorestream.tables import Rows, Table, parse_time
+from scorestream.worker.codec import SUBMITTED
 from scorestream.worker.decoding import MAX_MESSAGE_BYTES
 from scorestream.worker.publishing import Publisher
 
@@ -88,7 +89,7 @@ class Submission:
                 raise InvalidApplication("invalid_field", name, f"{name}: {error}") from None
         message["model"] = self._name
         message["features"] = {name: record[name] for name in self._features if name in record}
-        encoded = msgspec.json.encode(message)
+        encoded = msgspec.json.encode(SUBMITTED | message)
         if len(encoded) > MAX_MESSAGE_BYTES:
             raise InvalidApplication(
                 "too_large", None, f"the row is over {MAX_MESSAGE_BYTES} bytes"
