@@ -5,17 +5,16 @@ from pathlib import Path
 
 import click
 
+from scorestream.cli.options import FILE
 from scorestream.cli.output import cell, json_option, print_facts, print_json, printable
 from scorestream.cli.table_options import TableOptions, table_options
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("file", type=_FILE)
-@click.option("--config", type=_FILE, help="model.toml: scale, baselines, cut-offs and wording.")
-@click.option("--sample", type=_FILE, help="Typical applicants, for baselines.")
-@click.option("--expect", type=_FILE, help="Inputs with the modeller's own scores.")
+@click.argument("file", type=FILE)
+@click.option("--config", type=FILE, help="model.toml: scale, baselines, cut-offs and wording.")
+@click.option("--sample", type=FILE, help="Typical applicants, for baselines.")
+@click.option("--expect", type=FILE, help="Inputs with the modeller's own scores.")
 @table_options
 @json_option
 def check(

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from scorestream.pmml import elements as xml
 from scorestream.pmml.elements import Children, Element, refuse
-from scorestream.pmml.expressions import Derived, Expression, Field, Input, Treated
+from scorestream.pmml.expressions import Derived, Expression, Input, Treated
 from scorestream.pmml.inputs import InputField, Treatment, read_input, read_treatment
 from scorestream.pmml.names import Names
-from scorestream.pmml.outputs import merge, predicted_value, read_outputs
+from scorestream.pmml.outputs import either, merge, predicted_value, read_outputs
 from scorestream.pmml.predicates import PREDICATES, read_predicate
 from scorestream.pmml.predictor import SHARED_ELEMENTS, Predictor, read_target
 from scorestream.pmml.regression import Regression
@@ -19,6 +20,7 @@ from scorestream.pmml.transformations import column_name, declare_fields, read_r
 from scorestream.pmml.trees import Forest, Tree
 
 MAX_MODEL_DEPTH = 10
+MAX_CHAIN = 100
 
 # Each model element, and the element that holds its substance.
 _MODELS = {
@@ -120,6 +122,8 @@ def _read_model(element: Element, outer: Names, depth: int) -> Predictor:
         model = Forest(element, [Tree(element, sections.one("Node"), names)], [1.0])
     else:
         model = _read_segmentation(element, sections.one("Segmentation"), names, depth)
+    if isinstance(model, Forest):
+        names.progress.columns += len(model.columns)
     if (targets := sections.optional("Targets")) is not None and not model.classes:
         model.target = read_target(targets)
     if (output := sections.optional("Output")) is not None:
@@ -157,6 +161,10 @@ def _read_segmentation(model: Element, element: Element, names: Names, depth: in
     method = xml.choice(element, "multipleModelMethod", METHODS)
     xml.choice(element, "missingPredictionTreatment", ("continue", "returnMissing"), "continue")
     items = Children(element, "Segment").some("Segment")
+    if method == "modelChain":
+        names.progress.chained += len(items)
+        if names.progress.chained > MAX_CHAIN:
+            raise refuse(element, f"more than the limit of {MAX_CHAIN} chained models")
     weighted = method.startswith("weighted")
     weights = [xml.number(item, "weight", 1.0) if weighted else 1.0 for item in items]
     if min(weights) < 0 or not sum(weights):
@@ -170,14 +178,14 @@ def _read_segmentation(model: Element, element: Element, names: Names, depth: in
         ]
         return Forest(model, trees, [weight / scale for weight in weights])
     names, segments = names.inner(), list[Segment]()
-    offered: dict[str, Field] = {}
     for position, (item, part, weight) in enumerate(zip(items, parts, weights, strict=True), 1):
         predicate = read_predicate(part.one(*PREDICATES), names)
         inner = _read_model(part.one(*_MODELS), names, depth + 1)
         segments.append(Segment(item.get("id", str(position)), predicate, inner, weight))
         if method == "modelChain":
-            offered = merge([offered, inner.offered])
-            names.fields.update(offered)
+            so_far = [segment.model.offered for segment in segments]
+            for name in inner.offered:
+                names.fields[name] = partial(either, name, so_far)
     result = Segmentation(model, method, segments)
     if method in CHOICES:
         result.outputs = merge(segment.model.outputs for segment in result.deciding)

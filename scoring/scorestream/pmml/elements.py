@@ -45,7 +45,8 @@ def parse(data: bytes) -> Element:
             raise PmmlError(f"the PMML is nested more than {MAX_DEPTH} deep") from None
         raise PmmlError(f"not well-formed XML, so not PMML: {error.msg}") from None
     if root.getroottree().docinfo.internalDTD is not None:
-        raise PmmlError("DOCTYPE at the top of the file: PMML has none; remove it")
+        at = data.count(b"\n", 0, max(0, data.find(b"<!DOCTYPE"))) + 1
+        raise PmmlError(f"DOCTYPE at line {at}: PMML has none; remove it")
     if tag(root) != "PMML":
         raise refuse(root, "the outermost element must be PMML")
     if too_deep := root.xpath("*" + "/*" * (MAX_DEPTH - 1)):

@@ -171,7 +171,8 @@ class Discretize(Expression):
         self._starts = np.array(sorted(starts | {-math.inf}))
         self._values = np.full(len(self._starts), default)
         for (low, high), value in reversed(bins):
-            self._values[(self._starts >= low) & (self._starts <= high)] = value
+            first, end = self._starts.searchsorted(low), self._starts.searchsorted(high, "right")
+            self._values[first:end] = value
 
     def evaluate(self, scope: Scope, needed: Needed) -> Column:
         values = self._field.evaluate(scope, needed)

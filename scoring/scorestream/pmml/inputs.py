@@ -91,7 +91,8 @@ class InputField:
         """Return something equal for two spellings of one value, before any treatment."""
         if isinstance(received, str) and received not in self.categories:
             received = self._spellings.get(fold(received), received)
-        if received != received or (self.type != "string" and not str(received).strip()):
+        blank = isinstance(received, str) and self.type != "string" and not received.strip()
+        if blank or received != received:
             return None
         value = to_value(received, "double" if self.type in NUMERIC else self.type)
         return value if value is not None or received is None else (type(received), received)

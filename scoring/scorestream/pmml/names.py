@@ -17,6 +17,9 @@ class Progress:
 
     depth: int = 0
     expressions: int = 0
+    chained: int = 0
+    columns: int = 0
+    """How many derived fields, terms and tests are held in memory at once."""
 
     def enter(self, element: Element) -> None:
         self.depth += 1
@@ -60,6 +63,7 @@ class Names:
             self.progress.enter(element)
             found = names.fields[name] = found()
             self.progress.depth -= 1
+            self.progress.columns += 1
         return found
 
     def compared(self, operand: Expression, written: str) -> float:

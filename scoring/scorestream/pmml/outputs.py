@@ -96,16 +96,19 @@ class Either(Expression):
         return result
 
 
+def either(name: str, outputs: Iterable[dict[str, Field]]) -> Field:
+    """Return the output of this name among those of several segments."""
+    fields = [declared[name] for declared in outputs if name in declared]
+    return fields[0] if len(fields) == 1 else Derived(name, Either(fields))
+
+
 def merge(outputs: Iterable[dict[str, Field]]) -> dict[str, Field]:
-    """Return the outputs of several segments by name."""
-    named: dict[str, list[Field]] = {}
-    for fields in outputs:
-        for name, field in fields.items():
-            named.setdefault(name, []).append(field)
-    return {
-        name: fields[0] if len(fields) == 1 else Derived(name, Either(fields))
-        for name, fields in named.items()
-    }
+    """Return all the outputs of several segments by name."""
+    declaring: dict[str, list[dict[str, Field]]] = {}
+    for declared in outputs:
+        for name in declared:
+            declaring.setdefault(name, []).append(declared)
+    return {name: either(name, found) for name, found in declaring.items()}
 
 
 def read_outputs(output: Element, model: Predictor, names: Names) -> None:

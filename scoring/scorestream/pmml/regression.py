@@ -58,6 +58,7 @@ class Regression(Predictor):
             self.terms += _read_terms(tables[1], names, -1)
         elif self.classes and not self.terms and xml.contents(tables[1]):
             raise refuse(tables[1], "with two classes only the first table counts, and it is empty")
+        names.progress.columns += len(self.terms)
         self.inputs = frozenset().union(*(term.inputs for term in self.terms))
 
     def combine(self, scope: Scope) -> Column:

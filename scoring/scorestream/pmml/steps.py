@@ -13,7 +13,7 @@ Indexes = NDArray[np.intp]
 
 # Up to this many edges, comparing with all of them beats a binary search, which mispredicts.
 _FEW_EDGES = 24
-_SMALL_BATCH = 128
+_CACHED_VALUES = 2**14
 
 
 class Steps(NamedTuple):
@@ -58,12 +58,11 @@ class StepTable:
     def lookup(self, values: Column) -> Indexes:
         """Return each function's result for its own line of values."""
         present = (values == values).view(np.uint8)
-        if values.shape[1] <= _SMALL_BATCH:
-            passed = np.add.reduce((values >= self._edges).view(np.uint8), 0, np.uint8)
-            present += passed
-        else:
-            for edges in self._edges:
-                present += (values >= edges).view(np.uint8)
+        step = max(1, _CACHED_VALUES // max(1, values.shape[1]))
+        for first in range(0, len(values), step):
+            lines = slice(first, first + step)
+            passed = (values[lines] >= self._edges[:, lines]).view(np.uint8)
+            present[lines] += np.add.reduce(passed, 0, np.uint8)
         cells: Indexes = present + self._offsets
         for line, edges in self._many:
             cells[line] += edges.searchsorted(values[line], "right") * present[line]

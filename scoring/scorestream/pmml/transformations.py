@@ -7,6 +7,7 @@ from functools import partial
 from itertools import pairwise
 
 from scorestream.pmml import elements as xml
+from scorestream.pmml.calls import call, choice, count_arguments
 from scorestream.pmml.elements import Children, Element, refuse
 from scorestream.pmml.expressions import (
     Cast,
@@ -18,10 +19,10 @@ from scorestream.pmml.expressions import (
     MapValues,
     NormContinuous,
 )
-from scorestream.pmml.functions import FUNCTIONS, INTEGER_DIVISION, Call, Fallback, If
+from scorestream.pmml.functions import FUNCTIONS, Fallback
 from scorestream.pmml.inputs import literal, read_interval
 from scorestream.pmml.names import Names
-from scorestream.pmml.predicates import ORDERINGS, compare
+from scorestream.pmml.predicates import compare
 from scorestream.pmml.values import NUMERIC, TYPES, to_literal
 
 EXPRESSIONS = (
@@ -132,7 +133,8 @@ def _constant(element: Element, names: Names, hint: str | None) -> Expression:
         return Constant(_type_of([], hint), math.nan, None)
     untyped = hint if hint in ("string", "boolean") else None
     data_type = xml.choice(element, "dataType", TYPES, _type_of([written], untyped))
-    return Constant(data_type, _value(element, written, data_type, names), written)
+    value = _value(element, written, data_type, names)
+    return Constant(data_type, value, repr(value) if data_type == "float" else written)
 
 
 def _field_ref(element: Element, names: Names, hint: str | None) -> Expression:
@@ -210,7 +212,7 @@ def _apply(element: Element, names: Names, hint: str | None) -> Expression:
     if name in names.functions:
         result = _defined(names.functions[name], arguments, names)
     else:
-        result = _if(arguments, names) if name == "if" else _call(element, arguments, names)
+        result = choice(arguments, names) if name == "if" else call(element, arguments, names)
     result = _fallback(element, "mapMissingTo", result, names, watched)
     return _fallback(element, "defaultValue", result, names)
 
@@ -218,7 +220,7 @@ def _apply(element: Element, names: Names, hint: str | None) -> Expression:
 def _defined(function: Element, arguments: Sequence[Expression], names: Names) -> Expression:
     children = Children(function, "ParameterField", *EXPRESSIONS)
     parameters = children.all("ParameterField")
-    _count_arguments(arguments, len(parameters), len(parameters))
+    count_arguments(arguments, len(parameters), len(parameters))
     body = names.inner()
     for parameter, argument in zip(parameters, arguments, strict=True):
         name = xml.text(parameter, "name")
@@ -227,71 +229,6 @@ def _defined(function: Element, arguments: Sequence[Expression], names: Names) -
     result = read_typed(function, children.one(*EXPRESSIONS), body)
     names.progress.depth -= 1
     return result
-
-
-def _if(arguments: Sequence[Expression], names: Names) -> Expression:
-    _count_arguments(arguments, 2, 3)
-    condition, *branches = arguments
-    if condition.type == "string":
-        raise ValueError("its condition is a string")
-    branches = _alike([*branches, Constant("integer", math.nan, None)][:2], names)
-    return If(_widest(branches), condition, *branches)
-
-
-def _call(element: Element, arguments: Sequence[Expression], names: Names) -> Expression:
-    name, place = xml.text(element, "function"), f"Apply at line {xml.line(element)}"
-    function = FUNCTIONS[name]
-    _count_arguments(arguments, function.least, function.most)
-    first, *others = arguments
-    if function.takes == "alike":
-        written = [other.written for other in others if isinstance(other, Constant)]
-        if not isinstance(first, Constant) and len(written) == len(others) and None not in written:
-            return compare(first, name, list(map(str, written)), names)
-        arguments = _alike(arguments, names)
-    strings = [argument.type == "string" for argument in arguments]
-    if function.takes == "text":
-        if name != "concat" and (not strings[0] or any(strings[1:])):
-            raise ValueError(f"{name} is given an argument of the wrong type")
-    elif any(strings) and (function.takes == "numbers" or name in ORDERINGS):
-        raise ValueError(f"{name} needs numbers, and is given a string")
-    data_type = function.type or _widest(arguments).replace("boolean", "integer")
-    if name == "/" and data_type == "integer":
-        function = INTEGER_DIVISION
-        names.cautions.append((place, "an integer divided by an integer loses its fraction"))
-    treatments = ("returnInvalid", "asIs", "asMissing")
-    treatment = xml.choice(element, "invalidValueTreatment", treatments, "returnInvalid")
-    return Call(function, arguments, data_type, treatment == "asMissing", place)
-
-
-def _alike(arguments: Sequence[Expression], names: Names) -> list[Expression]:
-    """The arguments, with each constant read as the type of the rest if they are not numbers."""
-    typed = [a for a in arguments if not isinstance(a, Constant)]
-    typed = typed or [a for a in arguments if isinstance(a, Constant) and a.written is not None]
-    model = next((a for a in typed if a.type == "string"), typed[0] if typed else arguments[0])
-    result = []
-    for argument in arguments:
-        if isinstance(argument, Constant) and argument.written is None:
-            argument = Constant(model.type, math.nan, None)
-        elif isinstance(argument, Constant) and not {model.type, argument.type} <= {
-            "integer",
-            "double",
-        }:
-            value = names.compared(model, str(argument.written))
-            argument = Constant(model.type, value, argument.written)
-        if (argument.type == "string") != (model.type == "string"):
-            raise ValueError("it mixes strings with other types")
-        result.append(argument)
-    return result
-
-
-def _widest(arguments: Sequence[Expression]) -> str:
-    types = {argument.type for argument in arguments}
-    return next(t for t in ("string", "double", "float", "integer", "boolean") if t in types)
-
-
-def _count_arguments(arguments: Sequence[Expression], least: int, most: int) -> None:
-    if not least <= len(arguments) <= most:
-        raise ValueError(f"its function cannot take {len(arguments)} arguments")
 
 
 _READERS = {

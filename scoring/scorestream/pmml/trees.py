@@ -104,7 +104,6 @@ class Forest(Predictor):
 
     def __init__(self, element: Element, trees: Sequence[Tree], weights: Sequence[float]) -> None:
         super().__init__(element)
-        self.trees = trees
         states = [state for tree in trees for state in tree.states]
         sizes = [len(tree.states) for tree in trees]
         self._starts = np.cumsum([0, *sizes])[:-1]
@@ -112,26 +111,26 @@ class Forest(Predictor):
         branches = np.array([state.branches for state in states], np.intp)
         self._next = (branches + np.repeat(self._starts, sizes)[:, None]).ravel()
         self._thresholds = np.array([state.threshold for state in states])
-        self._values = np.array([state.value for state in states]) * np.repeat(weights, sizes)
+        self.values = np.array([state.value for state in states]) * np.repeat(weights, sizes)
         self._is_test = np.array([state.column is not None for state in states])
         distinct = {_identity(s.column): s.column for s in states if s.column is not None}
-        self._columns = list(distinct.values())
+        self.columns = list(distinct.values())
         lines = {identity: line for line, identity in enumerate(distinct)}
         self._lines = np.array([lines[_identity(s.column)] if s.column else 0 for s in states])
-        self.sources = list({column.inputs: None for column in self._columns})
+        self.sources = list({column.inputs: None for column in self.columns})
         """The sets of inputs that the trees test. A trace has a line for each."""
         numbers = {source: number for number, source in enumerate(self.sources)}
-        self._sources = np.array([numbers[c.inputs] for c in self._columns] or [0])[self._lines]
+        self._sources = np.array([numbers[c.inputs] for c in self.columns] or [0])[self._lines]
         self.inputs = frozenset().union(*self.sources)
-        self.chained = any(column.chained for column in self._columns)
+        self.chained = any(column.chained for column in self.columns)
         self.mean = math.nan
         """The sum's mean in the sample."""
         self._gains: Column | None = None
 
     def combine(self, scope: Scope) -> Column:
         size = scope.size
-        values = np.zeros((max(1, len(self._columns)), size))
-        for line, column in enumerate(self._columns):
+        values = np.zeros((max(1, len(self.columns)), size))
+        for line, column in enumerate(self.columns):
             values[line] = column.evaluate(scope, True)
         total = np.zeros(size, np.float32 if self.single else np.float64)
         points = np.zeros(len(self.sources) * size)
@@ -140,7 +139,7 @@ class Forest(Predictor):
                 if self._gains is not None:
                     cells = self._sources.take(at) * size + rows
                     np.add.at(points, cells, self._gains.take(branches))
-            for leaves in self._values.take(states).astype(total.dtype):
+            for leaves in self.values.take(states).astype(total.dtype):
                 total += leaves
         scope.traces[self] = Trace(scope.rows, points.reshape(len(self.sources), size), values)
         return total.astype(np.float64)
@@ -162,7 +161,7 @@ class Forest(Predictor):
         tests = np.flatnonzero(self._is_test)
         weights = np.array(counts, float).reshape(len(tests), _BRANCHES).tolist()
         following = self._next.reshape(-1, _BRANCHES)
-        means = self._values.tolist()
+        means = self.values.tolist()
         for state, ends, taken in zip(
             tests.tolist(), following[tests].tolist(), weights, strict=True
         ):
@@ -180,7 +179,7 @@ class Forest(Predictor):
     @cached_property
     def bounds(self) -> tuple[float, float]:
         """Limits on the sum."""
-        lows, highs = (f.reduceat(self._values, self._starts) for f in (np.fmin, np.fmax))
+        lows, highs = (f.reduceat(self.values, self._starts) for f in (np.fmin, np.fmax))
         return float(lows.sum()), float(highs.sum())
 
     def _starts_of_walks(self, size: int) -> Iterator[Indexes]:

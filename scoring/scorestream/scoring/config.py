@@ -109,6 +109,10 @@ class About(Section, frozen=True):
 class Reference(Section, frozen=True):
     """What is kept of the sample: bins, counts and means, and never a row."""
 
+    model_digest: str = ""
+    """Of the bins, points and scale that the sample was counted under."""
+    policy_digest: str = ""
+    """Of whatever else its outcomes and reasons depended on."""
     score_edges: list[float] = []
     field_edges: dict[str, list[float]] = {}
     mean_points: dict[str, list[float]] = {}

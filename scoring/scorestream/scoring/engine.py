@@ -18,9 +18,9 @@ from scorestream.scoring.features import FeatureReader, Features
 from scorestream.scoring.policy import Bands, knock_outs
 from scorestream.scoring.scale import Scale
 
-# About this many values are worked on at a time, so that they stay in the processor's cache.
-_CHUNK_VALUES = 2**17
-_LEAST_CHUNK_ROWS = 2048
+# A batch is worked on in chunks, so that memory stays flat however long it is or wide the model.
+_CHUNK_VALUES = 2**21
+_CHUNK_ROWS = (256, 16_384)
 
 _NO_SCORE = Fault("invalid_result", None, "the model's result is missing or not finite")
 _NO_PROBABILITY = Fault("invalid_result", None, "the model's probability is not between 0 and 1")
@@ -67,8 +67,8 @@ class Engine:
         self.sections = [section for group in self.groups for section in group]
         self.factors = [factor for section in self.sections for factor in section.factors]
         self.forests = [s.part.source for s in self.sections if isinstance(s.part.source, Forest)]
-        widest = max((len(section.factors) for section in self.sections), default=1)
-        self.chunk_rows = max(_LEAST_CHUNK_ROWS, _CHUNK_VALUES // max(widest, len(fields)))
+        width = max(len(fields), len(self.factors), document.names.progress.columns, 1)
+        self.chunk_rows = int(np.clip(_CHUNK_VALUES // width, *_CHUNK_ROWS))
 
     def evaluate(self, features: Features) -> Evaluation:
         """Run the model and the scale. NumPy's warnings must be off."""

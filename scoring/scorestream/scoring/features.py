@@ -6,7 +6,7 @@ distinct value, so an awkward row costs only itself.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import compress, count, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -21,8 +21,9 @@ from scorestream.pmml.values import NUMERIC, Column, Strings, by_folded, fold, s
 
 Record = Mapping[str, Any]
 
-# One value that is not a number sends only its own block of this many down the slow path.
-_BLOCK = 1024
+# Records are read in blocks of about this many values. A block stays in the processor's cache,
+# and one that has an absent key or a number as text slows no other.
+_BLOCK_VALUES = 5000
 _UNKNOWN = np.inf
 _NUMBERS = list[float | None]
 
@@ -59,8 +60,8 @@ class FieldNames:
         """Return the record with its fields under their exact names. An exact name wins."""
         aliases = self.aliases(record) if aliases is None else aliases
         found: dict[str, Any] = {}
-        for alias, name in aliases.items():
-            if alias in record and name not in record:
+        for alias in filter(aliases.__contains__, record):
+            if (name := aliases[alias]) not in record:
                 value = record[alias]
                 if (first := found.setdefault(name, value)) is not value and first != value:
                     problem = f"{name} is given twice, in different letter case or spacing"
@@ -77,10 +78,13 @@ class FeatureReader:
         self.fields, self._strings, self._own = fields, strings, frozenset(own)
         self.names = FieldNames(item.name for item in fields)
         self._numeric = [line for line, item in enumerate(fields) if item.type in NUMERIC]
-        self._coded = [line for line, item in enumerate(fields) if item.type not in NUMERIC]
-        self._numeric_names = [fields[line].name for line in self._numeric]
-        self._coded_names = [fields[line].name for line in self._coded]
-        self._codes = [self._ordinary_values(fields[line]) for line in self._coded]
+        self._codes = {
+            line: self._ordinary_values(item)
+            for line, item in enumerate(fields)
+            if item.type not in NUMERIC
+        }
+        self._names = [[fields[line].name for line in of] for of in (self._numeric, self._codes)]
+        self._block = max(32, _BLOCK_VALUES // max(1, len(fields)))
         limits = [item.plain if item.type in NUMERIC else (-1, 2**53) for item in fields]
         self._low, self._high = np.array(limits, float).reshape(-1, 2).T[:, :, None]
         self._singles = [line for line, item in enumerate(fields) if item.type == "float"]
@@ -100,21 +104,26 @@ class FeatureReader:
 
     def read(self, records: Sequence[Record], keys: Collection[str] | None = None) -> Features:
         """Read decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        features = self.blank(len(records))
-        try:
-            numbers, coded = _all(records, self._numeric_names), _all(records, self._coded_names)
-        except KeyError:
-            records = self._with_exact_names(records, keys, features.errors)
-            numbers, coded = _any(records, self._numeric_names), _any(records, self._coded_names)
-        if numbers:
-            features.values[self._numeric] = _floats(numbers).reshape(len(records), -1).T
-        for offset, line in enumerate(self._coded):
-            features.values[line] = _coded(coded[offset :: len(self._coded)], self._codes[offset])
-        for line, rows in self.settle(features):
+        features, records = self.blank(len(records)), list(records)
+        names = self._as_spelt(records[0] if records else {})
+        aliases = None if keys is None else self.names.aliases(keys)
+        for start in range(0, len(records), self._block):
+            rows = slice(start, start + self._block)
+            try:
+                numbers, coded = (_all(records[rows], group) for group in names)
+            except KeyError:
+                block = records[rows] = self._renamed(
+                    records[rows], aliases, start, features.errors
+                )
+                numbers, coded = (_any(block, group) for group in names)
+            if numbers:
+                features.values[self._numeric, rows] = _floats(numbers).reshape(-1, len(names[0])).T
+            for offset, (line, codes) in enumerate(self._codes.items()):
+                features.values[line, rows] = _coded(coded[offset :: len(self._codes)], codes)
+        for line, unusual in self.settle(features):
             name = self.fields[line].name
-            self.put(
-                features, line, rows, *_distinct([records[row].get(name) for row in rows.tolist()])
-            )
+            received = [records[row].get(name) for row in unusual.tolist()]
+            self.put(features, line, unusual, *_distinct(received))
         return features
 
     def settle(self, features: Features) -> list[tuple[int, Indexes]]:
@@ -144,7 +153,7 @@ class FeatureReader:
 
     def codes(self, line: int, distinct: list[Any]) -> Column:
         """Return the values of a string or boolean field, leaving the unusual for `settle`."""
-        return _coded(distinct, self._codes[self._coded.index(line)])
+        return _coded(distinct, self._codes[line])
 
     def _store(
         self, features: Features, line: int, rows: Indexes, readings: list[Reading], at: Indexes
@@ -165,28 +174,33 @@ class FeatureReader:
         codes = {v: self._strings.code(r.value) for v, r in readings.items() if not r.state}
         return {None: np.nan, **codes}
 
-    def _with_exact_names(
+    def _as_spelt(self, record: Record) -> list[list[str]]:
+        """The numeric and the other fields' names, as the very strings that the record has.
+
+        A JSON decoder reuses its keys, and a lookup by the same object skips the comparison.
+        """
+        keys = dict(zip(record, record, strict=True))
+        return [list(map(keys.get, group, group)) for group in self._names]
+
+    def _renamed(
         self,
-        records: Sequence[Record],
-        keys: Collection[str] | None,
+        block: list[Record],
+        aliases: Mapping[str, str] | None,
+        start: int,
         errors: dict[int, InvalidApplication],
-    ) -> Sequence[Record]:
-        if aliases := self.names.aliases(set[str]().union(*records) if keys is None else keys):
-            records = list(records)
-            for row, record in enumerate(records):
-                if not aliases.keys().isdisjoint(record):
-                    try:
-                        records[row] = self.names.renamed(
-                            record, {k: aliases[k] for k in record if k in aliases}
-                        )
-                    except InvalidApplication as error:
-                        errors[row] = error.with_traceback(None)
-        if self._own and any(map(self._own.isdisjoint, records)):
+    ) -> list[Record]:
+        if aliases is None:
+            aliases = self.names.aliases(set[str]().union(*block))
+        for row, record in enumerate(block if aliases else ()):
+            try:
+                block[row] = self.names.renamed(record, aliases)
+            except InvalidApplication as error:
+                errors[start + row] = error.with_traceback(None)
+        if self._own:
             problem = "the application has none of the model's fields"
-            for row, record in enumerate(records):
-                if self._own.isdisjoint(record):
-                    errors.setdefault(row, InvalidApplication("no_features", None, problem))
-        return records
+            for row in compress(count(start), map(self._own.isdisjoint, block)):
+                errors.setdefault(row, InvalidApplication("no_features", None, problem))
+        return block
 
 
 def _all(records: Sequence[Record], names: list[str]) -> list[Any]:
@@ -210,11 +224,8 @@ def _floats(values: list[Any]) -> Column:
     try:
         return np.fromiter(msgspec.convert(values, _NUMBERS), np.float64, len(values))
     except msgspec.ValidationError:
-        if len(values) > _BLOCK:
-            starts = range(0, len(values), _BLOCK)
-            return np.concatenate([_floats(values[start : start + _BLOCK]) for start in starts])
-    numbers = [v if v is None or type(v) is float else _float(v) for v in values]
-    return np.fromiter(numbers, np.float64, len(values))
+        numbers = [v if v is None or type(v) is float else _float(v) for v in values]
+        return np.fromiter(numbers, np.float64, len(values))
 
 
 def _float(value: Any) -> Any:

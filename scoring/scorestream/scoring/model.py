@@ -49,12 +49,12 @@ class Model:
         self._required = [item.name for item in self.inputs if item.used]
         self._encoder = Encoder(self.grades, self.reason_table)
 
+    def __reduce__(self) -> tuple[type["Model"], tuple[Definition]]:
+        return Model, (self.definition,)
+
     def score(self, features: Record) -> Result:
         """Score one application. Raises InvalidApplication if it cannot be scored."""
-        result = self._score_row(features) or self.results(self.score_records([features]))[0]
-        if isinstance(result, InvalidApplication):
-            raise InvalidApplication(*result.args)
-        return result
+        return self._score_row(features) or self._score_as_batch(features)
 
     @np.errstate(all="ignore")
     def score_records(
@@ -91,10 +91,7 @@ class Model:
     @np.errstate(all="ignore")
     def explain(self, features: Record) -> Explanation:
         """Score one application and show the working. Raises InvalidApplication."""
-        result = self.results(self.score_records([features]))[0]
-        if isinstance(result, InvalidApplication):
-            raise InvalidApplication(*result.args)
-        return explain(self.scorer, features, result)
+        return explain(self.scorer, features, self._score_as_batch(features))
 
     def results(self, scores: Scores) -> list[Result | InvalidApplication]:
         """Return each row's result, or its error."""
@@ -178,6 +175,12 @@ class Model:
     @cached_property
     def _counter(self) -> Counter:
         return Counter(self.description, len(self.reason_table))
+
+    def _score_as_batch(self, features: Record) -> Result:
+        result = self.results(self.score_records([features]))[0]
+        if isinstance(result, InvalidApplication):
+            raise InvalidApplication(*result.args)
+        return result
 
     def _reasons(self, scores: Scores) -> list[list[Reason] | None]:
         if scores.reasons is None or scores.reason_points is None:

@@ -51,6 +51,7 @@ class Ranker:
         self.sharing = [i for i, f in enumerate(factors) if any(uses[c] > 1 for c in f.codes)]
         shared = np.unique(self.entries[np.isin(self._lines, self.sharing)])
         self._slots, self._slot_count = shared.searchsorted(self.entries), len(shared)
+        self._leaders = _leaders(group, self.sharing)
         self._if_missing = np.array([*table.if_missing, -1], np.int32)
         self.worded_if_missing = bool((self._if_missing[self.entries] != self.entries).any())
         self._fields = [[engine.lines[name] for name in factor.fields] for factor in factors]
@@ -85,6 +86,8 @@ class Ranker:
         """Return each factor's shortfall and attribute, in the rows that `rank` returns."""
         traces = evaluation.scope.traces
         alone = traces[self.group[0].part.source] if len(self.group) == 1 else None
+        if alone and self.shortfalls is not None:
+            return self.shortfalls.take(np.asarray(alone.detail)), np.asarray(alone.detail)
         size = alone.points.shape[1] if alone else evaluation.scope.size
         shortfalls = np.zeros((len(self._firsts), size))
         fired = np.repeat(self._firsts - 1, size, axis=1)
@@ -129,6 +132,11 @@ class Ranker:
 
     def _merge(self, shortfalls: Column, fired: Indexes, missing: Mask | None) -> None:
         """Give the whole cost of each shared code to the first factor that fired it."""
+        if self._leaders is not None and missing is None:
+            for line, leader in self._leaders:
+                shortfalls[leader] += shortfalls[line]
+                shortfalls[line] = 0
+            return
         lines, size = self.sharing, shortfalls.shape[1]
         own = shortfalls[lines]
         cells = self._slots.take(fired[lines]) * size + np.arange(size)
@@ -163,7 +171,8 @@ class Ranker:
 
 def rounded(points: Column) -> Column:
     """Return points without the binary noise that would break a tie."""
-    return np.round(np.minimum(points, _LARGEST_ROUNDED), DECIMALS)
+    result = np.minimum(points, _LARGEST_ROUNDED)
+    return result.round(DECIMALS, out=result)
 
 
 def rank(rankers: Sequence[Ranker], evaluation: Evaluation, count: int) -> Ranking:
@@ -200,15 +209,28 @@ def _entries(factor: Factor, table: ReasonTable) -> list[int]:
     return [-1, *(table.index[code] for code in factor.codes)]
 
 
+def _leaders(group: Sequence[Section], sharing: list[int]) -> list[tuple[int, int]] | None:
+    """Pair each factor with the first that has its code, if that is the same in every row."""
+    factors = group[0].factors
+    if len(group) > 1 or any(len(set(factors[line].codes)) > 1 for line in sharing):
+        return None
+    first = {factors[line].codes[0]: line for line in reversed(sharing)}
+    return [(line, leader) for line in sharing if (leader := first[factors[line].codes[0]]) != line]
+
+
 def _by_size(shortfalls: Column, fired: Indexes, count: int) -> tuple[Indexes, Column]:
-    by_row = np.ascontiguousarray(rounded(shortfalls).T)
-    rows = np.arange(len(by_row))
-    attributes = np.empty((min(count, len(fired)), len(rows)), np.intp)
+    remaining = rounded(shortfalls)
+    lines, size = remaining.shape
+    # The earliest line has the highest priority, so it wins a tie.
+    priorities = np.arange(lines, 0, -1, np.min_scalar_type(lines))[:, None]
+    rows = np.arange(size)
+    attributes = np.empty((min(count, lines), size), np.intp)
     points = np.empty(attributes.shape)
-    for place in range(len(points)):
-        lines = by_row.argmax(axis=1)
-        cells = rows * len(fired) + lines
-        points[place], attributes[place] = by_row.take(cells), fired.take(lines * len(rows) + rows)
-        by_row.put(cells, 0)
+    for place, most in enumerate(points):
+        np.fmax.reduce(remaining, out=most)
+        priority = np.maximum.reduce((remaining == most) * priorities, initial=1)
+        cells = (lines - priority).astype(np.intp) * size + rows
+        attributes[place] = fired.take(cells)
+        remaining.put(cells, 0)
     costly = points > 0
     return attributes * costly, np.where(costly, points, np.nan)

@@ -5,9 +5,9 @@ settle, errors included, is left to that path.
 """
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,6 @@ Cell = tuple[float, int]
 """Points, and a number that orders the cell among those that give a reason; 0 if it gives none."""
 
 _EXACT = 2.0**53
-_NATIVE = {"double": {float, int}, "integer": {int}}
 _PER_POINT = 10.0**DECIMALS
 _REMEMBERED_NAMES = 10_000
 _UNSETTLED: Cell = (math.nan, 0)
@@ -40,22 +39,22 @@ class Step:
         self, field: InputField, strings: Strings, steps: Steps, cell: Callable[[int, bool], Cell]
     ) -> None:
         self._field, self._strings, self._steps, self._cell = field, strings, steps, cell
-        self.native = _NATIVE.get(field.type, set())
-        """The types whose values can be looked up in `edges` and `cells` as they are."""
         low, high = max(field.plain.low, -_EXACT), min(field.plain.high, _EXACT)
         limits = [low, math.nextafter(high, math.inf), *probes(field.special)[1:-1].tolist()]
-        self.edges = sorted({*steps.edges, *limits}) if self.native else []
+        edges = sorted({*steps.edges, *limits}) if field.type in ("double", "integer") else []
+        self.float_edges = edges if field.type == "double" else []
+        # An int compares faster with ints.
+        self.int_edges = [math.ceil(edge) if math.isfinite(edge) else edge for edge in edges]
         self.cells: list[Cell | None] = [None]
-        for start in self.edges:
+        """For each stretch between edges; None where `find` must be asked."""
+        for start in edges:
             plain = low <= start <= high and start not in field.special
             found = steps.results[bisect_right(steps.edges, start)]
             self.cells.append(cell(found, False) if plain else None)
-        self._known = {text: self._read(text) for text in field.categories}
+        self.known = {text: self._read(text) for text in field.categories}
         self._constants = [self._read(value) for value in (False, True, None)]
 
     def find(self, value: Any) -> Cell:
-        if type(value) is str:
-            return self._known.get(value) or self._read(value)
         if value is None or type(value) is bool:
             return self._constants[2 if value is None else value]
         return self._read(value)
@@ -87,7 +86,11 @@ class RowScorer:
             for f in engine.document.inputs
             if f not in read
         ]
-        self._plan = [(f.name, s.native, s.edges, s.cells, s.find) for f, s in steps]
+        self._plan = [
+            (sys.intern(f.name), s.float_edges, s.int_edges, s.cells, s.known, s.find)
+            for f, s in steps
+        ]
+        self._parts = [(reason.code, reason.text, reason.points) for reason in self._reasons]
         bands = engine.bands
         self._edges = bands.edges.tolist()
         self._verdicts = [
@@ -106,10 +109,15 @@ class RowScorer:
         """Return the result, or None if the batch path must decide."""
         total, found = self._card.initial, []
         try:
-            for name, native, edges, cells, find in self._plan:
+            for name, float_edges, int_edges, cells, known, find in self._plan:
                 value = features[name]
-                if type(value) in native:
-                    points, rank = cells[bisect_right(edges, value)] or find(value)
+                kind = type(value)
+                if kind is float:
+                    points, rank = cells[bisect_right(float_edges, value)] or find(value)
+                elif kind is int:
+                    points, rank = cells[bisect_right(int_edges, value)] or find(value)
+                elif kind is str and value in known:
+                    points, rank = known[value]
                 else:
                     points, rank = find(value)
                 total += points
@@ -117,7 +125,7 @@ class RowScorer:
                     found.append(rank)
         except KeyError:
             return self._score_incomplete(features)
-        if total - total:
+        if not math.isfinite(total):
             return None
         grade, outcome = self._verdicts[bisect_right(self._edges, total)]
         reasons = None
@@ -148,23 +156,24 @@ class RowScorer:
     def _combine(self, found: list[int], outcome: str | None) -> tuple[list[Reason], str | None]:
         """Put fired rules first, and sum the shortfalls of each code."""
         rules: dict[str, Reason] = {}
-        totals: dict[tuple[str, str | None], float] = {}
+        totals: dict[str, float] = {}
+        texts: dict[str, str | None] = {}
         for rank in found:
-            reason = self._reasons[rank]
-            if reason.points is None:
-                rules[reason.code] = reason
+            code, text, points = self._parts[rank]
+            if points is None:
+                rules[code] = self._reasons[rank]
                 worst = max(OUTCOMES.index(outcome or OUTCOMES[0]), self._rule_outcomes[rank])
                 outcome = OUTCOMES[worst]
-            elif reason.code not in rules:
-                key = reason.code, reason.text
-                totals[key] = totals.get(key, 0.0) + reason.points
-        costly = [
-            Reason(code, text, points)
-            for (code, text), total in totals.items()
-            if (points := round(total * _PER_POINT) / _PER_POINT) > 0
-        ]
-        costly.sort(key=attrgetter("points"), reverse=True)
-        return [*rules.values(), *costly][: max(self._count, len(rules))], outcome
+            elif code in totals:
+                totals[code] += points
+            else:
+                totals[code], texts[code] = points, text
+        costs = {code: round(total * _PER_POINT) for code, total in totals.items() if total > 0}
+        reasons = list(rules.values())
+        for code in sorted(costs, key=costs.__getitem__, reverse=True)[: self._count]:
+            if costs[code] and code not in rules:
+                reasons.append(Reason(code, texts[code], costs[code] / _PER_POINT))
+        return reasons[: max(self._count, len(rules))], outcome
 
     def _step(
         self, field: InputField, steps: Steps, cell: Callable[[int, bool], Cell]

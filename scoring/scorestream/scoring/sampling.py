@@ -81,7 +81,7 @@ class Survey:
         score_edges, field_edges, branch_counts = self._first_pass()
         calibrate(engine, branch_counts)
         mean_points = self._second_pass(Binning(engine, field_edges))
-        self.reference = Reference(score_edges, field_edges, mean_points, branch_counts)
+        self.reference = Reference("", "", score_edges, field_edges, mean_points, branch_counts)
 
     def _evaluations(self) -> Iterator[tuple[Evaluation, Mask]]:
         first_error: InvalidApplication | None = None

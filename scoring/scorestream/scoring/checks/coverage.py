@@ -51,7 +51,7 @@ class Trial:
                 literals[test.operand].update(test.values)
         self._cases = {o: _cases(o, values, Strings(strings)) for o, values in literals.items()}
         self._shape = [len(cases) for cases in self._cases.values()]
-        size = math.prod(self._shape)
+        size = self.size = math.prod(self._shape)
         self.made = 0 < size * len(predicates) <= _MAX_TRIALS and len(own) < 32
         if not self.made:
             return
@@ -108,7 +108,7 @@ def _models(model: Predictor, conditions: Conditions) -> Iterator[tuple[Predicto
 def _attributes(item: Characteristic, name: str, trial: Trial) -> Iterator[Finding]:
     place = f"{name}, line {item.line}"
     if not trial.made:
-        if len(item.operands) > 1:
+        if trial.size:
             message = "its gaps and overlaps were not examined, as it tests too many values"
             yield Finding("warning", "not_examined", place, message, "Test it with --expect")
         return

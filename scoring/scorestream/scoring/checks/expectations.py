@@ -57,7 +57,7 @@ def check_verification(scorer: Scorer) -> Iterator[Finding]:
 
 
 def _with_own_baselines(scorer: Scorer) -> Scorer:
-    """The records' reason codes come from the PMML's baselines, whatever model.toml puts instead."""
+    """The records' reason codes follow the PMML's baselines, whatever model.toml puts instead."""
     try:
         return Scorer(scorer.engine, replace(scorer.config, baselines=None))
     except ScorestreamError:
