@@ -309,7 +309,7 @@ def _create_tables() -> None:
         sa.Column("application_id", ID),
         sa.Column("applicant_id", ID),
         sa.Column("decision", sa.Uuid()),
-        sa.Column("override", sa.Uuid()),
+        sa.Column("about", sa.Uuid()),
         sa.Column("model", sa.Text()),
         sa.Column("due_on", sa.Date()),
         sa.Column("language", sa.Text()),

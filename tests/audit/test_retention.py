@@ -173,7 +173,10 @@ def test_a_reason_is_required(embedded, command):
 
 def test_a_hold_that_commits_while_an_erasure_waits_beats_it(served):
     served.decide(application(1, **APPROVED))
-    blocked = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+    blocked = (
+        "SELECT 1 FROM pg_stat_activity "
+        "WHERE datname = current_database() AND wait_event = 'advisory'"
+    )
 
     with ThreadPoolExecutor() as pool, served.transaction("privacy") as connection:
         place_hold(connection, Subject("A1"), "Lawsuit")

@@ -63,7 +63,7 @@ CREATE TRIGGER notice_records_only_erased BEFORE UPDATE ON notice_records BEGIN
         OLD.erased_by IS NULL,
         (NEW.key, NEW.seal, NEW.recorded_at) = (OLD.key, OLD.seal, OLD.recorded_at),
         coalesce(NEW.salt, NEW.actor, NEW.self_declared, NEW.application_id, NEW.applicant_id,
-            NEW.decision, NEW.override, NEW.model, NEW.due_on, NEW.language, NEW.reasons, NEW.text,
+            NEW.decision, NEW.about, NEW.model, NEW.due_on, NEW.language, NEW.reasons, NEW.text,
             NEW.html),
         NEW.leaf, NEW.erased_by, OLD.application_id, OLD.applicant_id
     );

@@ -23,7 +23,7 @@ _FIELDS = {
         reason
     """,
     "override_records": f"{_ACT} decision model outcome reason notice_reasons",
-    "notice_records": f"{_ACT} decision override model due_on language reasons text html",
+    "notice_records": f"{_ACT} decision about model due_on language reasons text html",
     "sendings": f"{_ACT} notice sent_at channel",
     "holds": f"{_ACT} reason",
     "releases": f"{_ACT} hold reason",

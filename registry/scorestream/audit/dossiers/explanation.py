@@ -20,7 +20,7 @@ from scorestream.scoring import Model, Reason
 
 Facts = dict[str, Any]
 
-_NOT_SHOWN = ("key", "application_id", "decision", "override", "notice")
+_NOT_SHOWN = ("key", "application_id", "decision", "about", "notice")
 
 
 class Explained(msgspec.Struct, frozen=True):

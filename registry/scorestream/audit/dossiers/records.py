@@ -69,7 +69,7 @@ class Override(Act, frozen=True):
 
 class Notice(Act, frozen=True):
     decision: UUID
-    override: UUID | None
+    about: UUID
     model: str | None
     due_on: date
     language: str

@@ -33,10 +33,13 @@ class Standing:
         own = [o for o in self.dossier.overrides if o.decision == self.basis.key]
         return own[-1] if own else None
 
+    @property
+    def last_word(self) -> Decision | DeadLetter | Override:
+        return self.override or self.basis
+
     @cached_property
     def notice(self) -> Notice | None:
-        about = self.basis.key, self.override and self.override.key
-        return next((n for n in self.dossier.notices if (n.decision, n.override) == about), None)
+        return next((n for n in self.dossier.notices if n.about == self.last_word.key), None)
 
     @property
     def outcome(self) -> str | None:

@@ -51,20 +51,20 @@ def maybe_waiting(connection: Connection) -> Iterator[Sequence[str]]:
     decided, overridden, notice = decisions.c, override_records.c, notice_records.c
     sent = select(notice.key).join(sendings, sendings.c.notice == notice.key)
 
-    def is_sent(act: Any, link: Any) -> Any:
-        same = (notice.application_id == act.application_id) & (link == act.key)
+    def is_sent(act: Any) -> Any:
+        same = (notice.application_id == act.application_id) & (notice.about == act.key)
         return sent.where(same, sendings.c.application_id == notice.application_id).exists()
 
     by_model = select(decided.application_id).where(
         decided.outcome.in_(["decline", "refer"]),
         *(~version.matches(decisions) for version in exempt_versions(connection)),
-        ~is_sent(decided, notice.decision),
+        ~is_sent(decided),
         ~exists().where(
             overridden.application_id == decided.application_id, overridden.decision == decided.key
         ),
     )
     by_hand = select(overridden.application_id).where(
-        overridden.outcome == "decline", ~is_sent(overridden, notice.override)
+        overridden.outcome == "decline", ~is_sent(overridden)
     )
     failed = dead_letter_records.c.application_id
     return id_runs(connection, union(by_model, by_hand, select(failed).where(failed.is_not(None))))

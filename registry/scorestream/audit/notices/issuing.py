@@ -89,7 +89,7 @@ class Issuer:
             application_id=basis.application_id,
             applicant_id=basis.applicant_id,
             decision=basis.key,
-            override=standing.override.key if standing.override else None,
+            about=standing.last_word.key,
             model=basis.model,
             due_on=standing.due_on,
             reasons=msgspec.json.encode(content.reasons).decode(),

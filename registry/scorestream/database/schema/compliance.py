@@ -55,7 +55,7 @@ override_records = _act(
 notice_records = _act(
     "notice_records",
     Column("decision", Uuid),
-    Column("override", Uuid),
+    Column("about", Uuid),  # The key of the decline: the decision itself, or its override.
     Column("model", Text),
     Column("due_on", Date),
     Column("language", Text),
