@@ -10,7 +10,7 @@ from scorestream.pmml.elements import Children, Element, refuse
 from scorestream.pmml.expressions import Derived, Expression, Input, Treated
 from scorestream.pmml.inputs import InputField, Treatment, read_input, read_treatment
 from scorestream.pmml.names import Names
-from scorestream.pmml.outputs import either, merge, predicted_value, read_outputs
+from scorestream.pmml.outputs import as_input, merge, predicted_value, read_outputs
 from scorestream.pmml.predicates import PREDICATES, read_predicate
 from scorestream.pmml.predictor import SHARED_ELEMENTS, Predictor, read_target
 from scorestream.pmml.regression import Regression
@@ -185,7 +185,7 @@ def _read_segmentation(model: Element, element: Element, names: Names, depth: in
         if method == "modelChain":
             so_far = [segment.model.offered for segment in segments]
             for name in inner.offered:
-                names.fields[name] = partial(either, name, so_far)
+                names.fields[name] = partial(as_input, name, so_far)
     result = Segmentation(model, method, segments)
     if method in CHOICES:
         result.outputs = merge(segment.model.outputs for segment in result.deciding)

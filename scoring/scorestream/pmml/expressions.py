@@ -22,10 +22,13 @@ class Expression:
         """The names of the inputs on which it depends."""
         self.chained = False
         """Whether it depends on another model's prediction."""
+        self.ranked = False
+        """Whether it depends on a reason code, which is known only once scoring is over."""
         self.depth = 1
         for operand in operands:
             self.inputs = self.inputs | operand.inputs if self.inputs else operand.inputs
             self.chained |= operand.chained
+            self.ranked |= operand.ranked
             self.depth = max(self.depth, operand.depth + 1)
 
     def evaluate(self, scope: Scope, needed: Needed) -> Column:

@@ -45,7 +45,9 @@ class _OfClasses(Expression):
     def evaluate(self, scope: Scope, needed: Needed) -> Column:
         first = self._first.evaluate(scope, needed)
         is_first = first >= 0.5 if self._position is None else self._position == 0
-        return np.where(is_first, *(self._labels or (first, 1 - first)))
+        if self._labels:
+            return np.where(is_first, self._labels[0], self._labels[1])
+        return np.where(is_first, first, 1 - first)
 
 
 class _ReasonCode(Expression):
@@ -54,11 +56,10 @@ class _ReasonCode(Expression):
         self._rank = int(xml.number(element, "rank", 1))
         if self._rank < 1:
             raise refuse(element, "rank starts at 1")
-        self._misuse = str(refuse(element, "a reason code as a model's input is not implemented"))
+        self.ranked = True
 
     def evaluate(self, scope: Scope, needed: Needed) -> Column:
-        if scope.reason_codes is None:
-            raise PmmlError(self._misuse)
+        assert scope.reason_codes
         return scope.reason_codes(self._rank)
 
 
@@ -96,8 +97,15 @@ class Either(Expression):
         return result
 
 
-def either(name: str, outputs: Iterable[dict[str, Field]]) -> Field:
-    """Return the output of this name among those of several segments."""
+def as_input(name: str, outputs: Iterable[dict[str, Field]]) -> Field:
+    """Return an output of earlier segments as the input of a later one."""
+    field = _either(name, outputs)
+    if field.ranked:
+        raise PmmlError(f'OutputField "{name}": a reason code as an input is not implemented')
+    return field
+
+
+def _either(name: str, outputs: Iterable[dict[str, Field]]) -> Field:
     fields = [declared[name] for declared in outputs if name in declared]
     return fields[0] if len(fields) == 1 else Derived(name, Either(fields))
 
@@ -108,7 +116,7 @@ def merge(outputs: Iterable[dict[str, Field]]) -> dict[str, Field]:
     for declared in outputs:
         for name in declared:
             declaring.setdefault(name, []).append(declared)
-    return {name: either(name, found) for name, found in declaring.items()}
+    return {name: _either(name, found) for name, found in declaring.items()}
 
 
 def read_outputs(output: Element, model: Predictor, names: Names) -> None:

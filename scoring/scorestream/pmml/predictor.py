@@ -1,6 +1,7 @@
 """What all kinds of model have in common."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,11 @@ from scorestream.pmml.values import Column
 
 SHARED_ELEMENTS = ("MiningSchema", "Output", "Targets", "LocalTransformations", "ModelVerification")
 
-_CASTS = {"round": round_half_up, "ceiling": np.ceil, "floor": np.floor}
+_CASTS: dict[str, Callable[[Column], Column]] = {
+    "round": round_half_up,
+    "ceiling": np.ceil,
+    "floor": np.floor,
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Target:
 
     def apply(self, values: Column) -> Column:
         values = np.clip(values, self.low, self.high) * self.factor + self.constant
-        return _CASTS[self.cast](values) if self.cast else values  # type: ignore[operator,no-any-return]
+        return _CASTS[self.cast](values) if self.cast else values
 
 
 class Predictor:

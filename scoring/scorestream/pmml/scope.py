@@ -43,7 +43,7 @@ class Scope:
         self.reason_codes: Callable[[int], Column] | None = None
         self._batch_size = size
         self._inputs = columns
-        self._columns = dict(columns)
+        self._columns: dict[object, Column] = dict(columns)
         self._predictions: dict[object, tuple[Rows, Column]] = {}
         self._faults: dict[Fault, Mask] = {}
         self._field_faults: dict[object, dict[Fault, Mask]] = {}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,7 +132,7 @@ class Forest(Predictor):
         values = np.zeros((max(1, len(self.columns)), size))
         for line, column in enumerate(self.columns):
             values[line] = column.evaluate(scope, True)
-        total = np.zeros(size, np.float32 if self.single else np.float64)
+        total: NDArray[Any] = np.zeros(size, np.float32 if self.single else np.float64)
         points = np.zeros(len(self.sources) * size)
         for states in self._starts_of_walks(size):
             for at, branches, rows in self._walk(values, states.reshape(-1)):
@@ -150,7 +150,7 @@ class Forest(Predictor):
         for states in self._starts_of_walks(values.shape[1]):
             for _, branches, _ in self._walk(values, states.reshape(-1)):
                 np.add.at(counts, branches, 1)
-        return counts.reshape(-1, _BRANCHES)[self._is_test].ravel()
+        return counts.compress(np.repeat(self._is_test, _BRANCHES))
 
     def calibrate(self, counts: Sequence[int]) -> None:
         """Credit each test, from now on, with the change that it makes to the expected sum.

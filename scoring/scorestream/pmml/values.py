@@ -8,6 +8,7 @@ import math
 import numbers
 import re
 import struct
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -66,8 +67,8 @@ class Strings:
 
 
 def fold(text: str) -> str:
-    """Return the text apart from letter case and surrounding space."""
-    return text.strip().casefold()
+    """Return the text apart from letter case, surrounding space and how accents are composed."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
 
 
 def by_folded(texts: Iterable[str]) -> dict[str, str]:

@@ -45,7 +45,7 @@ def in_force(engine: Engine, baselines: Baselines | None) -> dict[str, float]:
     """Return the baseline of each factor that gives reasons, from resolved baselines if any."""
     if baselines is not None:
         return baselines.values
-    values = {}
+    values: dict[str, float] = {}
     for section in engine.sections:
         card = section.part.source
         if isinstance(card, Scorecard) and card.uses_codes:
@@ -81,7 +81,7 @@ def _own(factors: Sequence[Factor]) -> dict[str, float]:
 def _given(factors: Sequence[Factor], values: Mapping[str, float]) -> dict[str, float]:
     """Values by factor. A key is a factor's name, or else its PMML name or its input field."""
     names = {factor.name for factor in factors}
-    result = {}
+    result: dict[str, float] = {}
     for key in sorted(values.keys() - names):
         meant = [factor.name for factor in factors if fold(key) in _aliases(factor)]
         if not meant:

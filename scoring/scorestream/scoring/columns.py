@@ -81,7 +81,7 @@ def _numbers(column: Any) -> Column:
     numbers: Column = parsed.to_numpy(zero_copy_only=False)
     if np.count_nonzero(np.isnan(numbers)) > column.null_count:
         # Arrow reads the text "nan", which here is neither a number nor missing.
-        spelt = pc.is_nan(parsed).fill_null(pa.scalar(False)).to_numpy(zero_copy_only=False)
+        spelt = pc.is_nan(parsed).fill_null(False).to_numpy(zero_copy_only=False)
         return np.where(spelt, np.inf, numbers)
     return numbers
 

@@ -1,7 +1,7 @@
 """Results as JSON. The worker and the `score` command both write exactly these bytes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -53,11 +53,10 @@ class Encoder:
             entries[1:] += self._later_heads
             order[7:-1:2], order[8:-1:2] = entries * given, at[3:] * given
             order[-1] = np.where(given.any(axis=0), _END, _NO_REASONS)
-        pieces = pa.concat_arrays([self._pieces, texts]).take(pa.array(order.T.ravel()))
-        _, offsets, data = pieces.buffers()
-        assert offsets is not None
-        ends = np.frombuffer(offsets, np.int32, order.size + 1)[:: len(order)].copy()
-        return pa.Array.from_buffers(pa.binary(), size, [None, pa.py_buffer(ends), data])  # type: ignore[list-item,return-value]
+        pieces = pa.concat_arrays([self._pieces, texts]).take(order.T.ravel())
+        buffers: list[Any] = pieces.buffers()
+        offsets = np.frombuffer(buffers[1], np.int32, order.size + 1)
+        return _binary(offsets[:: len(order)].copy(), buffers[2])
 
 
 def _encode_numbers(numbers: Column) -> tuple[pa.BinaryArray, Any]:
@@ -74,5 +73,9 @@ def _encode_numbers(numbers: Column) -> tuple[pa.BinaryArray, Any]:
     commas = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(","))
     offsets = np.zeros(len(commas) + 1, np.int32)
     offsets[1:] = commas - np.arange(len(commas))
-    buffers: Any = [None, pa.py_buffer(offsets), pa.py_buffer(text.replace(b",", b""))]
-    return pa.Array.from_buffers(pa.binary(), len(commas), buffers), at.reshape(numbers.shape)  # type: ignore[return-value]
+    return _binary(offsets, pa.py_buffer(text.replace(b",", b""))), at.reshape(numbers.shape)
+
+
+def _binary(offsets: Any, data: pa.Buffer) -> pa.BinaryArray:
+    buffers: Any = [None, pa.py_buffer(offsets), data]
+    return cast(pa.BinaryArray, pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers))

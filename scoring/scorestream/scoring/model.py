@@ -188,7 +188,7 @@ class Model:
         table = self.reason_table
         return [
             [
-                Reason(*table[entry], p)
+                Reason(table[entry][0], table[entry][1], p)
                 for entry, p in zip(entries, points, strict=True)
                 if entry >= 0
             ]

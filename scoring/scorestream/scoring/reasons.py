@@ -222,7 +222,7 @@ def _by_size(shortfalls: Column, fired: Indexes, count: int) -> tuple[Indexes, C
     remaining = rounded(shortfalls)
     lines, size = remaining.shape
     # The earliest line has the highest priority, so it wins a tie.
-    priorities = np.arange(lines, 0, -1, np.min_scalar_type(lines))[:, None]
+    priorities = np.arange(lines, 0, -1, dtype=np.min_scalar_type(lines))[:, None]
     rows = np.arange(size)
     attributes = np.empty((min(count, lines), size), np.intp)
     points = np.empty(attributes.shape)

@@ -72,7 +72,7 @@ class Scores:
             for row in np.flatnonzero(np.isin(chosen, list(self.errors))).tolist():
                 taken.errors[row] = self.errors[int(chosen[row])]
         if self.outputs is not None:
-            taken.outputs = {name: c.take(pa.array(chosen)) for name, c in self.outputs.items()}
+            taken.outputs = {name: c.take(chosen) for name, c in self.outputs.items()}
         return taken
 
     @staticmethod

@@ -76,7 +76,8 @@ class Scale:
 def logit(probability: Column) -> Column:
     """Return log-odds, which are finite even for 0 and 1."""
     clamped = np.clip(probability, _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
-    return np.log(clamped / (1 - clamped))
+    log_odds: Column = np.log(clamped / (1 - clamped))
+    return log_odds
 
 
 def _logistic(log_odds: Column) -> Column:

@@ -104,7 +104,8 @@ class Scorer:
             entries, _ = rank(self.rankers, evaluation, max(1, min(place, len(self.factors))))
             last = np.maximum((entries >= 0).sum(axis=1) - 1, 0)
             codes = [*(strings.code(code) for code, _ in self.table.entries), math.nan]
-            return np.array(codes)[entries[np.arange(len(entries)), last]]
+            found: Column = np.array(codes)[entries[np.arange(len(entries)), last]]
+            return found
 
         evaluation.scope.reason_codes = at_rank
 
@@ -167,7 +168,7 @@ def _to_arrow(values: Column, data_type: str, strings: Strings) -> "pa.Array[Any
     if data_type == "string":
         distinct, positions = np.unique(values, return_inverse=True)
         texts = [strings.plain(code, data_type) for code in distinct.tolist()]
-        return pa.array(texts, pa.string()).take(pa.array(positions))
+        return pa.array(texts, pa.string()).take(positions)
     largest = 2.0**63 if data_type == "integer" else np.inf
     numbers = pa.array(values, mask=~(np.abs(values) < largest))
     return numbers.cast(_ARROW_TYPES.get(data_type, pa.float64()), safe=False)
