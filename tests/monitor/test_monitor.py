@@ -43,7 +43,7 @@ def test_a_dropped_field_is_named_within_50_applications_and_clears(estate):
 
 
 def test_a_kill_a_replay_and_a_second_monitor_count_nothing_twice(estate):
-    with estate.worker("--batch-size", 20):
+    with estate.worker("--batch-size", 100):
         with monitor(estate) as first:
             estate.send(applications(2000, seed=1))
             wait_until(lambda: first.metric("decisions_total"))
@@ -99,7 +99,7 @@ def test_it_runs_on_the_embedded_cluster_and_sqlite(tmp_path):
         assert wait_until(lambda: alerts(estate, "characteristic_psi")) == [
             ("raised", "loan_amount")
         ]
-        wait_until(lambda: watching.events("monitor_started"))
+        assert watching.metric("decisions_total") == 500
 
 
 def test_missing_topics_are_named(tmp_path, bootstrap_servers, prefix):

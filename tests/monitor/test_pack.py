@@ -144,3 +144,23 @@ def test_fairness_gives_the_ratio_and_the_characteristic_behind_it(estate):
     printed = invoke(*command, env=estate.env("auditor")).stdout
     assert "0.75 times" in printed
     assert "tiny" not in printed
+
+
+def test_the_latest_override_of_each_decision_counts_in_both_reports(estate):
+    estate.release(MODEL, scorecard(estate.folder))
+    record(estate, applications(200, seed=1))
+    decided = estate.sql("SELECT application_id, outcome FROM audit_log ORDER BY outcome")
+    first, second = [id for id, outcome in decided if outcome == "decline"][:2]
+    for id, outcome in [(first, "approve"), (second, "approve"), (second, "decline")]:
+        why = ["--reason", "Checked", *["--notice-reason", "Income"] * (outcome == "decline")]
+        invoke("audit", "override", id, "--outcome", outcome, *why, env=estate.env("privacy"))
+    assert pack(estate)["overrides"] == [
+        {"model_outcome": "decline", "outcome": "approve", "count": 1},
+        {"model_outcome": "decline", "outcome": "decline", "count": 1},
+    ]
+    labels = [(id, "approved" if outcome == "approve" else "rest") for id, outcome in decided]
+    groups = table(estate.folder / "groups.csv", "application_id,group", labels)
+    report = figures("report", "fairness", MODEL, "--groups", groups, env=estate.env("auditor"))
+    rest = report["groups"][1]
+    assert rest["impact_ratio"] == 0
+    assert rest["impact_ratio_after_overrides"] == pytest.approx(1 / rest["applications"])

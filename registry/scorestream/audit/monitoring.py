@@ -181,7 +181,7 @@ def _overrides(connection: Connection, version: VersionId, span: Period) -> list
         .subquery()
     )
     kinds = overridden.c["model_outcome", "outcome"]
-    counts = select(kinds, func.count()).where(overridden.c.recency == 1)
+    counts = select(*kinds, func.count()).where(overridden.c.recency == 1)
     return [Overrides(*row) for row in connection.execute(counts.group_by(*kinds).order_by(*kinds))]
 
 

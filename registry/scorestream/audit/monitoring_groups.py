@@ -57,7 +57,7 @@ def _latest(
     overrides_it = (acts.application_id == decided.application_id) & (acts.decision == decided.key)
     rows = connection.execute(
         select(
-            decided["application_id", "outcome", "inputs"],
+            *decided["application_id", "outcome", "inputs"],
             decided[id_column].label("id"),
             func.coalesce(acts.outcome, decided.outcome).label("final_outcome"),
         )

@@ -95,8 +95,11 @@ def _as_rows(connection: Connection, outcomes: Iterable[LoanOutcome]) -> Subquer
     cells: list[Any]
     if is_postgresql(connection):
         each = func.jsonb_array_elements(cast(document, postgresql.JSONB)).table_valued("value")
-        kinds = enumerate((Text(), Boolean(), Time()))
-        cells = [cast(each.c.value.op("->>")(literal_column(str(n))), kind) for n, kind in kinds]
+        kinds: list[Any] = [Text, Boolean, Time]
+        cells = [
+            cast(each.c.value.op("->>")(literal_column(str(n))), kind)
+            for n, kind in enumerate(kinds)
+        ]
     else:
         each = func.json_each(document).table_valued("value")
         cells = [func.json_extract(each.c.value, f"$[{n}]") for n in range(3)]
@@ -112,7 +115,9 @@ def _with_decisions(reported: Subquery) -> Subquery:
     )
     return (
         select(
-            decided["application_id", "model", "version", "decided_at", "score", "bad_probability"],
+            *decided[
+                "application_id", "model", "version", "decided_at", "score", "bad_probability"
+            ],
             reported.c.bad,
             reported.c.observed_at,
             recency.label("recency"),

@@ -168,3 +168,8 @@ def formatted(value: object, spec: str = "") -> str:
     text = format(value, spec) if spec else f"{round(float(value), 6):.15g}"
     # What rounds to zero has no sign.
     return text if text.strip("+-0.%") else text.lstrip("+-")
+
+
+def score_format(typical: float | None) -> str:
+    """Return the format for mean scores, which may be points or probabilities."""
+    return ".1f" if typical is None or abs(typical) >= 10 else ".4f"

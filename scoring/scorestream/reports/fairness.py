@@ -15,6 +15,7 @@ from scorestream.reports.document import (
     Table,
     Text,
     Tone,
+    score_format,
 )
 from scorestream.reports.drift import characteristic_drifts, mean_score
 from scorestream.reports.stability import impact_ratio, psi
@@ -178,7 +179,7 @@ def _ratios(groups: list[Group]) -> Table:
         "low": Column("95% from", ".3f"),
         "high": Column("95% to", ".3f"),
         "impact_ratio_after_overrides": Column("After overrides", ".3f"),
-        "mean_score": Column("Mean score", ".4g"),
+        "mean_score": Column("Mean score", score_format(groups[0].mean_score)),
     }
     rows = [[getattr(group, name) for name in columns] for group in groups]
     return Table(list(columns.values()), rows, tones=dict(enumerate(map(_tone, groups))))
@@ -186,7 +187,7 @@ def _ratios(groups: list[Group]) -> Table:
 
 def _behind(group: Group, reference: str, high_is_bad: bool) -> Section:
     gaps = group.characteristics[:_MOST_CHARACTERISTICS]
-    columns = ["Characteristic", Column("Gap in mean points", "+.2f"), Column("PSI", ".3f")]
+    columns = [Column("Characteristic"), Column("Gap in mean points", "+.2f"), Column("PSI", ".3f")]
     blocks: list[Block] = [Table(columns, [[gap.name, gap.points, gap.psi] for gap in gaps])]
     if any(gap.points for gap in gaps):
         names, points = [gap.name for gap in gaps], [gap.points for gap in gaps]

@@ -19,6 +19,7 @@ from scorestream.reports.document import (
     Text,
     Tone,
     formatted,
+    score_format,
 )
 from scorestream.reports.drift import BinDrift, Drift
 from scorestream.reports.pack import Baseline, Pack, Rate
@@ -57,6 +58,7 @@ def _tone(psi: float | None) -> Tone:
 
 
 def _summary(pack: Pack) -> list[Block]:
+    scores = score_format(pack.mean_score)
     figures = [
         Figure("Decisions", f"{pack.decisions:,}", note=f"{pack.dead_letters:,} dead letters"),
         *(
@@ -65,17 +67,19 @@ def _summary(pack: Pack) -> list[Block]:
         ),
         Figure(
             "Mean score",
-            formatted(pack.mean_score, ".4g") or "n/a",
-            note=_was(pack.baseline.mean_score if pack.baseline else None, ".4g"),
+            formatted(pack.mean_score, scores) or "n/a",
+            note=_was(pack.baseline.mean_score if pack.baseline else None, scores),
         ),
         Figure("Score PSI", formatted(pack.psi, ".3f") or "n/a", _tone(pack.psi), "act at 0.25"),
         Figure("Gini", formatted(pack.gini, ".3f") or "n/a"),
     ]
-    blocks: list[Block] = [Headline(figures), _verdict(pack)]
+    blocks: list[Block] = [Headline(figures), _verdict(pack), *_lately(pack)]
     if pack.baseline:
         few = pack.baseline.decisions < TOO_FEW
         caution = " That is too few to rely on." if few else ""
         blocks.append(Text(_baseline(pack.baseline) + caution, "warning" if few else "plain"))
+    if pack.smoothed:
+        blocks.append(Text("A score band is empty on one side, so 0.5 was added to every count."))
     return blocks
 
 
@@ -95,6 +99,17 @@ def _verdict(pack: Pack) -> Text:
     if stirring := [name for name, psi in indexes if _tone(psi) == "warning"]:
         return Text(f"Look: PSI has reached {PSI_LOOK:.2f} for {', '.join(stirring)}.", "warning")
     return Text(f"Stable: no PSI has reached {PSI_LOOK:.2f}.", "good")
+
+
+def _lately(pack: Pack) -> list[Block]:
+    """A long, calm period can hide a change at its end."""
+    if len(pack.over_time) < 2:
+        return []
+    step, known = pack.over_time[-1], pack.moved()
+    indexes = {"the score": step.psi, **step.characteristics}
+    moved = [name for name, psi in indexes.items() if _tone(psi) == "bad" and name not in known]
+    text = f"From {step.label} alone, PSI has reached {PSI_ACT} for {', '.join(moved)}."
+    return [Text(text, "bad")] if moved else []
 
 
 def _baseline(baseline: Baseline) -> str:
@@ -140,8 +155,9 @@ def _drift(pack: Pack, ranked: list[Drift], high_is_bad: bool) -> list[Block]:
     blocks.append(Lines("PSI over time", labels, indexes, ".2f", marks={"act": PSI_ACT}))
     if pack.outcomes:
         blocks.append(Lines("Outcomes over time", labels, rates, ".0%"))
-    columns = ["From", Column("Decisions", ","), Column("Approved", ".1%")]
-    columns += [Column("Declined", ".1%"), Column("Mean score", ".4g"), Column("Score PSI", ".3f")]
+    scores = score_format(pack.mean_score)
+    columns = [Column("From"), Column("Decisions", ","), Column("Approved", ".1%")]
+    columns += [Column("Declined", ".1%"), Column("Mean score", scores), Column("Score PSI", ".3f")]
     rows = [
         [s.label, s.decisions, s.approval_rate, s.decline_rate, s.mean_score, s.psi] for s in steps
     ]
@@ -152,8 +168,12 @@ def _drift(pack: Pack, ranked: list[Drift], high_is_bad: bool) -> list[Block]:
 def _characteristics(ranked: list[Drift]) -> list[Block]:
     if not ranked:
         return []
-    columns = ["Characteristic", Column("PSI", ".3f"), Column("Shift in points", "+.2f")]
-    columns += ["Bin that grew most", Column("Baseline", ".1%"), Column("This period", ".1%")]
+    columns = [Column("Characteristic"), Column("PSI", ".3f"), Column("Shift in points", "+.2f")]
+    columns += [
+        Column("Bin that grew most"),
+        Column("Baseline", ".1%"),
+        Column("This period", ".1%"),
+    ]
     rows = []
     for drift in ranked:
         grown = max(drift.bins, key=lambda bin: (bin.share or 0) - (bin.baseline_share or 0))
@@ -169,14 +189,24 @@ def _characteristics(ranked: list[Drift]) -> list[Block]:
 
 
 def _rates(title: str, subject: str, rates: list[Rate]) -> list[Block]:
-    columns = [subject, Column("Count", ","), Column("Share", ".1%"), Column("Baseline", ".1%")]
+    columns = [
+        Column(subject),
+        Column("Count", ","),
+        Column("Share", ".1%"),
+        Column("Baseline", ".1%"),
+    ]
     return [Table(columns, [astuple(rate) for rate in rates], title)] if rates else []
 
 
 def _decisions(pack: Pack) -> list[Block]:
     blocks = _rates("Outcomes", "Outcome", pack.outcomes)
     if pack.overrides:
-        columns = ["Model's outcome", "Underwriter's", Column("Count", ","), Column("Share", ".2%")]
+        columns = [
+            Column("Model's outcome"),
+            Column("Underwriter's"),
+            Column("Count", ","),
+            Column("Share", ".2%"),
+        ]
         decided = {rate.name: rate.count for rate in pack.outcomes}
         rows = [
             [*astuple(row), row.count / (decided.get(row.model_outcome or "") or pack.decisions)]
@@ -201,7 +231,7 @@ def _performance(pack: Pack, loans: ScoreCounts) -> Section:
         ("Points to double the odds, as seen", formatted(pack.observed_pdo, ".2f") or None),
         ("Points to double the odds, as designed", pack.pdo),
     ]
-    notes = [Text("Only loans with an outcome are counted, so those declined are not.")]
+    notes = [Text("Only loans with an outcome are counted here, also in approval rates.")]
     if loans.total < TOO_FEW or loans.bad_total < _FEW_BADS:
         notes.append(Text("There are too few loans, or too few bads, to rely on.", "warning"))
     return Section(section.title, [headline, Facts(scale), *notes, *rest])
@@ -210,8 +240,14 @@ def _performance(pack: Pack, loans: ScoreCounts) -> Section:
 def _versions(pack: Pack) -> list[Block]:
     if len(pack.versions) < 2:
         return []
-    columns = ["Version", "Served as", Column("Decisions", ","), Column("Approved", ".1%")]
-    columns += [Column("Declined", ".1%"), Column("Mean score", ".4g"), Column("Loans", ",")]
+    scores = score_format(pack.mean_score)
+    columns = [
+        Column("Version"),
+        Column("Served as"),
+        Column("Decisions", ","),
+        Column("Approved", ".1%"),
+    ]
+    columns += [Column("Declined", ".1%"), Column("Mean score", scores), Column("Loans", ",")]
     columns += [Column("Bad rate", ".2%"), Column("KS", ".3f"), Column("Gini", ".3f")]
     return [Table(columns, [astuple(version) for version in pack.versions])]
 

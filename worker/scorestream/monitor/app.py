@@ -5,7 +5,6 @@ us to count now; what is counted is the copy that the worker stored with its sea
 """
 
 import asyncio
-import logging
 import signal
 import tempfile
 import time
@@ -28,6 +27,7 @@ from scorestream.database.errors import DatabaseUnavailable
 from scorestream.errors import ScorestreamError
 from scorestream.monitor.counting import Counter
 from scorestream.monitor.credentials import credentials
+from scorestream.monitor.library_log import relay_library_errors
 from scorestream.monitor.metrics import serve_metrics
 from scorestream.monitor.outcome_messages import decode_outcome
 from scorestream.monitor.settings import MonitorSettings
@@ -42,7 +42,6 @@ _SWEEP_SECONDS = 5
 # Between rounds, tiny batches gather into one transaction.
 _PAUSE_SECONDS = 0.25
 _RETRY_SECONDS = 2
-_SEND_SECONDS = 10
 _STOP_SECONDS = 10
 
 
@@ -54,20 +53,10 @@ def run_monitor(engine: Engine, cluster: Cluster, settings: MonitorSettings) -> 
         await Monitor(app, engine, cluster.topics, settings).run()
 
     require_topics(cluster, "tallies", "outcomes", "alerts")
-    for library in ("faust", "mode", "aiokafka"):
-        logging.getLogger(library).addHandler(_LibraryLog(logging.ERROR))
+    relay_library_errors()
     serve_metrics(engine, settings.metrics_host, settings.metrics_port)
     with tempfile.TemporaryDirectory(prefix="scorestream-monitor-") as folder:
         asyncio.run(main(folder))
-
-
-class _LibraryLog(logging.Handler):
-    """Passes on Faust's errors without their arguments, which may quote a message."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        error = record.exc_info and record.exc_info[0]
-        detail = str(record.msg) if isinstance(record.msg, str) else type(record.msg).__name__
-        log.warning("kafka_error", detail=detail, error=error.__name__ if error else None)
 
 
 def _faust_app(group: str, kafka: Mapping[str, Any], folder: str) -> Any:
@@ -97,6 +86,7 @@ class Monitor:
         self._counter = Counter(engine, settings.psi_threshold)
         self._tallies_waiting = asyncio.Event()
         self._counted = asyncio.Event()
+        self._started = asyncio.Event()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         for name, agent in (("tallies", self._hear_tallies), ("outcomes", self._hear_outcomes)):
             app.agent(app.topic(topics.name(name), allow_empty=True), name=name)(agent)
@@ -134,6 +124,7 @@ class Monitor:
 
     async def _serve(self) -> None:
         await self._app.start()
+        self._started.set()
         log.info("monitor_started", group=self._app.conf.id)
         await self._app.wait_until_stopped()
         raise self._app.crash_reason or ScorestreamError("the monitor lost its connection to Kafka")
@@ -176,20 +167,20 @@ class Monitor:
                     await asyncio.wait_for(self._tallies_waiting.wait(), _SWEEP_SECONDS)
 
     async def _keep_publishing(self) -> None:
+        await self._started.wait()
         while await self._counted.wait():
             self._counted.clear()
             if not (alerts := await self._patiently(self._counter.claim_alerts)):
                 continue
             try:
-                async with asyncio.timeout(_SEND_SECONDS):
-                    await self._send(alerts)
-            except (KafkaError, ProducerSendError, TimeoutError) as error:
+                await self._send(alerts)
+            except (KafkaError, ProducerSendError) as error:
                 log.warning("alerts_not_published", error=type(error).__name__)
             else:
                 await self._patiently(self._counter.mark_published, alerts)
 
     async def _send(self, alerts: list[Alert]) -> None:
-        producer = await self._app.maybe_start_producer()
+        producer = self._app.producer
         for alert in alerts:
             key, value = (alert.model or "").encode(), msgspec.json.encode(alert)
             await producer.send_and_wait(self._alerts_topic, key, value, None, None, None)
