@@ -111,10 +111,11 @@ def test_a_weight_is_a_number_of_loans(encoding):
         assert weighted.summary.weights[name] == pytest.approx(weights, abs=1e-6)
 
 
-def test_fractional_weights_count_only_in_proportion():
+@pytest.mark.parametrize("weight", [1 / 1024, 25_000])
+def test_fractions_and_amounts_weigh_only_in_proportion(weight):
     loans = applicants(1000)
     plain = fit(loans).summary.weights["debt"]
-    assert fit(loans.assign(w=1 / 1024), weight="w").summary.weights["debt"] == pytest.approx(plain)
+    assert fit(loans.assign(w=weight), weight="w").summary.weights["debt"] == pytest.approx(plain)
 
 
 def test_a_sampled_search_still_fits_every_loan():
@@ -153,3 +154,11 @@ def test_cuts_are_round():
         0.3,
         2,
     ]
+
+
+def test_a_wide_table_keeps_the_few_columns_that_matter():
+    rng = np.random.default_rng(0)
+    columns = {f"x{number}": rng.integers(3, size=2000) for number in range(130)}
+    summary = fit(drawn(rng, columns["x0"] - columns["x129"] - 1.5, **columns)).summary
+    assert {"x0", "x129"} <= set(summary.selected)
+    assert len(summary.selected) < 20

@@ -10,13 +10,11 @@ from scorestream.training import cutting, screening
 from scorestream.training.bins import Binned, Bins, Groups, Ranges, number_text, value_text
 from scorestream.training.columns import Categories, Column, Distribution, Loans, Numbers, folded
 from scorestream.training.notes import Notes
-from scorestream.training.options import BinRule, Loss, Options
+from scorestream.training.options import MOST_BINS, BinRule, Loss, Options
 from scorestream.training.supervised import Search, Variable, bin_jointly
 
 _EVEN_CUTS = {"equal-frequency": cutting.equal_frequency, "equal-width": cutting.equal_width}
-_EVEN_BINS, _MOST_FOUND_BINS = 8, 12
-# Candidate ranges over all variables, and the least and most for one.
-_ALL_CANDIDATES, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 1200, 10, 24
+_EVEN_BINS, _MOST_FOUND_BINS, _MOST_CANDIDATE_RANGES = 8, 12, 24
 
 
 def first_bins(
@@ -31,8 +29,6 @@ def first_bins(
     A variable that the modeller has `named` is never taken for an id.
     """
     variables, searches = {}, {}
-    count = _ALL_CANDIDATES // max(len(loans.columns), 1)
-    count = max(_FEWEST_CANDIDATES, min(count, _MOST_CANDIDATES))
     for name, column in loans.columns.items():
         if screening.constant(column):
             notes.leave_out(name, "it is constant, with the same value in every row")
@@ -47,22 +43,34 @@ def first_bins(
         if rule.groups is not None:
             bins = _given_groups(name, rule.groups, column, notes)
         elif isinstance(column, Categories):
-            bins = Groups(cutting.common_categories(column, loans.weight))
+            count = _candidates(loans, Categories, MOST_BINS)
+            bins = Groups(cutting.common_categories(column, loans.weight, count))
         else:
             assert spread is not None
             special = _special(name, rule, spread, options.encoding != "none", notes)
-            if rule.cuts is not None:
-                bins = Ranges(rule.cuts, special)
-            elif method in _EVEN_CUTS:
-                cuts = _EVEN_CUTS[method](spread.without(special), most or _EVEN_BINS)
-                bins = Ranges(cuts, special)
-            else:
-                cuts = cutting.candidate_cuts(spread.without(special), max(count, most or 0))
-                bins = Ranges(cuts, special)
+            cuts = (
+                _cuts(spread.without(special), method, most, loans)
+                if rule.cuts is None
+                else rule.cuts
+            )
+            bins = Ranges(cuts, special)
         variables[name] = Variable(Binned.of(bins, name, loans), rule.smoothing)
         if not rule.manual and (method not in _EVEN_CUTS or spread is None):
             searches[name] = Search(method, most or _MOST_FOUND_BINS)
     return variables, searches
+
+
+def _cuts(spread: Distribution, method: str, most: int | None, loans: Loans) -> tuple[float, ...]:
+    if method in _EVEN_CUTS:
+        return _EVEN_CUTS[method](spread, most or _EVEN_BINS)
+    count = _candidates(loans, Numbers, _MOST_CANDIDATE_RANGES)
+    return cutting.candidate_cuts(spread, max(count, most or 0))
+
+
+def _candidates(loans: Loans, kind: type[Column], most: int) -> int:
+    """Return how many candidate bins each column of a kind gets. A fit is cubic in their sum."""
+    alike = sum(isinstance(column, kind) for column in loans.columns.values())
+    return max(8, min(1200 // alike, most))
 
 
 def _special(

@@ -8,7 +8,6 @@ from scorestream.training.columns import Categories, Distribution, Floats
 
 # A category needs this many loans to be named in a model. Rarer ones are "other".
 _FEWEST_IN_CATEGORY = 5
-_MOST_CATEGORIES = 200
 # No candidate range is smaller than this share of the loans, or than ten loans.
 _SMALLEST_SHARE = 0.005
 
@@ -75,11 +74,11 @@ def candidate_cuts(distribution: Distribution, count: int) -> tuple[float, ...]:
     return tuple(cuts)
 
 
-def common_categories(column: Categories, weight: Floats) -> tuple[tuple[str], ...]:
+def common_categories(column: Categories, weight: Floats, most: int) -> tuple[tuple[str], ...]:
     """Return a group of one for each category that is common enough to learn from."""
     counts = np.bincount(column.codes + 1, weight, len(column.labels) + 1)[1:]
     common = [
         (-counts[code], column.labels[code])
         for code in np.flatnonzero(counts >= _FEWEST_IN_CATEGORY)
     ]
-    return tuple(sorted((label,) for _, label in sorted(common)[:_MOST_CATEGORIES]))
+    return tuple(sorted((label,) for _, label in sorted(common)[:most]))

@@ -26,10 +26,11 @@ class Plain:
     @classmethod
     def of(cls, column: Numbers, weight: Floats) -> "Plain":
         known = ~np.isnan(column.values)
-        values = column.values[known]
+        unit = float(np.abs(column.values[known]).max()) or 1.0  # Squares must not overflow.
+        values = column.values[known] / unit
         mean = float(np.average(values, weights=weight[known]))
         deviation = float(np.average((values - mean) ** 2, weights=weight[known])) ** 0.5
-        return cls(mean, deviation or 1.0)
+        return cls(mean * unit, deviation * unit or 1.0)
 
     def standardised(self, column: Column) -> Floats:
         assert isinstance(column, Numbers)

@@ -15,6 +15,8 @@ from scorestream.training.regression import Fit, Regression
 from scorestream.training.selection import Step, Stepwise, select
 from scorestream.training.supervised import Search, Variable, bin_jointly, guessed_fit
 
+_MOST_SEARCHED = 100  # A joint search takes time in the cube of its variables.
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -87,6 +89,14 @@ def _encoded(
     if job.options.encoding == "none":
         return {name: _plain(job, name) for name in candidates}
     own = {n: replace(searches[n], needed=n in needed) for n in candidates if n in searches}
+    if jointly and len(own) > _MOST_SEARCHED:
+        strongest = _strongest(job, candidates, own)
+        for name in [name for name in own if name not in strongest and name not in needed]:
+            job.notes.leave_out(
+                name, f"taken alone, it is not among the {_MOST_SEARCHED} strongest"
+            )
+            del own[name]
+        candidates = {n: v for n, v in candidates.items() if n not in job.notes.left_out}
     merge = bin_jointly if jointly and own else bin_singly
     variables = merge(job.loans, candidates, own, job.options.loss)
     for name in candidates:
@@ -94,6 +104,14 @@ def _encoded(
             beside = " beside the other variables" if jointly and variables else ""
             job.notes.leave_out(name, f"it tells too little about {job.options.target}{beside}")
     return dict(variables)
+
+
+def _strongest(
+    job: Job, candidates: Mapping[str, Variable], searches: Mapping[str, Search]
+) -> list[str]:
+    alone = bin_singly(job.loans, {n: candidates[n] for n in searches}, searches, job.options.loss)
+    spreads = {name: v.binned.shares @ v.binned.woe**2 for name, v in alone.items()}
+    return sorted(spreads, key=lambda name: -spreads[name])[:_MOST_SEARCHED]
 
 
 def _plain(job: Job, name: str) -> Plain:

@@ -56,6 +56,6 @@ def within_budget(
     while True:
         runs = {name: len(options.at_price(price, 1)) for name, options in partitions.items()}
         sizes = [count + extra[name] for name, count in runs.items() if count > 1]
-        if sum(sizes) <= mean * len(sizes) or max(runs.values()) <= 3:
+        if sum(sizes) <= mean * len(sizes) or max(runs.values(), default=0) <= 3:
             return price
         price *= 1.05

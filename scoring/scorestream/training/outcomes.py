@@ -103,9 +103,18 @@ def to_loans(
             f"The {role} rows that count have only one class in {options.target}; "
             "both good and bad loans are needed"
         )
-    if (loans.weight != loans.weight.round()).any():
-        loans = Loans(loans.columns, loans.target, loans.weight / loans.weight.mean(), loans.binary)
-    return loans
+    if _are_counts(loans.weight):
+        return loans
+    notes.tell(
+        f"The {role} weights do not look like counts of loans, so they are scaled to average 1"
+    )
+    return Loans(loans.columns, loans.target, loans.weight / loans.weight.mean(), loans.binary)
+
+
+def _are_counts(weight: Floats) -> bool:
+    """Amounts of money taken for counts would make every accident of the sample significant."""
+    amounts = len(weight) >= 100 and weight.min() >= 10
+    return not amounts and bool((weight == weight.round()).all())
 
 
 def _target(column: Column, name: str, classes: Classes | None, role: str) -> Floats:

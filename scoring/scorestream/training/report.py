@@ -46,8 +46,8 @@ def document(summary: Summary, sets: Sequence[Measured]) -> Document:
             sections += performance_sections(measured.scores, edges_of(sets[0]), title)
     sections.append(Section("Scorecard", [_points_table(summary)]))
     sections += [_bins(summary, variable) for variable in summary.variables if variable.bins]
-    bad = "" if summary.bad is None else f", where {summary.bad} is bad"
-    return Document("Scorecard training report", f"Predicting {summary.target}{bad}", sections)
+    bad = "" if summary.bad is None else f". Bad value: {summary.bad}"
+    return Document("Scorecard training report", f"Target: {summary.target}{bad}", sections)
 
 
 def overview(summary: Summary) -> Document:

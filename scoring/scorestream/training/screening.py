@@ -1,6 +1,8 @@
 """A first look at each column: ids, constants, copies, special codes and leaks of the target."""
 
+import hashlib
 import re
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -47,16 +49,13 @@ def no_characteristic(name: str, column: Column, distribution: Distribution | No
 
 def copies(columns: Mapping[str, Column]) -> dict[str, str]:
     """Return, for each column that repeats an earlier one in other units or words, that one."""
-    found, originals = {}, dict[bytes, list[str]]()
-    for name, column in columns.items():
-        alike = originals.setdefault(_pattern(column, slice(200)).tobytes(), [])
-        whole = _pattern(column, slice(None)) if alike else None
-        for other in alike:
-            if np.array_equal(np.asarray(whole), _pattern(columns[other], slice(None))):
-                found[name] = other
-                break
-        else:
-            alike.append(name)
+    heads = {name: _pattern(column, slice(200)).tobytes() for name, column in columns.items()}
+    shared = Counter(heads.values())
+    found, originals = {}, dict[bytes, str]()
+    for name in (name for name in columns if shared[heads[name]] > 1):
+        digest = hashlib.sha256(_pattern(columns[name], slice(None)).tobytes()).digest()
+        if originals.setdefault(digest, name) != name:
+            found[name] = originals[digest]
     return found
 
 

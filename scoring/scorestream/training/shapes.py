@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
+from scorestream.training import significance
 from scorestream.training.bins import Binned, Ranges
 from scorestream.training.columns import Floats
 from scorestream.training.optimizers import solve_quadratic
@@ -22,7 +23,7 @@ def shaped_terms(
     regression: Regression, fit: Fit, variables: Mapping[str, Binned], monotone: Collection[str]
 ) -> Regression:
     """Return the regression with each of these variables held to its shape."""
-    covariance = linalg.inv(regression.hessian(fit))
+    covariance = significance.covariance(regression, fit)
     terms = dict(regression.terms)
     for name, binned in variables.items():
         if binned.bins.ordinary < 2:

@@ -11,6 +11,7 @@ from scorestream.training.design import DummyDesign
 from scorestream.training.merging import Partitions, Parts, within_budget
 from scorestream.training.options import Loss
 from scorestream.training.regression import Fit, Regression
+from scorestream.training.relevance import noise
 from scorestream.training.shapes import shaped_terms
 from scorestream.training.smoothing import Smoothing, estimate, smoothed_term
 from scorestream.training.terms import Term, dummy_term
@@ -68,27 +69,34 @@ def bin_jointly(
     gives the same card.
     """
     smoothing, regression, fit = _smoothed(*_sampled(loans, variables, loss), searches, loss)
-    variables = dict(variables)
-    shaped = {n: variables[n].binned for n, s in searches.items() if s.method != "supervised"}
+    dropped = noise(
+        regression, fit, searches, [n for n, search in searches.items() if search.needed]
+    )
+    kept = {name: variable for name, variable in variables.items() if name not in dropped}
+    searches = {name: search for name, search in searches.items() if name in kept}
+    shaped = {name: kept[name].binned for name, s in searches.items() if s.method != "supervised"}
     monotone = [name for name, search in searches.items() if search.method == "monotone"]
+    fit = regression.fit(list(kept), fit, rough=True)
     fit = shaped_terms(regression, fit, shaped, monotone).fit(fit.names, fit, rough=True)
-    masses = regression.design.totals(regression.curvatures(fit.weights)) / regression.unit
-    weights = regression.split(fit)
-    mass = {name: masses[regression.columns[name]] + 1e-9 for name in searches}
-    del regression
-    merges = _merges(variables, searches, weights, mass)
+    weights, masses = regression.split(fit), _masses(regression, fit)
     directions = {}
-    for name, parts in merges.items():
+    for name, parts in _merges(kept, searches, weights, masses).items():
+        binned, weight, mass = kept[name].binned, weights[name], masses[name]
         if parts is None:
-            del variables[name]
+            del kept[name]
             continue
-        binned = variables[name].binned
-        means = [np.average(weights[name][part], weights=mass[name][part]) for part in parts]
-        guess = np.append(means, weights[name][binned.bins.ordinary :])
-        variables[name] = Variable(binned.merged(parts), smoothing[name], guess)
+        means = [np.average(weight[part], weights=mass[part]) for part in parts]
+        guess = np.append(means, weight[binned.bins.ordinary :])
+        kept[name] = Variable(binned.merged(parts), smoothing[name], guess)
         if name in shaped and isinstance(binned.bins, Ranges):
             directions[name] = np.sign(np.diff(means))
-    return _without_reversals(loans, variables, directions, searches, loss)
+    return _without_reversals(loans, kept, directions, searches, loss)
+
+
+def _masses(regression: Regression, fit: Fit) -> dict[str, Floats]:
+    """Return what a unit of squared error in each bin's weight costs, as a chi-square."""
+    masses = regression.design.totals(regression.curvatures(fit.weights)) / regression.unit
+    return {name: masses[regression.columns[name]] + 1e-9 for name in fit.names}
 
 
 def _sampled(
@@ -146,12 +154,13 @@ def _merges(
         extra[name] = bins.size - bins.ordinary
         explained[name] = float(mass @ (weight - np.average(weight, weights=mass)) ** 2)
     least = max(_LEAST_GAIN, _LEAST_SHARE * sum(explained.values()))
-    price = within_budget(partitions, extra, least, _MEAN_BINS)
+    worthwhile = {n: p for n, p in partitions.items() if explained[n] > _LEAST_FROM_VARIABLE}
+    price = within_budget(worthwhile, extra, least, _MEAN_BINS)
     merges: dict[str, Parts | None] = {}
     for name, options in partitions.items():
         parts = options.at_price(price, 1)
         apart = explained[name] - options.errors[0]
-        if explained[name] > _LEAST_FROM_VARIABLE and (len(parts) > 1 or apart > least):
+        if name in worthwhile and (len(parts) > 1 or apart > least):
             merges[name] = parts
         else:
             merges[name] = options.at_price(price, 2) if searches[name].needed else None
