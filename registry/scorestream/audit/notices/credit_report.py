@@ -79,7 +79,8 @@ def _score(report: _Received) -> CreditScore:
     details = msgspec.structs.asdict(report)
     if missing := [name for name, value in details.items() if not _is_given(value)]:
         raise _resend(f"its credit_report has a score, but no {', '.join(missing)}")
-    factors = [f if isinstance(f, str) else f.text for f in report.key_factors or ()]
+    texts = (f if isinstance(f, str) else f.text for f in report.key_factors or ())
+    factors = [" ".join(text.split()) for text in texts if text.strip()]
     shown = factors[:_KEY_FACTORS]
     if not any(map(_INQUIRIES.search, shown)):
         shown += [factor for factor in factors if _INQUIRIES.search(factor)][:1]

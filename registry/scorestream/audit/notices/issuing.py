@@ -104,7 +104,7 @@ class Issuer:
         report = decision.credit_report if decision else None
         bureau, credit_score = disclosures(report, known) if report else (None, None)
         return Content(
-            application_id=str(basis.application_id),
+            application_id=" ".join(str(basis.application_id).split()),
             applicant_id=basis.applicant_id,
             date=today,
             reasons=self._reasons(connection, standing),

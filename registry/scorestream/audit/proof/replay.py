@@ -4,6 +4,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -82,20 +84,32 @@ def _within(connection: Connection, period: Criteria) -> Iterator[Stretch]:
 def _replay_stretch(connection: Connection, task: tuple[Stretch, Criteria]) -> Replay:
     stretch, criteria = task
     query = select(*decisions.c[_READ]).where(stretch.holds(decisions.c.decided_at))
-    by_version, found = defaultdict(list), Replay()
-    for row in connection.execute(query.where(*criteria.conditions(connection))).all():
-        by_version[row[:2]].append(row)
-    for id, rows in by_version.items():
-        version = VersionId(*id)
-        found.replayed[str(version)] += len(rows)
-        for start in range(0, len(rows), _ROWS_AT_A_TIME):
-            some = rows[start : start + _ROWS_AT_A_TIME]
-            changed = _changes(connection, version, some)
-            found.add(
-                len({row for row, *_ in changed}),
-                [Difference(some[r][2], some[r][3], str(version), *what) for r, *what in changed],
-            )
+    found = Replay()
+    with connection.execute(query.where(*criteria.conditions(connection))) as result:
+        # These columns need no conversion, so the driver's own tuples will do.
+        cursor: Any = result.cursor
+        while rows := cursor.fetchmany(_ROWS_AT_A_TIME):
+            for id, own in _by_version(rows).items():
+                _replay_rows(connection, VersionId(*id), own, found)
     return found
+
+
+def _by_version(rows: list[Any]) -> dict[tuple[Any, ...], list[Any]]:
+    groups: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+    for id, run in groupby(rows, itemgetter(0, 1)):
+        groups[id] += run
+    return groups
+
+
+def _replay_rows(
+    connection: Connection, version: VersionId, rows: list[Any], found: Replay
+) -> None:
+    changed = _changes(connection, version, rows)
+    found.replayed[str(version)] += len(rows)
+    found.add(
+        len({row for row, *_ in changed}),
+        [Difference(rows[r][2], rows[r][3], str(version), *what) for r, *what in changed],
+    )
 
 
 def _changes(connection: Connection, version: VersionId, rows: list[Any]) -> list[tuple[Any, ...]]:

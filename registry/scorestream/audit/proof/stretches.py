@@ -1,5 +1,6 @@
 """Cutting the log into stretches of time, and working through them on every core."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -87,7 +88,7 @@ def work_through(
     snapshot = connection.execute(select(func.pg_export_snapshot())).scalar_one()
     processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
     with ProcessPoolExecutor(
-        processes, multiprocessing.get_context("spawn"), _follow_parent
+        processes, multiprocessing.get_context("spawn"), _start_process
     ) as pool:
         waiting: deque[Future[R]] = deque()
         for task in chain(first, tasks):
@@ -108,8 +109,10 @@ def _engine(url: str) -> Engine:
     return open_database(url)
 
 
-def _follow_parent() -> None:
+def _start_process() -> None:
     """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
+    # Rows hold no cycles, and looking for some among them takes a quarter of a replay's time.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_it() -> None:
