@@ -1,0 +1,16 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: scorestream
+resources:
+  - migration.yaml
+  - worker.yaml
+  - monitor.yaml
+  - network-policy.yaml
+images:
+  - name: scorestream
+    newName: registry.example.com/scorestream
+    newTag: 0.1.0
+# Its name ends in a hash, so a change of settings rolls the pods.
+configMapGenerator:
+  - name: scorestream
+    files: [scorestream.toml]
