@@ -6,7 +6,6 @@
 #
 # Passwords are random, made at the first start and kept in the `logins` volume.
 # KAFKA_PORT and POSTGRES_PORT move the ports; WORKER_PROCESSES sets the number of workers.
-name: scorestream
 
 x-scorestream: &scorestream
   build:
@@ -105,21 +104,38 @@ services:
 
   worker:
     <<: *scorestream
-    command: [worker, --processes, "${WORKER_PROCESSES:-2}"]
+    command: [worker, "--processes=${WORKER_PROCESSES:-2}", --metrics-port=9464]
     restart: unless-stopped
     stop_grace_period: 30s
     environment: *as-worker
     volumes: ["worker-login:/run/logins:ro"]
     depends_on: *prepared
+    healthcheck:
+      <<: *patience
+      # Not /ready, which fails until a model is deployed.
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:9464/live")
 
   monitor:
     <<: *scorestream
-    command: [monitor]
+    command: [monitor, --metrics-port=9465]
     restart: unless-stopped
     stop_grace_period: 15s
     environment: *as-worker
     volumes: ["worker-login:/run/logins:ro"]
     depends_on: *prepared
+    healthcheck:
+      <<: *patience
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          from urllib.request import urlopen;
+          assert b"database_up 1" in urlopen("http://127.0.0.1:9465/metrics").read()
 
 volumes:
   kafka:

@@ -56,7 +56,7 @@ def _jvm_copy(contender: Contender, run: Run) -> list[str]:
 
 
 def _python(contender: Contender, run: Run) -> list[str]:
-    # Its batch is whatever comes between two commits, so it is set apart for live traffic.
+    # Its batch is whatever comes between two commits, so live traffic needs them more often.
     interval = 1.0 if run.feed.count else 0.01
     plan = _plan(contender, run, commit_interval_seconds=interval)
     return [_peer_python(), str(_PYTHON_PEERS / "quix.py"), plan]

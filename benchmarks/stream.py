@@ -21,7 +21,8 @@ from benchmarks.stream_rig import Feed, Rig, fresh_rig
 from scorestream.cli.output import print_table
 
 LIVE_RATE = 1000
-_PYTHON_SHARE = 0.25
+# As shares of --events: (the warm-up, what is timed). A JVM needs most of that warm-up.
+_SHARES, _PYTHON_SHARES = (0.2, 1.0), (0.1, 0.15)
 _QUICK = {"events": 100_000, "rounds": 1, "latency_seconds": 2}
 # Ten million events show whether memory stays flat, and what indexes larger than memory cost.
 _LARGE = {"events": 10_000_000, "rounds": 1, "only": ["ours", "floor"]}
@@ -36,8 +37,7 @@ class Race:
         self._our_answers: dict[Feed, Answers] = {}
 
     def time(self, contender: Contender, compare: bool) -> Throughput:
-        events = round(self._events * (_PYTHON_SHARE if contender.name == PYTHON.name else 1))
-        warm_up = events // 5
+        warm_up, events = self._sizes(contender)
         if events not in self._feeds:
             self._feeds[events] = self._rig.feed(workload.events(warm_up + events))
         feed = self._feeds[events]
@@ -53,7 +53,11 @@ class Race:
 
     def latency(self, contender: Contender, seconds: float) -> Latency:
         with self._rig.run(self._rig.feed()) as run:
-            return latency(run, contender, min(self._events // 5, 50_000), LIVE_RATE, seconds)
+            return latency(run, contender, self._sizes(contender)[0], LIVE_RATE, seconds)
+
+    def _sizes(self, contender: Contender) -> list[int]:
+        shares = _PYTHON_SHARES if contender.name == PYTHON.name else _SHARES
+        return [round(share * self._events) for share in shares]
 
     def _reference(self, feed: Feed) -> Answers:
         if feed not in self._our_answers:

@@ -59,11 +59,11 @@ class Stage:
             rollout.deploy(connection, version, "For the demo")
         return model
 
-    def start(self, command: str) -> None:
+    def start(self, command: str, *options: str) -> None:
         """Start a command that runs until the demo ends, with its log in the folder."""
         with (self.folder / f"{command}.log").open("w") as log:
             self._running[command] = subprocess.Popen(
-                [sys.executable, "-m", "scorestream.demo.child", command],
+                [sys.executable, "-m", "scorestream.demo.child", command, *options],
                 cwd=self.folder,
                 env=self._environment(),
                 stdin=subprocess.PIPE,

@@ -68,15 +68,14 @@ class Story:
         self._done(f"An audit log in SQLite, in {stage.folder}")
         count = len(self._model.characteristics)
         self._done(f"{MODEL}@1, a PMML scorecard of {count} characteristics, is live")
-        commands = ["worker", "monitor"] if self._has_monitor else ["worker"]
-        for command in commands:
-            stage.start(command)
+        stage.start("worker")
+        if self._has_monitor:
+            # Any free port, since Prometheus may be scraping the usual one for a real monitor.
+            stage.start("monitor", "--metrics-port=0")
         with self._console.status("Waiting for the worker's first decision"):
             answers = self._traffic.exchange([next(self._applicants)], 1)
             [first] = [answer for batch in answers for answer in batch]
-        self._done(
-            f"The {' and the '.join(commands)} started. The first score is {first['score']:g}"
-        )
+        self._done(f"The worker is up, and gave its first applicant a score of {first['score']:g}")
 
     def score_applications(self) -> Board:
         self._scene(f"Applications arrive, {_PER_SECOND:,} a second")
