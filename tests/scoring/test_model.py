@@ -13,7 +13,16 @@ import pytest
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Model, Scores, Tally, build, load, read_config
-from tests.pmml.documents import ALWAYS, characteristic, model_of, pmml, raw, scorecard, when
+from tests.pmml.documents import (
+    ALWAYS,
+    characteristic,
+    linear,
+    model_of,
+    pmml,
+    raw,
+    scorecard,
+    when,
+)
 from tests.support import shared
 
 CARD = pmml(
@@ -166,6 +175,12 @@ def test_tallies_count_and_add(model):
         == tally
     )
     assert msgspec.json.decode(msgspec.json.encode(tally), type=Tally) == tally
+
+
+def test_absurd_scores_leave_a_tally_that_json_can_hold():
+    model = model_of(pmml(linear(x=1)))
+    tally = model.tally(model.score_records([{"x": 8e307}] * 3))
+    assert msgspec.json.decode(msgspec.json.encode(tally), type=Tally).volume == 3
 
 
 def test_inputs_are_compared_by_meaning(model):

@@ -20,6 +20,8 @@ from scorestream.scoring.tally import Tally
 # Where score bands are spread when neither a sample nor the file bounds them.
 _USUAL_LOG_ODDS = (-7.0, 2.0)
 _USUAL_POINTS = (0.0, 1000.0)
+# A formula fed an absurd value must not make a tally's sum infinite, which JSON cannot hold.
+_LARGEST_SUMMED = 1e15
 
 
 def describe(scorer: Scorer) -> Description:
@@ -77,7 +79,7 @@ class Counter:
             len(scores) - len(scored),
             _count(scores.outcome, len(OUTCOMES)),
             np.bincount(bands, minlength=len(self._edges) + 1).tolist(),
-            float(scored.sum()),
+            float(scored.clip(-_LARGEST_SUMMED, _LARGEST_SUMMED).sum()),
             [bins[span] for span in self._spans],
             (scores.states == MISSING).sum(axis=0, dtype=np.int32).tolist(),
             (scores.states == INVALID).sum(axis=0, dtype=np.int32).tolist(),

@@ -28,6 +28,7 @@ from scorestream.scoring.tally import Tally
 class Model:
     """Scores applications. It never changes, and threads may share it."""
 
+    @np.errstate(all="ignore")
     def __init__(self, definition: Definition, engine: Engine | None = None) -> None:
         """Rebuild a stored version. `engine` spares `build` from reading the PMML twice."""
         self.definition = definition

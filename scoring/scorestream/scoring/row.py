@@ -219,6 +219,7 @@ class RowScorer:
         return ranks
 
 
+@np.errstate(all="ignore")
 def compile_rows(scorer: Scorer) -> Callable[[Record], Result | None]:
     """Return a function that scores what it can of single applications, and else gives None."""
     engine, card = scorer.engine, scorer.engine.document.model

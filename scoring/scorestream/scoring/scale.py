@@ -81,7 +81,8 @@ def logit(probability: Column) -> Column:
 
 
 def _logistic(log_odds: Column) -> Column:
-    return 1 / (1 + np.exp(-log_odds))
+    probability: Column = 1 / (1 + np.exp(-log_odds))
+    return probability
 
 
 def _refuse(problem: str) -> ScorestreamError:
