@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from scorestream.errors import ScorestreamError
+from scorestream.imports import skip_pandas
 
 # Name: (module of scorestream.cli that defines it, summary).
 COMMANDS = {
@@ -67,6 +68,7 @@ def scorestream() -> None:
 
 def main() -> None:
     """Run a command. Whatever stops it exits 2, without quoting an applicant's value."""
+    skip_pandas()
     try:
         scorestream()
     except (ScorestreamError, OSError) as error:

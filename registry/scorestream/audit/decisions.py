@@ -46,8 +46,8 @@ def salts(count: int) -> Any:
 def add_decisions(seal: OpenSeal, batch: Batch, keys: list[bytes], groups: list[Scored]) -> None:
     """Insert in key order: two workers that share keys then wait in turn, and cannot deadlock."""
     if groups:
-        rows = pa.concat_batches([_rows(seal, batch, keys, scored) for scored in groups])
-        seal.add_many(decisions, rows.sort_by("key"))
+        rows = pa.Table.from_batches([_rows(seal, batch, keys, scored) for scored in groups])
+        seal.add_many(decisions, rows.sort_by("key").combine_chunks().to_batches()[0])
 
 
 def find_decisions(connection: Connection, keys: Collection[bytes]) -> dict[bytes, Any]:

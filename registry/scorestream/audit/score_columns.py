@@ -62,6 +62,6 @@ def _reasons(scores: Scores) -> Any:
     points: Any = pa.array(scores.reason_points[present], from_pandas=True).dictionary_encode()
     written = points.dictionary.cast(pa.string()).take(points.indices).fill_null("null")
     join: Any = pc.binary_join_element_wise
-    ends = np.concatenate([[0], present.sum(axis=1).cumsum()]).astype(np.int32)
-    pairs: Any = pa.ListArray.from_arrays(pa.array(ends), join("[", numbers, ",", written, "]", ""))
+    ends: Any = pa.array(np.concatenate([[0], present.sum(axis=1).cumsum()]), pa.int32())
+    pairs: Any = pa.ListArray.from_arrays(ends, join("[", numbers, ",", written, "]", ""))
     return join("[", pc.binary_join(pairs, pa.scalar(",")), "]", "")

@@ -34,7 +34,8 @@ class OpenSeal:
         ).first()
         self._connection = connection
         self._chain = chain
-        self._sequence, self._previous = head or (0, FIRST_LINK)
+        self._sequence: int = head.sequence if head else 0
+        self._previous: bytes = head.digest if head else FIRST_LINK
         self._leaves: dict[str, list[bytes]] = {}
         self.id = _next_id(connection)
         self.time = now(connection)

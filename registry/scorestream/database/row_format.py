@@ -28,15 +28,15 @@ _FIXED_WIDTH: dict[pa.DataType, tuple[str, int]] = {
 }
 
 
-def encode_rows(rows: pa.RecordBatch) -> pa.BinaryArray:
+def encode_rows(rows: pa.RecordBatch) -> Any:
+    """A binary array with the bytes of each row."""
     parts: list[Any] = [pa.scalar(struct.pack("!h", rows.num_columns))]
     for column in rows.columns:
         parts += _field(column)
-    encoded: pa.BinaryArray = pc.binary_join_element_wise(*parts, _NOTHING, null_handling="replace")
-    return encoded
+    return pc.binary_join_element_wise(*parts, _NOTHING, null_handling="replace")
 
 
-def contents(values: pa.BinaryArray) -> memoryview:
+def contents(values: Any) -> memoryview:
     """The bytes of all the values, end to end, without a copy."""
     _, offsets, data = values.buffers()
     bounds = np.frombuffer(offsets, np.int32)[values.offset : values.offset + len(values) + 1]
@@ -63,5 +63,5 @@ def _field(column: Any) -> list[Any]:
 
 def _as_binary(items: np.ndarray) -> Any:
     offsets = np.arange(0, items.nbytes + 1, items.itemsize, dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(items.view(np.uint8))]
+    buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(items.view(np.uint8).data)]
     return pa.Array.from_buffers(pa.binary(), len(items), buffers)

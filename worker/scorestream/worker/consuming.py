@@ -1,5 +1,6 @@
 """Reading the input topic in batches, and committing only what has been settled."""
 
+import time
 from collections.abc import Callable
 from operator import itemgetter
 
@@ -11,7 +12,7 @@ from scorestream.errors import Outage, ScorestreamError
 from scorestream.worker import clients
 from scorestream.worker.headers import read_headers
 from scorestream.worker.logs import log
-from scorestream.worker.offsets import extents
+from scorestream.worker.offsets import Extent, extents
 from scorestream.worker.settings import Cluster
 
 # consume() waits this long even when it has a message in hand, so it is a floor on latency.
@@ -27,7 +28,7 @@ class Input:
         """For each partition that is ours, where its unsettled messages begin."""
         self.assignments = 0
         self._stopping = stopping
-        self._rebalanced = False
+        self._rebalanced = self._closing = False
         self._uncommitted: dict[int, int] = {}
         self._consumer = clients.consumer(cluster, **{"enable.partition.eof": drain})
         self._ends = extents(self._consumer, self.topic) if drain else {}
@@ -107,6 +108,7 @@ class Input:
         return all(other.next_offset >= self._ends[p].end for p, other in others.items())
 
     def close(self) -> None:
+        self._closing = True
         self._consumer.close()
 
     def _is_data(self, message: Message, next_offsets: dict[int, int]) -> bool:
@@ -127,14 +129,10 @@ class Input:
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         """A new group starts at the beginning: `auto.offset.reset` would hide a later loss."""
-        while True:
-            try:
-                found = extents(consumer, self.topic, [each.partition for each in partitions])
-                break
-            except Outage as error:
-                log.warning("waiting", cause=str(error))
-                if self._stopping():
-                    return
+        self._rebalanced = True
+        found = self._extents([each.partition for each in partitions])
+        if found is None:
+            return
         for each in partitions:
             extent = found[each.partition]
             each.offset = extent.next_offset
@@ -145,8 +143,17 @@ class Input:
             # The group uses an eager assignor, and the client offers no way to ask.
             consumer.assign(partitions)
         self.assignments += 1
-        self._rebalanced = True
         log.info("assigned", partitions=sorted(self.starts))
+
+    def _extents(self, partitions: list[int]) -> dict[int, Extent] | None:
+        """None if we are leaving anyway. An assignment may arrive even while we close."""
+        while not self._closing and not self._stopping():
+            try:
+                return extents(self._consumer, self.topic, partitions)
+            except Outage as error:
+                log.warning("waiting", cause=str(error))
+                time.sleep(0.5)
+        return None
 
     def _released(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._rebalanced = True

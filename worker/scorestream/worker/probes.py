@@ -36,6 +36,7 @@ def serving(registry: CollectorRegistry, host: str, port: int | None) -> Iterato
 
 
 class _Handler(MetricsHandler):
+    registry: CollectorRegistry
     timeout = 10
 
     def do_GET(self) -> None:

@@ -16,12 +16,13 @@ from prometheus_client import CollectorRegistry, multiprocess
 
 from scorestream.database.connection import connect
 from scorestream.errors import Outage, ScorestreamError
+from scorestream.imports import skip_pandas
 from scorestream.worker.logs import log, where
 from scorestream.worker.loop import Worker
 from scorestream.worker.metrics import Metrics
 from scorestream.worker.probes import serving
 from scorestream.worker.settings import WorkerSettings
-from scorestream.worker.topics import require_topics
+from scorestream.worker.topics import require_group, require_topics
 
 REFUSED = 2
 _RESTART_SECONDS = 1.0
@@ -31,8 +32,12 @@ _STOP_SECONDS = 25.0
 def run_workers(settings: WorkerSettings) -> int:
     """Check the database and Kafka, run until stopped or drained, and return the exit status."""
     stopping = _stop_on_signals()
-    connect(settings.database_url).dispose()
+    try:
+        connect(settings.database_url).dispose()
+    except Outage as error:
+        raise Outage(f"{error}. Check the server, and SCORESTREAM_DATABASE_URL") from None
     require_topics(settings.cluster, "applications", "decisions", "dead_letters")
+    require_group(settings.cluster)
     log.info("started", group=settings.cluster.group, processes=settings.options.processes)
     options, registry = settings.options, CollectorRegistry()
     with serving(registry, options.metrics_host, options.metrics_port):
@@ -40,7 +45,7 @@ def run_workers(settings: WorkerSettings) -> int:
             return min(_work(settings, registry, stopping), REFUSED)
         with TemporaryDirectory(prefix="scorestream-metrics-") as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            multiprocess.MultiProcessCollector(registry)
+            multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
             return _supervise(settings, stopping)
 
 
@@ -71,6 +76,7 @@ def _work(
 
 
 def _child(settings: WorkerSettings) -> None:
+    skip_pandas()
     signalled, parent = _stop_on_signals(), multiprocessing.parent_process()
     sys.exit(
         _work(
@@ -96,7 +102,7 @@ def _supervise(settings: WorkerSettings, stopping: Callable[[], bool]) -> int:
             wait([child.sentinel for child in children.values()], timeout=0.2)
             for number in [n for n, child in children.items() if child.exitcode is not None]:
                 child = children.pop(number)
-                multiprocess.mark_process_dead(child.pid)
+                multiprocess.mark_process_dead(child.pid)  # type: ignore[no-untyped-call]
                 if child.exitcode == REFUSED:
                     return REFUSED
                 if not stopping() and not (settings.drain and child.exitcode == 0):
