@@ -40,12 +40,21 @@ class Decoder:
     def decode(self, source: Source) -> Batch:
         """Raises Outage, and makes no dead letter, if a schema is needed and cannot be had."""
         if source.headers:
-            source = replace(source, payloads=list(map(_framed, source.payloads, source.headers)))
+            payloads = list(map(self._framed, source.payloads, source.headers))
+            source = replace(source, payloads=payloads)
         if self._writers:
             self._writers.learn(source.payloads)
         elif not self._mapping:
             return decode(source, self._default_model)
         return decode(source, self._default_model, self._read, self._read_ids)
+
+    def _framed(self, payload: bytes | None, headers: Headers | None) -> bytes | None:
+        """A schema id in a header joins the bytes, so that a dead letter can be read again."""
+        for name, value in headers or ():
+            if name == _SCHEMA_ID_HEADER and value and payload is not None:
+                is_plain = not self._writers and payload.startswith(b"{")
+                return payload if is_plain else value + payload
+        return payload
 
     def _read(self, payload: bytes) -> dict[str, Any]:
         if self._writers and len(payload := self._writers.to_json(payload)) > MAX_MESSAGE_BYTES:
@@ -84,14 +93,6 @@ class Encoder:
     def headers(self, source: Source, places: Iterable[int]) -> Iterator[Headers] | None:
         """The headers for the answers to these messages."""
         return (self._passed.of(source.headers[p]) for p in places) if source.headers else None
-
-
-def _framed(payload: bytes | None, headers: Headers | None) -> bytes | None:
-    """A schema id in a header joins the bytes, so that a stored dead letter can be read again."""
-    for name, value in headers or ():
-        if name == _SCHEMA_ID_HEADER and value and payload is not None:
-            return value + payload
-    return payload
 
 
 def _connect(settings: MessageSettings) -> "SchemaRegistry":

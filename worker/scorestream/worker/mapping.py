@@ -67,7 +67,7 @@ class _Picker:
                 for name, key in members:
                     if key in parent:
                         found[name] = parent[key]
-            else:
+            elif parent is not None:
                 found |= {name: _follow(parent, (key,), name) for name, key in members}
         return found
 

@@ -15,6 +15,7 @@ from scorestream.scoring import Model
 from scorestream.tables import Rows, Table, parse_time
 from scorestream.worker.codec import SUBMITTED
 from scorestream.worker.decoding import MAX_MESSAGE_BYTES
+from scorestream.worker.formats.values import double
 from scorestream.worker.publishing import Publisher
 
 ID_COLUMNS = ("application_id", "event_id", "applicant_id")
@@ -88,7 +89,7 @@ class Submission:
             except (ScorestreamError, msgspec.DecodeError) as error:
                 raise InvalidApplication("invalid_field", name, f"{name}: {error}") from None
         message["model"] = self._name
-        message["features"] = {name: record[name] for name in self._features if name in record}
+        message["features"] = {n: double(record[n]) for n in self._features if n in record}
         encoded = msgspec.json.encode(SUBMITTED | message)
         if len(encoded) > MAX_MESSAGE_BYTES:
             raise InvalidApplication(

@@ -52,6 +52,16 @@ def require_topics(cluster: Cluster, *purposes: str) -> None:
         )
 
 
+def require_group(cluster: Cluster) -> None:
+    """Without its ACL, a consumer's requests for the group's offsets merely time out."""
+    admin, metadata = _reach(cluster)
+    if not _is_embedded(metadata):
+        asked = admin.describe_consumer_groups([cluster.group], request_timeout=REQUEST_SECONDS)
+        refusal = asked[cluster.group].exception()
+        if refusal and refusal.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise clients.failure(refusal.args[0], f"joining the group {cluster.group}")
+
+
 class TopicWatch:
     """Knows which topic bears the input's name, and notices when another takes its place."""
 

@@ -6,14 +6,13 @@ from io import BytesIO
 from typing import Any
 
 import fastavro
-import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from scorestream.worker.formats.values import UnsupportedSchema, double, single, to_json
 
 _INFINITY, _MINUS_INFINITY = bytes(6) + b"\xf0\x7f", bytes(6) + b"\xf0\xff"
 _SHORTEST = "scorestream-shortest"
-LOGICAL_READERS[f"float-{_SHORTEST}"] = lambda value, *_: single(value)  # type: ignore[assignment]
+LOGICAL_READERS[f"float-{_SHORTEST}"] = lambda value, *_: single(value)
 
 
 def reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], bytes]:
@@ -38,18 +37,6 @@ def reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], byte
         if _INFINITY in body or _MINUS_INFINITY in body:
             record = _spelling_infinity(record)
         return to_json(record if read_as is parsed else record["_"])
-
-    return transcode
-
-
-def writer(schema: str, decode: Callable[[bytes], Any]) -> Callable[[bytes], bytes]:
-    """From JSON to Avro."""
-    parsed, write = fastavro.parse_schema(msgspec.json.decode(schema)), fastavro.schemaless_writer
-
-    def transcode(message: bytes) -> bytes:
-        stream = BytesIO()
-        write(stream, parsed, decode(message))
-        return stream.getvalue()
 
     return transcode
 

@@ -3,15 +3,12 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from datetime import datetime
 from importlib.resources import files
 from typing import Any
 from uuid import UUID
 
-import msgspec
-
 from scorestream.errors import InvalidApplication
-from scorestream.worker.formats import avro, protobuf
+from scorestream.worker.formats import avro, avro_output, protobuf
 from scorestream.worker.formats.registry import NotFound, SchemaRegistry
 from scorestream.worker.formats.values import UnsupportedSchema
 
@@ -100,19 +97,12 @@ def writer(registry: SchemaRegistry, output: str, name: str, topic: str) -> Tran
         transcode: Transcode = bytes
     elif output == "avro":
         kind, text = "AVRO", (ours / f"{name}.avsc").read_text("utf-8")
-        transcode = avro.writer(text, _typed)
+        transcode = avro_output.writer(text)
     else:
         kind, text = "PROTOBUF", protobuf.schema_like((ours / f"{name}.avsc").read_text("utf-8"))
-        transcode = protobuf.writer(text, _typed)
+        transcode = protobuf.writer(text)
     frame = b"\0" + registry.id_of(f"{topic}-value", text, kind).to_bytes(4)
     return lambda message: frame + transcode(message)
-
-
-def _typed(message: bytes) -> dict[str, Any]:
-    document: dict[str, Any] = msgspec.json.decode(message)
-    if "decided_at" in document:
-        document["decided_at"] = datetime.fromisoformat(document["decided_at"])
-    return document
 
 
 def _reader(schema: Any, references: dict[str, str]) -> Transcode:

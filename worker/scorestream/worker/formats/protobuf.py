@@ -4,11 +4,13 @@ import base64
 import importlib
 import json
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from io import BytesIO
 from typing import Any
 
+import msgspec
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
@@ -51,13 +53,20 @@ def reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], byte
     return transcode
 
 
-def writer(schema: str, decode: Callable[[bytes], Any]) -> Callable[[bytes], bytes]:
+def writer(schema: str) -> Callable[[bytes], bytes]:
     """From JSON to the index of the file's first message, and that message."""
     file, pool = _load(schema, {})
     kind = GetMessageClass(
         pool.FindMessageTypeByName(f"{file.package}.{file.message_type[0].name}")
     )
-    return lambda message: b"\0" + kind(**decode(message)).SerializeToString()
+
+    def transcode(message: bytes) -> bytes:
+        fields = msgspec.json.decode(message)
+        if "decided_at" in fields:
+            fields["decided_at"] = datetime.fromisoformat(fields["decided_at"])
+        return b"\0" + bytes(kind(**fields).SerializeToString())
+
+    return transcode
 
 
 def schema_like(avro_schema: str) -> str:
