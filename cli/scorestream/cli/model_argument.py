@@ -16,15 +16,13 @@ def is_file(reference: str) -> bool:
 
 
 def resolve_model(
-    reference: str,
-    config: Path | None = None,
-    sample: Path | None = None,
-    charset: str | None = None,
+    reference: str, config: Path | None = None, sample: Path | None = None, **reading: str | None
 ) -> "Model":
+    """`reading` says how to read the sample. Its `sheet` is another file's, and is left out."""
     if is_file(reference):
         from scorestream.scoring import load
 
-        return load(reference, config, sample, charset=charset)
+        return load(reference, config, sample, **reading | {"sheet": None})
     if config or sample:
         raise ScorestreamError(
             f"{reference} is no file, and a registered version never changes: "

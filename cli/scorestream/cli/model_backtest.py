@@ -63,7 +63,7 @@ def backtest(
         raise click.UsageError("--recorded, --from and --to read the audit log, not --file")
     if is_file(reference) and (recorded or not against):
         raise click.UsageError("a PMML file has no records, and needs --against NAME")
-    candidate = resolve_model(reference, config, sample)
+    candidate = resolve_model(reference, config, sample, **reading)
     against = against or reference.partition("@")[0]
     if file:
         source = f"Against {against}, on {file.name}"

@@ -6,6 +6,7 @@ import click
 
 from scorestream.cli.options import FILE, database_option, reason_option, transaction
 from scorestream.cli.output import json_option, print_json, say
+from scorestream.cli.table_options import TableOptions, table_options
 from scorestream.errors import ScorestreamError
 
 version_argument = click.argument("reference", metavar="NAME@V")
@@ -17,8 +18,8 @@ version_argument = click.argument("reference", metavar="NAME@V")
 @click.option("--config", type=FILE, help="model.toml: scale, baselines, cut-offs and wording.")
 @click.option("--sample", type=FILE, help="Typical applicants, for baselines and monitoring.")
 @click.option("--expect", type=FILE, help="Inputs with the modeller's own scores, to match.")
-@click.option("--charset", help="The tables' encoding, if it is misread.")
 @click.option("--reason", default="", help="What is new, for the permanent record.")
+@table_options
 @json_option
 @database_option
 def register(
@@ -27,7 +28,7 @@ def register(
     config: Path | None,
     sample: Path | None,
     expect: Path | None,
-    charset: str | None,
+    reading: TableOptions,
     reason: str,
     as_json: bool,
 ) -> None:
@@ -40,8 +41,8 @@ def register(
     from scorestream.registry import versions
     from scorestream.scoring import check, load
 
-    model = load(file, config, sample, charset=charset)
-    findings = check(model, expect, charset=charset)
+    model = load(file, config, sample, **reading)
+    findings = check(model, expect, **reading)
     for finding in findings:
         say(str(finding))
     if any(finding.severity == "error" for finding in findings):

@@ -74,7 +74,7 @@ def bands(
         raise ScorestreamError("--score and --high-is-bad describe a column: leave out --model")
     if not reference and (config or sample):
         raise ScorestreamError("--config and --sample go with --model")
-    model = resolve_model(reference, config, sample) if reference else None
+    model = resolve_model(reference, config, sample, **reading) if reference else None
     names = [field.name for field in model.inputs] if model else [score or "score"]
     table = read_table(file, expected=[target, *names], **reading)
     if not (model or score or table.find("score")):

@@ -66,7 +66,7 @@ def score(
 
     format = format or output_format(output)
     _check_output(output, format, [file, config, sample, Path(reference)])
-    model = resolve_model(reference, config, sample, reading["charset"])
+    model = resolve_model(reference, config, sample, **reading)
     table = read_table(file, expected=[_ID, *(field.name for field in model.inputs)], **reading)
     for name in keep:
         table.require(name)
