@@ -42,6 +42,14 @@ def test_the_raw_score_is_the_probability_of_the_bad_class(bad_class, expected):
     assert raw(model, x=math.log(3)) == pytest.approx(expected)
 
 
+def test_only_a_valid_value_is_an_outlier():
+    valid = '<Interval closure="closedClosed" leftMargin="0" rightMargin="100"/>'
+    treatment = b'invalidValueTreatment="asIs" outliers="asExtremeValues" highValue="10"'
+    document = pmml(linear(x=1), declared={"x": valid})
+    model = model_of(document.replace(b'Field name="x"/>', b'Field name="x" %b/>' % treatment))
+    assert [raw(model, x=x) for x in (50, 500)] == [10, 500]
+
+
 def test_softmax_weighs_both_tables():
     both_tables = (
         logistic(x=1)

@@ -152,8 +152,7 @@ class InputField:
             note = "invalid; the model's replacement was used"
             return Reading(treatment.invalid_replacement, INVALID, note)
         if treatment.invalid == "asIs" and value is not None:
-            note = "outside the model's valid values, and used as it is"
-            return self._usual(value, note)._replace(state=INVALID)
+            return Reading(value, INVALID, "outside the model's valid values, and used as it is")
         if value is None:
             problem = f"must be {_WANTED.get(self.type, 'a number')}"
         elif self.intervals:
