@@ -97,7 +97,7 @@ def test_outcomes_may_be_repeated_corrected_late_and_erased(estate):
     dated = {"header": "application_id,outcome,observed_at"}
     for rows, stands in [
         ([("007", "good", "2025-03-31")] * 2, False),
-        ([("007", "bad", "2025-09-30"), ("007", "good", "2025-06-30")], True),
+        ([("007", "bad", "01/09/2025"), ("007", "good", "30/06/2025")], True),
         ([("007", "good", "2025-03-31")], True),
         ([("007", "good", "")], False),
     ]:

@@ -98,3 +98,12 @@ def test_the_terminal_obeys_nothing_in_a_report(capsys):
     assert "\x1b" not in printed
     assert "[bold]" in printed
     assert "12.5%" in printed
+
+
+def test_a_narrow_terminal_gets_whole_numbers(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    wide = Table(["Band", *(Column(name, ",") for name in "abcdef")], [["low", *[1234567] * 6]])
+    print_document(Document("Title", "", [Section("", [wide])]))
+    assert capsys.readouterr().out.count("1,234,567") == 6

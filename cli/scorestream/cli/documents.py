@@ -1,5 +1,7 @@
 """Showing a report: in the terminal, as JSON, or as an HTML file."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +10,9 @@ import click
 from scorestream.cli.output import print_facts, print_json, print_table, printable, say
 
 if TYPE_CHECKING:
-    from scorestream.reports import Block, Document
+    from scorestream.reports import Block, Document, Table
+
+_COLUMN_GAP = 3
 
 
 def _html_path(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
@@ -75,4 +79,24 @@ def _print_block(block: "Block") -> None:
                 for figure in figures
             )
         case Table():
-            print_table(block.names(), block.shown(), block.title, block.numeric())
+            _print_table(block)
+
+
+def _print_table(table: "Table") -> None:
+    """Print a table of figures in several parts, rather than fold its numbers to fit."""
+    names, rows, numeric = table.names(), table.shown(), table.numeric()
+    widths = [max(map(len, column)) + _COLUMN_GAP for column in zip(names, *rows, strict=True)]
+    fit = sys.stdout.isatty() and all(numeric[1:])
+    room = shutil.get_terminal_size().columns + _COLUMN_GAP if fit else sum(widths)
+    parts = [[0]]
+    for column in range(1, len(names)):
+        if len(parts[-1]) > 1 and sum(widths[each] for each in [*parts[-1], column]) > room:
+            parts.append([0])
+        parts[-1].append(column)
+    for part in parts:
+        print_table(
+            [names[column] for column in part],
+            ([row[column] for column in part] for row in rows),
+            table.title if part is parts[0] else None,
+            [numeric[column] for column in part],
+        )

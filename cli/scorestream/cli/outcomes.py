@@ -95,15 +95,29 @@ def _read(
         values = ", ".join(labels.good_values)
         raise ScorestreamError(f"say with --good which of these values of {target} are: {values}")
     times = as_ids(whole[_OBSERVED]) if dated else [None] * len(whole)
-    when, found = cache(observation_time), []
+    when, day_first, found = cache(observation_time), _day_first(set(times)), []
     for row, (id, went_bad) in enumerate(zip(as_ids(whole[_ID]), labels.bad.tolist(), strict=True)):
         if went_bad not in (0, 1):
             continue
         try:
             if id is None or "\0" in id:
                 raise ScorestreamError(f"{_ID} is blank or unreadable")
-            found.append(LoanOutcome(id, bool(went_bad), when(times[row], received_at)))
+            found.append(LoanOutcome(id, bool(went_bad), when(times[row], received_at, day_first)))
         except ScorestreamError as error:
             lines = [line for rows in table.rows([_ID]) for line in rows.lines]
             raise ScorestreamError(f"{table.path}: line {lines[row]}: {error}") from None
     return found, len(whole) - len(found)
+
+
+def _day_first(times: set[str | None]) -> bool | None:
+    """Return whether the day comes first, if a date such as 31/03/2027 settles it for the file."""
+    from scorestream.tables import parse_time
+
+    def fits(day_first: bool) -> bool:
+        try:
+            return all(parse_time(text, day_first=day_first) for text in times if text)
+        except ScorestreamError:
+            return False
+
+    orders = [order for order in (True, False) if fits(order)]
+    return orders[0] if len(orders) == 1 else None

@@ -181,8 +181,9 @@ def _overrides(connection: Connection, version: VersionId, span: Period) -> list
         .subquery()
     )
     kinds = overridden.c["model_outcome", "outcome"]
-    counts = select(*kinds, func.count()).where(overridden.c.recency == 1)
-    return [Overrides(*row) for row in connection.execute(counts.group_by(*kinds).order_by(*kinds))]
+    counts = select(*kinds, func.count().label("decisions")).where(overridden.c.recency == 1)
+    rows = connection.execute(counts.group_by(*kinds).order_by(*kinds))
+    return [Overrides(row.model_outcome, row.outcome, row.decisions) for row in rows]
 
 
 def _events(

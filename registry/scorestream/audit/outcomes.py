@@ -38,12 +38,14 @@ class LoanOutcome(NamedTuple):
     observed_at: datetime
 
 
-def observation_time(text: str | None, received_at: datetime) -> datetime:
+def observation_time(
+    text: str | None, received_at: datetime, day_first: bool | None = None
+) -> datetime:
     """Return when an outcome was observed. One dated in the future could never be corrected."""
     if text is None:
         return received_at
     try:
-        observed_at = parse_time(text).astimezone(UTC)
+        observed_at = parse_time(text, day_first=day_first).astimezone(UTC)
     except (ScorestreamError, OverflowError) as error:
         raise ScorestreamError(f"observed_at: {error}") from None
     if observed_at > received_at + timedelta(days=1):

@@ -25,26 +25,22 @@ tallies = Table(
     Column("tally", Text, nullable=False),  # JSON
 )
 
-# A version's counts over stretches of time that never overlap.
-tally_totals = Table(
-    "tally_totals",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("version", Integer, primary_key=True, autoincrement=False),
-    Column("first_at", Time, primary_key=True),
-    Column("last_at", Time, nullable=False),
-    Column("tally", Text, nullable=False),  # JSON
-)
 
-running_totals = Table(
-    "running_totals",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("version", Integer, primary_key=True, autoincrement=False),
-    Column("first_at", Time, nullable=False),
-    Column("last_at", Time, nullable=False),
-    Column("tally", Text, nullable=False),  # JSON
-)
+def _totals(name: str, *, several: bool) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("model", Text, primary_key=True),
+        Column("version", Integer, primary_key=True, autoincrement=False),
+        Column("first_at", Time, primary_key=several, nullable=False),
+        Column("last_at", Time, nullable=False),
+        Column("tally", Text, nullable=False),  # JSON
+    )
+
+
+# A version's counts over stretches of time that never overlap, and over all of them.
+tally_totals = _totals("tally_totals", several=True)
+running_totals = _totals("running_totals", several=False)
 
 # The monitor's windows and standing alerts, by NAME@VERSION.
 watches = Table(
