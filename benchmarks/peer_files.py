@@ -1,0 +1,42 @@
+"""Scores a CSV file with pypmml or jpmml-evaluator, and prints the seconds that it took.
+
+Each gets whole data frames, in the JVM of its own process, and jpmml-evaluator every core.
+Printed are the seconds to start, and the seconds a row of the fastest pass over the file.
+"""
+
+import math
+import sys
+import time
+
+SECONDS = 6
+
+
+def pypmml(path):
+    from pypmml import Model, PMMLContext
+
+    PMMLContext.getOrCreate(gateway="jpype")
+    return Model.fromFile(path).predict
+
+
+def jpmml_evaluator(path):
+    from jpmml_evaluator import make_evaluator
+
+    return make_evaluator(path, backend="jpype").evaluateAll
+
+
+PEERS = {"pypmml": pypmml, "jpmml-evaluator": jpmml_evaluator}
+
+
+def main():
+    peer, pmml, table, output = sys.argv[1:]
+    start = time.perf_counter()
+    import pandas as pd
+
+    predict = PEERS[peer](pmml)
+    start_up, best = time.perf_counter() - start, math.inf
+    end = time.perf_counter() + SECONDS
+    while (start := time.perf_counter()) < end:
+        applicants = pd.read_csv(table, engine="pyarrow", index_col="application_id")
+        predict(applicants).set_index(applicants.index).to_csv(output)
+        best = min(best, time.perf_counter() - start)
+    print(start_up, best / len(applicants))
