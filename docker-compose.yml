@@ -1,6 +1,6 @@
 # Kafka, PostgreSQL, workers and the monitor on one machine, reachable only from that machine.
 #
-#   docker compose up --build --wait
+#   docker compose up --build --detach
 #   eval "$(docker compose exec postgres cat /run/logins/host.env)"
 #   export SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS=127.0.0.1:9092
 #
