@@ -1,7 +1,6 @@
 """Measures a contender from outside, by what reaches its output topics, the same way for all."""
 
 import os
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -54,7 +53,6 @@ class Running:
                 cwd=run.rig.home,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
             )
 
     def watch(self, total: int) -> Iterator[int]:
@@ -73,8 +71,10 @@ class Running:
         return max(self.watch(total))
 
     def end(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):
+            for process in [self.process, *self.process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         self.process.wait()
 
 

@@ -8,6 +8,7 @@ import fcntl
 import os
 import secrets
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -22,8 +23,9 @@ SERVICES = pytest.StashKey[Path]()
 
 def pytest_configure(config):
     if not os.environ.get("TEST_SERVICES"):
-        home = folder.create()
-        config.add_cleanup(lambda: folder.remove(home))
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        home = stack.enter_context(folder.temporary())
         # The processes of pytest-xdist inherit this.
         os.environ["TEST_SERVICES"] = str(home)
     config.stash[SERVICES] = Path(os.environ["TEST_SERVICES"]).resolve()

@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,9 +39,19 @@ def remove(folder: Path) -> None:
 
 @contextmanager
 def temporary() -> Iterator[Path]:
-    """Yield a new folder, and afterwards remove it with the servers launched in it."""
+    """Yield a new folder, and remove it with its servers afterwards, or if we are killed."""
     folder = create()
-    try:
-        yield folder
-    finally:
-        remove(folder)
+    command = [sys.executable, "-m", __name__, str(folder)]
+    root = Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, start_new_session=True) as heir:
+        try:
+            yield folder
+        finally:
+            remove(folder)
+            heir.kill()
+
+
+if __name__ == "__main__":
+    # Standard input ends when the process that holds the folder does.
+    sys.stdin.read()
+    remove(Path(sys.argv[1]))

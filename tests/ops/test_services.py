@@ -1,6 +1,8 @@
 import shutil
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -82,3 +84,23 @@ def test_start_prints_what_a_shell_needs_and_stop_leaves_nothing(tmp_path):
         subprocess.run([script, "stop"], check=True)
     assert not home.exists()
     assert str(home) not in subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
+
+
+@pytest.mark.usefixtures("postgres")
+def test_temporary_servers_end_when_their_user_is_killed():
+    script = """if True:
+        import os
+        from ops.local import folder, postgres
+        with folder.temporary() as home:
+            postgres.Postgres.launch(home / "postgres")
+            print(home, flush=True)
+            os.kill(os.getpid(), 9)
+    """
+    # The output stays open until the clearing up is done.
+    killed = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    )
+    home = killed.stdout.strip()
+    assert killed.returncode == -9
+    assert not Path(home).exists()
+    assert home not in subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
