@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-large
+.PHONY: demo test lint faults bench bench-large
 
 demo: .venv/installed-demo
 	@$(BIN)/scorestream demo
@@ -14,6 +14,9 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults: .venv/installed-test
+	$(BIN)/python -m tests.faults
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks

@@ -25,7 +25,7 @@ def monitor() -> None:
       scorestream monitor --metrics-port 9465
     """
     if find_spec("faust") is None:
-        raise ScorestreamError('the monitor needs Faust: pip install "scorestream[monitor]"')
+        raise ScorestreamError('the monitor needs Faust: pip install ".[monitor]"')
     from scorestream.cli.settings import database_url, section
     from scorestream.database.connection import connect
     from scorestream.monitor.app import run_monitor

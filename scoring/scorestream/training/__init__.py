@@ -6,7 +6,7 @@ from scorestream.errors import ScorestreamError
 
 if find_spec("scipy") is None:
     raise ScorestreamError(
-        "Training needs SciPy; install it with: pip install 'scorestream[train]'"
+        "Training needs SciPy; install it with: pip install '.[train]'"
     )
 
 from scorestream.training.options import Options

@@ -105,6 +105,6 @@ def _connect(settings: MessageSettings) -> "SchemaRegistry":
         from scorestream.worker.formats.registry import SchemaRegistry
     except ImportError:
         raise ScorestreamError(
-            "a Schema Registry needs the extra: pip install 'scorestream[schema-registry]'"
+            "a Schema Registry needs the extra: pip install '.[schema-registry]'"
         ) from None
     return SchemaRegistry(settings.registry)
