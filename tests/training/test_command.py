@@ -37,7 +37,7 @@ def test_without_scipy_the_command_says_what_to_install():
     code = "import sys; sys.modules['scipy'] = None; from scorestream.cli.main import main; main()"
     command = [sys.executable, "-c", code, "train", __file__, "--target", "y", "--out", "unused"]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode, "scorestream[train]" in result.stderr) == (2, True)
+    assert (result.returncode, ".[train]" in result.stderr) == (2, True)
 
 
 def test_a_trained_card_is_registered_and_decides_through_the_worker(
