@@ -5,9 +5,7 @@ from importlib.util import find_spec
 from scorestream.errors import ScorestreamError
 
 if find_spec("scipy") is None:
-    raise ScorestreamError(
-        "Training needs SciPy; install it with: pip install '.[train]'"
-    )
+    raise ScorestreamError("Training needs SciPy; install it with: pip install '.[train]'")
 
 from scorestream.training.options import Options
 from scorestream.training.summary import Summary

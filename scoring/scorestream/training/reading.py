@@ -1,6 +1,7 @@
 """Reading a table's columns as numbers or categories, a batch at a time."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -17,6 +18,7 @@ from scorestream.training.columns import Categories, Column, Floats, Numbers, fo
 
 # Text in so few cells of a column of so many different numbers is a slip, not a category.
 _STRAY_SHARE, _MANY_NUMBERS = 0.1, 20
+_WITH_UNIT = re.compile(r"-?([$€£¥]|[A-Z]{3} ) ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥元]| [A-Za-z]{1,6})")
 
 
 class Frame:
@@ -163,6 +165,11 @@ def _refuse_stray_text(
     source: Source, name: str, column: Categories, must_be_numbers: bool
 ) -> None:
     labels = pa.array(column.labels, pa.string())
+    if len(labels) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, column.labels[:100])):
+        raise ScorestreamError(
+            f"{source.path}: {name} holds numbers with a unit, such as % or $. Remove the unit, "
+            "or leave the column out with --exclude"
+        )
     digits = pc.match_substring_regex(labels, r"^[+-]?[0-9.,' ]*[0-9]([eE][+-]?[0-9]+)?$")
     numbers = np.append(digits.to_numpy(zero_copy_only=False), True)
     odd = ~numbers[column.codes]
