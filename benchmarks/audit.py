@@ -1,8 +1,8 @@
 """The audit log's commands on a table that the real worker has filled.
 
 The worker is timed on the empty table and on the full one. Then each command is run as a user
-runs it, under the auditor's login. A rate leaves out the command's start-up, which is the time
-that it takes on the empty database.
+runs it, under the auditor's login. Times include start-up, which swamps a small table, so only
+the large run ends with ratios.
 
 Example:
   python -m benchmarks.audit --large
@@ -99,9 +99,9 @@ def explain_seconds(run: Run) -> float:
     return median(result.seconds for result in results)
 
 
-def measure(run: Run, rounds: list[int]) -> None:
+def measure(run: Run, rounds: list[int]) -> dict[str, float]:
+    """Print the figures, and return their ratios."""
     total, proofs = sum(rounds), ("verify", "replay")
-    start_up = {name: timed(run, "audit", name, "--json").seconds for name in proofs}
     rates = [fill(run, rounds[0], 0)]
     first_round_end = datetime.now(UTC).isoformat()
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
@@ -109,11 +109,12 @@ def measure(run: Run, rounds: list[int]) -> None:
     verified, replayed = (json.loads(results[name].output) for name in proofs)
     assert (verified["intact_by_table"]["decisions"], verified["findings"]) == (total, [])
     assert (replayed["replayed"], replayed["differing"]) == (total, 0)
-    speeds = {name: total / (results[name].seconds - start_up[name]) for name in proofs}
+    speeds = {name: total / results[name].seconds for name in proofs}
 
     candidate, _ = workload.write_scorecard(run.rig.home / "candidate", seed=1)
     options = "--config", str(candidate.with_suffix(".toml")), "--against", workload.MODEL
     backtest = timed(run, "model", "backtest", str(candidate), *options, "--to", first_round_end)
+    assert f"{rounds[0]:,}" in backtest.output
     monitoring = timed(run, "report", "monitoring", workload.MODEL, "--json")
 
     rows = [
@@ -125,9 +126,10 @@ def measure(run: Run, rounds: list[int]) -> None:
         _row("report monitoring", total, monitoring),
     ]
     print_table(["", "decisions", "seconds", "a second", "peak MB"], rows)
-    print(f"ratio full_vs_empty_table {rates[-1] / rates[0]:.2f}")
-    for name in proofs:
-        print(f"ratio {name}_vs_worker {speeds[name] / rates[0]:.2f}")
+    return {
+        "full_vs_empty_table": rates[-1] / rates[0],
+        **{f"{name}_vs_worker": speeds[name] / rates[0] for name in proofs},
+    }
 
 
 def _row(name: str, decisions: int, result: Timed, rate: int | None = None) -> list:
@@ -140,9 +142,12 @@ def main() -> None:
     )
     for flag, help in ("--quick", "fewer decisions"), ("--large", "ten million decisions"):
         parser.add_argument(flag, dest="size", action="store_const", const=flag[2:], help=help)
-    rounds = _ROUNDS[parser.parse_args().size or "default"]
+    size = parser.parse_args().size or "default"
     with fresh_rig() as rig, rig.run(rig.feed()) as run:
-        measure(run, rounds)
+        ratios = measure(run, _ROUNDS[size])
+    if size == "large":
+        for name, ratio in ratios.items():
+            print(f"ratio {name} {ratio:.2f}")
 
 
 if __name__ == "__main__":

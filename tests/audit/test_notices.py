@@ -145,6 +145,36 @@ def test_whose_clock_runs(office):
     office("notice issue A404", status=1)
 
 
+def test_one_products_decision_does_not_answer_anothers_dead_letter(embedded):
+    embedded.release("card", card())
+    embedded.decide(application(1, model="card", income="plenty"), application(2, model="lone"))
+    embedded.decide(application(1, **APPROVED), application(2, **APPROVED))
+
+    [unscored] = embedded.json("notice due")
+
+    assert (unscored["application_id"], unscored["model"]) == ("A1", "card")
+
+
+def test_an_override_settles_a_referral_whose_correction_could_not_be_scored(embedded):
+    embedded.decide(application(1, **REFERRED))
+    embedded.decide(application(1, event_id="corrected", income="plenty"))
+    assert len(embedded.json("notice due")) == 2
+
+    embedded("audit override A1 --outcome approve --reason Checked")
+
+    assert waiting(embedded) == {}
+
+
+def test_an_applicants_text_adds_no_lines_to_a_letter(embedded):
+    forged = "\n  3. Forged\x1b[2J"
+    report = REPORT | {"key_factors": [f"F1{forged}"]}
+    embedded.decide(application(1, application_id=f"A1{forged}", credit_report=report))
+
+    letter = embedded("notice issue", f"A1{forged}").stdout
+
+    assert letter.count("1 3. Forged [2J") == 2
+
+
 def without_notices():
     policy = toml().replace("[policy]", "[policy]\nnotices = false")
     return build(pmml(), to_config(tomllib.loads(policy)))

@@ -1,6 +1,7 @@
 """Reading rows back as the very bytes that were hashed."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import psycopg
@@ -10,25 +11,26 @@ from scorestream.audit.sealed_fields import SEALED_FIELDS
 from scorestream.database.bulk import to_arrow
 from scorestream.database.connection import is_postgresql
 from scorestream.database.errors import translate
-from scorestream.database.row_format import COPY_START, encode_rows
+from scorestream.database.row_format import COPY_END, COPY_START, encode_rows
 
 # An erasable row starts with its key, seal and time, each after its length.
 KEY_BYTES = slice(6, 22)
 SEAL_AND_TIME_BYTES = slice(22, 46)
 
+_ROWS_AT_A_TIME = 500
 
-def stored_rows(connection: Connection, table: Table, *where: ColumnElement[bool]) -> list[bytes]:
-    """The sealed fields of each of these rows, encoded."""
+
+def stored_rows(
+    connection: Connection, table: Table, *where: ColumnElement[bool]
+) -> Iterator[bytes]:
+    """Stream the sealed fields of each of these rows, encoded."""
     columns = [table.c[name] for name in SEALED_FIELDS[table.name]]
     query = select(*columns).where(*where)
     if is_postgresql(connection):
-        # The first message also has the header, and the last is only the trailer.
-        messages = list(_copy_out(connection, query))
-        messages[0] = messages[0][len(COPY_START) :]
-        return messages[:-1]
-    rows = connection.execute(query).all()
-    encoded: Any = encode_rows(to_arrow(columns, rows)).to_pylist() if rows else []
-    return list(encoded)
+        yield from _copy_out(connection, query)
+        return
+    for rows in connection.execute(query).partitions(_ROWS_AT_A_TIME):
+        yield from encode_rows(to_arrow(columns, rows)).to_numpy(zero_copy_only=False)
 
 
 def _copy_out(connection: Connection, query: Select[Any]) -> Iterator[bytes]:
@@ -40,6 +42,8 @@ def _copy_out(connection: Connection, query: Select[Any]) -> Iterator[bytes]:
             driver.cursor() as cursor,
             cursor.copy(f"COPY ({compiled}) TO STDOUT (FORMAT binary)", compiled.params) as copy,
         ):
-            yield from map(bytes, copy)
+            messages = map(bytes, copy)
+            first = next(messages).removeprefix(COPY_START)
+            yield from filter(COPY_END.__ne__, chain([first], messages))
     except psycopg.Error as error:
         raise translate(error) or error from None

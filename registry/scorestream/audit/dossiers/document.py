@@ -113,7 +113,7 @@ def _provenance(decision: Record) -> Block:
             ("Raw score", decision["raw_score"] if scaled else None),
             ("Initial score", decision["initial_score"] or None),
             ("Version made by", decision["registered_by"]),
-            ("Version approved by", decision["approved_by"]),
+            ("Version approved by", _actor(decision, "approved_by")),
             ("Version digest", decision["digest"]),
         ]
     )
@@ -184,8 +184,8 @@ def _listed(records: Sequence[Record], title: str, *names: str) -> Table:
     return Table(columns, [[record[name] for name in names] for record in records], title)
 
 
-def _actor(act: Record) -> str:
-    return f"{act['actor']}{' (self-declared)' if act['self_declared'] else ''}"
+def _actor(act: Record, name: str = "actor") -> str:
+    return f"{act[name]}{' (self-declared)' if act['self_declared'] else ''}"
 
 
 def _shown(value: object) -> str | None:

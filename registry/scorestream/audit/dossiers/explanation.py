@@ -92,6 +92,7 @@ def _decision(connection: Connection, catalog: Catalog, decision: Decision) -> F
         digest=state.digest,
         registered_by=state.registered_by,
         approved_by=state.approved_by,
+        self_declared=state.self_declared,
         policy=msgspec.to_builtins(model.config.policy),
         high_is_bad=model.high_is_bad,
         shadows=_shadows(connection, catalog, decision),

@@ -43,6 +43,7 @@ class Decision(Record, frozen=True):
 class DeadLetter(Record, frozen=True):
     event_id: str | None
     model: str | None
+    version: int | None
     recorded_at: datetime
     received_at: datetime | None
     code: str

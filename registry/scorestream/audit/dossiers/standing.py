@@ -8,6 +8,7 @@ from functools import cached_property
 
 from sqlalchemy import Connection, select
 
+from scorestream.audit.deciding import NOT_DEPLOYED
 from scorestream.audit.dossiers.dossier import Dossier
 from scorestream.audit.dossiers.records import DeadLetter, Decision, Notice, Override
 from scorestream.database.schema.registry import versions
@@ -62,7 +63,7 @@ class Standing:
 
     def waiting_for(self, exempt: Collection[VersionId]) -> str | None:
         """What the clock is running for: scoring, underwriter, notice or sending."""
-        if isinstance(self.basis, Decision) and self.basis.version_id in exempt:
+        if (self.basis.model, self.basis.version) in exempt:
             return None
         if self.outcome == "decline":
             if self.notice is None:
@@ -74,28 +75,35 @@ class Standing:
 
 
 def standings(dossier: Dossier) -> list[Standing]:
-    """The latest decision of each model, and the latest dead letter if nothing has answered it."""
+    """Each model's latest decision, then its latest dead letter if nothing has answered that."""
     latest = {decision.model: decision for decision in dossier.decisions}
     found = [Standing(dossier, decision) for decision in latest.values()]
+    if not dossier.dead_letters:
+        return found
     decided = {(decision.model, decision.event_id) for decision in dossier.decisions}
     failed = [dead for dead in dossier.dead_letters if (dead.model, dead.event_id) not in decided]
     # One that an underwriter decided still stands when the same bad message comes again.
     by_hand = {override.decision for override in dossier.overrides}
-    for letter in ([dead for dead in failed if dead.key in by_hand] or failed)[-1:]:
-        answers = [latest[letter.model]] if letter.model in latest else latest.values()
-        if not any(decision.decided_at >= letter.recorded_at for decision in answers):
-            found.append(Standing(dossier, letter))
-    return found
+    letters = {dead.model: dead for dead in sorted(failed, key=lambda dead: dead.key in by_hand)}
+    unanswered = (dead for dead in letters.values() if not any(_answers(s, dead) for s in found))
+    return found + [Standing(dossier, dead) for dead in unanswered]
+
+
+def _answers(standing: Standing, letter: DeadLetter) -> bool:
+    """A message that named no live model may have been sent again under any name."""
+    at = standing.last_word.recorded_at
+    if standing.basis.model == letter.model:
+        return at >= letter.recorded_at
+    return (letter.model is None or letter.code == NOT_DEPLOYED.code) and at > letter.recorded_at
 
 
 def the_standing(candidates: list[Standing], model: str | None) -> Standing | None:
     """The one that a command means, or None if there is none."""
     candidates = [s for s in candidates if model in (None, s.basis.model)]
-    names = {s.basis.model for s in candidates if isinstance(s.basis, Decision)}
-    if len(names) > 1:
-        listed = ", ".join(sorted(map(str, names)))
-        raise ScorestreamError(f"several models decided it ({listed}): choose one with --model")
-    return candidates[-1] if candidates else None
+    if len(names := {s.basis.model for s in candidates if s.basis.model}) > 1:
+        listed = ", ".join(sorted(names))
+        raise ScorestreamError(f"it went to several models ({listed}): choose one with --model")
+    return candidates[0] if candidates else None
 
 
 def exempt_versions(connection: Connection) -> set[VersionId]:

@@ -45,7 +45,7 @@ class _Claim:
 
     leaves: list[bytes] = field(default_factory=list)
     rows: list[bytes | str | UUID] = field(default_factory=list)
-    """A live row's encoding, a permanent row's name, or an emptied row's key."""
+    """A live row's key as bytes, an emptied row's as a UUID, or a permanent row's name."""
     live: int = 0
 
 
@@ -79,10 +79,11 @@ class _Check:
         for place, run in groupby(
             stored_rows(self._connection, table, within, *unerased), _place_of
         ):
-            claim, rows = self.claims[place][table.name], list(run)
-            claim.leaves += [sha256(row).digest() for row in rows]
-            claim.rows += rows
-            claim.live += len(rows)
+            claim = self.claims[place][table.name]
+            for row in run:
+                claim.leaves.append(sha256(row).digest())
+                claim.rows.append(row[KEY_BYTES])
+            claim.live = len(claim.rows)
 
     def read_emptied(self, table: Table, within: ColumnElement[bool]) -> None:
         content = (table.c[name].is_(None) for name in SEALED_FIELDS[table.name][3:])
@@ -162,7 +163,7 @@ class _Check:
     def _name(self, table: str, row: bytes | str | UUID) -> str:
         if isinstance(row, str):
             return row
-        key, column = row if isinstance(row, UUID) else UUID(bytes=row[KEY_BYTES]), _TABLES[table].c
+        key, column = row if isinstance(row, UUID) else UUID(bytes=row), _TABLES[table].c
         id = self._connection.scalar(select(column.application_id).where(column.key == key))
         return f"{key} (application {id})" if id else str(key)
 

@@ -2,12 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from uuid import UUID
 
-from sqlalchemy import Connection, Engine, Table, delete, exists, select, union
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Engine,
+    Executable,
+    Table,
+    delete,
+    exists,
+    func,
+    select,
+    union_all,
+)
 
 from scorestream.audit.acts import Turn, stated, taking_turn
 from scorestream.audit.dossiers.dossier import (
@@ -47,15 +58,25 @@ def purge(engine: Engine, request: Request) -> Iterator[list[Verdict]]:
     stated(request.reason)
     first_safe_day = add_months(request.today, -request.months) + timedelta(days=1)
     old = {t: ERASABLE[t] < datetime.combine(first_safe_day, time(), UTC) for t in _FROM_WORKERS}
-    named = (select(t.c.application_id).where(old[t], t.c.application_id.is_not(None)) for t in old)
     letter = dead_letter_records.c
     loose = old[dead_letter_records], letter.application_id.is_(None), letter.erased_by.is_(None)
     with reading(engine) as snapshot:
-        for ids in id_runs(snapshot, union(*named)):
+        for ids in id_runs(snapshot, _oldest_first(old)):
             yield _settle(engine, partial(load_dossiers, application_ids=ids), request)
-        for keys in id_runs(snapshot, select(letter.key).where(*loose)):
+        for keys in id_runs(
+            snapshot, select(letter.key).where(*loose).order_by(letter.recorded_at)
+        ):
             yield _settle(engine, partial(loose_dead_letters, which=letter.key.in_(keys)), request)
     _drop_old_pages(engine)
+
+
+def _oldest_first(old: Mapping[Table, ColumnElement[bool]]) -> Executable:
+    """Each order then covers one stretch of time, so verification reads it about once."""
+    records = union_all(
+        *(select(t.c.application_id, ERASABLE[t].label("at")).where(old[t]) for t in old)
+    ).subquery()
+    id = records.c.application_id
+    return select(id).where(id.is_not(None)).group_by(id).order_by(func.min(records.c.at))
 
 
 def _settle(
