@@ -4,16 +4,14 @@ Every table here is a copy of one that the batch path compiled. Whatever the tab
 settle, errors included, is left to that path.
 """
 
-import math
-import sys
 from bisect import bisect_right
 from collections.abc import Callable
-from typing import Any
+from math import exp, isfinite
 
 import numpy as np
 
 from scorestream.pmml.expressions import Input
-from scorestream.pmml.inputs import MISSING, InputField
+from scorestream.pmml.inputs import InputField
 from scorestream.pmml.scope import Scope
 from scorestream.pmml.scorecard import Scorecard
 from scorestream.pmml.steps import Steps, probes
@@ -21,52 +19,11 @@ from scorestream.pmml.values import Strings
 from scorestream.scoring.features import Record
 from scorestream.scoring.reasons import DECIMALS, rounded
 from scorestream.scoring.results import DECLINE, OUTCOMES, Reason, Result
+from scorestream.scoring.row_steps import Cell, RowFunction, Step, write_function
 from scorestream.scoring.scorer import Scorer
 
-Cell = tuple[float, int]
-"""Points, and a number that orders the cell among those that give a reason; 0 if it gives none."""
-
-_EXACT = 2.0**53
 _PER_POINT = 10.0**DECIMALS
 _REMEMBERED_NAMES = 10_000
-_UNSETTLED: Cell = (math.nan, 0)
-
-
-class Step:
-    """Finds the cell for one feature."""
-
-    def __init__(
-        self, field: InputField, strings: Strings, steps: Steps, cell: Callable[[int, bool], Cell]
-    ) -> None:
-        self._field, self._strings, self._steps, self._cell = field, strings, steps, cell
-        low, high = max(field.plain.low, -_EXACT), min(field.plain.high, _EXACT)
-        limits = [low, math.nextafter(high, math.inf), *probes(field.special)[1:-1].tolist()]
-        edges = sorted({*steps.edges, *limits}) if field.type in ("double", "integer") else []
-        self.float_edges = edges if field.type == "double" else []
-        # An int compares faster with ints.
-        self.int_edges = [math.ceil(edge) if math.isfinite(edge) else edge for edge in edges]
-        self.cells: list[Cell | None] = [None]
-        """For each stretch between edges; None where `find` must be asked."""
-        for start in edges:
-            plain = low <= start <= high and start not in field.special
-            found = steps.results[bisect_right(steps.edges, start)]
-            self.cells.append(cell(found, False) if plain else None)
-        self.known = {text: self._read(text) for text in field.categories}
-        self._constants = [self._read(value) for value in (False, True, None)]
-
-    def find(self, value: Any) -> Cell:
-        if value is None or type(value) is bool:
-            return self._constants[2 if value is None else value]
-        return self._read(value)
-
-    def _read(self, received: Any) -> Cell:
-        value, state, _, error = self._field.read(received)
-        if error:
-            return _UNSETTLED
-        if value is None:
-            return self._cell(self._steps.missing, True)
-        position = bisect_right(self._steps.edges, Strings(self._strings).code(value))
-        return self._cell(self._steps.results[position], state == MISSING)
 
 
 class RowScorer:
@@ -80,15 +37,11 @@ class RowScorer:
         self._reasons: list[Reason] = [Reason("", None, None)]
         self._rule_outcomes = [0]
         steps = [*self._rule_steps(), *self._card_steps()]
-        read = {field for field, _ in steps}
+        read = {step.field for step in steps}
         steps += [
             self._step(f, Steps([], [0], 0), lambda *_: (0.0, 0))
             for f in engine.document.inputs
             if f not in read
-        ]
-        self._plan = [
-            (sys.intern(f.name), s.float_edges, s.int_edges, s.cells, s.known, s.find)
-            for f, s in steps
         ]
         self._parts = [(reason.code, reason.text, reason.points) for reason in self._reasons]
         bands = engine.bands
@@ -104,42 +57,29 @@ class RowScorer:
         self._own = {field.name for field in engine.document.inputs}
         self._blank = dict.fromkeys(engine.lines)
         self._exact_or_foreign = set(engine.lines)
+        self._rule_ranks = len(self._rule_outcomes)
+        self.score = write_function(card.initial, steps, self._decide, self._score_incomplete)
+        """Returns an application's result, or None if the batch path must decide."""
 
-    def score(self, features: Record) -> Result | None:
-        """Return the result, or None if the batch path must decide."""
-        total, found = self._card.initial, []
-        try:
-            for name, float_edges, int_edges, cells, known, find in self._plan:
-                value = features[name]
-                kind = type(value)
-                if kind is float:
-                    points, rank = cells[bisect_right(float_edges, value)] or find(value)
-                elif kind is int:
-                    points, rank = cells[bisect_right(int_edges, value)] or find(value)
-                elif kind is str and value in known:
-                    points, rank = known[value]
-                else:
-                    points, rank = find(value)
-                total += points
-                if rank:
-                    found.append(rank)
-        except KeyError:
-            return self._score_incomplete(features)
-        if not math.isfinite(total):
+    def _decide(self, total: float, found: list[int]) -> Result | None:
+        if not isfinite(total):
             return None
         grade, outcome = self._verdicts[bisect_right(self._edges, total)]
         reasons = None
-        if self._count:
+        if count := self._count:
             found.sort()
-            if self._sharing or (found and found[0] < len(self._rule_outcomes)):
+            if self._sharing or (found and found[0] < self._rule_ranks):
                 reasons, outcome = self._combine(found, outcome)
             else:
-                reasons = list(map(self._reasons.__getitem__, found[: self._count]))
+                reasons, table = [], self._reasons
+                for rank in found[:count]:
+                    reasons.append(table[rank])
             if not reasons and outcome == OUTCOMES[DECLINE]:
                 return None
         probability = None
         if self._factor:
-            probability = 1 / (1 + math.exp(min((total - self._offset) / self._factor, 709)))
+            log_odds = (total - self._offset) / self._factor
+            probability = 1.0 / (1.0 + exp(log_odds if log_odds < 709.0 else 709.0))
         return Result(total, total, probability, grade, outcome, reasons)
 
     def _score_incomplete(self, features: Record) -> Result | None:
@@ -175,12 +115,10 @@ class RowScorer:
                 reasons.append(Reason(code, texts[code], costs[code] / _PER_POINT))
         return reasons[: max(self._count, len(rules))], outcome
 
-    def _step(
-        self, field: InputField, steps: Steps, cell: Callable[[int, bool], Cell]
-    ) -> tuple[InputField, Step]:
-        return field, Step(field, self._strings, steps, cell)
+    def _step(self, field: InputField, steps: Steps, cell: Callable[[int, bool], Cell]) -> Step:
+        return Step(field, self._strings, steps, cell)
 
-    def _rule_steps(self) -> list[tuple[InputField, Step]]:
+    def _rule_steps(self) -> list[Step]:
         table, result = self._scorer.table, []
         for rule in self._scorer.engine.rules:
             points = probes(rule.test.values)
@@ -193,7 +131,7 @@ class RowScorer:
             result.append(self._step(rule.field, steps, lambda rank, _: (0.0, rank)))
         return result
 
-    def _card_steps(self) -> list[tuple[InputField, Step]]:
+    def _card_steps(self) -> list[Step]:
         points, ranks = self._card.points.tolist(), self._add_reasons()
 
         def cell(attribute: int, missing: bool) -> Cell:
@@ -220,7 +158,7 @@ class RowScorer:
 
 
 @np.errstate(all="ignore")
-def compile_rows(scorer: Scorer) -> Callable[[Record], Result | None]:
+def compile_rows(scorer: Scorer) -> RowFunction:
     """Return a function that scores what it can of single applications, and else gives None."""
     engine, card = scorer.engine, scorer.engine.document.model
     codes = [rule.code for rule in engine.rules]
