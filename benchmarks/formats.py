@@ -161,7 +161,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", nargs="+", metavar="CASE", help="as the ratios name them")
-    parser.add_argument("--events", type=int, default=300_000, help="in each run")
+    parser.add_argument("--events", type=int, default=240_000, help="in each run")
     parser.add_argument("--quick", action="store_const", const=60_000, dest="events")
     arguments = parser.parse_args()
     results, plains, feeds = {}, [], {}

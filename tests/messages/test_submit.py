@@ -14,7 +14,7 @@ def submitted(lender, name, status=0):
 
 def test_a_file_gives_the_same_messages_however_it_was_saved(lender):
     (lender.folder / "clean.csv").write_text("application_id,income,home,name\n007,20.5,own,Ada\n")
-    messy = "Loans in May\r\n\r\nHome;Name; INCOME ;Application_ID\r\nown;Ada;20,50;007\r\nown;Bo;1;\r\n"
+    messy = "May\r\n\r\nHome;Name; INCOME ;Application_ID\r\nown;Ada;20,50;007\r\nown;Bo;1;\r\n"
     (lender.folder / "messy.csv").write_text(messy, "utf-16")
 
     (message,) = submitted(lender, "clean.csv")
