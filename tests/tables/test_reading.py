@@ -135,7 +135,7 @@ def test_what_is_written_reads_back_wherever_the_blocks_end(tmp_path_factory, ro
     with write_table(path, ["x", "y"]) as writer:
         writer.write_rows(rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "BLOCK_CHARACTERS", block)
+        patch.setattr(text, "LARGEST_BLOCK", block)
         found = [cells for _, cells in places(read_table(path, expected=["x", "y"]))]
     assert found == [[cell or None for cell in row] for row in rows if any(row)]
 

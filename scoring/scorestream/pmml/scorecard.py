@@ -128,7 +128,7 @@ class Scorecard(Predictor):
 
     def combine(self, scope: Scope) -> Column:
         attributes = self._match(scope)
-        points = self.points.take(attributes)
+        points = self.points.take(attributes, mode="wrap")
         for line, number, formula in self.formulas:
             chosen = attributes[line] == number
             if chosen.any():
@@ -142,7 +142,7 @@ class Scorecard(Predictor):
         return total
 
     def _match(self, scope: Scope) -> Indexes:
-        values = np.zeros((len(self.characteristics), scope.size))
+        values = [np.zeros(scope.size)] * len(self.characteristics)
         untabled = []
         for line, characteristic in enumerate(self.characteristics):
             if characteristic.steps is None:

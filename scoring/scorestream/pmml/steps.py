@@ -55,15 +55,28 @@ class StepTable:
         self._results = np.array([result for line in results for result in line], np.intp)
         self._offsets = np.cumsum([0, *map(len, results)])[:-1, None]
 
-    def lookup(self, values: Column) -> Indexes:
+    def lookup(self, values: Sequence[Column] | Column) -> Indexes:
         """Return each function's result for its own line of values."""
-        present = (values == values).view(np.uint8)
-        step = max(1, _CACHED_VALUES // max(1, values.shape[1]))
+        size = len(values[0]) if len(values) else 0
+        results = np.empty((len(values), size), np.intp)
+        step = max(1, _CACHED_VALUES // max(1, size))
         for first in range(0, len(values), step):
             lines = slice(first, first + step)
-            passed = (values[lines] >= self._edges[:, lines]).view(np.uint8)
-            present[lines] += np.add.reduce(passed, 0, np.uint8)
-        cells: Indexes = present + self._offsets
-        for line, edges in self._many:
-            cells[line] += edges.searchsorted(values[line], "right") * present[line]
-        return self._results.take(cells)
+            block = np.array(values[lines]) if step > 1 else values[first][None]
+            present = (block == block).view(np.uint8)
+            passed = np.add.reduce((block >= self._edges[:, lines]).view(np.uint8), 0, np.uint8)
+            cells = np.add(passed + present, self._offsets[lines], dtype=np.intp)
+            for line, edges in self._many:
+                if 0 <= (at := line - first) < step:
+                    cells[at] += edges.searchsorted(block[at], "right") * present[at]
+            # Every cell is in range, and "wrap" is NumPy's quickest mode.
+            self._results.take(cells, out=results[lines], mode="wrap")
+        return results
+
+
+def stretches(edges: Column, values: Column) -> Indexes:
+    """Return how many of the sorted edges each value has reached."""
+    if len(edges) > _FEW_EDGES:
+        return edges.searchsorted(values, "right")
+    reached: Indexes = np.add.reduce((values >= edges[:, None]).view(np.uint8), 0, np.uint8)
+    return reached.astype(np.intp)

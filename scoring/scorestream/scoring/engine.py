@@ -22,6 +22,10 @@ from scorestream.scoring.scale import Scale
 _CHUNK_VALUES = 2**21
 _CHUNK_ROWS = (256, 16_384)
 
+# glibc gives each batch's arrays back to the kernel, and faulting them in again doubles the time,
+# until it has once seen a block this large freed (see M_MMAP_THRESHOLD in mallopt(3)).
+np.empty(30 * 2**20, np.uint8)
+
 _NO_SCORE = Fault("invalid_result", None, "the model's result is missing or not finite")
 _NO_PROBABILITY = Fault("invalid_result", None, "the model's probability is not between 0 and 1")
 

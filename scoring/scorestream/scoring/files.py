@@ -16,6 +16,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring.model import Model
 from scorestream.scoring.results import Scores
 from scorestream.tables import Rows, Table, private_output, write_table
+from scorestream.tables.rows import blanked
 
 T = TypeVar("T")
 
@@ -87,8 +88,8 @@ def _flat(model: Model, scored: ScoredRows, keep: Sequence[str]) -> pa.RecordBat
         messages[row] = error.message
     errors = pa.array(messages, pa.string())
     if scored.errors:
-        scored_only = pa.array(np.arange(len(errors)), mask=np.asarray(errors.is_valid()))
-        columns = {name: column.take(scored_only) for name, column in columns.items()}
+        failed = np.asarray(errors.is_valid())
+        columns = {name: blanked(column, failed) for name, column in columns.items()}
     kept = {name: scored.rows.column(name) for name in keep}
     return pa.RecordBatch.from_pydict(kept | columns | {"error": errors})
 
@@ -104,8 +105,9 @@ def _json_lines(model: Model, scored: ScoredRows, keep: Sequence[str]) -> memory
         errors = pa.array([_json_error(scored, row) for row in sorted(scored.errors)], pa.binary())
         result = [pc.replace_with_mask(_joined(*result), pa.array(failed), errors)]
     lines = _joined(b"{", *(_json_member(scored.rows, name) for name in keep), *result, b"}\n")
-    _, offsets, content = map(memoryview, (b"", *lines.buffers()[1:]))  # type: ignore[arg-type]
-    return content[: np.frombuffer(offsets, np.int32)[len(lines)]]
+    buffers: list[Any] = lines.buffers()
+    _, offsets, content = buffers
+    return memoryview(content)[: np.frombuffer(offsets, np.int32)[len(lines)]]
 
 
 def _json_error(scored: ScoredRows, row: int) -> bytes:
@@ -137,6 +139,5 @@ def _encoded(values: list[Any]) -> "pa.Array[Any]":
     return pa.array(_encoder.encode_lines(values).split(b"\n")[:-1], pa.binary())
 
 
-def _joined(*parts: Any) -> "pa.Array[Any]":
-    joined: pa.Array[Any] = pc.binary_join_element_wise(*parts, b"")
-    return joined
+def _joined(*parts: Any) -> Any:
+    return pc.binary_join_element_wise(*parts, pa.scalar(b""))

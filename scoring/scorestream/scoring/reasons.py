@@ -119,7 +119,7 @@ class Ranker:
         self._ranks[order] = np.arange(len(order))
 
     def _by_rank(self, fired: Indexes, count: int) -> tuple[Indexes, Column]:
-        ranks = self._ranks.take(fired)
+        ranks = self._ranks.take(fired, mode="wrap")
         best = np.zeros((min(count, len(ranks)), ranks.shape[1]), ranks.dtype)
         none, floor = len(self.ranked) - 1, best[0].copy()
         for place in best:

@@ -22,8 +22,11 @@ from scorestream.scoring.results import DECLINE, OUTCOMES, Reason, Result
 from scorestream.scoring.row_steps import Cell, RowFunction, Step, write_function
 from scorestream.scoring.scorer import Scorer
 
+Meaning = tuple[float | None, str | None, str | None]
+"""The bad probability, grade and outcome of a score."""
+
 _PER_POINT = 10.0**DECIMALS
-_REMEMBERED_NAMES = 10_000
+_REMEMBERED = 10_000
 
 
 class RowScorer:
@@ -57,37 +60,50 @@ class RowScorer:
         self._own = {field.name for field in engine.document.inputs}
         self._blank = dict.fromkeys(engine.lines)
         self._exact_or_foreign = set(engine.lines)
+        self._meanings: dict[float, Meaning] = {}
         self._rule_ranks = len(self._rule_outcomes)
         self.score = write_function(card.initial, steps, self._decide, self._score_incomplete)
         """Returns an application's result, or None if the batch path must decide."""
 
     def _decide(self, total: float, found: list[int]) -> Result | None:
-        if not isfinite(total):
+        if not (meaning := self._meanings.get(total) or self._meaning(total)):
             return None
-        grade, outcome = self._verdicts[bisect_right(self._edges, total)]
+        probability, grade, outcome = meaning
         reasons = None
         if count := self._count:
             found.sort()
             if self._sharing or (found and found[0] < self._rule_ranks):
                 reasons, outcome = self._combine(found, outcome)
+            elif count == 4 <= len(found):
+                # The usual number, spelt out because a loop takes a tenth of the whole call.
+                table = self._reasons
+                reasons = [table[found[0]], table[found[1]], table[found[2]], table[found[3]]]
             else:
                 reasons, table = [], self._reasons
                 for rank in found[:count]:
                     reasons.append(table[rank])
             if not reasons and outcome == OUTCOMES[DECLINE]:
                 return None
+        return Result(total, total, probability, grade, outcome, reasons)
+
+    def _meaning(self, total: float) -> Meaning | None:
+        if not isfinite(total):
+            return None
         probability = None
         if self._factor:
-            log_odds = (total - self._offset) / self._factor
-            probability = 1.0 / (1.0 + exp(log_odds if log_odds < 709.0 else 709.0))
-        return Result(total, total, probability, grade, outcome, reasons)
+            probability = 1 / (1 + exp(min((total - self._offset) / self._factor, 709)))
+        meaning = probability, *self._verdicts[bisect_right(self._edges, total)]
+        # A card with whole points has few totals.
+        if total.is_integer() and len(self._meanings) < _REMEMBERED:
+            self._meanings[total] = meaning
+        return meaning
 
     def _score_incomplete(self, features: Record) -> Result | None:
         if not self._exact_or_foreign.issuperset(features):
             names = self._scorer.engine.reader.names
             if aliases := names.aliases(features):
                 features = names.renamed(features, aliases)
-            elif len(self._exact_or_foreign) < _REMEMBERED_NAMES:
+            elif len(self._exact_or_foreign) < _REMEMBERED:
                 self._exact_or_foreign.update(features)
         if self._own.isdisjoint(features):
             return None

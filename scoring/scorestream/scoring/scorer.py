@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorestream.errors import InvalidApplication, ScorestreamError
+from scorestream.pmml.steps import stretches
 from scorestream.pmml.values import Column, Mask, Strings
 from scorestream.scoring.baselines import in_force
 from scorestream.scoring.binning import Binning
@@ -74,7 +75,7 @@ class Scorer:
     def score(self, features: Features, outputs: bool = False) -> Scores:
         """Return the decisions. NumPy's warnings must be off."""
         engine, evaluation = self.engine, self.engine.evaluate(features)
-        band = engine.bands.edges.searchsorted(evaluation.score, "right")
+        band = stretches(engine.bands.edges, evaluation.score)
         scores = Scores(
             evaluation.score.copy(),
             evaluation.raw.copy(),

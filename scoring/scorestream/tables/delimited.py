@@ -32,7 +32,7 @@ class Delimited:
     def __init__(self, file: TextFile, expected: Collection[str]) -> None:
         self._file = file
         with file.open() as (text, _):
-            head = file.read_block(text).split("\n")[:HEAD_ROWS]
+            head = next(file.blocks(text), "").split("\n")[:HEAD_ROWS]
         layouts = {mark: _layout(head, mark, expected) for mark in SEPARATORS}
         self._separator = max(layouts, key=lambda mark: layouts[mark][0])
         _, header, self._header_lines = layouts[self._separator]
@@ -48,8 +48,8 @@ class Delimited:
             for _ in range(self._header_lines):
                 self._file.read_line(text)
             line = self._header_lines + 1
-            carried = ""
-            while block := carried + (fresh := self._file.read_block(text)):
+            blocks, carried = self._file.blocks(text), ""
+            while block := carried + (fresh := next(blocks, "")):
                 block = unicodedata.normalize("NFC", block)
                 count, carried = block.count("\n"), ""
                 rows = self._by_block(block, positions, range(line, line + count), progress)

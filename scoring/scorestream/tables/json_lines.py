@@ -60,7 +60,7 @@ class JsonLines:
     ) -> Iterator[tuple[list[dict[str, Any]], list[int], dict[int, InvalidApplication], float]]:
         line = 0
         with self._file.open() as (text, progress):
-            while block := self._file.read_block(text):
+            for block in self._file.blocks(text):
                 objects: list[dict[str, Any]] = []
                 lines: list[int] = []
                 faults: dict[int, InvalidApplication] = {}

@@ -83,6 +83,12 @@ def json_text(value: object) -> str | None:
     return _encode(value).decode()
 
 
+def blanked(column: "pa.Array[Any]", rows: NDArray[np.bool_]) -> "pa.Array[Any]":
+    """Return the column with null in these rows."""
+    result: pa.Array[Any] = pc.if_else(pa.array(rows), pa.scalar(None, column.type), column)
+    return result
+
+
 def trimmed(column: "pa.Array[Any]") -> "pa.Array[Any]":
     """Return text cells without surrounding space, and null where that leaves nothing."""
     column = pc.utf8_trim_whitespace(column)

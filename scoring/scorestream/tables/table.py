@@ -8,7 +8,6 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +16,7 @@ from scorestream.tables.delimited import Delimited
 from scorestream.tables.header import loose
 from scorestream.tables.json_lines import JsonLines
 from scorestream.tables.numbers import as_numbers, decimal_mark, holds_numbers, plain_numbers
-from scorestream.tables.rows import Rows, Source, bad_row
+from scorestream.tables.rows import Rows, Source, bad_row, blanked
 from scorestream.tables.text import TextFile
 
 _COLUMNS_LISTED = 30
@@ -213,7 +212,7 @@ def _written(rows: Rows, name: str) -> "pa.Array[Any]":
     """Return the cells of a column that were written as text, and null for the others."""
     column = rows.data.column(name)
     if name in rows.number_cells:
-        column = column.take(pa.array(np.arange(len(rows)), mask=rows.number_cells[name]))
+        column = blanked(column, rows.number_cells[name])
     return column
 
 

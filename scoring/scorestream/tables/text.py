@@ -13,10 +13,12 @@ import chardet
 
 from scorestream.errors import ScorestreamError
 
-BLOCK_CHARACTERS = 2_000_000
+LARGEST_BLOCK = 6_000_000
 LONGEST_LINE = 4_000_000
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 UNDECODABLE_PROBLEM = "has bytes that are not in the file's character set; see --charset"
+_FIRST_BLOCK = 200_000
+_BLOCK_LINES = 16_000
 _SAMPLE_BYTES = 16_384
 
 
@@ -45,10 +47,13 @@ class TextFile:
             raise ScorestreamError(f"{self.path} has a line of over {LONGEST_LINE:,} characters")
         return line
 
-    def read_block(self, text: IO[str]) -> str:
-        """Return the next whole lines, each with its line end, or nothing at the end."""
-        block = (text.read(BLOCK_CHARACTERS) + self.read_line(text)).removeprefix("\ufeff")
-        return block if not block or block.endswith("\n") else block + "\n"
+    def blocks(self, text: IO[str]) -> Iterator[str]:
+        """Stream the rest in blocks of whole lines, sized by the lines of the block before."""
+        size = _FIRST_BLOCK
+        while block := text.read(min(size, LARGEST_BLOCK)) + self.read_line(text):
+            block = block.removeprefix("\ufeff")
+            yield block if block.endswith("\n") else block + "\n"
+            size = _BLOCK_LINES * _FIRST_BLOCK // (block.count("\n", 0, _FIRST_BLOCK) + 1)
 
     @contextmanager
     def _bytes(self) -> Iterator[tuple[Any, IO[bytes]]]:

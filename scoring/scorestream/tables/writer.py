@@ -192,7 +192,8 @@ def _inert(column: "pa.Array[Any]") -> "pa.Array[Any]":
 
 def _starts_plainly(column: "pa.Array[Any]") -> bool:
     """Say whether each cell starts with an ASCII letter or digit. Far quicker than a pattern."""
-    _, offsets, content = column.buffers()
+    buffers: list[Any] = column.buffers()
+    _, offsets, content = buffers
     if not offsets or not content:
         return True
     starts = np.frombuffer(offsets, np.int32, len(column), 4 * column.offset)
