@@ -1,4 +1,5 @@
 import csv
+import gc
 import gzip
 import io
 import json
@@ -9,8 +10,10 @@ import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
 
+from benchmarks import workload
 from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
+from scorestream.scoring import load
 from scorestream.tables import read_table, write_table
 from tests.support import ROOT, run, shared
 
@@ -142,3 +145,12 @@ def test_the_real_command_gives_the_expected_decisions_on_real_loans():
         assert line["score"] == pytest.approx(wanted["score"], abs=1e-6)
         assert line["outcome"] == wanted["outcome"]
         assert [reason["code"] for reason in line["reasons"]] == wanted["reasons"]
+
+
+def test_a_scored_batch_is_freed_without_waiting_for_the_collector(tmp_path):
+    model = load(*workload.write_scorecard(tmp_path))
+    applicants = workload.applicants(10)
+    model.score_batch(applicants, outputs=True)
+    gc.collect()
+    model.score_batch(applicants, outputs=True)
+    assert gc.collect() == 0

@@ -101,11 +101,16 @@ class Scorer:
         strings = evaluation.scope.strings
 
         @cache
-        def at_rank(place: int) -> Column:
-            entries, _ = rank(self.rankers, evaluation, max(1, min(place, len(self.factors))))
-            last = np.maximum((entries >= 0).sum(axis=1) - 1, 0)
+        def ranked(count: int) -> Column:
+            entries = rank(self.rankers, evaluation, count)[0].T
+            for place in range(1, count):
+                np.copyto(entries[place], entries[place - 1], where=entries[place] < 0)
             codes = [*(strings.code(code) for code, _ in self.table.entries), math.nan]
-            found: Column = np.array(codes)[entries[np.arange(len(entries)), last]]
+            return np.array(codes).take(entries)
+
+        def at_rank(place: int) -> Column:
+            place = max(1, min(place, len(self.factors)))
+            found: Column = ranked(max(place, self.config.policy.max_reasons))[place - 1]
             return found
 
         evaluation.scope.reason_codes = at_rank
@@ -144,6 +149,8 @@ class Scorer:
             values = field.evaluate(scope, False).copy()
             values[list(evaluation.errors)] = np.nan
             result[name] = _to_arrow(values, field.type, scope.strings)
+        # It refers back to the scope, which would keep the batch in memory until a collection.
+        scope.reason_codes = None
         return result
 
 
@@ -167,9 +174,9 @@ def _clear(scores: Scores, rows: list[int]) -> None:
 
 def _to_arrow(values: Column, data_type: str, strings: Strings) -> "pa.Array[Any]":
     if data_type == "string":
-        distinct, positions = np.unique(values, return_inverse=True)
-        texts = [strings.plain(code, data_type) for code in distinct.tolist()]
-        return pa.array(texts, pa.string()).take(positions)
+        coded = pa.array(values).dictionary_encode()
+        texts = [strings.plain(code, data_type) for code in coded.dictionary.to_numpy().tolist()]
+        return pa.array(texts, pa.string()).take(coded.indices)
     largest = 2.0**63 if data_type == "integer" else np.inf
     numbers = pa.array(values, mask=~(np.abs(values) < largest))
     return numbers.cast(_ARROW_TYPES.get(data_type, pa.float64()), safe=False)
