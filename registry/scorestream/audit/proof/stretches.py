@@ -18,6 +18,7 @@ from sqlalchemy import ColumnElement, Connection, Engine, and_, func, select, tr
 
 from scorestream.database.connection import is_postgresql, open_database, reading
 from scorestream.database.schema.audit import seals
+from scorestream.imports import skip_pandas
 
 ROWS_PER_STRETCH = 25_000
 # Up to this many stretches are done sooner than other processes would start.
@@ -113,6 +114,7 @@ def _start_process() -> None:
     """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
     # Rows hold no cycles, and looking for some among them takes a quarter of a replay's time.
     gc.set_threshold(100_000)
+    skip_pandas()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_it() -> None:
