@@ -110,8 +110,8 @@ class Drill:
         """Returns their exit statuses."""
         stopping = [self.workers.pop(slot) for slot in slots]
         for worker in stopping:
-            if worker.poll() is None:
-                worker.terminate()
+            wait_until(lambda worker=worker: events(worker))
+            worker.terminate()
         return [worker.wait(120) for worker in stopping]
 
     def lag(self):

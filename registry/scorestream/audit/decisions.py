@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlalchemy import Connection, select
 
 from scorestream.audit.applications import Application, Batch, pick
@@ -23,7 +24,8 @@ _ANSWER = """
     application_id inputs erased_by
 """.split()  # noqa: SIM905
 
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+_encode = _encoder.encode
 
 
 def key_secret(connection: Connection) -> bytes:
@@ -33,10 +35,8 @@ def key_secret(connection: Connection) -> bytes:
 
 def event_keys(secret: bytes, applications: Sequence[Application]) -> list[bytes]:
     """What says "seen before". It names nobody, so it can outlive erasure."""
-    return [
-        sha256(secret + f"{application.model}\0{application.event_id}".encode()).digest()[:16]
-        for application in applications
-    ]
+    prefixes = {model: secret + model.encode() + b"\0" for model in {a.model for a in applications}}
+    return [sha256(prefixes[a.model] + a.event_id.encode()).digest()[:16] for a in applications]
 
 
 def salts(count: int) -> Any:
@@ -83,16 +83,18 @@ def _rows(seal: OpenSeal, batch: Batch, keys: list[bytes], scored: Scored) -> pa
             "applicant_id": column("applicant_id", pa.string()),
             "submitted_at": column("submitted_at", TIME),
             "language": column("language", pa.string()),
-            "credit_report": _json_text(reports),
-            "inputs": _json_text(list(map(_encode, _stored_features(scored)))),
+            "credit_report": pa.array(reports, pa.binary()).view(pa.string()),
+            "inputs": _json_objects(_stored_features(scored)),
             **batch.source.columns(scored.places, seal.time),
             **to_columns(scored.version.model, scored.scores),
         }
     )
 
 
-def _json_text(encoded: Sequence[bytes | None]) -> Any:
-    return pa.array(encoded, pa.binary()).view(pa.string())
+def _json_objects(objects: list[dict[str, Any]]) -> Any:
+    """Encoded in one call and cut at the line ends, which JSON has nowhere else."""
+    lines = pa.array([_encoder.encode_lines(objects)], pa.binary())
+    return pc.split_pattern(lines, "\n").flatten()[:-1].view(pa.string())
 
 
 def _stored_features(scored: Scored) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from scorestream.database.bulk import upsert
 from scorestream.database.schema.operations import positions
@@ -27,9 +27,12 @@ class Start(NamedTuple):
     committed: bool
 
 
+_RECORDED = select(positions).filter_by(**{name: bindparam(name) for name in Stream._fields})
+
+
 def recorded_positions(connection: Connection, stream: Stream) -> dict[int, int]:
-    query = select(positions.c.partition, positions.c.next_offset).filter_by(**stream._asdict())
-    return {row.partition: row.next_offset for row in connection.execute(query)}
+    rows = connection.execute(_RECORDED, stream._asdict())
+    return {row.partition: row.next_offset for row in rows}
 
 
 def check_no_gap(connection: Connection, stream: Stream, starts: Mapping[int, Start]) -> None:

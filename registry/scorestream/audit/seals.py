@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-from sqlalchemy import Connection, Row, Table, func, insert, select
+from sqlalchemy import Connection, Row, Table, bindparam, func, insert, select
 
 from scorestream.audit.sealed_fields import FORMAT, SEALED_FIELDS
 from scorestream.database.bulk import TIME, insert_rows, to_arrow
@@ -20,18 +20,23 @@ from scorestream.database.session import lock, now
 FIRST_LINK = bytes(32)
 MARK_BYTES = 4
 
+# Statements that every batch runs are built once: building one costs more than running it.
+_HEAD = (
+    select(seals.c.sequence, seals.c.digest)
+    .where(seals.c.chain == bindparam("chain"))
+    .order_by(seals.c.sequence.desc())
+    .limit(1)
+)
+_NEXT_ID = select(seal_ids.next_value())
+_ADD = insert(seals)
+
 
 class OpenSeal:
     """The next seal of a chain, whose head stays locked until the transaction ends."""
 
     def __init__(self, connection: Connection, chain: str) -> None:
         lock(connection, chain)
-        head = connection.execute(
-            select(seals.c.sequence, seals.c.digest)
-            .where(seals.c.chain == chain)
-            .order_by(seals.c.sequence.desc())
-            .limit(1)
-        ).first()
+        head = connection.execute(_HEAD, {"chain": chain}).first()
         self._connection = connection
         self._chain = chain
         self._sequence: int = head.sequence if head else 0
@@ -76,7 +81,7 @@ class OpenSeal:
             "marks": marks,
         }
         digest = link(self._previous, seal)
-        self._connection.execute(insert(seals), {**seal, "digest": digest})
+        self._connection.execute(_ADD, {**seal, "digest": digest})
         return digest
 
     def _cover(self, table: Table, encoded: pa.BinaryArray) -> None:
@@ -109,5 +114,5 @@ def link(previous: bytes, seal: Mapping[str, Any]) -> bytes:
 
 def _next_id(connection: Connection) -> int:
     if is_postgresql(connection):
-        return connection.execute(select(seal_ids.next_value())).scalar_one()
+        return connection.execute(_NEXT_ID).scalar_one()
     return (connection.scalar(select(func.max(seals.c.id))) or 0) + 1

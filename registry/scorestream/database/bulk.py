@@ -83,16 +83,19 @@ def upsert(
     only_higher: str | None = None,
 ) -> None:
     """Insert rows, or overwrite those with their primary key, unless that lowers a column."""
-    statement = (postgresql if is_postgresql(connection) else sqlite).insert(table)
+    connection.execute(_upsert(is_postgresql(connection), table, only_higher), rows)
+
+
+@cache
+def _upsert(on_postgresql: bool, table: sa.Table, only_higher: str | None) -> sa.Insert:
+    statement: Any = (postgresql if on_postgresql else sqlite).insert(table)
     new = statement.excluded
-    connection.execute(
-        statement.on_conflict_do_update(
-            index_elements=list(table.primary_key),
-            set_={column.name: new[column.name] for column in table.c if not column.primary_key},
-            where=new[only_higher] > table.c[only_higher] if only_higher else None,
-        ),
-        rows,
+    upsert: sa.Insert = statement.on_conflict_do_update(
+        index_elements=list(table.primary_key),
+        set_={column.name: new[column.name] for column in table.c if not column.primary_key},
+        where=new[only_higher] > table.c[only_higher] if only_higher else None,
     )
+    return upsert
 
 
 def has_key(

@@ -17,7 +17,7 @@ class AlreadyStored(ScorestreamError):
 
 # Classes of SQLSTATE: connection, invalid transaction state (a standby, or a session ended for
 # idling), deadlock, resources, lock timeout, shutdown or statement timeout, I/O.
-_PASSING = {"08", "25", "40", "53", "55", "57", "58"}
+_PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
 _SQLITE_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
 _SQLITE_DUPLICATE = {sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE}
 
@@ -33,9 +33,11 @@ def translate(error: BaseException) -> ScorestreamError | None:
 
 def _from_postgresql(error: psycopg.Error) -> ScorestreamError:
     state, message = error.sqlstate or "", error.diag.message_primary
-    if state[:2] in _PASSING or (not state and isinstance(error, psycopg.OperationalError)):
+    if state.startswith(_PASSING) or (not state and isinstance(error, psycopg.OperationalError)):
         cause = message or str(error).partition("\n")[0]
-        return DatabaseUnavailable(f"the database is unavailable: {cause}")
+        return DatabaseUnavailable(
+            f"the database is unavailable: {cause}. Check the server, and SCORESTREAM_DATABASE_URL"
+        )
     if isinstance(error, psycopg.errors.UniqueViolation):
         return AlreadyStored(message)
     if isinstance(error, psycopg.errors.RaiseException):

@@ -4,7 +4,7 @@ import getpass
 import zlib
 from datetime import UTC, datetime
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Integer, bindparam, func, select
 
 from scorestream.database.connection import is_postgresql
 
@@ -12,12 +12,16 @@ from scorestream.database.connection import is_postgresql
 _OURS = 0x5C02E
 REGISTRY_LOCK = "registry"
 
+_NOW = select(func.clock_timestamp())
+_LOCK = select(func.pg_advisory_xact_lock(_OURS, bindparam("number", type_=Integer)))
+_LOCK_SHARED = select(func.pg_advisory_xact_lock_shared(_OURS, bindparam("number", type_=Integer)))
+
 
 def now(connection: Connection) -> datetime:
     """The database's clock at this moment, not at the start of the transaction."""
     if not is_postgresql(connection):
         return datetime.now(UTC)
-    moment: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+    moment: datetime = connection.execute(_NOW).scalar_one()
     return moment
 
 
@@ -31,8 +35,8 @@ def actor(connection: Connection) -> str:
 def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
     """Hold a named lock until the transaction ends. On SQLite a writer is alone already."""
     if is_postgresql(connection):
-        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
-        connection.execute(select(take(_OURS, zlib.crc32(name.encode()) >> 1)))
+        number = zlib.crc32(name.encode()) >> 1
+        connection.execute(_LOCK_SHARED if shared else _LOCK, {"number": number})
 
 
 def wait_briefly(connection: Connection) -> None:

@@ -14,6 +14,8 @@ from scorestream.database.schema.registry import model_event_refusals, model_eve
 from scorestream.database.session import REGISTRY_LOCK, actor
 from scorestream.errors import ScorestreamError
 
+_LATEST = select(func.max(model_events.c.id))
+
 
 class Event(msgspec.Struct, frozen=True):
     model: str
@@ -76,7 +78,7 @@ def changing(connection: Connection) -> Iterator[RegistryChange]:
 
 def latest_event(connection: Connection) -> int:
     """A number that grows with every change to the registry."""
-    return connection.scalar(select(func.max(model_events.c.id))) or 0
+    return connection.scalar(_LATEST) or 0
 
 
 def history(connection: Connection, model: str) -> list[Event]:

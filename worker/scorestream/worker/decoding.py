@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from scorestream.audit.applications import MAX_ID_CHARACTERS, Application, Batch, Source
 from scorestream.errors import InvalidApplication
-from scorestream.worker.strict_json import parse_object
+from scorestream.worker.strict_json import parse_flat, parse_object
 
 MAX_MESSAGE_BYTES = 256 * 1024
 
+# Few enough to stay in the processor's cache, and for one odd message to slow few others.
+_BLOCK = 100
 _REQUIRED = ("event_id", "application_id", "model")
 _IDS = (*_REQUIRED, "applicant_id")
 _YEARS = range(1970, 2200)
@@ -39,19 +42,24 @@ def decode(
     source: Source, default_model: str | None, read: Read = parse_object, read_ids: Read = leniently
 ) -> Batch:
     """`read` gives a message in our own shape. `read_ids` does what it can when that has failed."""
-    applications, unreadable = [], {}
-    for place, payload in enumerate(source.payloads):
-        document: dict[str, Any] = {}
-        try:
-            if not payload or len(payload) > MAX_MESSAGE_BYTES:
-                raise wrong_size(payload)
-            document = read(payload)
-            if default_model and document.get("model") is None:
-                document["model"] = default_model
-            applications.append(_application(document))
-        except InvalidApplication as error:
-            unreadable[place] = InvalidApplication(*error.args)
-            applications.append(_readable_ids(document or (read_ids(payload) if payload else {})))
+    applications: list[Application] = []
+    unreadable = {}
+    for start in range(0, len(source.payloads), _BLOCK):
+        block = source.payloads[start : start + _BLOCK]
+        if read is parse_object and (ordinary := _all_ordinary(block, default_model)):
+            applications += ordinary
+            continue
+        for place, payload in enumerate(block, start):
+            document: dict[str, Any] = {}
+            try:
+                if not payload or len(payload) > MAX_MESSAGE_BYTES:
+                    raise wrong_size(payload)
+                document = read(payload)
+                applications.append(_application(_with_model(document, default_model)))
+            except InvalidApplication as error:
+                unreadable[place] = InvalidApplication(*error.args)
+                ids = document or (read_ids(payload) if payload else {})
+                applications.append(_readable_ids(ids))
     return Batch(source, applications, unreadable)
 
 
@@ -61,6 +69,28 @@ def wrong_size(payload: bytes | None) -> InvalidApplication:
     return InvalidApplication(
         "too_large", None, f"the message has {len(payload)} bytes; the limit is {MAX_MESSAGE_BYTES}"
     )
+
+
+def _all_ordinary(payloads: list[Any], default_model: str | None) -> list[Application] | None:
+    """The usual case, in a few calls for the whole block. None if any needs a closer look."""
+    if not all(payloads) or max(map(len, payloads)) > MAX_MESSAGE_BYTES:
+        return None
+    if (documents := parse_flat(payloads)) is None:
+        return None
+    if default_model:
+        documents = [_with_model(document, default_model) for document in documents]
+    try:
+        applications = msgspec.convert(documents, list[Application])
+    except msgspec.ValidationError:
+        return None
+    times = filter(None, map(attrgetter("submitted_at"), applications))
+    return applications if all(moment.year in _YEARS for moment in times) else None
+
+
+def _with_model(document: dict[str, Any], default_model: str | None) -> dict[str, Any]:
+    if default_model and document.get("model") is None:
+        document["model"] = default_model
+    return document
 
 
 def _application(document: dict[str, Any]) -> Application:

@@ -32,10 +32,7 @@ _STOP_SECONDS = 25.0
 def run_workers(settings: WorkerSettings) -> int:
     """Check the database and Kafka, run until stopped or drained, and return the exit status."""
     stopping = _stop_on_signals()
-    try:
-        connect(settings.database_url).dispose()
-    except Outage as error:
-        raise Outage(f"{error}. Check the server, and SCORESTREAM_DATABASE_URL") from None
+    connect(settings.database_url).dispose()
     require_topics(settings.cluster, "applications", "decisions", "dead_letters")
     require_group(settings.cluster)
     log.info("started", group=settings.cluster.group, processes=settings.options.processes)

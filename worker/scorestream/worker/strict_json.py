@@ -2,9 +2,13 @@
 
 import json
 from codecs import BOM_UTF8
+from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from scorestream.errors import InvalidApplication
 
@@ -36,15 +40,27 @@ def parse_object(payload: bytes) -> dict[str, Any]:
         raise _too_deep(None) from None
     if type(document) is not dict:
         raise InvalidApplication("malformed_message", None, "the message must be a JSON object")
-    # Every key has its colon. If the keys of the top level and the features account for them all,
-    # and there is no array or escape, nothing is repeated, nested or hidden.
-    colons, features = payload.count(b":"), document.get("features")
-    flat = type(features) is dict and colons == len(document) + len(features)
-    if (not flat or _BRACKET in payload or _BACKSLASH in payload) and _doubtful(
-        payload, document, colons
-    ):
+    if _doubtful(payload, document):
         check_value(_with_repeats(payload))
     return document
+
+
+def parse_flat(payloads: Sequence[bytes]) -> list[dict[str, Any]] | None:
+    """What `parse_object` gives for each, if a few counts over them all can vouch for that."""
+    joined = b"".join(payloads)
+    text = np.frombuffer(joined, np.uint8)
+    if _BRACKET in joined or _BACKSLASH in joined:
+        return None
+    if np.count_nonzero(text == ord("{")) != 2 * len(payloads):
+        return None
+    try:
+        documents = list(map(_decode, payloads))
+        keys = sum(map(dict.__len__, chain(documents, map(itemgetter("features"), documents))))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError, TypeError):
+        return None
+    # A key's colon follows a quote or white space, unlike those in a time of day.
+    colons = np.count_nonzero((text[1:] == ord(":")) & (text[:-1] <= ord('"')))
+    return documents if colons == keys else None
 
 
 def check_value(value: Any, name: str | None = None, depth: int = 1) -> None:
@@ -71,13 +87,13 @@ def check_value(value: Any, name: str | None = None, depth: int = 1) -> None:
         check_value(item, field, depth + 1)
 
 
-def _doubtful(payload: bytes, document: dict[str, Any], colons: int) -> bool:
-    """Cheap tests that clear most nested messages. A repeated key takes its colon with it."""
+def _doubtful(payload: bytes, document: dict[str, Any]) -> bool:
+    """Cheap tests that clear most messages. A repeated key takes its colon with it."""
     if payload.count(b"[") + payload.count(b"{") > MAX_NESTING:
         return True
     if _BACKSLASH in payload and (b"\\u0000" in payload or b"\\u003" in payload):
         return True
-    return _encode(document).count(b":") != colons
+    return _encode(document).count(b":") != payload.count(b":")
 
 
 def _with_repeats(payload: bytes) -> Any:
