@@ -12,6 +12,7 @@ from scorestream.training.columns import Categories, Column, Distribution, Loans
 from scorestream.training.notes import Notes
 from scorestream.training.options import MOST_BINS, BinRule, Loss, Options
 from scorestream.training.supervised import Search, Variable, bin_jointly
+from scorestream.training.threads import each
 
 _EVEN_CUTS = {"equal-frequency": cutting.equal_frequency, "equal-width": cutting.equal_width}
 _EVEN_BINS, _MOST_FOUND_BINS, _MOST_CANDIDATE_RANGES = 8, 12, 24
@@ -28,36 +29,47 @@ def first_bins(
 
     A variable that the modeller has `named` is never taken for an id.
     """
+
+    def examine(name: str) -> tuple[Binned | None, Notes]:
+        own = Notes()
+        bins = _first_bins(name, loans, options, rules.get(name, BinRule()), name in named, own)
+        return None if bins is None else Binned.of(bins, name, loans), own
+
     variables, searches = {}, {}
-    for name, column in loans.columns.items():
-        if screening.constant(column):
-            notes.leave_out(name, "it is constant, with the same value in every row")
-            continue
-        spread = Distribution.of(column, loans.weight) if isinstance(column, Numbers) else None
-        if name not in named and (reason := screening.no_characteristic(name, column, spread)):
-            notes.leave_out(name, f"{reason}; name it in --features or --force to keep it")
-            continue
-        rule = rules.get(name, BinRule())
-        method, most = rule.method or options.binning, rule.max_bins or options.max_bins
-        bins: Bins
-        if rule.groups is not None:
-            bins = _given_groups(name, rule.groups, column, notes)
-        elif isinstance(column, Categories):
-            count = _candidates(loans, Categories, MOST_BINS)
-            bins = Groups(cutting.common_categories(column, loans.weight, count))
-        else:
-            assert spread is not None
-            special = _special(name, rule, spread, options.encoding != "none", notes)
-            cuts = (
-                _cuts(spread.without(special), method, most, loans)
-                if rule.cuts is None
-                else rule.cuts
-            )
-            bins = Ranges(cuts, special)
-        variables[name] = Variable(Binned.of(bins, name, loans), rule.smoothing)
-        if not rule.manual and (method not in _EVEN_CUTS or spread is None):
-            searches[name] = Search(method, most or _MOST_FOUND_BINS)
+    examined = each(examine, loans.columns, len(loans.target))
+    for name, (binned, own) in zip(loans.columns, examined, strict=True):
+        notes.add(own)
+        if binned is not None:
+            rule = rules.get(name, BinRule())
+            variables[name] = Variable(binned, rule.smoothing)
+            method, most = rule.method or options.binning, rule.max_bins or options.max_bins
+            if not rule.manual and (method not in _EVEN_CUTS or isinstance(binned.bins, Groups)):
+                searches[name] = Search(method, most or _MOST_FOUND_BINS)
     return variables, searches
+
+
+def _first_bins(
+    name: str, loans: Loans, options: Options, rule: BinRule, named: bool, notes: Notes
+) -> Bins | None:
+    column = loans.columns[name]
+    if screening.constant(column):
+        notes.leave_out(name, "it is constant, with the same value in every row")
+        return None
+    spread = Distribution.of(column, loans.weight) if isinstance(column, Numbers) else None
+    if not named and (reason := screening.no_characteristic(name, column, spread)):
+        notes.leave_out(name, f"{reason}; name it in --features or --force to keep it")
+        return None
+    if rule.groups is not None:
+        return _given_groups(name, rule.groups, column, notes)
+    if isinstance(column, Categories):
+        count = _candidates(loans, Categories, MOST_BINS)
+        return Groups(cutting.common_categories(column, loans.weight, count))
+    assert spread is not None
+    special = _special(name, rule, spread, options.encoding != "none", notes)
+    if rule.cuts is not None:
+        return Ranges(rule.cuts, special)
+    method, most = rule.method or options.binning, rule.max_bins or options.max_bins
+    return Ranges(_cuts(spread.without(special), method, most, loans), special)
 
 
 def _cuts(spread: Distribution, method: str, most: int | None, loans: Loans) -> tuple[float, ...]:

@@ -17,6 +17,7 @@ from scorestream.training.columns import (
 )
 
 OTHER, MISSING = -2, -1
+_BLOCK = 65_536
 
 
 def number_text(value: float) -> str:
@@ -54,8 +55,11 @@ class Ranges:
     def assign(self, column: Column) -> Integers:
         assert isinstance(column, Numbers)
         index = np.zeros(len(column.values), np.min_scalar_type(self.size))
-        for cut in self.cuts:  # For so few cuts, comparing beats a binary search.
-            index += column.values > cut
+        # For so few cuts, comparing a cached block with each beats a binary search.
+        for start in range(0, len(index), _BLOCK):
+            values, found = column.values[start : start + _BLOCK], index[start : start + _BLOCK]
+            for cut in self.cuts:
+                found += (values > cut).view(np.uint8)
         for position, value in enumerate(self.special, self.ordinary):
             index[column.values == value] = position
         index[np.isnan(column.values)] = self.size - 1

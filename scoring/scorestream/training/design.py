@@ -4,7 +4,7 @@ Its first column is the intercept. Each variable's columns follow, in order.
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations_with_replacement
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from scorestream.training.bins import Binned
 from scorestream.training.columns import Floats, Integers
+from scorestream.training.threads import each
 
 
 class Design(Protocol):
@@ -88,14 +89,19 @@ class DummyDesign:
     def gram(self, per_row: Floats) -> Floats:
         ends = np.cumsum([0, *(dummies.shape[1] for dummies in self._dummies)])
         gram = np.zeros((ends[-1], ends[-1]))
-        pair = np.empty(len(per_row), np.intp)
-        for a, b in combinations(range(len(self._cells)), 2):
+
+        def fill(packs: tuple[int, int]) -> None:
+            a, b = packs
             left, right = self._dummies[a], self._dummies[b]
-            np.add(self._cells[a] * len(right), self._cells[b], out=pair)
-            table = np.bincount(pair, per_row, len(left) * len(right)).reshape(len(left), -1)
-            gram[ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = left.T @ table @ right
-        gram += gram.T
-        for a, (cells, dummies) in enumerate(zip(self._cells, self._dummies, strict=True)):
-            own = slice(ends[a], ends[a + 1])
-            gram[own, own] = (dummies.T * np.bincount(cells, per_row, len(dummies))) @ dummies
+            if a == b:
+                block = (left.T * np.bincount(self._cells[a], per_row, len(left))) @ left
+            else:
+                pair = np.multiply(self._cells[a], len(right), dtype=np.intp)
+                pair += self._cells[b]
+                table = np.bincount(pair, per_row, len(left) * len(right))
+                block = left.T @ table.reshape(len(left), -1) @ right
+            gram[ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
+            gram[ends[b] : ends[b + 1], ends[a] : ends[a + 1]] = block.T
+
+        each(fill, combinations_with_replacement(range(len(self._cells)), 2), len(per_row))
         return gram

@@ -19,3 +19,8 @@ class Notes:
 
     def leave_out(self, name: str, reason: str) -> None:
         self.left_out[name] = reason
+
+    def add(self, other: "Notes") -> None:
+        self.messages += other.messages
+        self.warnings += other.warnings
+        self.left_out |= other.left_out

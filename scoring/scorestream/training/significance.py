@@ -1,7 +1,6 @@
 """Tests of a variable in a regression, and checks that its estimates exist."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import linalg, special
 from scorestream.errors import ScorestreamError
 from scorestream.training.columns import Floats
 from scorestream.training.regression import Fit, Regression
+from scorestream.training.threads import each
 
 
 class Test(msgspec.Struct, frozen=True):
@@ -96,8 +96,7 @@ def neighbours(regression: Regression, fit: Fit, names: Sequence[str]) -> dict[s
         return regression.fit(others if name in fit.names else [*others, name], fit, rough=True)
 
     regression.hessian(fit)  # Computed once here, and then only read by the threads.
-    with ThreadPoolExecutor(2 if len(regression.loans.target) > 100_000 else 1) as pool:
-        return dict(zip(names, pool.map(toggled, names), strict=True))
+    return dict(zip(names, each(toggled, names, len(regression.loans.target)), strict=True))
 
 
 def refuse_separation(regression: Regression, fit: Fit) -> None:
