@@ -1,6 +1,6 @@
 """Scores a CSV file with pypmml or jpmml-evaluator, and prints the seconds that it took.
 
-Each gets whole data frames, in the JVM of its own process, and jpmml-evaluator every core.
+Each gets whole data frames, read and written by Arrow, and a JVM inside its own process.
 Printed are the seconds to start, and the seconds a row of the fastest pass over the file.
 """
 
@@ -31,12 +31,14 @@ def main():
     peer, pmml, table, output = sys.argv[1:]
     start = time.perf_counter()
     import pandas as pd
+    import pyarrow.csv
 
     predict = PEERS[peer](pmml)
     start_up, best = time.perf_counter() - start, math.inf
     end = time.perf_counter() + SECONDS
     while (start := time.perf_counter()) < end:
         applicants = pd.read_csv(table, engine="pyarrow", index_col="application_id")
-        predict(applicants).set_index(applicants.index).to_csv(output)
+        results = predict(applicants).set_index(applicants.index)
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(results), output)
         best = min(best, time.perf_counter() - start)
     print(start_up, best / len(applicants))

@@ -34,6 +34,14 @@ def test_text_in_csv_cannot_become_a_formula(tmp_path):
     assert cells == ["'=name", *inert, "-2.5", "a=b", *inert]
 
 
+def test_a_cell_is_quoted_if_any_separator_could_split_it(tmp_path):
+    with write_table(tmp_path / "out.csv", list("abcde")) as writer:
+        writer.write_batch(
+            pa.record_batch([["a b"], ["x;=1"], ['5"'], [None], [2.0]], list("abcde"))
+        )
+    assert (tmp_path / "out.csv").read_text() == 'a,b,c,d,e\na b,"x;=1","5""",,2\n'
+
+
 def test_text_in_a_workbook_is_stored_as_text(tmp_path):
     with write_table(tmp_path / "out.xlsx", ["a"]) as writer:
         writer.write_rows([["=1+1"]])

@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorestream.errors import InvalidApplication, ScorestreamError
+from scorestream.scoring import frames
 from scorestream.scoring.model import Model
 from scorestream.scoring.results import Scores
 from scorestream.tables import Rows, Table, private_output, write_table
+from scorestream.tables.csv_lines import text_bytes
 from scorestream.tables.rows import blanked
 
 T = TypeVar("T")
@@ -76,8 +78,8 @@ def write_scores(
 
 
 def _result_columns(model: Model, scores: Scores) -> "dict[str, pa.Array[Any]]":
-    results = model.to_arrow(scores).drop_columns("error")
-    columns = {name: results[name].combine_chunks() for name in results.column_names}
+    results = frames.to_table(scores, model.grades, model.reason_table).drop_columns("error")
+    columns: dict[str, Any] = {name: results[name].chunk(0) for name in results.column_names}
     return columns | {f"output_{name}": column for name, column in (scores.outputs or {}).items()}
 
 
@@ -104,10 +106,8 @@ def _json_lines(model: Model, scored: ScoredRows, keep: Sequence[str]) -> memory
         failed[list(scored.errors)] = True
         errors = pa.array([_json_error(scored, row) for row in sorted(scored.errors)], pa.binary())
         result = [pc.replace_with_mask(_joined(*result), pa.array(failed), errors)]
-    lines = _joined(b"{", *(_json_member(scored.rows, name) for name in keep), *result, b"}\n")
-    buffers: list[Any] = lines.buffers()
-    _, offsets, content = buffers
-    return memoryview(content)[: np.frombuffer(offsets, np.int32)[len(lines)]]
+    kept = [_json_member(scored.rows, name) for name in keep]
+    return text_bytes(_joined(b"{", *kept, *result, b"}\n"))
 
 
 def _json_error(scored: ScoredRows, row: int) -> bytes:

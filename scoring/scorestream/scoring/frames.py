@@ -41,7 +41,7 @@ def like(frame: Any, table: pa.Table) -> Any:
 def to_table(
     scores: Scores, grades: Sequence[str], reasons: Sequence[tuple[str, str | None]]
 ) -> pa.Table:
-    """Return flat columns, with nulls where a value is absent and a message for each error."""
+    """Return flat columns, with a message for each error. Text is dictionary-encoded."""
     columns = {
         "score": _numbers(scores.score),
         "raw_score": _numbers(scores.raw_score),
@@ -59,6 +59,12 @@ def to_table(
     positions[list(scores.errors)] = np.arange(len(scores.errors))
     columns["error"] = _texts([error.message for error in scores.errors.values()], positions)
     return pa.table(columns)
+
+
+def decoded(table: pa.Table) -> pa.Table:
+    """Return the table with its dictionary-encoded columns as plain text."""
+    kinds = [pa.string() if pa.types.is_dictionary(kind) else kind for kind in table.schema.types]
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
 
 
 def _library(frame: Any) -> str | None:
@@ -86,4 +92,6 @@ def _numbers(values: Any) -> Any:
 
 
 def _texts(choices: Sequence[str | None], indexes: Any) -> Any:
-    return pa.array(choices, pa.string()).take(pa.array(indexes, mask=indexes < 0))
+    return pa.DictionaryArray.from_arrays(
+        indexes, pa.array(choices, pa.string()), indexes < 0, safe=False
+    )

@@ -110,7 +110,7 @@ class Model:
 
     def to_arrow(self, scores: Scores) -> pa.Table:
         """Return the results as flat columns."""
-        return frames.to_table(scores, self.grades, self.reason_table)
+        return frames.decoded(frames.to_table(scores, self.grades, self.reason_table))
 
     def encode(self, scores: Scores) -> pa.BinaryArray:
         """Return each row's JSON members from `score` to `reasons`, without braces."""

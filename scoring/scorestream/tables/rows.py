@@ -85,8 +85,8 @@ def json_text(value: object) -> str | None:
 
 def blanked(column: "pa.Array[Any]", rows: NDArray[np.bool_]) -> "pa.Array[Any]":
     """Return the column with null in these rows."""
-    result: pa.Array[Any] = pc.if_else(pa.array(rows), pa.scalar(None, column.type), column)
-    return result
+    positions: Any = pa.array(np.arange(len(rows)), mask=rows)
+    return column.take(positions)
 
 
 def trimmed(column: "pa.Array[Any]") -> "pa.Array[Any]":

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from itertools import islice
@@ -13,19 +13,15 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from scorestream.errors import ScorestreamError
+from scorestream.tables.csv_lines import csv_lines
 from scorestream.tables.rows import json_text
 
 Destination = str | os.PathLike[str] | None
 
 _FORMATS = {".csv": "csv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"  # noqa: RUF001
-_SIGNED_NUMBER = r"^[+-][0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?$"
 _SHEET_ROWS = 1_048_576
 _CELL_CHARACTERS = 32_767
 _ROWS_PER_WRITE = 5_000
@@ -55,11 +51,7 @@ class _CsvWriter(TableWriter):
             self.write_batch(pa.RecordBatch.from_arrays(cells, self._columns))
 
     def write_batch(self, batch: pa.RecordBatch) -> None:
-        columns = [_inert(_whole(column)) for column in batch.columns]
-        safe = pa.RecordBatch.from_arrays(columns, self._columns)
-        buffer = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(safe, buffer, pyarrow.csv.WriteOptions(include_header=False))
-        self._stream.write(memoryview(buffer.getvalue()))
+        self._stream.write(csv_lines(batch.columns))
 
 
 class _JsonLinesWriter(TableWriter):
@@ -166,38 +158,6 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
-
-
-def _whole(column: "pa.Array[Any]") -> "pa.Array[Any]":
-    """Return whole numbers as integers, which Arrow writes alike, and faster."""
-    if pa.types.is_floating(column.type):
-        with suppress(pa.ArrowInvalid):
-            return column.cast(pa.int64())
-    return column
-
-
-def _inert(column: "pa.Array[Any]") -> "pa.Array[Any]":
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(column, pa.DictionaryArray):
-        return _inert(column.dictionary).take(column.indices)
-    if column.type == pa.large_string():
-        column = column.cast(pa.string())
-    if column.type != pa.string() or _starts_plainly(column):
-        return column
-    risky = pc.match_substring_regex(column, _FORMULA)
-    risky = pc.and_not(risky, pc.match_substring_regex(column, _SIGNED_NUMBER))
-    inert: pa.Array[Any] = pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
-    return inert
-
-
-def _starts_plainly(column: "pa.Array[Any]") -> bool:
-    """Say whether each cell starts with an ASCII letter or digit. Far quicker than a pattern."""
-    buffers: list[Any] = column.buffers()
-    _, offsets, content = buffers
-    if not offsets or not content:
-        return True
-    starts = np.frombuffer(offsets, np.int32, len(column), 4 * column.offset)
-    return np.frombuffer(content, np.uint8).take(starts, mode="clip").tobytes().isalnum()
 
 
 def _text(value: object) -> str | None:
