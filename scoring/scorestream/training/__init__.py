@@ -4,8 +4,8 @@ from importlib.util import find_spec
 
 from scorestream.errors import ScorestreamError
 
-if find_spec("scipy") is None:
-    raise ScorestreamError("Training needs SciPy; install it with: pip install '.[train]'")
+if not all(map(find_spec, ("scipy", "threadpoolctl"))):
+    raise ScorestreamError("Training needs its extra; install it with: pip install '.[train]'")
 
 from scorestream.training.options import Options
 from scorestream.training.summary import Summary

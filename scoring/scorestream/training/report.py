@@ -63,7 +63,7 @@ def _headline(summary: Summary) -> Headline:
         Figure("Training loans", f"{training.count:,.0f}", note=rate),
         Figure("Variables", str(len(summary.variables))),
     ]
-    measures = {"AUC": "auc", "Gini": "gini", "KS": "ks"} if rate else {"Mean loss": "mean_loss"}
+    measures = {"AUC": "auc", "Gini": "gini", "KS": "ks"} if rate else {"mean loss": "mean_loss"}
     for label, key in measures.items():
         trained = formatted(getattr(training, key), ".4f")
         if test is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports import Document, render_html
@@ -78,6 +79,12 @@ def train(data: Any, options: Options, test: Any = None) -> Trained:
 
     The `test` loans are only measured. The same loans and options give the same card.
     """
+    # The matrices are small, and NumPy's and SciPy's pools of BLAS threads fight over the cores.
+    with threadpool_limits(1, "blas"):
+        return _train(data, options, test)
+
+
+def _train(data: Any, options: Options, test: Any) -> Trained:
     scale = DEFAULT_SCALE if options.scale is None else parsed(options.scale, Scale, "--scale")
     stepwise = stepwise_of(options)
     job = prepare(data, options)
