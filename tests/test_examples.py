@@ -51,8 +51,8 @@ def test_the_readme_command_gives_these_decisions(card, monkeypatch):
 
 
 @pytest.mark.parametrize("card", DECISIONS)
-def test_the_card_would_be_accepted_by_the_registry(card):
+def test_model_check_finds_nothing_in_the_card(card):
     folder = EXAMPLES / card
     sample = next(folder.glob("sample.csv"), None)
     findings = check(load(folder / "model.pmml", folder / "model.toml", sample))
-    assert [str(finding) for finding in findings if finding.severity == "error"] == []
+    assert [str(finding) for finding in findings] == []

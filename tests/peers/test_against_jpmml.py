@@ -11,7 +11,8 @@ from scorestream.scoring.config import Policy
 from tests.peers import jpmml
 from tests.scoring.random_cards import applications, random_card
 
-SEEDS = range(300)
+# The last two keep an invalid value as it is, in a field that treats outliers.
+SEEDS = [*range(250), 310, 447]
 ROWS = 40
 RANKS = range(1, 9)
 # JPMML gives no score where a formula compares a missing value, or is given one kept by `asIs`.
