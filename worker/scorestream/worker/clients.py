@@ -29,9 +29,8 @@ _PRODUCER_MUSTS = {
 _CONSUMER_DEFAULTS = {
     "fetch.queue.backoff.ms": 5,
     "fetch.wait.max.ms": 100,
-    # With the batch size, these bound a worker's memory whatever the size of the messages.
-    "queued.max.messages.kbytes": 16_000,
-    "fetch.max.bytes": 8_000_000,
+    # About one batch of prefetch. It caps each fetch too, and so bounds a worker's memory.
+    "queued.max.messages.kbytes": 5000,
 }
 # With librdkafka's 45 s, a dead worker's partitions would lie idle that long. Under the
 # "consumer" group protocol the broker sets these.
