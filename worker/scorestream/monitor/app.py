@@ -27,10 +27,10 @@ from scorestream.database.errors import DatabaseUnavailable
 from scorestream.errors import ScorestreamError
 from scorestream.monitor.counting import Counter
 from scorestream.monitor.credentials import credentials
-from scorestream.monitor.library_log import relay_library_errors
 from scorestream.monitor.metrics import serve_metrics
 from scorestream.monitor.outcome_messages import decode_outcome
 from scorestream.monitor.settings import MonitorSettings
+from scorestream.worker.library_log import relay_library_errors
 from scorestream.worker.logs import log
 from scorestream.worker.settings import Cluster, Topics
 from scorestream.worker.topics import require_topics

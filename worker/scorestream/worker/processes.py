@@ -17,6 +17,7 @@ from prometheus_client import CollectorRegistry, multiprocess
 from scorestream.database.connection import connect
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.imports import skip_pandas
+from scorestream.worker.library_log import relay_library_errors
 from scorestream.worker.logs import log, where
 from scorestream.worker.loop import Worker
 from scorestream.worker.metrics import Metrics
@@ -61,6 +62,7 @@ def _work(
     # A batch is tens of thousands of short-lived objects without cycles.
     gc.freeze()
     gc.set_threshold(200_000)
+    relay_library_errors()
     try:
         Worker(settings, Metrics(registry), stopping).run()
     except ScorestreamError as error:

@@ -1,18 +1,16 @@
-"""Passing the errors of Faust and its Kafka client on to our log."""
+"""Passing libraries' errors on to our log. Left alone, Python prints them with their data."""
 
 import logging
 import math
 
 from scorestream.worker.logs import log
 
-# In an outage the client repeats itself ten times a second.
+# In an outage Faust's Kafka client repeats itself ten times a second.
 _QUIET_SECONDS = 30
 
 
 def relay_library_errors() -> None:
-    relay = _Relay()
-    for library in ("faust", "mode", "aiokafka"):
-        logging.getLogger(library).addHandler(relay)
+    logging.getLogger().addHandler(_Relay())
 
 
 class _Relay(logging.Handler):
@@ -25,7 +23,8 @@ class _Relay(logging.Handler):
         if record.created - self._last_said.get(place, -math.inf) < _QUIET_SECONDS:
             return
         self._last_said[place] = record.created
-        # The client's arguments are brokers and error codes. Faust's may quote a message.
+        # That client's arguments are brokers and error codes. Others' may quote a message.
         detail = record.getMessage() if record.name.startswith("aiokafka") else str(record.msg)
         error = record.exc_info and record.exc_info[0]
-        log.warning("kafka_error", detail=detail, error=error.__name__ if error else None)
+        kind = error.__name__ if error else None
+        log.warning("library_error", library=record.name, detail=detail, error=kind)
