@@ -99,6 +99,15 @@ def explain_seconds(run: Run) -> float:
     return median(result.seconds for result in results)
 
 
+def print_storage(run: Run, decisions: int) -> None:
+    query = """
+        SELECT pg_table_size('decisions'), pg_indexes_size('decisions'), pg_total_relation_size('seals')
+    """
+    with psycopg.connect(run.database.url) as connection:
+        sizes = [round(size / decisions) for size in connection.execute(query).fetchone()]
+    print_table(["rows", "indexes", "seals"], [sizes], "Bytes on disk for each decision")
+
+
 def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     """Print the figures, and return their ratios."""
     total, proofs = sum(rounds), ("verify", "replay")
@@ -126,6 +135,7 @@ def measure(run: Run, rounds: list[int]) -> dict[str, float]:
         _row("report monitoring", total, monitoring),
     ]
     print_table(["", "decisions", "seconds", "a second", "peak MB"], rows)
+    print_storage(run, total)
     return {
         "full_vs_empty_table": rates[-1] / rates[0],
         **{f"{name}_vs_worker": speeds[name] / rates[0] for name in proofs},
