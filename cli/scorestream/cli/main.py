@@ -1,6 +1,9 @@
 """The `scorestream` command. A subcommand's module is imported only when it is asked for."""
 
+import atexit
+import gc
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Mapping
@@ -66,9 +69,18 @@ def scorestream() -> None:
     """
 
 
+def _start_and_end_quickly() -> None:
+    skip_pandas()
+    # Our matrices are small, and each idle BLAS thread spins on a core while we import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and what is left at exit need not be searched.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
     """Run a command. Whatever stops it exits 2, without quoting an applicant's value."""
-    skip_pandas()
+    _start_and_end_quickly()
     try:
         scorestream()
     except (ScorestreamError, OSError) as error:

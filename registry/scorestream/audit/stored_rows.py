@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-import psycopg
 from sqlalchemy import ColumnElement, Connection, Select, Table, select
 
 from scorestream.audit.sealed_fields import SEALED_FIELDS
@@ -35,6 +34,8 @@ def stored_rows(
 
 def _copy_out(connection: Connection, query: Select[Any]) -> Iterator[bytes]:
     """The server sends each row as a message of its own, in the encoding that seals use."""
+    import psycopg
+
     compiled = query.compile(connection)
     driver: Any = connection.connection.driver_connection
     try:

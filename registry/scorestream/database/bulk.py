@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-import psycopg
 import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -62,6 +61,8 @@ def insert_rows(
                 row[name] = UUID(bytes=row[name])
         connection.execute(sa.insert(table), values)
         return
+    import psycopg
+
     statement = f"COPY {table.name} ({', '.join(rows.schema.names)}) FROM STDIN (FORMAT binary)"
     driver: Any = connection.connection.driver_connection
     try:

@@ -1,10 +1,13 @@
 """The database's errors as ours. A driver's own text can quote a row, so little of it is kept."""
 
 import sqlite3
-
-import psycopg
+import sys
+from typing import TYPE_CHECKING
 
 from scorestream.errors import Outage, ScorestreamError
+
+if TYPE_CHECKING:
+    import psycopg
 
 
 class DatabaseUnavailable(Outage):
@@ -24,14 +27,17 @@ _SQLITE_DUPLICATE = {sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTR
 
 def translate(error: BaseException) -> ScorestreamError | None:
     """Return the error to raise in place of a driver's, or None if it is not a driver's."""
-    if isinstance(error, psycopg.Error):
+    # The driver is slow to import, and a process that has not done so has met none of its errors.
+    if (driver := sys.modules.get("psycopg")) and isinstance(error, driver.Error):
         return _from_postgresql(error)
     if isinstance(error, sqlite3.Error):
         return _from_sqlite(error)
     return None
 
 
-def _from_postgresql(error: psycopg.Error) -> ScorestreamError:
+def _from_postgresql(error: "psycopg.Error") -> ScorestreamError:
+    import psycopg
+
     state, message = error.sqlstate or "", error.diag.message_primary
     if state.startswith(_PASSING) or (not state and isinstance(error, psycopg.OperationalError)):
         cause = message or str(error).partition("\n")[0]

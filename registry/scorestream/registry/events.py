@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, func, select
 
-from scorestream.audit.seals import OpenSeal
 from scorestream.database.connection import is_postgresql
 from scorestream.database.schema.registry import model_event_refusals, model_events
 from scorestream.database.session import REGISTRY_LOCK, actor
@@ -34,6 +33,9 @@ class RegistryChange:
     """A turn at changing the registry. Other admins, and new batches, wait until it commits."""
 
     def __init__(self, connection: Connection) -> None:
+        # Seals need Arrow, which is slow to import and of no use in reading the registry.
+        from scorestream.audit.seals import OpenSeal
+
         self.connection = connection
         self.seal = OpenSeal(connection, REGISTRY_LOCK)
 

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, FromClause, and_, func, select
@@ -11,7 +11,9 @@ from scorestream.database.schema.registry import model_versions, reason_texts, v
 from scorestream.errors import ScorestreamError
 from scorestream.registry.deployments import live_deployments
 from scorestream.registry.events import RegistryChange, changing
-from scorestream.scoring import Definition, Model
+
+if TYPE_CHECKING:
+    from scorestream.scoring import Model
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
@@ -40,7 +42,7 @@ class VersionState(msgspec.Struct, frozen=True):
 
 
 def register(
-    connection: Connection, name: str, model: Model, reason: str = ""
+    connection: Connection, name: str, model: "Model", reason: str = ""
 ) -> tuple[VersionId, bool]:
     """Store a version, and say whether it is new: the same content makes no second one."""
     if not _NAME.fullmatch(name):
@@ -97,8 +99,10 @@ def version_states(connection: Connection, model: str | None = None) -> list[Ver
     return msgspec.convert(rows, list[VersionState], from_attributes=True)
 
 
-def load_model(connection: Connection, version: VersionId) -> Model:
+def load_model(connection: Connection, version: VersionId) -> "Model":
     """Compile a stored version, after checking its content against its digest."""
+    from scorestream.scoring import Definition, Model
+
     row = connection.execute(select(versions).where(version.matches(versions))).first()
     if row is None:
         raise ScorestreamError(f"{version} is not in the registry: run `scorestream audit verify`")
