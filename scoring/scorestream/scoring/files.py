@@ -1,11 +1,10 @@
 """Scoring the table in a file, a run of rows at a time, and writing the results."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,9 +17,8 @@ from scorestream.scoring.model import Model
 from scorestream.scoring.results import Scores
 from scorestream.tables import Rows, Table, private_output, write_table
 from scorestream.tables.csv_lines import text_bytes
+from scorestream.tables.overlap import ahead
 from scorestream.tables.rows import blanked
-
-T = TypeVar("T")
 
 _encoder = msgspec.json.Encoder()
 
@@ -43,17 +41,8 @@ def score_table(model: Model, table: Table, keep: Sequence[str] = ()) -> Iterato
     inputs = [field for field in model.inputs if field.used or table.find(field.name)]
     names = [field.name for field in inputs]
     numeric = [field.name for field in inputs if field.numeric]
-    runs = _ahead(table.rows([*dict.fromkeys([*names, *keep])], numeric))
-    return _ahead(_scored(r, model.score_batch(r.data.select(names), outputs=True)) for r in runs)
-
-
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """Make each item in a thread while the one before is in use. Arrow lets go of the GIL."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
+    runs = ahead(table.rows([*dict.fromkeys([*names, *keep])], numeric))
+    return ahead(_scored(r, model.score_batch(r.data.select(names), outputs=True)) for r in runs)
 
 
 def _scored(rows: Rows, scores: Scores) -> ScoredRows:
@@ -85,10 +74,7 @@ def _result_columns(model: Model, scores: Scores) -> "dict[str, pa.Array[Any]]":
 
 def _flat(model: Model, scored: ScoredRows, keep: Sequence[str]) -> pa.RecordBatch:
     columns = _result_columns(model, scored.scores)
-    messages = np.full(len(scored.rows), None)
-    for row, error in scored.errors.items():
-        messages[row] = error.message
-    errors = pa.array(messages, pa.string())
+    errors = frames.error_messages(scored.errors, len(scored.rows))
     if scored.errors:
         failed = np.asarray(errors.is_valid())
         columns = {name: blanked(column, failed) for name, column in columns.items()}

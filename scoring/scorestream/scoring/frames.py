@@ -1,13 +1,13 @@
 """Data frames in and out. pandas and polars are used only if the caller brought them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scorestream.errors import ScorestreamError
+from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.values import to_value
 from scorestream.scoring.features import FieldNames
 from scorestream.scoring.results import OUTCOMES, Scores
@@ -55,10 +55,15 @@ def to_table(
             columns[f"reason_{place}"] = _texts(codes, entries)
             columns[f"reason_{place}_text"] = _texts(texts, entries)
             columns[f"reason_{place}_points"] = _numbers(scores.reason_points[:, place - 1])
-    positions = np.full(len(scores), -1)
-    positions[list(scores.errors)] = np.arange(len(scores.errors))
-    columns["error"] = _texts([error.message for error in scores.errors.values()], positions)
+    columns["error"] = error_messages(scores.errors, len(scores))
     return pa.table(columns)
+
+
+def error_messages(errors: Mapping[int, InvalidApplication], rows: int) -> Any:
+    """Return a column with the message of each row in error, and null for the others."""
+    positions = np.full(rows, -1)
+    positions[list(errors)] = np.arange(len(errors))
+    return _texts([error.message for error in errors.values()], positions)
 
 
 def decoded(table: pa.Table) -> pa.Table:

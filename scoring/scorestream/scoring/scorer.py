@@ -174,9 +174,9 @@ def _clear(scores: Scores, rows: list[int]) -> None:
 
 def _to_arrow(values: Column, data_type: str, strings: Strings) -> "pa.Array[Any]":
     if data_type == "string":
-        coded = pa.array(values).dictionary_encode()
+        coded = pa.array(values, mask=~np.isfinite(values)).dictionary_encode()
         texts = [strings.plain(code, data_type) for code in coded.dictionary.to_numpy().tolist()]
-        return pa.array(texts, pa.string()).take(coded.indices)
+        return pa.DictionaryArray.from_arrays(coded.indices, pa.array(texts, pa.string()))
     largest = 2.0**63 if data_type == "integer" else np.inf
     numbers = pa.array(values, mask=~(np.abs(values) < largest))
     return numbers.cast(_ARROW_TYPES.get(data_type, pa.float64()), safe=False)

@@ -1,5 +1,6 @@
 """Writing tables: streamed, private to their owner, and with text that stays text."""
 
+import io
 import math
 import os
 import sys
@@ -25,6 +26,7 @@ _FORMATS = {".csv": "csv", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl
 _SHEET_ROWS = 1_048_576
 _CELL_CHARACTERS = 32_767
 _ROWS_PER_WRITE = 5_000
+_BUFFER_BYTES = 2**20
 
 
 class TableWriter:
@@ -144,6 +146,16 @@ def private_output(path: Destination) -> Iterator[IO[bytes]]:
             yield file
 
 
+class _Draft(io.FileIO):
+    """A file that goes to disk as it is written, so that the last fsync has little to wait for."""
+
+    def write(self, content: Any, /) -> int:
+        written = super().write(content)
+        if sys.platform == "linux":
+            os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return written
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
@@ -151,7 +163,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise ScorestreamError(f"cannot write {path}: {error.strerror}") from None
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        with io.BufferedWriter(_Draft(descriptor, "wb"), _BUFFER_BYTES) as file:
             yield file
             file.flush()
             os.fsync(descriptor)

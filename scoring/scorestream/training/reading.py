@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.tables import Table, as_numbers, read_table
 from scorestream.tables.header import loose
 from scorestream.tables.numbers import holds_numbers
+from scorestream.tables.overlap import ahead
 from scorestream.training.columns import Categories, Column, Floats, Numbers, folded
 
 # Text in so few cells of a column of so many different numbers is a slip, not a category.
@@ -85,7 +85,7 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
     numbers = {name: bytearray() for name in numeric}  # These grow in place, without a copy.
     words: dict[str, set[str]] = {name: set() for name in numeric}
     texts: dict[str, list[Any]] = {name: [] for name in names if name not in numeric}
-    for batch in _read_ahead(source.batches(names, numeric)):
+    for batch in ahead(source.batches(names, numeric)):
         for name, chunks in texts.items():
             chunks.append(_text(batch[name], name).dictionary_encode())
         for name in list(numbers):
@@ -98,15 +98,6 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
     for name, buffer in numbers.items():
         columns[name] = Numbers(np.frombuffer(buffer), tuple(sorted(words[name])))
     return columns
-
-
-def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Yield each batch while a thread reads the next."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
 
 
 def _is_number_type(kind: pa.DataType) -> bool:
