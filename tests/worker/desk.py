@@ -13,9 +13,9 @@ from scorestream.worker.recorder import Recorder
 class Desk:
     offsets = itertools.count()
 
-    def __init__(self, estate, partition=0):
+    def __init__(self, estate, partition=0, group="group"):
         self.recorder, self.partition = (
-            Recorder(estate.url("worker"), Stream("group", "topic", "")),
+            Recorder(estate.url("worker"), Stream(group, "topic", "")),
             partition,
         )
 

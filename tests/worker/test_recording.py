@@ -1,5 +1,6 @@
 """The guarantee, batch by batch, on both databases."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -151,3 +152,23 @@ def test_an_offset_beyond_the_log_is_refused_with_the_way_on(lender, desk):
     assert (
         desk.settle(application(1), starts={0: Start(reached, committed=True)})[0]["score"] == 530
     )
+
+
+@pytest.mark.parametrize("group", ["group", "a new group"])
+def test_a_dead_letter_that_is_read_again_is_not_decided_behind_anyones_back(lender, group):
+    erased, stale, redriven = (application(number, model="car") for number in (1, 2, 3))
+    desk, again = Desk(lender), Desk(lender, group=group)
+    desk.offsets, again.offsets = itertools.count(), itertools.count()
+    desk.settle(erased, stale, redriven)
+    lender.run("audit", "erase", "A1", "--reason", "Asked", "--retention-months", 0, role="privacy")
+    lender.release("car", card())
+    corrected = application(2, income=90_000, model="car", event_id="corrected")
+    answers = desk.settle(corrected, redriven)
+
+    replayed = again.settle(erased, stale, redriven, corrected, redriven)
+
+    assert replayed == [None, "unknown_model", answers[1], *answers]
+    assert lender.sql("SELECT event_id FROM audit_log ORDER BY 1") == [("corrected",), ("e3",)]
+    assert lender.count("dead_letters") == 2
+    desk.recorder.close()
+    again.recorder.close()

@@ -1,7 +1,7 @@
 """Recording the messages that can never be scored."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -48,6 +48,15 @@ def record_dead_letters(
     if new:
         seal.add_many(dead_letter_records, _rows(seal, batch, refusals, dict(sorted(new.items()))))
     return letters
+
+
+def refused_before(
+    connection: Connection, secret: bytes, source: Source, places: Iterable[int]
+) -> dict[int, Refusal]:
+    """Those of these messages that are on record as dead letters, erased or not."""
+    keys = {_key(secret, source, place): place for place in places}
+    stored = fetch_by_key(connection, dead_letter_records, ["code", "field", "message"], keys)
+    return {keys[key]: Refusal(InvalidApplication(*row[:3])) for key, row in stored.items()}
 
 
 def _key(secret: bytes, source: Source, place: int) -> bytes:

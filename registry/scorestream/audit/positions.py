@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from scorestream.database.bulk import upsert
 from scorestream.database.schema.operations import positions
@@ -28,11 +28,24 @@ class Start(NamedTuple):
 
 
 _RECORDED = select(positions).filter_by(**{name: bindparam(name) for name in Stream._fields})
+_FURTHEST = (
+    select(positions.c.partition, func.max(positions.c.next_offset))
+    .filter_by(topic=bindparam("topic"), topic_id=bindparam("topic_id"))
+    .group_by(positions.c.partition)
+)
 
 
 def recorded_positions(connection: Connection, stream: Stream) -> dict[int, int]:
     rows = connection.execute(_RECORDED, stream._asdict())
     return {row.partition: row.next_offset for row in rows}
+
+
+def read_before(
+    connection: Connection, stream: Stream, starts: Mapping[int, Start]
+) -> dict[int, int]:
+    """How far any group has got, in the partitions where that is beyond our start."""
+    rows = connection.execute(_FURTHEST, stream._asdict())
+    return {p: reached for p, reached in rows if p not in starts or starts[p].offset < reached}
 
 
 def check_no_gap(connection: Connection, stream: Stream, starts: Mapping[int, Start]) -> None:

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, insert
 
 from scorestream.audit import deciding
 from scorestream.audit.applications import Batch, pick
-from scorestream.audit.dead_letters import DeadLetter, Refusal, record_dead_letters
+from scorestream.audit.dead_letters import DeadLetter, Refusal, record_dead_letters, refused_before
 from scorestream.audit.deciding import NOT_DEPLOYED, Scored
 from scorestream.audit.decisions import add_decisions, event_keys, find_decisions, is_repeat
 from scorestream.audit.score_columns import from_rows
@@ -94,12 +94,16 @@ class Recording:
         self._refusals = {place: Refusal(error) for place, error in batch.unreadable.items()}
         self._recorded = Recorded(self._keys, self._seal.time)
 
-    def run(self, *, look_first: bool) -> Recorded:
-        """Without `look_first`, the unique key alone finds an event that was seen before."""
+    def run(self, *, look_first: bool, reached: Mapping[int, int] | None = None) -> Recorded:
+        """Without `look_first`, the unique key alone finds an event that was seen before.
+
+        `reached` has, by partition, the offset below which messages are being read again.
+        """
         keys, recorded = self._keys, self._recorded
         readable = [place for place in range(len(keys)) if place not in self._refusals]
         stored = find_decisions(self._connection, pick(keys, readable)) if look_first else {}
-        scored = self._score([p for p in readable if keys[p] not in stored] if stored else readable)
+        undecided = [p for p in readable if keys[p] not in stored] if stored else readable
+        scored = self._score(self._unless_refused(undecided, reached) if reached else undecided)
         recorded.new = self._first_of_each_key(scored)
         add_decisions(self._seal, self._batch, keys, recorded.new)
         if sum(len(new.places) for new in recorded.new) < len(readable):
@@ -112,6 +116,18 @@ class Recording:
         self._store_tallies(scored)
         self._close_seal()
         return recorded
+
+    def _unless_refused(self, places: list[int], reached: Mapping[int, int]) -> list[int]:
+        """A dead letter that is read again stays one, even if what is live now could score it.
+
+        Its applicant may since have been erased, or have had an answer to a correction.
+        """
+        source = self._batch.source
+        if reached.keys().isdisjoint(source.partitions):
+            return places
+        again = (p for p in places if source.offsets[p] < reached.get(source.partitions[p], 0))
+        self._refusals |= refused_before(self._connection, self._secret, source, again)
+        return [place for place in places if place not in self._refusals]
 
     def _score(self, places: list[int]) -> list[Scored]:
         groups = deciding.by_model(self._batch.applications, places)

@@ -9,7 +9,7 @@ from itertools import islice
 
 from scorestream.audit.applications import MAX_ID_CHARACTERS, Batch
 from scorestream.audit.decisions import key_secret
-from scorestream.audit.positions import Start, Stream, check_no_gap, record_positions
+from scorestream.audit.positions import Start, Stream, check_no_gap, read_before, record_positions
 from scorestream.audit.recording import Recorded, Recording, live_lineups
 from scorestream.audit.shadows import record_shadow
 from scorestream.database.connection import connect, reading, writing
@@ -62,8 +62,9 @@ class Recorder:
         with writing(self._engine) as connection:
             self._secret = self._secret or key_secret(connection)
             check_no_gap(connection, self._stream, starts)
+            reached = read_before(connection, self._stream, starts)
             recording = Recording(connection, self._catalog, self._secret, batch)
-            recorded = recording.run(look_first=self._wary_batches > 0)
+            recorded = recording.run(look_first=self._wary_batches > 0, reached=reached)
             record_positions(connection, self._stream, next_offsets)
         return recorded
 
