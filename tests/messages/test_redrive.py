@@ -52,9 +52,9 @@ def test_options_narrow_the_choice_and_an_erased_letter_stays_gone(lender):
     def dry(*options, status=0):
         return redrive(lender, "--dry-run", *options, role="worker", status=status)
 
-    assert dry("--code", "invalid_value", "--since", "2020-01-01") == {"invalid_value": one}
+    assert dry("--code", "invalid_value", "--from", "2020-01-01") == {"invalid_value": one}
     assert dry("--model", "car", "--model", "loan", "--application", "A1") == {"unknown_model": one}
-    assert dry("--until", "2020-01-01", status=1) == {}
+    assert dry("--to", "2020-01-01", status=1) == {}
     validate("application", lender.read("applications"))
     assert len(lender.messages("applications")) == 3
 
@@ -63,3 +63,16 @@ def test_options_narrow_the_choice_and_an_erased_letter_stays_gone(lender):
     )
     assert redrive(lender, "--code", "unknown_model", role="worker") == {"unknown_model": one}
     assert lender.read("applications")[3:] == [application(2, model="boat")]
+
+
+def test_redrive_does_not_undo_an_underwriters_decision(lender):
+    lender.send([application(1, model="car"), application(2, model="car")])
+    lender.drain()
+    invoke(
+        lender, "audit", "override", "A1", "--outcome", "approve", "--reason", "Met", role="privacy"
+    )
+
+    assert redrive(lender, role="worker") == {
+        "unknown_model": {"resubmitted": 1, "decided_since": 1}
+    }
+    assert lender.read("applications")[2:] == [application(2, model="car")]

@@ -15,8 +15,8 @@ from scorestream.cli.output import json_option, print_json, print_table, say
 @click.option("--code", "codes", multiple=True, metavar="CODE", help="Such as unknown_model.")
 @click.option("--model", "models", multiple=True, metavar="NAME", help="Sent to this model.")
 @click.option("--application", "application_ids", multiple=True, metavar="ID", help="By its id.")
-@click.option("--since", type=Moment(), help="Recorded at or after this time.")
-@click.option("--until", type=Moment(), help="Recorded before this time.")
+@click.option("--from", "start", type=Moment(), help="Recorded at or after this time.")
+@click.option("--to", "end", type=Moment(), help="Recorded before this time.")
 @click.option("--dry-run", is_flag=True, help="Count them, and send none.")
 @json_option
 @database_option
@@ -29,7 +29,7 @@ def redrive(dry_run: bool, as_json: bool, **choice: Any) -> None:
 
     \b
     Example:
-      scorestream redrive --code unknown_model --since 2027-01-04 --dry-run
+      scorestream redrive --code unknown_model --from 2027-01-04 --dry-run
     """
     import msgspec
 

@@ -85,3 +85,5 @@ GRANT INSERT ON override_records, notice_records, sendings, holds, releases, era
     TO scorestream_privacy;
 GRANT USAGE ON seal_ids TO scorestream_privacy;
 GRANT DELETE ON shadow_scores TO scorestream_privacy;
+-- `redrive` leaves out what an underwriter has decided since.
+GRANT SELECT (application_id, model, recorded_at) ON override_records TO scorestream_worker;

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, null, select
 
 from scorestream.database.schema.audit import dead_letter_records as letters
 from scorestream.database.schema.audit import decisions
+from scorestream.database.schema.compliance import override_records
 
 # A payload may be as large as Kafka allows.
 _LETTERS_AT_A_TIME = 200
@@ -22,8 +23,8 @@ class Choice:
     codes: Collection[str] = ()
     models: Collection[str] = ()
     application_ids: Collection[str] = ()
-    since: datetime | None = None
-    until: datetime | None = None
+    start: datetime | None = None
+    end: datetime | None = None
 
 
 def chosen_letters(connection: Connection, topic: str, choice: Choice) -> Iterator[Sequence[Any]]:
@@ -37,10 +38,10 @@ def chosen_letters(connection: Connection, topic: str, choice: Choice) -> Iterat
         (letters.c.application_id, choice.application_ids),
     ):
         query = query.where(column.in_(values)) if values else query
-    if choice.since:
-        query = query.where(letters.c.recorded_at >= choice.since)
-    if choice.until:
-        query = query.where(letters.c.recorded_at < choice.until)
+    if choice.start:
+        query = query.where(letters.c.recorded_at >= choice.start)
+    if choice.end:
+        query = query.where(letters.c.recorded_at < choice.end)
     query = query.order_by(letters.c.recorded_at, letters.c.source_offset)
     yield from connection.execute(
         query.execution_options(yield_per=_LETTERS_AT_A_TIME)
@@ -48,10 +49,14 @@ def chosen_letters(connection: Connection, topic: str, choice: Choice) -> Iterat
 
 
 def decisions_on(connection: Connection, ids: Collection[str]) -> dict[str, list[Row[Any]]]:
-    """The model, event and time of each decision on these applications."""
-    names = ("application_id", "model", "event_id", "decided_at")
-    query = select(*(decisions.c[name] for name in names))
+    """The model, event and time of each decision on these applications, an underwriter's too."""
+    decided, act = decisions.c, override_records.c
+    by_model = select(*decided["application_id", "model", "event_id", "decided_at"])
+    by_hand = select(act.application_id, act.model, null(), act.recorded_at)
+    query = by_model.where(decided.application_id.in_(ids)).union_all(
+        by_hand.where(act.application_id.in_(ids))
+    )
     found = defaultdict(list)
-    for row in connection.execute(query.where(decisions.c.application_id.in_(ids))):
+    for row in connection.execute(query):
         found[row.application_id].append(row)
     return found

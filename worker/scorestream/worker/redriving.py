@@ -71,6 +71,6 @@ class Redrive:
         overtaken = any(
             each.event_id == application.event_id or each.decided_at >= letter.recorded_at
             for each in decisions
-            if application.model in ("", each.model)
+            if each.model is None or application.model in ("", each.model)
         )
         return "decided_since" if overtaken or letter.code == CONFLICT.code else "resubmitted"
