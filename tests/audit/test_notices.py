@@ -306,3 +306,43 @@ def test_a_replaced_template_cannot_drop_a_part(embedded, name, old, new, compla
 
     assert complaint in embedded("notice issue A1", status=2).stderr
     assert embedded.count("notices") == 0
+
+
+def test_an_application_that_could_not_be_scored_keeps_its_date_report_and_language(office):
+    details = {"submitted_at": days_ago(31), "credit_report": REPORT, "language": "es"}
+    office.decide(application(1, income="plenty", **details))
+    assert office.json("notice due")[0]["days_left"] == -1
+
+    office(f"audit override A1 {DECLINE}")
+    issued = office("notice issue A1")
+
+    assert "Example Bureau" in issued.stdout
+    assert "Score: 612" in issued.stdout
+    assert "for want of the applicant's language" in issued.stderr
+
+
+def test_one_absurd_credit_report_does_not_hold_up_the_other_notices(embedded):
+    absurd = REPORT | {"score_range": [0, 10**400]}
+    embedded.decide(application(1, credit_report=absurd), application(2))
+
+    assert "A2" in embedded("notice issue --all").stdout
+
+
+def test_a_mistyped_model_does_not_pass_for_one_with_nothing_overdue(embedded):
+    embedded.decide(application(1, submitted_at=days_ago(40)), application(2, model="boat"))
+
+    assert (
+        "no model is named laon" in embedded("notice due --overdue --model laon", status=2).stderr
+    )
+    embedded("notice due --late --model laon", status=2)
+    assert waiting(embedded, "--model boat") == {"A2": "scoring"}
+
+
+def test_a_notice_as_json(embedded):
+    embedded.decide(application(1))
+
+    issued = embedded.json("notice issue A1")
+
+    assert issued["reasons"] == ["Level of income", "Type of residence"]
+    assert issued["text"] == embedded("notice show A1").stdout
+    assert issued == embedded.json("notice show A1")

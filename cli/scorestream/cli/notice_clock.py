@@ -60,11 +60,13 @@ def due(overdue: bool, late: bool, model: str | None, output: Path | None, as_js
         raise click.UsageError("--overdue and --late are two lists: ask for one at a time")
     if late:
         with transaction() as connection:
+            clock.check_model(connection, model)
             sent_late = clock.sent_late(connection, model)
         show_records(clock.SentLate, sent_late, as_json=as_json, output=output)
         say(f"Sent late: {len(sent_late):,}.")
         return
     with transaction() as connection:
+        clock.check_model(connection, model)
         waiting = clock.due(connection, now(connection).date(), model)
     past = [each for each in waiting if each.overdue]
     show_records(clock.Due, past if overdue else waiting, as_json=as_json, output=output)

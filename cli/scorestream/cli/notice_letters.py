@@ -12,7 +12,7 @@ import click
 
 from scorestream.cli.audit import model_option, nothing_found
 from scorestream.cli.options import database, database_option, transaction
-from scorestream.cli.output import cell, progress, say
+from scorestream.cli.output import cell, print_json, progress, say
 from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ format_option = click.option(
     "--format",
     type=click.Choice(["text", "html"], case_sensitive=False),
     help="By default html for a file that ends in .html, and otherwise text.",
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the notice's facts, text and page as JSON."
 )
 output_option = click.option(
     "--output", "-o", type=click.Path(path_type=Path), help="A file, instead of standard output."
@@ -42,6 +45,7 @@ output_option = click.option(
 @output_option
 @format_option
 @model_option
+@json_option
 @database_option
 def issue(
     application_id: str | None,
@@ -49,6 +53,7 @@ def issue(
     output: Path | None,
     format: str | None,
     model: str | None,
+    as_json: bool,
 ) -> None:
     """Write, store and print the notice for a decline. Asked again, it gives the same bytes.
 
@@ -61,6 +66,8 @@ def issue(
 
     if everything == (application_id is not None):
         raise click.UsageError("give either an APPLICATION_ID or --all")
+    if everything and as_json:
+        raise click.UsageError("--json is for one notice: --all prints an id on each line")
     issuer = Issuer(cache(_stationery))
     if application_id is None:
         _issue_all(issuer, output, format, model)
@@ -69,7 +76,7 @@ def issue(
         issued = issuer.issue(connection, application_id, model)
     if issued is None:
         nothing_found()
-    _write(issued.notice, output, format)
+    _hand_over(issued.notice, output, format, as_json)
     stored = f"Already issued on {issued.notice.recorded_at.date()}: this is the stored notice."
     say(f"Issued. It is due by {issued.notice.due_on}." if issued.is_new else stored)
     for warning in _warnings(issued):
@@ -83,6 +90,7 @@ def issue(
 @output_option
 @format_option
 @model_option
+@json_option
 @database_option
 def show(
     application_id: str,
@@ -90,6 +98,7 @@ def show(
     output: Path | None,
     format: str | None,
     model: str | None,
+    as_json: bool,
 ) -> None:
     """Print a notice as it was issued, whatever has changed since.
 
@@ -104,7 +113,7 @@ def show(
     number = number or len(notices)
     if not 0 < number <= len(notices):
         nothing_found(f"There is no such notice: {len(notices)} are stored under that id.")
-    _write(notices[number - 1], output, format)
+    _hand_over(notices[number - 1], output, format, as_json)
     say(f"Notice {number} of {len(notices)}, issued on {notices[number - 1].recorded_at.date()}.")
 
 
@@ -173,6 +182,17 @@ def _warnings(issued: "Issued") -> list[str]:
     if asked and not asked.startswith(notice.language):
         warnings.append("the standard text is in English, for want of the applicant's language")
     return warnings
+
+
+def _hand_over(notice: "Notice", path: Path | None, format: str | None, as_json: bool) -> None:
+    import msgspec
+
+    if path or not as_json:
+        _write(notice, path, format)
+    if as_json:
+        names = "application_id", "applicant_id", "model", "due_on", "language", "text", "html"
+        facts = {"issued_at": notice.recorded_at, "reasons": msgspec.json.decode(notice.reasons)}
+        print_json({name: getattr(notice, name) for name in names} | facts)
 
 
 def _write_into(folder: Path, notice: "Notice", format: str | None) -> None:

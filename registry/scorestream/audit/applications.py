@@ -1,8 +1,9 @@
 """Applications as they are handed over for deciding, with where each came from."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -13,6 +14,9 @@ from scorestream.database.bulk import TIME
 from scorestream.errors import InvalidApplication
 
 MAX_ID_CHARACTERS = 200
+YEARS = range(1970, 2200)
+# The years 2001 to 2198. No number is such a time both in seconds and in milliseconds.
+_EARLIEST_SECONDS, _LATEST_SECONDS = 1e9, 7.2e9
 
 T = TypeVar("T")
 Headers = list[tuple[str, bytes | None]]
@@ -69,6 +73,21 @@ class Batch:
     applications: list[Application]
     """One for each message. An unreadable message's holds the ids that could be read, else ""."""
     unreadable: dict[int, InvalidApplication]
+
+
+def submission_time(value: Any) -> datetime | None:
+    """A message's `submitted_at`: ISO 8601, or seconds or milliseconds since 1970."""
+    if value is None or value == "":
+        return None
+    for per_second in (1, 1000) if type(value) in (int, float) else ():
+        if _EARLIEST_SECONDS * per_second <= value <= _LATEST_SECONDS * per_second:
+            return datetime.fromtimestamp(value / per_second, UTC)
+    with suppress(TypeError, ValueError):
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        if moment.year in YEARS:
+            return moment
+    message = "submitted_at must be a time such as 2027-01-04T09:30:00Z"
+    raise InvalidApplication("invalid_field", "submitted_at", message)
 
 
 def pick(items: Sequence[T], places: Iterable[int]) -> list[T]:

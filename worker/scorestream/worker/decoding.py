@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from scorestream.audit.applications import MAX_ID_CHARACTERS, Application, Batch, Source
+from scorestream.audit.applications import (
+    MAX_ID_CHARACTERS,
+    YEARS,
+    Application,
+    Batch,
+    Source,
+    submission_time,
+)
 from scorestream.errors import InvalidApplication
 from scorestream.worker.strict_json import parse_flat, parse_object
 
@@ -18,9 +24,6 @@ MAX_MESSAGE_BYTES = 256 * 1024
 _BLOCK = 100
 _REQUIRED = ("event_id", "application_id", "model")
 _IDS = (*_REQUIRED, "applicant_id")
-_YEARS = range(1970, 2200)
-# The years 2001 to 2198. No number is such a time both in seconds and in milliseconds.
-_EARLIEST_SECONDS, _LATEST_SECONDS = 1e9, 7.2e9
 
 Read = Callable[[bytes], dict[str, Any]]
 
@@ -84,7 +87,7 @@ def _all_ordinary(payloads: list[Any], default_model: str | None) -> list[Applic
     except msgspec.ValidationError:
         return None
     times = filter(None, map(attrgetter("submitted_at"), applications))
-    return applications if all(moment.year in _YEARS for moment in times) else None
+    return applications if all(moment.year in YEARS for moment in times) else None
 
 
 def _with_model(document: dict[str, Any], default_model: str | None) -> dict[str, Any]:
@@ -99,7 +102,7 @@ def _application(document: dict[str, Any]) -> Application:
     except msgspec.ValidationError:
         return _field_by_field(document)
     submitted = application.submitted_at
-    if type(application.features) is not dict or (submitted and submitted.year not in _YEARS):
+    if type(application.features) is not dict or (submitted and submitted.year not in YEARS):
         return _field_by_field(document)
     return application
 
@@ -116,7 +119,7 @@ def _field_by_field(document: dict[str, Any]) -> Application:
     for name, value in (("features", features), ("credit_report", report)):
         if not isinstance(value, dict | None):
             raise InvalidApplication("invalid_field", name, f"{name} must be an object")
-    submitted_at = _time(document.get("submitted_at"))
+    submitted_at = submission_time(document.get("submitted_at"))
     return Application(**ids, features=features, submitted_at=submitted_at, credit_report=report)
 
 
@@ -129,20 +132,6 @@ def _id(document: dict[str, Any], name: str) -> str | None:
         message = f"{name} must be text of at most {MAX_ID_CHARACTERS} characters"
         raise InvalidApplication("invalid_field", name, message)
     return text
-
-
-def _time(value: Any) -> datetime | None:
-    if value is None or value == "":
-        return None
-    for per_second in (1, 1000) if type(value) in (int, float) else ():
-        if _EARLIEST_SECONDS * per_second <= value <= _LATEST_SECONDS * per_second:
-            return datetime.fromtimestamp(value / per_second, UTC)
-    with suppress(TypeError, ValueError):
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
-        if moment.year in _YEARS:
-            return moment
-    message = "submitted_at must be a time such as 2027-01-04T09:30:00Z"
-    raise InvalidApplication("invalid_field", "submitted_at", message)
 
 
 def _readable_ids(document: dict[str, Any]) -> Application:

@@ -51,14 +51,14 @@ class Standing:
     @property
     def due_on(self) -> date:
         """30 days from the completed application, or else from the earliest time known."""
-        if isinstance(self.basis, Decision) and self.basis.submitted_at:
-            known = [self.basis.submitted_at, self.basis.decided_at]
+        if submitted_at := self.basis.submitted_at:
+            known = [submitted_at, self.basis.recorded_at]
         else:
             own = [d for d in self.dossier.decisions if d.model == self.basis.model]
             records: list[Decision | DeadLetter] = [*own, *self.dossier.dead_letters]
             known = [record.recorded_at for record in records]
             known += [record.received_at for record in records if record.received_at]
-            known += [decision.submitted_at for decision in own if decision.submitted_at]
+            known += filter(None, (record.submitted_at for record in records))
         return min(known).date() + timedelta(days=NOTICE_DAYS)
 
     def waiting_for(self, exempt: Collection[VersionId]) -> str | None:

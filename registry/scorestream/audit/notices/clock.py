@@ -11,6 +11,8 @@ from scorestream.audit.dossiers.dossier import id_runs, load_dossiers
 from scorestream.audit.dossiers.standing import exempt_versions, standings
 from scorestream.database.schema.audit import dead_letter_records, decisions
 from scorestream.database.schema.compliance import notice_records, override_records, sendings
+from scorestream.errors import ScorestreamError
+from scorestream.registry.versions import version_states
 
 
 class Due(msgspec.Struct, frozen=True, gc=False):
@@ -29,6 +31,14 @@ class SentLate(msgspec.Struct, frozen=True, gc=False):
     due_on: date
     sent_at: datetime
     days_late: int
+
+
+def check_model(connection: Connection, model: str | None) -> None:
+    """Refuse a name that no version or dead letter has: it would look like nothing overdue."""
+    named = exists().where(dead_letter_records.c.model == model)
+    is_registered = model in {state.model for state in version_states(connection)}
+    if model is not None and not is_registered and not connection.scalar(select(named)):
+        raise ScorestreamError(f"no model is named {model}: see `scorestream model list`")
 
 
 def due(connection: Connection, today: date, model: str | None = None) -> list[Due]:

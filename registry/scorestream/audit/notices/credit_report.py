@@ -86,9 +86,12 @@ def _score(report: _Received) -> CreditScore:
         shown += [factor for factor in factors if _INQUIRIES.search(factor)][:1]
     span: Any = report.score_range
     ends = msgspec.structs.astuple(span) if isinstance(span, _Range) else span
-    span = ends if isinstance(ends, str) else f"{ends[0]:g}-{ends[1]:g}"
-    score = str(report.score).removesuffix(".0")
-    return CreditScore(score, span, str(report.date), str(report.provider), shown)
+    span = ends if isinstance(ends, str) else "-".join(map(_number, ends))
+    return CreditScore(_number(report.score), span, str(report.date), str(report.provider), shown)
+
+
+def _number(value: object) -> str:
+    return str(value).removesuffix(".0")
 
 
 def _is_given(value: object) -> bool:

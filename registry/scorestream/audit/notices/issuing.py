@@ -79,8 +79,7 @@ class Issuer:
         return issued, refused
 
     def _issue(self, turn: Turn, standing: Standing) -> Issued:
-        basis = standing.basis
-        language = basis.language if isinstance(basis, Decision) else None
+        basis, language = standing.basis, standing.basis.language
         if standing.notice:
             return Issued(standing.notice, False, language)
         content = self._content(turn.connection, standing, turn.time.date())
@@ -101,7 +100,7 @@ class Issuer:
     def _content(self, connection: Connection, standing: Standing, today: date) -> Content:
         basis, known = standing.basis, self._stationery().bureaus
         decision = basis if isinstance(basis, Decision) else None
-        report = decision.credit_report if decision else None
+        report = basis.credit_report
         bureau, credit_score = disclosures(report, known) if report else (None, None)
         return Content(
             application_id=" ".join(str(basis.application_id).split()),
