@@ -148,3 +148,23 @@ def test_status_names_an_overdue_review_and_works_without_kafka(estate):
     overdue = {"model": "loan", "version": 1, "owner": "Retail risk", "next_review": "2020-01-31"}
     assert (status["overdue_reviews"], status["lag"]) == ([overdue], None)
     assert "Retail risk" in invoke("status").stdout
+
+
+def test_a_backtest_takes_a_file_as_its_candidate_and_a_version_as_its_yardstick(estate):
+    decide(estate, application(1))
+    (estate.folder / "card.pmml").write_bytes(cards.pmml(60))
+    assert as_json("model", "backtest", "card.pmml")["applications"] == 1
+
+    invoke("model", "deploy", "loan@2", "--reason", "Spring")
+    decide(estate, application(2), application(3))
+    for against, count in ("loan", 3), ("loan@1", 1), ("loan@2", 2):
+        assert as_json("model", "backtest", "loan@2", "--against", against)["applications"] == count
+
+    estate.release("car", card())
+    assert "--against" in invoke("model", "backtest", "card.pmml", status=2).stderr
+
+
+def test_a_deployment_names_the_scheduled_one_that_will_replace_it(estate):
+    invoke("model", "deploy", "loan@2", "--reason", "Spring", "--at", "2100-03-03T14:00Z")
+    said = invoke("model", "deploy", "loan@1", "--reason", "Stay").stderr
+    assert "Still scheduled: loan@2 as champion from 2100-03-03" in said

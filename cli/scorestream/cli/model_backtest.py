@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.option(
     "--against",
     metavar="MODEL",
-    help="The model whose log is used, or with --file any MODEL. Default: the candidate's own.",
+    help="Whose decisions, or with --file any MODEL. Default: the candidate's own model.",
 )
 @click.option("--config", type=FILE, help="The model.toml of a PMML file.")
 @click.option("--sample", type=FILE, help="The table on which its baselines are computed.")
@@ -61,10 +61,10 @@ def backtest(
 
     if file and (recorded or start or end):
         raise click.UsageError("--recorded, --from and --to read the audit log, not --file")
-    if is_file(reference) and (recorded or not against):
-        raise click.UsageError("a PMML file has no records, and needs --against NAME")
+    if is_file(reference) and recorded:
+        raise click.UsageError("a PMML file has no records: leave out --recorded")
     candidate = resolve_model(reference, config, sample, **reading)
-    against = against or reference.partition("@")[0]
+    against = against or (_only_live_model() if is_file(reference) else reference.partition("@")[0])
     if file:
         source = f"Against {against}, on {file.name}"
         comparison = _on_file(resolve_model(against), candidate, file, reading)
@@ -78,6 +78,16 @@ def backtest(
     show(backtest_document(result, reference, source), result, as_json=as_json, output=output)
     for warning in missing_input_warnings(result) if as_json or output else []:
         say(f"Warning: {warning}")
+
+
+def _only_live_model() -> str:
+    from scorestream.registry.deployments import live_deployments
+
+    with transaction() as connection:
+        names = {deployment.model for deployment in live_deployments(connection)}
+    if len(names) != 1:
+        raise click.UsageError("say with --against which model the file is a candidate for")
+    return names.pop()
 
 
 def _on_file(live: "Model", candidate: "Model", file: Path, reading: TableOptions) -> "Comparison":
@@ -94,10 +104,9 @@ def _on_log(
 ) -> "Comparison":
     """A candidate that is given by name is compared from its records."""
     from scorestream.audit.backtesting import LogBacktest
-    from scorestream.registry.versions import find_version, version_states
+    from scorestream.registry.versions import find_version
 
     with transaction() as connection, progress("Comparing") as advance:
-        version_states(connection, name)
         log = LogBacktest(connection, name, start, end, advance)
         if isinstance(candidate, str):
             version = find_version(connection, candidate)

@@ -58,6 +58,7 @@ def deploy(
       scorestream model deploy personal-loan@4 --as challenger --percent 10 --reason "Trial"
     """
     from scorestream.registry import rollout
+    from scorestream.registry.deployments import deployments
     from scorestream.registry.versions import find_version
 
     with transaction(write=True) as connection:
@@ -71,8 +72,12 @@ def deploy(
             at=at,
             allow_missing=allow_missing,
         )
+        later = [
+            d for d in deployments(connection, version.model) if d.effective_at > event.effective_at
+        ]
     share = f", for {cell(percent)}% of applicants," if percent else ""
     say(f"{version} is the {role}{share} from {cell(event.effective_at)}.")
+    _report("Still scheduled", later)
 
 
 @click.command()

@@ -9,6 +9,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Select, and_, select
 
 from scorestream.audit.score_columns import from_rows
+from scorestream.audit.search import Criteria
 from scorestream.database.bulk import records
 from scorestream.database.schema.audit import decisions, shadow_scores
 from scorestream.registry.catalog import Catalog
@@ -23,22 +24,20 @@ _decode = msgspec.json.Decoder().decode
 
 
 class LogBacktest:
-    """Comparisons over one model's decisions, from `start` up to but not including `end`."""
+    """Comparisons over the decisions of NAME or NAME@3, from `start` to just before `end`."""
 
     def __init__(
         self,
         connection: Connection,
-        name: str,
+        reference: str,
         start: datetime | None,
         end: datetime | None,
         on_rows: Callable[[int], object] = lambda _: None,
     ) -> None:
-        self.comparison = Comparison()
+        self.comparison, name = Comparison(), reference.partition("@")[0]
         self._connection, self._name, self._on_rows = connection, name, on_rows
         self._catalog = Catalog()
-        self._period: list[ColumnElement[bool]] = [decisions.c.model == name]
-        self._period += [decisions.c.decided_at >= start] if start else []
-        self._period += [decisions.c.decided_at < end] if end else []
+        self._period = Criteria(start, end, reference).conditions(connection)
 
     def rescore(self, candidate: Model) -> None:
         """Score the logged inputs, against what was really decided."""
