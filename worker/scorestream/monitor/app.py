@@ -28,7 +28,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.monitor.counting import Counter
 from scorestream.monitor.credentials import credentials
 from scorestream.monitor.metrics import serve_metrics
-from scorestream.monitor.outcome_messages import decode_outcome
+from scorestream.monitor.outcome_messages import decode_outcome, sending_time
 from scorestream.monitor.settings import MonitorSettings
 from scorestream.worker.library_log import relay_library_errors
 from scorestream.worker.logs import log
@@ -202,7 +202,7 @@ def _fields(alert: Alert) -> dict[str, object]:
 
 def _outcome(message: Any) -> LoanOutcome | None:
     try:
-        return decode_outcome(message.value, datetime.fromtimestamp(message.timestamp, UTC))
+        return decode_outcome(message.value, sending_time(message.timestamp, datetime.now(UTC)))
     except ScorestreamError as error:
         place = {"partition": message.partition, "offset": message.offset}
         log.warning("outcome_unreadable", error=str(error), **place)

@@ -1,6 +1,6 @@
 """The messages of the `outcomes` topic."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -13,6 +13,13 @@ class _Message(msgspec.Struct):
     application_id: Annotated[str, msgspec.Meta(pattern=r"\A[^\x00]{1,1000}\Z")] | int
     outcome: str
     observed_at: str | None = None
+
+
+def sending_time(seconds: float | None, now: datetime) -> datetime:
+    """A producer sets the timestamp, so it may be absent, or in the wrong unit."""
+    if seconds is None or not 0 < seconds < now.timestamp():
+        return now
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def decode_outcome(payload: bytes | None, sent_at: datetime) -> LoanOutcome:
