@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorestream.charsets import garblings
 from scorestream.errors import InvalidApplication
 from scorestream.pmml import elements as xml
 from scorestream.pmml.elements import Children, Element, refuse
@@ -74,8 +75,14 @@ class InputField:
                 note = "matched apart from letter case and space"
             elif self.type != "string" and not received.strip():
                 return self._missing(MISSING, "blank, so treated as missing")
+            elif not received.isascii() and fold(received) in self._garbled:
+                problem = f"{self.name} is garbled by a wrong character set; see --charset"
+                error = InvalidApplication("invalid_value", self.name, problem)
+                return Reading(None, INVALID, None, error)
         elif isinstance(received, float) and repr(received) in self.categories:
             received = repr(received)
+        elif self.type == "string" and isinstance(received, bool | np.bool_):
+            received, note = self._truth(received), "read as text"
         value = to_value(received, self.type)
         if value in self.missing or (isinstance(received, str) and received in self.missing):
             return self._missing(MISSING, "the model declares this value missing")
@@ -91,6 +98,8 @@ class InputField:
         """Return something equal for two spellings of one value, before any treatment."""
         if isinstance(received, str) and received not in self.categories:
             received = self._spellings.get(fold(received), received)
+        elif self.type == "string" and isinstance(received, bool):
+            received = self._truth(received)
         blank = isinstance(received, str) and self.type != "string" and not received.strip()
         if blank or received != received:
             return None
@@ -120,6 +129,18 @@ class InputField:
     @cached_property
     def _spellings(self) -> dict[str, str]:
         return by_folded(self.categories)
+
+    @cached_property
+    def _garbled(self) -> set[str]:
+        """The categories as a wrong character set shows them, which a catch-all must not take."""
+        accented = [text for text in self.categories if not text.isascii()]
+        forms = {fold(form) for text in accented for form in garblings(text)}
+        return forms - set(map(fold, accented))
+
+    def _truth(self, received: object) -> str:
+        """Return true or false as the model spells it: a spreadsheet has TRUE, and pandas True."""
+        text = "true" if received else "false"
+        return self._spellings.get(text, text)
 
     def _is_valid(self, value: Value) -> bool:
         if value in self.invalid:
