@@ -87,6 +87,12 @@ def test_the_first_accent_may_come_late(save):
     assert read_table(save(content)).read()["city"][-1].as_py() == "Köln"
 
 
+@pytest.mark.parametrize("word", ["Straße", "proprietà", "owner\u2019s", "€ 5"])
+def test_one_windows_accent_is_not_taken_for_a_rare_character_set(save, word):
+    path = save(f"income,home\n0,{word}\n".encode("cp1252"))
+    assert read_table(path).read()["home"].to_pylist() == [word]
+
+
 def test_charset_overrides_detection(save):
     path = save("id,city\n1,Köln\n".encode("cp850"))
     assert read_table(path, charset="cp850").read()["city"].to_pylist() == ["Köln"]

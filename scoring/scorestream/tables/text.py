@@ -2,15 +2,13 @@
 
 import gzip
 import io
-import itertools
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import chardet
-
+from scorestream.charsets import UNICODE, WINDOWS
 from scorestream.errors import ScorestreamError
 
 LARGEST_BLOCK = 6_000_000
@@ -19,7 +17,9 @@ UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 UNDECODABLE_PROBLEM = "has bytes that are not in the file's character set; see --charset"
 _FIRST_BLOCK = 200_000
 _BLOCK_LINES = 16_000
-_SAMPLE_BYTES = 16_384
+_SAMPLE_BYTES = 8_000_000
+# Left to choose among all, chardet takes "Straße" for Mac Turkish.
+_CHARSETS = ("ascii", *UNICODE, *WINDOWS)
 
 
 class TextFile:
@@ -67,14 +67,13 @@ class TextFile:
                 raise ScorestreamError(f"{self.path} is not {self._charset} text") from None
 
     def _detected_charset(self) -> str:
+        import chardet
+
         with self._bytes() as (stream, _):
-            first = stream.read(_SAMPLE_BYTES)
-            # The first accent, which is all there is to go by, may be a million rows down.
-            blocks = itertools.chain([first], iter(lambda: stream.read(_SAMPLE_BYTES), b""))
-            sample = next((block for block in blocks if not block.isascii()), first)
-            charset = chardet.detect(sample + stream.read(_SAMPLE_BYTES), prefer_superset=True)
-        if charset["encoding"] is None:
+            head = stream.read(_SAMPLE_BYTES)
+        guess = chardet.detect(head, max_bytes=_SAMPLE_BYTES, include_encodings=_CHARSETS)
+        if (charset := guess["encoding"]) is None:
             raise ScorestreamError(
                 f"{self.path} is not CSV, xlsx, Parquet or JSON Lines; if it is, give --charset"
             )
-        return charset["encoding"]
+        return "utf-8" if charset == "ascii" else charset
