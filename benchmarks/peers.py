@@ -1,7 +1,7 @@
 """The contenders of the stream benchmark, and how each is started on a run.
 
-The batch sizes and the numbers of processes or threads are the best found on two cores. To look
-for better ones: python -m benchmarks.stream --only jvm --batch-size 2000 --parallelism 3
+The batch sizes and the numbers of processes or threads are for two cores. To look for better
+ones: python -m benchmarks.stream --only jvm --batch-size 2000 --parallelism 3
 """
 
 import hashlib
