@@ -1,5 +1,6 @@
 """Every compiled path gives what the plain evaluator gives, on random scorecards."""
 
+import copy
 import json
 import math
 import random
@@ -8,6 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
+from lxml import etree
 
 from scorestream.errors import InvalidApplication
 from scorestream.pmml.document import read_document
@@ -117,6 +119,37 @@ def test_all_paths_agree_with_the_plain_evaluator(seed):
     ):
         if not isinstance(result, InvalidApplication):
             assert json.loads(b"{" + members + b"}") == msgspec.to_builtins(result)
+
+
+def segmented(card, seed):
+    """The card's own conditions choose between copies of it whose points differ."""
+    rng, root = random.Random(seed), etree.fromstring(card.pmml)
+    whole = root.find("{*}Scorecard")
+    space = whole.tag.removesuffix("Scorecard")
+    model = etree.SubElement(root, f"{space}MiningModel", functionName="regression")
+    model.extend([whole.find("{*}MiningSchema"), whole.find("{*}LocalTransformations")])
+    method = etree.SubElement(model, f"{space}Segmentation", multipleModelMethod="selectFirst")
+    root.remove(whole)
+    conditions = [attribute[0] for attribute in whole.iter("{*}Attribute")]
+    for condition in rng.choices(conditions, k=4):
+        part = copy.deepcopy(whole)
+        part.insert(0, schema := etree.Element(f"{space}MiningSchema"))
+        for field in card.fields:
+            etree.SubElement(schema, f"{space}MiningField", name=field.name)
+        for attribute in part.iterfind(".//*[@partialScore]"):
+            attribute.set("partialScore", str(rng.randint(-20, 40)))
+        etree.SubElement(method, f"{space}Segment").extend([copy.deepcopy(condition), part])
+    return etree.tostring(root)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_one_application_gets_the_segment_and_the_reasons_that_it_gets_in_a_batch(seed):
+    card = random_card(seed)
+    model = build(segmented(card, seed), random_config(card, seed))
+    records = applications(card, 20, seed) + applications(card, 20, seed + 1, messy=True)
+    records = with_flags(records, seed)
+    expected = list(map(essence, model.results(model.score_records(records))))
+    assert [essence(one(model, features)) for features in records] == expected
 
 
 def test_a_row_scores_the_same_in_any_batch():

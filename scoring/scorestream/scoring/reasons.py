@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,8 +60,12 @@ class Ranker:
         """What each attribute costs, if the group is one scorecard without formulas."""
         card = group[0].part.source
         if len(group) == 1 and isinstance(card, Scorecard) and not card.formulas:
-            self.shortfalls = group[0].cost * (self._baselines[self._lines, 0] - card.points)
+            self.shortfalls = self.cost(slice(None), card.points)
             self._rank_attributes(rounded(self.shortfalls))
+
+    def cost(self, attributes: int | slice, points: Any) -> Any:
+        """Return the shortfall of attributes that earn these points, in a group of one card."""
+        return self.group[0].cost * (self._baselines[self._lines[attributes], 0] - points)
 
     def rank(self, evaluation: Evaluation, count: int) -> tuple[Rows, Entries, Column] | None:
         """Return the rows that the group scored, and a line for each place in their rankings."""

@@ -1,4 +1,4 @@
-"""One application through a table-driven scorecard, without NumPy's fixed costs.
+"""One application through a scorecard, without NumPy's fixed costs.
 
 Every table here is a copy of one that the batch path compiled. Whatever the tables do not
 settle, errors included, is left to that path.
@@ -6,20 +6,32 @@ settle, errors included, is left to that path.
 
 from bisect import bisect_right
 from collections.abc import Callable
-from math import exp, isfinite
+from functools import partial
+from math import exp, isfinite, isnan
 
 import numpy as np
 
 from scorestream.pmml.expressions import Input
 from scorestream.pmml.inputs import InputField
+from scorestream.pmml.predictor import Predictor
 from scorestream.pmml.scope import Scope
-from scorestream.pmml.scorecard import Scorecard
+from scorestream.pmml.scorecard import Characteristic, Scorecard
+from scorestream.pmml.segmentation import Segmentation
 from scorestream.pmml.steps import Steps, probes
 from scorestream.pmml.values import Strings
 from scorestream.scoring.features import Record
 from scorestream.scoring.reasons import DECIMALS, rounded
 from scorestream.scoring.results import DECLINE, OUTCOMES, Reason, Result
-from scorestream.scoring.row_steps import Cell, RowFunction, Step, write_function
+from scorestream.scoring.row_formulas import Computed
+from scorestream.scoring.row_segments import segmented
+from scorestream.scoring.row_steps import (
+    Cell,
+    Completer,
+    RowFunction,
+    Step,
+    undecided,
+    write_function,
+)
 from scorestream.scoring.scorer import Scorer
 
 Meaning = tuple[float | None, str | None, str | None]
@@ -29,18 +41,26 @@ _PER_POINT = 10.0**DECIMALS
 _REMEMBERED = 10_000
 
 
+class _FormulaRank(int):
+    """The rank of a formula's cell, which alone knows what it cost."""
+
+    cost: float
+
+
 class RowScorer:
     """Scores one application. Use `compile_rows` to make one."""
 
-    def __init__(self, scorer: Scorer, card: Scorecard) -> None:
+    def __init__(self, scorer: Scorer, card: Scorecard, completer: Completer) -> None:
         engine = scorer.engine
         self._scorer, self._card, self._strings = scorer, card, engine.document.names.strings
-        self._ranker = scorer.rankers[0] if scorer.rankers else None
-        self._sharing = bool(self._ranker and self._ranker.sharing)
+        self._ranker = next((r for r in scorer.rankers if r.group[0].part.source is card), None)
+        self._summing = bool(self._ranker and (self._ranker.sharing or card.formulas))
+        """Whether the order of reasons is known only once an application's costs are."""
+        self._if_missing: set[int] = set()
         self._reasons: list[Reason] = [Reason("", None, None)]
         self._rule_outcomes = [0]
         steps = [*self._rule_steps(), *self._card_steps()]
-        read = {step.field for step in steps}
+        read = {step.field for step in steps if isinstance(step, Step)}
         steps += [
             self._step(f, Steps([], [0], 0), lambda *_: (0.0, 0))
             for f in engine.document.inputs
@@ -57,12 +77,9 @@ class RowScorer:
         ]
         self._offset, self._factor = engine.scale.offset, engine.scale.factor
         self._count = scorer.config.policy.max_reasons if scorer.width else 0
-        self._own = {field.name for field in engine.document.inputs}
-        self._blank = dict.fromkeys(engine.lines)
-        self._exact_or_foreign = set(engine.lines)
         self._meanings: dict[float, Meaning] = {}
         self._rule_ranks = len(self._rule_outcomes)
-        self.score = write_function(card.initial, steps, self._decide, self._score_incomplete)
+        self.score = write_function(card.initial, steps, self._decide, completer)
         """Returns an application's result, or None if the batch path must decide."""
 
     def _decide(self, total: float, found: list[int]) -> Result | None:
@@ -72,7 +89,7 @@ class RowScorer:
         reasons = None
         if count := self._count:
             found.sort()
-            if self._sharing or (found and found[0] < self._rule_ranks):
+            if self._summing or (found and found[0] < self._rule_ranks):
                 reasons, outcome = self._combine(found, outcome)
             elif count == 4 <= len(found):
                 # The usual number, spelt out because a loop takes a tenth of the whole call.
@@ -98,17 +115,6 @@ class RowScorer:
             self._meanings[total] = meaning
         return meaning
 
-    def _score_incomplete(self, features: Record) -> Result | None:
-        if not self._exact_or_foreign.issuperset(features):
-            names = self._scorer.engine.reader.names
-            if aliases := names.aliases(features):
-                features = names.renamed(features, aliases)
-            elif len(self._exact_or_foreign) < _REMEMBERED:
-                self._exact_or_foreign.update(features)
-        if self._own.isdisjoint(features):
-            return None
-        return self.score({**self._blank, **features})
-
     def _combine(self, found: list[int], outcome: str | None) -> tuple[list[Reason], str | None]:
         """Put fired rules first, and sum the shortfalls of each code."""
         rules: dict[str, Reason] = {}
@@ -120,10 +126,13 @@ class RowScorer:
                 rules[code] = self._reasons[rank]
                 worst = max(OUTCOMES.index(outcome or OUTCOMES[0]), self._rule_outcomes[rank])
                 outcome = OUTCOMES[worst]
-            elif code in totals:
-                totals[code] += points
-            else:
-                totals[code], texts[code] = points, text
+                continue
+            if type(rank) is _FormulaRank:
+                points = rank.cost
+            totals[code] = totals[code] + points if code in totals else points
+            # A code is worded as missing only if all that cost points under it was missing.
+            if points > 0 and (code not in texts or rank not in self._if_missing):
+                texts[code] = text
         costs = {code: round(total * _PER_POINT) for code, total in totals.items() if total > 0}
         reasons = list(rules.values())
         for code in sorted(costs, key=costs.__getitem__, reverse=True)[: self._count]:
@@ -147,47 +156,66 @@ class RowScorer:
             result.append(self._step(rule.field, steps, lambda rank, _: (0.0, rank)))
         return result
 
-    def _card_steps(self) -> list[Step]:
-        points, ranks = self._card.points.tolist(), self._add_reasons()
+    def _card_steps(self) -> list[Step | Callable[[Record], Cell]]:
+        card, ranks = self._card, self._add_reasons()
+        points = card.points.tolist()
 
         def cell(attribute: int, missing: bool) -> Cell:
             return points[attribute], ranks[attribute] + missing if attribute in ranks else 0
 
-        fallback = self._scorer.engine.document.inputs[0]
+        def computed_cell(first: int, position: int, earned: float, missing: bool) -> Cell:
+            listed, rank = cell(first + position, missing)
+            if self._ranker and rank and isnan(listed):
+                rank = _FormulaRank(rank)
+                rank.cost = float(self._ranker.cost(first + position, earned))
+            return earned, rank
+
+        document = self._scorer.engine.document
         return [
-            self._step(c.operands[0].field if c.operands else fallback, steps, cell)  # type: ignore[attr-defined]
-            for c, steps in zip(self._card.characteristics, self._card.steps, strict=True)
+            self._step(field, steps, cell)
+            if (field := _tabled_field(c))
+            else Computed(c, document, partial(computed_cell, first)).find
+            for c, steps, first in zip(card.characteristics, card.steps, card.firsts, strict=True)
         ]
 
     def _add_reasons(self) -> dict[int, int]:
         """Number two reasons for each attribute: for a value, and for a missing one."""
-        if self._ranker is None or self._ranker.shortfalls is None:
+        if self._ranker is None:
             return {}
         ranker, table, ranks = self._ranker, self._scorer.table, {}
-        order = np.flatnonzero(ranker.entries >= 0) if self._sharing else ranker.ranked[:-1]
-        costs = self._ranker.shortfalls if self._sharing else rounded(self._ranker.shortfalls)
+        order = np.flatnonzero(ranker.entries >= 0) if self._summing else ranker.ranked[:-1]
+        costs = ranker.cost(slice(None), self._card.points)
+        costs = costs if self._summing else rounded(costs)
         for attribute in order.tolist():
             ranks[attribute], entry = len(self._reasons), int(ranker.entries[attribute])
+            self._if_missing.add(ranks[attribute] + 1)
             for worded in (entry, table.if_missing[entry]):
                 self._reasons.append(Reason(*table.entries[worded], float(costs[attribute])))
         return ranks
 
 
+def _tabled_field(characteristic: Characteristic) -> InputField | None:
+    """Return the one input whose value gives the points from a table, if there is one."""
+    match characteristic.operands:
+        case [Input() as only] if not any(a.formula for a in characteristic.attributes):
+            return only.field
+    return None
+
+
 @np.errstate(all="ignore")
 def compile_rows(scorer: Scorer) -> RowFunction:
     """Return a function that scores what it can of single applications, and else gives None."""
-    engine, card = scorer.engine, scorer.engine.document.model
+    engine, completer = scorer.engine, Completer(scorer.engine)
     codes = [rule.code for rule in engine.rules]
-    if (
-        isinstance(card, Scorecard)
-        and engine.document.inputs
-        and not (card.formulas or card.target or engine.scale.linear)
-        and engine.scale.output == "points"
-        and all(
-            c.steps and all(isinstance(o, Input) for o in c.operands) for c in card.characteristics
-        )
-        and not any(ranker.sharing and ranker.worded_if_missing for ranker in scorer.rankers)
-        and len(set(codes)) == len(codes)
-    ):
-        return RowScorer(scorer, card).score
-    return lambda features: None
+    in_points = engine.scale.output == "points" and not engine.scale.linear
+    if not (in_points and engine.document.inputs and len(set(codes)) == len(codes)):
+        return undecided
+
+    def compile_model(model: Predictor) -> RowFunction:
+        if isinstance(model, Scorecard) and not model.target:
+            return RowScorer(scorer, model, completer).score
+        if isinstance(model, Segmentation) and model.method == "selectFirst" and not model.target:
+            return segmented(model, engine.document, completer, compile_model)
+        return undecided
+
+    return compile_model(engine.document.model)

@@ -13,6 +13,7 @@ from typing import Any
 from scorestream.pmml.inputs import MISSING, InputField
 from scorestream.pmml.steps import Steps, probes
 from scorestream.pmml.values import Strings
+from scorestream.scoring.engine import Engine
 from scorestream.scoring.features import Record
 from scorestream.scoring.results import Result
 
@@ -26,7 +27,8 @@ _SMALL_INT = 2**30 - 1
 # Past these, writing the comparisons out would cost more time than it is likely to save.
 _MOST_WRITTEN_EDGES = 32
 _MOST_WRITTEN_STEPS = 400
-_UNSETTLED: Cell = (math.nan, 0)
+_MOST_NAMES = 10_000
+UNSETTLED: Cell = (math.nan, 0)
 
 
 class Step:
@@ -66,27 +68,55 @@ class Step:
     def _read(self, received: Any) -> Cell:
         value, state, _, error = self.field.read(received)
         if error:
-            return _UNSETTLED
+            return UNSETTLED
         if value is None:
             return self._cell(self._steps.missing, True)
         position = bisect_right(self._steps.edges, Strings(self._strings).code(value))
         return self._cell(self._steps.results[position], state == MISSING)
 
 
+class Completer:
+    """Gives an application that lacks a key every field, under its exact name."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._names = engine.reader.names
+        self._own = {field.name for field in engine.document.inputs}
+        self._blank = dict.fromkeys(engine.lines)
+        self._exact_or_foreign = set(engine.lines)
+
+    def score(self, function: RowFunction, features: Record) -> Result | None:
+        if not self._exact_or_foreign.issuperset(features):
+            if aliases := self._names.aliases(features):
+                features = self._names.renamed(features, aliases)
+            elif len(self._exact_or_foreign) < _MOST_NAMES:
+                self._exact_or_foreign.update(features)
+        if self._own.isdisjoint(features):
+            return None
+        return function({**self._blank, **features})
+
+
+def undecided(features: Record) -> None:
+    """Leave every application to the batch path."""
+
+
 def write_function(
     initial: float,
-    steps: Sequence[Step],
+    steps: Sequence[Step | Callable[[Record], Cell]],
     decide: Callable[[float, list[int]], Result | None],
-    incomplete: RowFunction,
+    completer: Completer,
 ) -> RowFunction:
     """Return a function that hands `decide` an application's total and its cells' ranks.
 
-    An application that lacks a key goes to `incomplete`.
+    An application that lacks a key goes to the completer.
     """
-    names: dict[str, Any] = {"decide": decide, "incomplete": incomplete}
+    names: dict[str, Any] = {"decide": decide, "incomplete": completer.score}
     names |= {"inf": math.inf, "nan": math.nan}
     body = []
     for n, step in enumerate(steps):
+        if not isinstance(step, Step):
+            names[f"compute{n}"] = step
+            body += _looking_up(f"compute{n}(features)")
+            continue
         names[f"name{n}"] = sys.intern(step.field.name)
         names |= {f"find{n}": step.find, f"known{n}": step.known}
         body += [f"value = features[name{n}]", *_step_lines(n, step)]
@@ -95,7 +125,7 @@ def write_function(
         f" total, found = {float(initial)!r}, []",
         " try:",
         *_indented(body, 2),
-        " except KeyError: return incomplete(features)",
+        " except KeyError: return incomplete(score, features)",
         " return decide(total, found)",
     ]
     exec(compile("\n".join(source), "<scorecard>", "exec"), names)
