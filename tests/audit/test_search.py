@@ -74,4 +74,4 @@ def test_an_exported_file_is_private_and_reads_back(embedded, name):
 
     path = embedded.folder / name
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert read_table(path).read_typed(["score"])["score"].to_pylist() == [530, 590]
+    assert read_table(path).read(["score"])["score"].cast("float64").to_pylist() == [530, 590]

@@ -183,10 +183,11 @@ def test_the_sheet_with_the_expected_columns_is_read(tmp_path):
 
 def test_a_number_typed_as_text_in_a_sheet_is_read_by_the_other_text(tmp_path):
     path = workbook(tmp_path / "t.xlsx", Data=[["n"], [1.234], [0.5], ["84.000"], ["12,5"]])
-    assert read_table(path).read_typed()["n"].to_pylist() == [1.234, 0.5, 84000, 12.5]
+    numbers = read_table(path).read(numeric=["n"])["n"]
+    assert numbers.to_pylist() == ["1.234", "0.5", "84000", "12.5"]
     path = workbook(tmp_path / "t.xlsx", Data=[["n"], [1.234], [0.5], ["84.000"]])
     with pytest.raises(ScorestreamError, match="line 4: the mark in n may separate thousands"):
-        read_table(path).read_typed()
+        read_table(path).read(numeric=["n"])
 
 
 def test_an_error_cell_is_not_a_missing_value(tmp_path):
@@ -233,13 +234,3 @@ def test_a_zip_of_something_else_is_refused(tmp_path):
 def test_an_unreadable_file_is_refused_with_the_cause(save, content, message):
     with pytest.raises(ScorestreamError, match=message):
         read_table(save(content)).read(["a"])
-
-
-def test_without_a_model_numbers_are_recognised_and_codes_are_kept(save):
-    content = "n;zip;state;flag\n1.234,5;007;NA;1\nNA;120;NY;0\n"
-    assert read_table(save(content)).read_typed(text=["FLAG"]).to_pydict() == {
-        "n": [1234.5, None],
-        "zip": ["007", "120"],
-        "state": ["NA", "NY"],
-        "flag": ["1", "0"],
-    }

@@ -15,7 +15,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.delimited import Delimited
 from scorestream.tables.header import loose
 from scorestream.tables.json_lines import JsonLines
-from scorestream.tables.numbers import as_numbers, decimal_mark, holds_numbers, plain_numbers
+from scorestream.tables.numbers import decimal_mark, plain_numbers
 from scorestream.tables.rows import Rows, Source, bad_row, blanked
 from scorestream.tables.text import TextFile
 
@@ -92,28 +92,6 @@ class Table:
         if batches := list(self.batches(columns, numeric)):
             return pa.Table.from_batches(batches)
         return pa.table({name: pa.array([], pa.string()) for name in columns or self.columns})
-
-    def read_typed(
-        self, columns: Sequence[str] | None = None, text: Collection[str] = ()
-    ) -> pa.Table:
-        """Return the whole table with float64 for each column of numbers that is not in `text`.
-
-        Among numbers, markers such as NA become null. Codes such as 007 keep a column text.
-        """
-        kept = {loose(name) for name in text}
-        whole = self.read(columns)
-        numeric = [
-            name
-            for name, column in zip(whole.column_names, whole.columns, strict=True)
-            if loose(name) not in kept and _is_numeric(column)
-        ]
-        numbers = self.read(numeric, numeric) if numeric else whole
-        return pa.table(
-            {
-                name: as_numbers(numbers[name]) if name in numeric else whole[name]
-                for name in whole.column_names
-            }
-        )
 
     def _rows(self, columns: dict[str, str], numeric: frozenset[str]) -> Iterator[Rows]:
         marks = None
@@ -214,12 +192,6 @@ def _written(rows: Rows, name: str) -> "pa.Array[Any]":
     if name in rows.number_cells:
         column = blanked(column, rows.number_cells[name])
     return column
-
-
-def _is_numeric(column: "pa.ChunkedArray[Any]") -> bool:
-    if pa.types.is_string(column.type):
-        return holds_numbers(column.combine_chunks())
-    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
 def _ambiguous_number(column: str, line: int) -> InvalidApplication:
