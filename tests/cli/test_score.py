@@ -15,6 +15,7 @@ from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import load
 from scorestream.tables import read_table, write_table
+from tests.pmml.documents import ALWAYS, characteristic, pmml, scorecard
 from tests.support import ROOT, run, shared
 
 CARD = ROOT / "examples" / "application"
@@ -111,9 +112,24 @@ def test_a_key_that_no_line_has_is_missing_and_is_pointed_out(save):
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])
 def test_the_name_of_the_output_chooses_its_format(name, tmp_path):
     result = score(CARD / "applicants.csv", "--output", tmp_path / name, "--keep", "housing")
-    written = read_table(tmp_path / name).read_typed(["housing", "score"]).to_pylist()
-    assert (result.stdout, written[0]) == ("", {"housing": "own", "score": 620})
+    written = read_table(tmp_path / name).read(["housing", "score"]).to_pylist()
+    assert (result.stdout, written[0]) == ("", {"housing": "own", "score": "620"})
     assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o600
+
+
+def test_sample_rows_that_cannot_be_scored_are_pointed_out(save):
+    sample = save(f"{HEADER}A,{BEST}B,plenty,12.5,96,own,0\n", "past.csv")
+    result = score(CARD / "applicants.csv", "--sample", sample)
+    assert "the sample: 1 of its 2 rows could not be scored" in result.stderr
+
+
+def test_a_card_without_inputs_scores_every_row(save, tmp_path):
+    card = scorecard(characteristic((ALWAYS, 500))).replace("SCHEMA", "<MiningSchema/>")
+    save(pmml(card).decode(), "model.pmml")
+    save("", "model.toml")
+    table = save("a,b\n1,2\n3,4\n")
+    assert [line["score"] for line in lines(table, card=tmp_path)] == [500, 500]
+    assert score(table, card=tmp_path).stdout.count("500,500") == 2
 
 
 def test_an_id_cannot_become_a_formula(save):

@@ -4,7 +4,9 @@ import json
 
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
+from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import check, load, protected_hint
 from tests.pmml.documents import (
@@ -170,6 +172,24 @@ def test_expectations_that_compare_nothing_are_refused(tmp_path, text, message):
     (tmp_path / "e.csv").write_text(text)
     with pytest.raises(ScorestreamError, match=message):
         check(model_of(CARD), tmp_path / "e.csv")
+
+
+@pytest.mark.parametrize(
+    ("second", "status"),
+    [
+        (when("x", "greaterOrEqual", 5), 0),
+        (when("x", "lessThan", 9), 0),
+        (when("x", "greaterThan", 5), 1),
+        (when("x", "equal", -9), 1),
+    ],
+    ids=["no bin for missing", "no bin past 9", "a hole at 5", "a shadowed code"],
+)
+def test_a_hole_or_a_shadowed_attribute_is_a_finding_but_no_error(tmp_path, second, status):
+    document = pmml(scorecard(characteristic((when("x", "lessThan", 5), 10), (second, 30))))
+    (tmp_path / "card.pmml").write_bytes(document)
+    result = CliRunner().invoke(scorestream, ["model", "check", str(tmp_path / "card.pmml")])
+    assert (result.exit_code, "defect: " in result.stdout) == (status, bool(status))
+    assert errors(model_of(document)) == []
 
 
 def test_the_command_exits_by_the_worst_finding(tmp_path):

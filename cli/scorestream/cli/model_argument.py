@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scorestream.cli.options import transaction
+from scorestream.cli.output import say
 from scorestream.errors import ScorestreamError
 
 if TYPE_CHECKING:
@@ -21,8 +22,12 @@ def resolve_model(
     """`reading` says how to read the sample. Its `sheet` is another file's, and is left out."""
     if is_file(reference):
         from scorestream.scoring import load
+        from scorestream.scoring.checks.decisions import check_sample
 
-        return load(reference, config, sample, **reading | {"sheet": None})
+        model = load(reference, config, sample, **reading | {"sheet": None})
+        for finding in check_sample(model) if sample else ():
+            say(str(finding))
+        return model
     if config or sample:
         raise ScorestreamError(
             f"{reference} is no file, and a registered version never changes: "

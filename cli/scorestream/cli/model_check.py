@@ -1,6 +1,7 @@
 """`scorestream model check`."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -29,7 +30,7 @@ def check(
 
     Looks for gaps, overlaps, attributes that can never match, declines without a worded reason,
     protected fields, and results that differ from the modeller's. Exits 1 on an error, which
-    `model register` would refuse, and 0 on warnings alone.
+    `model register` would refuse, or on a defect, which it would not; 0 on warnings alone.
 
     \b
     Example:
@@ -40,7 +41,7 @@ def check(
     model = scoring.load(file, config, sample, **reading)
     findings = scoring.check(model, expect, **reading)
     description = model.description
-    errors = sum(finding.severity == "error" for finding in findings)
+    counts = Counter(finding.severity for finding in findings)
     if as_json:
         summary = {"kind": description.kind, "score_range": description.score_range}
         print_json({**summary, "high_is_bad": model.high_is_bad, "findings": findings})
@@ -52,11 +53,12 @@ def check(
                 ("Characteristics", len(description.characteristics)),
                 ("Score range", " to ".join(map(cell, limits)) if limits else "unbounded"),
                 ("A high score is", "bad" if model.high_is_bad else "good"),
-                ("Errors", errors),
-                ("Warnings", len(findings) - errors),
+                ("Errors", counts["error"]),
+                ("Defects", counts["defect"]),
+                ("Warnings", counts["warning"]),
             ],
             title=file.name,
         )
         for finding in findings:
             click.echo(printable(str(finding)))
-    sys.exit(1 if errors else 0)
+    sys.exit(1 if counts["error"] or counts["defect"] else 0)

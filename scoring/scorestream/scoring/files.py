@@ -42,6 +42,9 @@ def score_table(model: Model, table: Table, keep: Sequence[str] = ()) -> Iterato
     names = [field.name for field in inputs]
     numeric = [field.name for field in inputs if field.numeric]
     runs = ahead(table.rows([*dict.fromkeys([*names, *keep])], numeric))
+    if not names:
+        # A batch without columns does not know its length.
+        return (_scored(r, model.score_records([{}] * len(r), outputs=True)) for r in runs)
     return ahead(_scored(r, model.score_batch(r.data.select(names), outputs=True)) for r in runs)
 
 

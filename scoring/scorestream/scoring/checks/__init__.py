@@ -1,7 +1,7 @@
 """`model check`: what is wrong with a version, found before it decides anything."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from scorestream.scoring.checks.coverage import check_coverage
 from scorestream.scoring.checks.decisions import check_decisions
 from scorestream.scoring.checks.expectations import check_expected, check_verification
 from scorestream.scoring.checks.fairness import check_fairness
-from scorestream.scoring.checks.findings import Finding
+from scorestream.scoring.checks.findings import Finding, Severity
 from scorestream.scoring.model import Model
 
 
@@ -27,4 +27,4 @@ def check(model: Model, expect: str | Path | None = None, **reading: Any) -> lis
         *check_fairness(model.scorer),
         *check_coverage(model.scorer.engine),
     ]
-    return sorted(dict.fromkeys(findings), key=lambda finding: finding.severity != "error")
+    return sorted(dict.fromkeys(findings), key=lambda f: get_args(Severity).index(f.severity))

@@ -17,7 +17,7 @@ from scorestream.pmml.scorecard import Characteristic, Scorecard
 from scorestream.pmml.segmentation import Segmentation
 from scorestream.pmml.steps import probes
 from scorestream.pmml.values import NUMERIC, Mask, Strings, show
-from scorestream.scoring.checks.findings import Finding
+from scorestream.scoring.checks.findings import Finding, Severity
 from scorestream.scoring.engine import Engine
 from scorestream.scoring.wording import some
 
@@ -64,6 +64,16 @@ class Trial:
         self.holds = np.array([p.evaluate(scope, True) == 1 for p in predicates]) & self.possible
         self.gaps = self.possible & ~self.holds.any(axis=0)
 
+    @property
+    def gap_severity(self) -> Severity:
+        """A hole between two ranges is a slip. Missing or extreme values may be left on purpose."""
+        if len(self._cases) != 1:
+            return "warning"
+        in_range = np.array([case.end is not None for case in next(iter(self._cases.values()))])
+        matched = np.flatnonzero(in_range & self.holds.any(axis=0))
+        between = slice(matched[0], matched[-1]) if len(matched) else slice(0)
+        return "defect" if self.gaps[between].any() else "warning"
+
     def describe(self, chosen: Mask) -> str:
         """Return the chosen values in words, or for several fields one example."""
         names = [o.name if isinstance(o, Field) else "" for o in self._cases]
@@ -88,7 +98,7 @@ def check_coverage(engine: Engine) -> Iterator[Finding]:
             if trial.made and trial.gaps.any():
                 message = f"a gap: no segment takes {trial.describe(trial.gaps)}"
                 fix = "Such an application is an error; end with a segment whose predicate is True"
-                yield Finding("warning", "gap", model.place, message, fix)
+                yield Finding(trial.gap_severity, "gap", model.place, message, fix)
         for item in model.characteristics if isinstance(model, Scorecard) else ():
             trial = Trial(
                 [attribute.predicate for attribute in item.attributes], conditions, strings
@@ -115,7 +125,7 @@ def _attributes(item: Characteristic, name: str, trial: Trial) -> Iterator[Findi
     if trial.gaps.any():
         message = f"a gap: no attribute matches {trial.describe(trial.gaps)}"
         fix = "Such an application is an error, and gets no score; add an attribute for it"
-        yield Finding("warning", "gap", place, message, fix)
+        yield Finding(trial.gap_severity, "gap", place, message, fix)
     taken, banded, overlaps = (np.zeros_like(trial.gaps) for _ in range(3))
     for attribute, label, holds in zip(item.attributes, item.labels, trial.holds, strict=True):
         if (holds & ~taken).any():
@@ -123,7 +133,7 @@ def _attributes(item: Characteristic, name: str, trial: Trial) -> Iterator[Findi
         elif holds.any() and not _is_catch_all(attribute.predicate):
             message = f"the attribute ({label}) can never match: an earlier one takes its values"
             fix = "Move it before the attribute that covers them"
-            yield Finding("warning", "unreachable", f"{name}, line {attribute.line}", message, fix)
+            yield Finding("defect", "unreachable", f"{name}, line {attribute.line}", message, fix)
         elif not _is_fallback(attribute.predicate):
             message = f"the attribute ({label}) can never match: no valid value meets it"
             fix = "Correct it, or the field's declaration"

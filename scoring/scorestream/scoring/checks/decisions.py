@@ -20,6 +20,11 @@ def check_decisions(model: Model) -> Iterator[Finding]:
     for place, caution in model.scorer.engine.document.names.cautions:
         fix = 'If that is not meant, give one side dataType="double"'
         yield Finding("warning", "integer_division", place, caution, fix)
+    yield from check_sample(model)
+
+
+def check_sample(model: Model) -> Iterator[Finding]:
+    """Yield a warning if the baselines rest on only part of the sample."""
     if model.reference and model.reference.errors:
         total = model.reference.errors + model.reference.volume
         message = f"{model.reference.errors:,} of its {total:,} rows could not be scored"

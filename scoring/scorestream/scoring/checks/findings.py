@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-Severity = Literal["error", "warning"]
+Severity = Literal["error", "defect", "warning"]
+"""Worst first. A defect is a mistake in the PMML that a lender may still have to live with."""
 
 
 class Finding(msgspec.Struct, frozen=True):
