@@ -111,7 +111,7 @@ def lbfgs(problem: Problem) -> Floats:
         options={"ftol": 0.0, "gtol": problem.tolerance**0.5 / 10, "maxiter": 2000, "maxcor": 30},
     )
     # It also stops when rounding hides all progress, so its own verdict says little.
-    if result.jac @ result.jac > 1e-9 * (1 + abs(result.fun)):
+    if result.jac @ result.jac > max(2 * problem.tolerance, 1e-9 * (1 + abs(result.fun))):
         raise NoConvergence
     return np.asarray(problem.start + whiten @ result.x)
 
