@@ -8,6 +8,7 @@ import pytest
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Model, Reason, check, load
+from scorestream.scoring.config import to_config
 from tests.pmml.documents import (
     ALWAYS,
     characteristic,
@@ -168,3 +169,17 @@ def test_no_reasons_are_made_up_for_a_model_that_is_not_a_sum():
     model = model_of(document, pa.table({"x": [1]}), **settings)
     assert model.score({"x": 0}).reasons is None
     assert [f.code for f in check(model) if f.severity == "error"] == ["no_reasons"]
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        {"base_score": 600, "good_odds": "50:1", "pdo": 20},
+        {"method": "linear", "best_score": 600, "worst_score": 300},
+    ],
+)
+def test_the_max_baseline_is_the_best_applicant_on_either_scale(tmp_path, scale):
+    (tmp_path / "model.pmml").write_bytes(pmml(logistic(x=1)))
+    config = to_config({"scaling": {"bad_class": "1", **scale}, "baselines": {"method": "max"}})
+    model = load(tmp_path / "model.pmml", config, pa.table({"x": [-1, 0, 1]}))
+    assert [len(model.score({"x": x}).reasons) for x in (-1, 0, 1)] == [0, 1, 1]

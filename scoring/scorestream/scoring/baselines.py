@@ -30,8 +30,9 @@ def resolve(engine: Engine, baselines: Baselines, sampled: Mapping[str, float]) 
     values |= _given(engine.factors, baselines.values)
     values |= sampled
     if baselines.method in ("max", "min"):
-        extreme = max if baselines.method == "max" else min
-        values |= {f.name: extreme(f.limits) for f in engine.factors if f.limits}
+        for section in engine.sections:
+            extreme = max if (baselines.method == "max") != section.inverted else min
+            values |= {f.name: extreme(f.limits) for f in section.factors if f.limits}
     if lacking := [factor.name for factor in engine.factors if factor.name not in values]:
         remedy = "add values = " + _example(lacking)
         if baselines.method in COMPUTED:

@@ -47,6 +47,8 @@ class Section:
     """The points for each unit of the part's own sum."""
     first: int = 0
     """The position of its first factor among all of the model's."""
+    inverted: bool = False
+    """Whether the score falls as its points rise, so that the `max` baseline is their least."""
 
     def points(self, trace: Trace) -> Column:
         """Return a line of points for each factor."""
@@ -87,7 +89,8 @@ def _section(part: Part, inputs: Sequence[str], scale: Scale, high_is_bad: bool)
         scale.output == "log_odds" or (part.log_odds and scale.output != "points")
     ):
         weight, sign = -scale.factor * weight, -1 if high_is_bad else 1
-    return Section(part, _of_fields(source, inputs, weight), sign, weight)
+    factors = _of_fields(source, inputs, weight)
+    return Section(part, factors, sign, weight, inverted=sign < 0 and not high_is_bad)
 
 
 def _of_characteristic(characteristic: Characteristic, card: Scorecard) -> Factor:

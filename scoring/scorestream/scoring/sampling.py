@@ -150,7 +150,8 @@ class Survey:
         for section, summary in summaries.items():
             if summary.count and self._method in COMPUTED:
                 names = [factor.name for factor in section.factors]
-                self.baselines.update(zip(names, summary.result(self._method), strict=True))
+                values = summary.result(self._method, section.inverted)
+                self.baselines.update(zip(names, values, strict=True))
         return {
             engine.factors[at].name: [
                 round(mean, 6) + 0.0 for mean in (sums / np.maximum(counts, 1)).tolist()
@@ -186,9 +187,9 @@ class _Summary:
         self._least = np.minimum(self._least, points.min(axis=1, initial=np.inf))
         self._most = np.maximum(self._most, points.max(axis=1, initial=-np.inf))
 
-    def result(self, method: str | None) -> list[float]:
+    def result(self, method: str | None, inverted: bool) -> list[float]:
         if method in ("min", "max"):
-            return list(map(float, self._least if method == "min" else self._most))
+            return list(map(float, self._least if (method == "min") != inverted else self._most))
         return [steady(mean) for mean in (self._sums / self.count).tolist()]
 
 
