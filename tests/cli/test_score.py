@@ -15,7 +15,7 @@ from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import load
 from scorestream.tables import read_table, write_table
-from tests.pmml.documents import ALWAYS, characteristic, pmml, scorecard
+from tests.pmml.documents import ALWAYS, characteristic, pmml, scorecard, when
 from tests.support import ROOT, run, shared
 
 CARD = ROOT / "examples" / "application"
@@ -130,6 +130,15 @@ def test_a_card_without_inputs_scores_every_row(save, tmp_path):
     table = save("a,b\n1,2\n3,4\n")
     assert [line["score"] for line in lines(table, card=tmp_path)] == [500, 500]
     assert score(table, card=tmp_path).stdout.count("500,500") == 2
+
+
+def test_declines_without_a_reason_are_pointed_out(save, tmp_path):
+    points = characteristic((when("x", "lessThan", 5), 10), (ALWAYS, 30), code="X", baseline=30)
+    save(pmml(scorecard(points)).decode(), "model.pmml")
+    save("[policy]\ndecline_at_or_below = 30\n", "model.toml")
+    result = score(save("x\n1\n9\n8\nplenty\n"), card=tmp_path)
+    assert "declines without a reason: 2;" in result.stderr
+    assert "without a reason" not in score(CARD / "applicants.csv").stderr
 
 
 def test_an_id_cannot_become_a_formula(save):

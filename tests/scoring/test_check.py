@@ -166,7 +166,12 @@ def test_expected_scores_may_be_rounded(tmp_path, expected, fine):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("x,y\n1,2\n", "named score"), ("x,score\n1,\n", "no row")]
+    ("text", "message"),
+    [
+        ("x,y\n1,2\n", "named score"),
+        ("x,score\n1,\n", "no row"),
+        ("x,bad_probability\n1,0.1\n", r"only with \[scaling\]"),
+    ],
 )
 def test_expectations_that_compare_nothing_are_refused(tmp_path, text, message):
     (tmp_path / "e.csv").write_text(text)

@@ -90,10 +90,12 @@ class _Summary:
     keys_never_sent: set[str]
     rows: int = 0
     errors: int = 0
+    unexplained: int = 0
 
     def add(self, scored: "ScoredRows") -> None:
         self.rows += len(scored.rows)
         self.errors += len(scored.errors)
+        self.unexplained += scored.unexplained_declines()
         for row in sorted(scored.errors)[: _ERRORS_SHOWN - len(self.first_errors)]:
             place = "" if row in scored.rows.faults else f"line {scored.rows.lines[row]}: "
             self.first_errors.append(f"{place}{scored.errors[row]}")
@@ -104,6 +106,8 @@ class _Summary:
         if self.rows and self.keys_never_sent:
             names = ", ".join(sorted(self.keys_never_sent))
             say(f"Warning: no line has {names}, which counted as missing")
+        if self.unexplained:
+            say(f"Warning: declines without a reason: {self.unexplained:,}; `model check` says why")
         for error in self.first_errors:
             say(error)
         in_error = f"; {self.errors:,} in error" if self.errors else ""

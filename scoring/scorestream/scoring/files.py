@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import frames
 from scorestream.scoring.model import Model
-from scorestream.scoring.results import Scores
+from scorestream.scoring.results import DECLINE, Scores
 from scorestream.tables import Rows, Table, private_output, write_table
 from scorestream.tables.csv_lines import text_bytes
 from scorestream.tables.overlap import ahead
@@ -31,6 +31,14 @@ class ScoredRows:
     scores: Scores
     errors: dict[int, InvalidApplication]
     """The rows that could not be read or scored. What `scores` holds for them means nothing."""
+
+    def unexplained_declines(self) -> int:
+        """Count the declines that have no reason."""
+        unexplained = self.scores.outcome == DECLINE
+        if self.scores.reasons is not None:
+            unexplained &= self.scores.reasons[:, 0] < 0
+        unexplained[list(self.errors)] = False
+        return int(unexplained.sum())
 
 
 def score_table(model: Model, table: Table, keep: Sequence[str] = ()) -> Iterator[ScoredRows]:

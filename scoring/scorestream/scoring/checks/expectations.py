@@ -127,6 +127,11 @@ def _result_columns(scorer: Scorer, table: Table) -> dict[str, str]:
         raise ScorestreamError(
             "the table of expected results needs a column named score, raw_score or bad_probability"
         )
+    scale = scorer.engine.scale
+    if found["bad_probability"] and np.isnan(scale.bad_probability(np.zeros(1)))[0]:
+        raise ScorestreamError(
+            f"{table.path} has a bad_probability, which the version gives only with [scaling]"
+        )
     return {result: name for result, name in found.items() if name}
 
 
