@@ -14,10 +14,11 @@ _decode_reasons = msgspec.json.Decoder(list[list[tuple[int, float | None]]]).dec
 
 
 def to_columns(model: Model, scores: Scores) -> dict[str, Any]:
+    # Adding zero turns -0.0 into 0.0, as SQLite would after the row was hashed.
     return {
-        "score": pa.array(scores.score, from_pandas=True),
-        "raw_score": pa.array(scores.raw_score, from_pandas=True),
-        "bad_probability": pa.array(scores.bad_probability, from_pandas=True),
+        "score": pa.array(scores.score + 0.0, from_pandas=True),
+        "raw_score": pa.array(scores.raw_score + 0.0, from_pandas=True),
+        "bad_probability": pa.array(scores.bad_probability + 0.0, from_pandas=True),
         "outcome": _named(scores.outcome, OUTCOMES),
         "grade": _named(scores.grade, model.grades),
         "reasons": _reasons(scores),
