@@ -10,12 +10,15 @@ from threading import Event
 import pytest
 from sqlalchemy import select
 
+from scorestream.audit.applications import Source
 from scorestream.audit.proof import stretches
 from scorestream.audit.sealed_fields import SEALED_FIELDS
 from scorestream.audit.stored_rows import stored_rows
 from scorestream.database.schema.audit import decisions, seals
+from scorestream.scoring import build
+from scorestream.scoring.config import to_config
 from tests.audit.office import APPROVED
-from tests.cards import application, card
+from tests.cards import application, card, pmml
 
 COLUMNS = ", ".join(SEALED_FIELDS["decisions"])
 NULLS = ", ".join(f"{name} = NULL" for name in SEALED_FIELDS["decisions"][3:])
@@ -285,3 +288,33 @@ def test_replay_names_what_differs(embedded, change, field):
     first = result["differences"][0]
     assert (result["differing"], first["application_id"], first["field"]) == (1, "A2", field)
     assert "A2" in embedded("audit replay", status=1).stdout
+
+
+def test_a_score_of_minus_zero_is_not_taken_for_tampering(office):
+    rounded_up = b'<Targets><Target castInteger="ceiling"/></Targets><Characteristics>'
+    near_zero = pmml().replace(b'"500"', b'"-30.25"').replace(b"<Characteristics>", rounded_up)
+    office.release("zero", build(near_zero, to_config({})))
+    office.decide(application(1, model="zero"))
+
+    assert office.json("audit verify")["status"] == "internally consistent"
+    assert office.json("audit replay")["differing"] == 0
+
+
+def test_every_message_that_was_read_is_accounted_for(office):
+    fill(office)
+    office.decide(application(1), application(2, income=1), application(5))
+
+    assert office.json("audit verify")["messages"] == {
+        "read": 8,
+        "decisions": 5,
+        "repeats": 1,
+        "dead_letters": 2,
+        "repeated_dead_letters": 0,
+    }
+
+
+def test_a_batch_that_dropped_a_message_is_found(embedded, monkeypatch):
+    monkeypatch.setattr(Source, "spans", lambda _: [(0, 0, 1, 2)])
+    embedded.decide(application(1))
+
+    assert "read 2 messages, but accounts for 1" in findings(embedded)

@@ -161,6 +161,11 @@ def _print_verification(result: "Verification") -> None:
             ("Erased rows", result.erased),
             ("Purged rows", result.purged),
             ("Not yet checkpointed", result.not_checkpointed),
+            ("Messages read", result.messages.read),
+            ("  decisions", result.messages.decisions),
+            ("  repeats", result.messages.repeats),
+            ("  dead letters", result.messages.dead_letters),
+            ("  dead letters read again", result.messages.repeated_dead_letters),
             ("Batches", result.seals),
             ("Checkpoint signed", result.checkpoint_signed_at),
         ]

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, select
 
+from scorestream.audit.proof.accounts import Messages, sealed_messages
 from scorestream.audit.proof.findings import Finding
 from scorestream.audit.proof.stretches import sealed_counts
 from scorestream.audit.sealed_fields import FORMAT
@@ -26,6 +27,7 @@ class Chains:
     heads: dict[str, Head] = field(default_factory=dict)
     seals: int = 0
     rows_after_checkpoint: int = 0
+    messages: Messages = field(default_factory=Messages)
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -38,12 +40,14 @@ def check_chains(connection: Connection, signed: Mapping[str, Head]) -> Chains:
     query = select(seals).order_by(seals.c.chain, seals.c.sequence)
     for seal in connection.execute(query.execution_options(yield_per=200)):
         head = signed.get(seal.chain, _START)
-        if problem := _problem(seal, found.heads.get(seal.chain, _START), head):
+        previous, messages = found.heads.get(seal.chain, _START), sealed_messages(seal.summary)
+        if problem := _problem(seal, previous, head) or messages.problem():
             found.findings.append(Finding.at(seal, problem))
         if seal.sequence > head.sequence:
             found.rows_after_checkpoint += sum(sealed_counts(seal.summary).values())
         found.heads[seal.chain] = Head(seal.sequence, seal.digest.hex())
         found.seals += 1
+        found.messages += messages
     for chain, head in signed.items():
         if (last := found.heads.get(chain, _START).sequence) < head.sequence:
             problem = f"the tail is cut off: the checkpoint has batches up to {head.sequence}"

@@ -7,6 +7,7 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, Engine, func, select
 
+from scorestream.audit.proof.accounts import Messages
 from scorestream.audit.proof.chains import check_chains
 from scorestream.audit.proof.checkpoints import Checkpoint
 from scorestream.audit.proof.column_types import check_types
@@ -37,6 +38,7 @@ class Verification(msgspec.Struct, frozen=True):
     intact_by_table: dict[str, int] = {}
     seals: int = 0
     chains: int = 0
+    messages: Messages = Messages()
     checkpoint_signed_at: datetime | None = None
 
 
@@ -64,6 +66,7 @@ def verify(
         intact_by_table=dict(sorted((+rows.intact).items())),
         seals=chains.seals,
         chains=len(chains.heads),
+        messages=chains.messages,
         checkpoint_signed_at=checkpoint.signed_at if checkpoint else None,
     )
 
