@@ -346,3 +346,10 @@ def test_a_notice_as_json(embedded):
     assert issued["reasons"] == ["Level of income", "Type of residence"]
     assert issued["text"] == embedded("notice show A1").stdout
     assert issued == embedded.json("notice show A1")
+
+
+def test_declining_a_dead_letter_warns_if_it_shows_no_credit_report(embedded):
+    embedded.decide(application(1, income="x"), application(2, income="x", credit_report=REPORT))
+
+    assert "no credit report" in embedded(f"audit override A1 {DECLINE}").stderr
+    assert "Warning" not in embedded(f"audit override A2 {DECLINE}").stderr

@@ -41,6 +41,7 @@ def override(
           --notice-reason "Unable to verify employment"
     """
     from scorestream.audit import overrides
+    from scorestream.audit.dossiers.records import DeadLetter
 
     with transaction(write=True) as connection:
         before = overrides.override(
@@ -50,4 +51,9 @@ def override(
         nothing_found()
     say(f"Recorded: {outcome}, in place of {before.outcome or 'no outcome'}.")
     if outcome == "decline":
+        if isinstance(before.basis, DeadLetter) and not before.basis.credit_report:
+            say(
+                "Warning: no credit report could be read from the dead letter, so the notice will "
+                "name none. If one was used, send a corrected application first."
+            )
         say(f"Next: scorestream notice issue {application_id}")
