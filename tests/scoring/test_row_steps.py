@@ -6,12 +6,13 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from scorestream.errors import InvalidApplication
-from scorestream.scoring import build
+from scorestream.scoring import Config, build
+from scorestream.scoring.config import Scaling
 
 NAME = 'x"]\nraise SystemExit #'
 
 
-def card(cuts, characteristics=1):
+def card(cuts, characteristics=1, config=None):
     """One point for each cut that the value has reached, and -1 if it is missing."""
     field = quoteattr(NAME)
     tests = [f'operator="lessThan" value="{cut}"' for cut in cuts] + ['operator="isNotMissing"']
@@ -24,7 +25,8 @@ def card(cuts, characteristics=1):
         'optype="continuous"/></DataDictionary><Scorecard functionName="regression" '
         f'useReasonCodes="false"><MiningSchema><MiningField name={field}/></MiningSchema>'
         f"<Characteristics>{f'<Characteristic>{attributes}</Characteristic>' * characteristics}"
-        "</Characteristics></Scorecard></PMML>".encode()
+        "</Characteristics></Scorecard></PMML>".encode(),
+        config,
     )
 
 
@@ -37,6 +39,15 @@ def test_a_number_of_any_size_finds_its_bin_and_a_name_stays_text(cuts):
     assert model.score({NAME: math.nan}).score == model.score({NAME: None}).score == -1
     with pytest.raises(InvalidApplication):
         model.score({NAME: math.inf})
+
+
+def test_one_application_has_its_batchs_probability_to_the_last_bit():
+    scaling = Scaling(base_score=100, good_odds="50:1", pdo=20)
+    model, records = (
+        card(range(200), config=Config(scaling=scaling)),
+        [{NAME: n} for n in range(200)],
+    )
+    assert list(map(model.score, records)) == model.results(model.score_records(records))
 
 
 def test_a_card_too_long_to_write_out_adds_up_all_the_same():

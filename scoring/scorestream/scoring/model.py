@@ -49,7 +49,6 @@ class Model:
         self._engine, self._stored = engine, FieldNames(self.stored_fields)
         self._required = [item.name for item in self.inputs if item.used]
         self._encoder = Encoder(self.grades, self.reason_table)
-        self._score_row: Callable[[Record], Result | None] = self._score_first_row
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Definition]]:
         return Model, (self.definition,)
@@ -174,10 +173,9 @@ class Model:
     def _counter(self) -> Counter:
         return Counter(self.description, len(self.reason_table))
 
-    def _score_first_row(self, features: Record) -> Result | None:
-        """Compile for single applications, which a process that scores batches never needs."""
-        self._score_row = compile_rows(self.scorer)
-        return self._score_row(features)
+    @cached_property
+    def _score_row(self) -> Callable[[Record], Result | None]:
+        return compile_rows(self.scorer)
 
     def _score_as_batch(self, features: Record) -> Result:
         result = self.results(self.score_records([features]))[0]

@@ -7,7 +7,7 @@ settle, errors included, is left to that path.
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
-from math import exp, isfinite, isnan
+from math import isfinite, isnan
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class RowScorer:
                 reasons = [table[found[0]], table[found[1]], table[found[2]], table[found[3]]]
             else:
                 reasons, table = [], self._reasons
-                for rank in found[:count]:
+                for rank in found[:count] if len(found) > count else found:
                     reasons.append(table[rank])
             if not reasons and outcome == OUTCOMES[DECLINE]:
                 return None
@@ -108,7 +108,8 @@ class RowScorer:
             return None
         probability = None
         if self._factor:
-            probability = 1 / (1 + exp(min((total - self._offset) / self._factor, 709)))
+            # NumPy's exp, as in a batch: the standard library's can differ in the last bit.
+            probability = 1 / (1 + float(np.exp(min((total - self._offset) / self._factor, 709))))
         meaning = probability, *self._verdicts[bisect_right(self._edges, total)]
         # A card with whole points has few totals.
         if total.is_integer() and len(self._meanings) < _REMEMBERED:
@@ -120,8 +121,9 @@ class RowScorer:
         rules: dict[str, Reason] = {}
         totals: dict[str, float] = {}
         texts: dict[str, str | None] = {}
+        parts, if_missing = self._parts, self._if_missing
         for rank in found:
-            code, text, points = self._parts[rank]
+            code, text, points = parts[rank]
             if points is None:
                 rules[code] = self._reasons[rank]
                 worst = max(OUTCOMES.index(outcome or OUTCOMES[0]), self._rule_outcomes[rank])
@@ -131,9 +133,9 @@ class RowScorer:
                 points = rank.cost
             totals[code] = totals[code] + points if code in totals else points
             # A code is worded as missing only if all that cost points under it was missing.
-            if points > 0 and (code not in texts or rank not in self._if_missing):
+            if points > 0.0 and (rank not in if_missing or code not in texts):
                 texts[code] = text
-        costs = {code: round(total * _PER_POINT) for code, total in totals.items() if total > 0}
+        costs = {code: round(total * _PER_POINT) for code, total in totals.items() if total > 0.0}
         reasons = list(rules.values())
         for code in sorted(costs, key=costs.__getitem__, reverse=True)[: self._count]:
             if costs[code] and code not in rules:
