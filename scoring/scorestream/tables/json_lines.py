@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -37,6 +38,11 @@ class JsonLines:
             if len(keys) > MOST_KEYS:
                 raise ScorestreamError(f"{self._file.path} has over {MOST_KEYS:,} different keys")
         return list(keys)
+
+    @cached_property
+    def first_keys(self) -> set[str]:
+        """The columns that the first lines have, which are known without reading the rest."""
+        return {key for objects, *_ in islice(self._blocks(), 1) for row in objects for key in row}
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
         for rows in self.objects(columns):

@@ -45,6 +45,8 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """Return the file's name for a column, whatever its letter case and spacing, or None."""
+        if isinstance(self._source, JsonLines) and name in self._source.first_keys:
+            return name
         matches = [column for column in self.columns if column == name] or [
             column for column in self.columns if loose(column) == loose(name)
         ]
