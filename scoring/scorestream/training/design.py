@@ -69,13 +69,14 @@ class DummyDesign:
     def _pack(self, variable: Binned, most_cells: int) -> None:
         filled = variable.counts > 0
         dummies = np.eye(variable.bins.size)[filled]
-        cells = (filled.cumsum(dtype=np.int32) - 1).take(variable.index)
+        cells = variable.index if filled.all() else (filled.cumsum() - 1).take(variable.index)
         before = self._dummies[-1]
         if len(before) > 1 and len(before) * len(dummies) > most_cells:
-            self._cells.append(cells)
+            self._cells.append(cells.astype(np.int32))
             self._dummies.append(dummies)
         else:
-            self._cells[-1] = self._cells[-1] * len(dummies) + cells
+            self._cells[-1] *= len(dummies)
+            self._cells[-1] += cells
             self._dummies[-1] = np.hstack(
                 [before.repeat(len(dummies), axis=0), np.tile(dummies, (len(before), 1))]
             )

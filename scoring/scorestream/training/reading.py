@@ -90,7 +90,7 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
             chunks.append(_text(batch[name], name).dictionary_encode())
         for name in list(numbers):
             values, leftover = _numbers(batch[name], name)
-            numbers[name] += values.tobytes()
+            numbers[name] += values.data
             words[name].update(leftover)
             if leftover and not _may_be_numbers(pa.array(leftover)):
                 del numbers[name]
