@@ -16,6 +16,8 @@ from benchmarks.stream_rig import Run
 
 _LOOK_SECONDS = 0.04
 _STALL_SECONDS = 120
+# For the stopwatch's own new producer and consumer to connect.
+_LEAD_IN_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -114,11 +116,11 @@ def throughput(run: Run, contender: Contender, warm_up: int) -> Throughput:
 def latency(run: Run, contender: Contender, warm_up: int, rate: int, seconds: float) -> Latency:
     """Send events on a schedule into an empty feed, and time each from when it was due.
 
-    The contender first works off a backlog of `warm_up` events, and the first fifth of the
-    scheduled ones, sent on top of `seconds`, is not counted either.
+    The contender first works off a backlog of `warm_up` events, and the schedule begins with a
+    lead-in, before `seconds`, that is not counted either.
     """
     counted = round(rate * seconds)
-    applications = list(workload.applications(counted + counted // 4, seed=2))
+    applications = list(workload.applications(rate * _LEAD_IN_SECONDS + counted, seed=2))
     with running(run, contender) as processes:
         processes.wait_for(run.rig.send(run.feed.topic, workload.events(warm_up, seed=1)))
         delays = _send_on_schedule(run, applications, rate)
