@@ -81,3 +81,15 @@ def test_a_time_may_be_text_seconds_or_milliseconds(sent):
 def test_a_path_that_names_no_one_place_is_refused_at_start(path):
     with pytest.raises(ScorestreamError, match=r"\[messages\]"):
         decoder(inputs={"income": path})
+
+
+def test_an_event_that_does_not_fit_keeps_what_a_notice_needs():
+    decode = decoder(**NESTED, credit_report="bureau", submitted_at="meta.sent")
+    meta = {"sent": "2027-01-04T09:30:00Z"}
+
+    batch = decode(event(meta=meta, bureau={"bureau": "Example Bureau"}))
+
+    (read,) = batch.applications
+    assert batch.unreadable[0].field == "event_id"
+    assert read.credit_report == {"bureau": "Example Bureau"}
+    assert read.submitted_at == datetime(2027, 1, 4, 9, 30, tzinfo=UTC)

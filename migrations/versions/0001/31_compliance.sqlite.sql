@@ -39,7 +39,8 @@ CREATE TRIGGER dead_letter_records_only_erased BEFORE UPDATE ON dead_letter_reco
         (NEW.key, NEW.seal, NEW.recorded_at) = (OLD.key, OLD.seal, OLD.recorded_at),
         coalesce(NEW.received_at, NEW.source_offset, NEW.source_partition, NEW.version,
             NEW.source_topic, NEW.salt, NEW.model, NEW.event_id, NEW.application_id,
-            NEW.applicant_id, NEW.code, NEW.field, NEW.message, NEW.payload),
+            NEW.applicant_id, NEW.submitted_at, NEW.language, NEW.credit_report, NEW.code, NEW.field,
+            NEW.message, NEW.payload),
         NEW.leaf, NEW.erased_by, OLD.application_id, OLD.applicant_id
     );
 END;

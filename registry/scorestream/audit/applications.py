@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -71,8 +72,24 @@ class Source:
 class Batch:
     source: Source
     applications: list[Application]
-    """One for each message. An unreadable message's holds the ids that could be read, else ""."""
+    """One for each message. An unreadable message's has what could be read, and blank ids."""
     unreadable: dict[int, InvalidApplication]
+
+    def columns(self, places: Sequence[int], now: datetime) -> dict[str, Any]:
+        """The audit columns that decisions and dead letters share: all but the features."""
+        chosen = pick(self.applications, places)
+        reports = [a.credit_report and msgspec.json.encode(a.credit_report) for a in chosen]
+
+        def text(values: Iterable[Any]) -> Any:
+            return pa.array([value or None for value in values], pa.string())
+
+        names = "event_id", "application_id", "applicant_id", "language"
+        return {
+            **{name: text(map(attrgetter(name), chosen)) for name in names},
+            "credit_report": text(reports),
+            "submitted_at": pa.array([a.submitted_at for a in chosen], TIME),
+            **self.source.columns(places, now),
+        }
 
 
 def submission_time(value: Any) -> datetime | None:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 from sqlalchemy import Connection
@@ -70,13 +70,7 @@ def _rows(
     seal: OpenSeal, batch: Batch, refusals: Mapping[int, Refusal], new: Mapping[bytes, int]
 ) -> pa.RecordBatch:
     places = list(new.values())
-    applications = pick(batch.applications, places)
     errors = [refusals[place].error for place in places]
-
-    def texts(records: list[Any], *names: str) -> dict[str, Any]:
-        columns = {name: [getattr(record, name) or None for record in records] for name in names}
-        return {name: pa.array(values, pa.string()) for name, values in columns.items()}
-
     return pa.record_batch(
         {
             "key": pa.array(list(new), KEY),
@@ -85,8 +79,11 @@ def _rows(
             "version": pa.array([refusals[place].version for place in places], pa.int32()),
             "source_topic": pa.repeat(batch.source.topic, len(places)),
             "payload": pa.array(pick(batch.source.payloads, places), pa.binary()),
-            **texts(applications, "model", "event_id", "application_id", "applicant_id"),
-            **texts(errors, "code", "field", "message"),
-            **batch.source.columns(places, seal.time),
+            "model": pa.array([batch.applications[p].model or None for p in places], pa.string()),
+            **{
+                name: pa.array([getattr(error, name) or None for error in errors], pa.string())
+                for name in ("code", "field", "message")
+            },
+            **batch.columns(places, seal.time),
         }
     )

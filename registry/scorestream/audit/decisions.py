@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Sequence
 from hashlib import sha256
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -15,7 +14,7 @@ from scorestream.audit.applications import Application, Batch, pick
 from scorestream.audit.deciding import Scored
 from scorestream.audit.score_columns import to_columns
 from scorestream.audit.seals import OpenSeal
-from scorestream.database.bulk import KEY, TIME, fetch_by_key
+from scorestream.database.bulk import KEY, fetch_by_key
 from scorestream.database.schema.audit import decisions, installation
 from scorestream.scoring import Model
 
@@ -65,12 +64,7 @@ def is_repeat(model: Model, stored: Any, application: Application) -> bool:
 
 
 def _rows(seal: OpenSeal, batch: Batch, keys: list[bytes], scored: Scored) -> pa.RecordBatch:
-    applications, count = pick(batch.applications, scored.places), len(scored.places)
-
-    def column(name: str, kind: pa.DataType) -> Any:
-        return pa.array(list(map(attrgetter(name), applications)), kind)
-
-    reports = [_encode(a.credit_report) if a.credit_report else None for a in applications]
+    count = len(scored.places)
     return pa.record_batch(
         {
             "key": pa.array(pick(keys, scored.places), KEY),
@@ -78,14 +72,8 @@ def _rows(seal: OpenSeal, batch: Batch, keys: list[bytes], scored: Scored) -> pa
             "salt": salts(count),
             "model": pa.repeat(scored.version.id.model, count),
             "version": pa.repeat(pa.scalar(scored.version.id.version, pa.int32()), count),
-            "event_id": column("event_id", pa.string()),
-            "application_id": column("application_id", pa.string()),
-            "applicant_id": column("applicant_id", pa.string()),
-            "submitted_at": column("submitted_at", TIME),
-            "language": column("language", pa.string()),
-            "credit_report": pa.array(reports, pa.binary()).view(pa.string()),
             "inputs": _json_objects(_stored_features(scored)),
-            **batch.source.columns(scored.places, seal.time),
+            **batch.columns(scored.places, seal.time),
             **to_columns(scored.version.model, scored.scores),
         }
     )

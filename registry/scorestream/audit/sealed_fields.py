@@ -13,8 +13,9 @@ _FIELDS = {
         reasons inputs language credit_report
     """,
     "dead_letter_records": """
-        key seal recorded_at received_at source_offset source_partition version source_topic salt
-        model event_id application_id applicant_id code field message payload
+        key seal recorded_at received_at submitted_at source_offset source_partition version
+        source_topic salt model event_id application_id applicant_id language credit_report code
+        field message payload
     """,
     "versions": "seal model version digest pmml settings",
     "reason_texts": "seal model version number code text",

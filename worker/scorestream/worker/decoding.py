@@ -16,7 +16,7 @@ from scorestream.audit.applications import (
     submission_time,
 )
 from scorestream.errors import InvalidApplication
-from scorestream.worker.strict_json import parse_flat, parse_object
+from scorestream.worker.strict_json import check_value, parse_flat, parse_object
 
 MAX_MESSAGE_BYTES = 256 * 1024
 
@@ -62,7 +62,7 @@ def decode(
             except InvalidApplication as error:
                 unreadable[place] = InvalidApplication(*error.args)
                 ids = document or (read_ids(payload) if payload else {})
-                applications.append(_readable_ids(ids))
+                applications.append(_readable_parts(ids))
     return Batch(source, applications, unreadable)
 
 
@@ -134,9 +134,16 @@ def _id(document: dict[str, Any], name: str) -> str | None:
     return text
 
 
-def _readable_ids(document: dict[str, Any]) -> Application:
-    ids: dict[str, Any] = dict.fromkeys(_IDS, "")
-    for name in ids:
+def _readable_parts(document: dict[str, Any]) -> Application:
+    """All that a notice would need, should an underwriter decline this application by hand."""
+    application = Application("", "", "", {})
+    for name in (*_IDS, "language"):
         with suppress(InvalidApplication):
-            ids[name] = _id(document, name) or ""
-    return Application(**ids, features={})
+            setattr(application, name, _id(document, name) or "")
+    with suppress(InvalidApplication):
+        application.submitted_at = submission_time(document.get("submitted_at"))
+    if isinstance(report := document.get("credit_report"), dict):
+        with suppress(InvalidApplication):
+            check_value(report)
+            application.credit_report = report
+    return application

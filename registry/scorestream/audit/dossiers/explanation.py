@@ -151,7 +151,8 @@ def _notice(dossier: Dossier, notice: Notice) -> Facts:
 
 def _dead_letter(letter: DeadLetter) -> Facts:
     payload = None if letter.payload is None else letter.payload.decode(errors="backslashreplace")
-    return _facts(letter, payload=payload)
+    report = letter.credit_report and msgspec.json.decode(letter.credit_report)
+    return _facts(letter, payload=payload, credit_report=report)
 
 
 def _loan_outcomes(connection: Connection, dossier: Dossier) -> list[Facts]:

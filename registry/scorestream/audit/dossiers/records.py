@@ -1,14 +1,10 @@
 """The records about an application, as they are stored. Fields are named as their columns."""
 
-from contextlib import suppress
-from datetime import UTC, date, datetime
-from typing import Any
+from datetime import date, datetime
 from uuid import UUID
 
 import msgspec
 
-from scorestream.audit.applications import submission_time
-from scorestream.errors import InvalidApplication
 from scorestream.registry.versions import VersionId
 
 
@@ -45,41 +41,18 @@ class Decision(Record, frozen=True):
 
 
 class DeadLetter(Record, frozen=True):
-    """What a notice needs is read from its payload, if that is JSON in our own shape."""
-
     event_id: str | None
     model: str | None
     version: int | None
     recorded_at: datetime
+    submitted_at: datetime | None
     received_at: datetime | None
+    language: str | None
+    credit_report: str | None
     code: str
     field: str | None
     message: str
     payload: bytes | None
-
-    @property
-    def submitted_at(self) -> datetime | None:
-        try:
-            moment = submission_time(self._member("submitted_at"))
-        except InvalidApplication:
-            return None
-        return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-
-    @property
-    def language(self) -> str | None:
-        language = self._member("language")
-        return language if isinstance(language, str) else None
-
-    @property
-    def credit_report(self) -> str | None:
-        report = self._member("credit_report")
-        return msgspec.json.encode(report).decode() if report else None
-
-    def _member(self, name: str) -> Any:
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
-            members = msgspec.json.decode(self.payload or b"", type=dict[str, msgspec.Raw])
-            return msgspec.json.decode(members[name])
-        return None
 
 
 class Act(Record, frozen=True):

@@ -82,6 +82,7 @@ dead_letter_records = Table(
     Column("seal", BigInteger, nullable=False),
     Column("recorded_at", Time, nullable=False, index=True),
     Column("received_at", Time),
+    Column("submitted_at", Time),
     Column("source_offset", BigInteger),
     Column("source_partition", Integer),
     Column("version", Integer),  # Null unless a version looked at it.
@@ -91,6 +92,8 @@ dead_letter_records = Table(
     Column("event_id", Id),
     Column("application_id", Id, index=True),
     Column("applicant_id", Id, index=True),
+    Column("language", Text),
+    Column("credit_report", Text),  # JSON object
     Column("code", Text),
     Column("field", Text),
     Column("message", Text),
