@@ -7,7 +7,7 @@ demo: .venv/installed-demo
 	@$(BIN)/scorestream demo
 
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -101,7 +101,8 @@ def explain_seconds(run: Run) -> float:
 
 def print_storage(run: Run, decisions: int) -> None:
     query = """
-        SELECT pg_table_size('decisions'), pg_indexes_size('decisions'), pg_total_relation_size('seals')
+        SELECT pg_table_size('decisions'), pg_indexes_size('decisions'),
+            pg_total_relation_size('seals')
     """
     with psycopg.connect(run.database.url) as connection:
         sizes = [round(size / decisions) for size in connection.execute(query).fetchone()]

@@ -90,7 +90,8 @@ def test_a_forbidden_act_fails_in_raw_sql(estate, login, statement, refusal):
 def test_those_who_run_models_cannot_read_applicants(estate, login):
     readable = estate.sql(
         "SELECT DISTINCT table_name FROM information_schema.columns WHERE table_schema = 'public' "
-        "AND column_name IN ('application_id', 'applicant_id', 'inputs', 'payload', 'tally', 'key') "
+        "AND column_name IN "
+        "('application_id', 'applicant_id', 'inputs', 'payload', 'tally', 'key') "
         "AND has_table_privilege(table_schema || '.' || table_name, 'SELECT')",
         role=login,
     )

@@ -39,7 +39,8 @@ def test_every_loan_gets_the_expected_decision_once_however_often_it_is_submitte
     outcomes = estate.sql("SELECT outcome, count(*) FROM audit_log GROUP BY 1", role="auditor")
     assert dict(outcomes) == {"approve": 7661, "refer": 909, "decline": 1287}
     reasons = estate.sql(
-        "SELECT application_id, array_agg(code ORDER BY rank) FROM adverse_action_reasons GROUP BY 1"
+        "SELECT application_id, array_agg(code ORDER BY rank) "
+        "FROM adverse_action_reasons GROUP BY 1"
     )
     assert dict(reasons) == {
         k: v["reasons"] for k, v in expected.items() if v["outcome"] == "decline"
