@@ -125,7 +125,10 @@ def conic_fit(loss, equal, at_most):
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
-    matrices = sparse.triu(quadratic, format="csc"), sparse.csc_matrix(np.vstack(blocks))
+    matrices = (
+        sparse.triu(sparse.csc_matrix(quadratic), format="csc"),
+        sparse.csc_matrix(np.vstack(blocks)),
+    )
     solver = clarabel.DefaultSolver(
         matrices[0], cost, matrices[1], np.array(limits, float), cones, settings
     )

@@ -76,7 +76,7 @@ class Regression:
         self._minimise = METHODS[optimizer]
         self.unit = loans.variance if loss == "linear" else 1.0
         bases = [np.ones((1, 1)), *(term.basis for term in terms.values())]
-        self._basis = sparse.block_diag(bases, format="csr")
+        self._basis = sparse.block_diag([sparse.coo_array(basis) for basis in bases], format="csr")
         penalties = [np.zeros((1, 1)), *(term.penalty for term in terms.values())]
         self.penalty: Floats = linalg.block_diag(*penalties)
         ends = np.cumsum([basis.shape for basis in bases], axis=0)
