@@ -108,7 +108,7 @@ class Drill:
 
     def stop_workers(self, slots=(0, 1)):
         """Returns their exit statuses."""
-        stopping = [self.workers.pop(slot) for slot in slots]
+        stopping = [self.workers[slot] for slot in slots]
         for worker in stopping:
             wait_until(lambda worker=worker: events(worker))
             worker.terminate()
