@@ -23,12 +23,12 @@ def schedule(count, seed):
     ]
 
 
-def run(names, events, seed, modes=MODES):
+def run(names, events, seed):
     """Strike each fault, spread evenly over the modes, and check the whole."""
     round_events = -(-events // len(names))
     with drill(seed, round_events, capacity=events + 100_000 * len(names)) as site:
         for number, name in enumerate(names):
-            mode = modes[number * len(modes) // len(names)]
+            mode = MODES[number * len(MODES) // len(names)]
             if mode != (site.protocol, site.transactions):
                 switch(site, *mode)
             started = time.monotonic()

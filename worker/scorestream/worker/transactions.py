@@ -1,7 +1,10 @@
 """Publishing a batch and committing its offsets in one Kafka transaction."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
+from threading import Thread
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
@@ -17,9 +20,14 @@ _TIMEOUTS = {"transaction.timeout.ms": 15_000, "message.timeout.ms": 15_000}
 
 class TransactionalPublisher(Publisher):
     def __init__(self, cluster: Cluster, transactional_id: str, stopping: Callable[[], bool]):
-        timeouts = {key: cluster.client.get(key, value) for key, value in _TIMEOUTS.items()}
-        super().__init__(cluster, **timeouts, **{"transactional.id": transactional_id})
-        self._stopping = stopping
+        self._cluster, self._stopping = cluster, stopping
+        self._settings = {key: cluster.client.get(key, value) for key, value in _TIMEOUTS.items()}
+        self._settings["transactional.id"] = transactional_id
+        self._connect()
+
+    def _connect(self) -> None:
+        """A new producer. It fences any earlier one of our name, and aborts what that left open."""
+        super().__init__(self._cluster, **self._settings)
         self._until_done(self._producer.init_transactions)
 
     @contextmanager
@@ -29,6 +37,9 @@ class TransactionalPublisher(Publisher):
         try:
             yield
             self._commit(offsets, group_metadata)
+        except TimeoutError:
+            self._connect()
+            raise Outage("the group's coordinator did not take a transaction's offsets") from None
         except Outage:
             self._until_done(self._producer.abort_transaction)
             self._failures.clear()
@@ -36,7 +47,7 @@ class TransactionalPublisher(Publisher):
 
     def _commit(self, offsets: list[TopicPartition], group_metadata: object) -> None:
         send_offsets = self._producer.send_offsets_to_transaction
-        self._until_done(lambda seconds: send_offsets(offsets, group_metadata, seconds))
+        self._until_done(partial(_in_time, partial(send_offsets, offsets, group_metadata)))
         self._until_done(self._producer.commit_transaction)
 
     def _until_done(self, call: Callable[[float], object]) -> None:
@@ -55,3 +66,21 @@ class TransactionalPublisher(Publisher):
                     "--transactional-id of its own, and start this one again"
                 )
             log.warning("waiting", cause=error.str())
+
+
+def _in_time(call: Callable[[float], object], seconds: float) -> object:
+    """Raises TimeoutError, and leaves the call behind, if it overstays its own timeout.
+
+    If the group's coordinator has just died, librdkafka 2.16's `send_offsets_to_transaction`
+    waits for that very broker to come back.
+    """
+    result: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(call(seconds))
+        except Exception as error:
+            result.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return result.result(seconds + 2)
