@@ -1,5 +1,6 @@
 """Kafka clients, set up so that no decision can be lost."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -42,6 +43,8 @@ _PRODUCER_DEFAULTS = {
     "message.timeout.ms": 30_000,
     "delivery.report.only.error": True,
 }
+# librdkafka's own lines are not JSON, and its errors reach the log through a callback anyway.
+_QUIET = {"log_level": 2, "logger": logging.getLogger("librdkafka")}
 _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "give this Kafka user the ACLs that the manual lists",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "give this Kafka user the ACLs that the manual lists",
@@ -97,8 +100,7 @@ def _create(
         "allow.auto.create.topics": False,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 2000,
-        # librdkafka's own lines are not JSON. Its errors reach the log through the callback.
-        "log_level": 7 if "debug" in cluster.client else 2,
+        **({} if "debug" in cluster.client else _QUIET),
         "error_cb": _log_error,
         **defaults,
         **cluster.client,

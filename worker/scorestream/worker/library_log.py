@@ -23,8 +23,10 @@ class _Relay(logging.Handler):
         if record.created - self._last_said.get(place, -math.inf) < _QUIET_SECONDS:
             return
         self._last_said[place] = record.created
-        # That client's arguments are brokers and error codes. Others' may quote a message.
-        detail = record.getMessage() if record.name.startswith("aiokafka") else str(record.msg)
+        # A Kafka client's arguments are brokers and error codes. Others' may quote a message.
+        detail = (
+            record.getMessage() if "kafka" in record.name.partition(".")[0] else str(record.msg)
+        )
         error = record.exc_info and record.exc_info[0]
         kind = error.__name__ if error else None
         log.warning("library_error", library=record.name, detail=detail, error=kind)
