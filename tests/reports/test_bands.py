@@ -42,6 +42,13 @@ def test_a_blank_outcome_is_not_good_and_a_row_without_a_score_is_a_finding(tmp_
     assert "secret" not in complaint
 
 
+def test_a_number_too_large_to_be_a_score_is_a_finding(tmp_path):
+    rows = [(500, "bad"), (600, "good"), (1e308, "good"), (-1e308, "bad")]
+    loans = table(tmp_path / "loans.csv", "score,status", rows)
+    report = figures("report", "bands", loans, *BAD, status=1)
+    assert (report["count"], report["errors"]) == (2, 2)
+
+
 def test_loans_that_are_still_running_can_be_left_out(tmp_path):
     loans = table(tmp_path / "l.csv", "score,status", [(1, "bad"), (2, "current"), (3, "paid")])
     assert "current, paid all count as good" in invoke("report", "bands", loans, *BAD).stderr

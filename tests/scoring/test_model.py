@@ -127,6 +127,12 @@ def test_pandas_keeps_its_index_and_may_mix_types(model):
     assert model.score_frame(frame)["score"].dropna().to_dict() == {"a": 310, "b": 120, "c": 305}
 
 
+def test_a_row_of_a_pandas_frame_scores_as_it_does_in_the_frame(model):
+    frame = pd.DataFrame({"income": [None, 2], "home": ["own", None]}).convert_dtypes()
+    one_by_one = [model.score(dict(row)).score for _, row in frame.iterrows()]
+    assert one_by_one == model.score_frame(frame)["score"].tolist()
+
+
 def test_an_explanation_shows_bins_conversions_and_what_was_missing(model):
     explanation = model.explain({"Income": " ", "home": "OWN"})
     assert [

@@ -66,7 +66,7 @@ class InputField:
 
     def read(self, received: object) -> Reading:
         """Apply every rule for one value. All faster paths defer to this."""
-        if received is None or (isinstance(received, float | np.floating) and received != received):
+        if _is_null(received):
             return self._missing(MISSING, None)
         note = None
         if isinstance(received, str):
@@ -101,10 +101,10 @@ class InputField:
         elif self.type == "string" and isinstance(received, bool):
             received = self._truth(received)
         blank = isinstance(received, str) and self.type != "string" and not received.strip()
-        if blank or received != received:
+        if blank or _is_null(received):
             return None
         value = to_value(received, "double" if self.type in NUMERIC else self.type)
-        return value if value is not None or received is None else (type(received), received)
+        return (type(received), received) if value is None else value
 
     @cached_property
     def categories(self) -> dict[str, None]:
@@ -242,6 +242,13 @@ def literal(element: Element, written: str, data_type: str) -> Value:
     if value is None:
         raise refuse(element, f'"{written}" is not of the type {data_type}')
     return value
+
+
+def _is_null(received: object) -> bool:
+    """None, NaN, or the NA that a row of a pandas frame holds."""
+    if isinstance(received, float | np.floating):
+        return bool(received != received)
+    return received is None or type(received).__name__ == "NAType"
 
 
 def _margins(element: Element, left: str, right: str, data_type: str) -> Interval:

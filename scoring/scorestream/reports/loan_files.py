@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _UNKNOWN = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "."})
 # More values than this are no outcomes but applicants' data, which no message may list.
 _MOST_OUTCOMES = 12
+_LARGEST_SCORE = 1e15
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def scored_loans(table: Table, target: str, score: "str | Model") -> ScoredLoans
     )
     scores, targets, errors = [], [], []
     for rows, values, problems in runs:
+        absurd = np.flatnonzero(np.abs(values) > _LARGEST_SCORE).tolist()
+        problems = dict.fromkeys(absurd, f"the score is beyond {_LARGEST_SCORE:.0e}") | problems
         values[list(problems)] = np.nan
         readable = np.ones(len(rows), bool)
         readable[list(rows.faults)] = False
