@@ -112,7 +112,17 @@ class Drill:
         for worker in stopping:
             wait_until(lambda worker=worker: events(worker))
             worker.terminate()
-        return [worker.wait(120) for worker in stopping]
+        statuses = [worker.wait(120) for worker in stopping]
+        if len(stopping) == len(self.workers):
+            # One that stops amid a rebalance stays a member until its session ends, and the
+            # offsets of a group with members cannot be moved.
+            wait_until(lambda: not self.group().members, PATIENCE_SECONDS)
+        return statuses
+
+    def group(self):
+        admin = clients.admin(self.estate.cluster, error_cb=lambda _: None)
+        (described,) = admin.describe_consumer_groups([self.estate.cluster.group]).values()
+        return described.result()
 
     def lag(self):
         with closing(clients.consumer(self.estate.cluster, error_cb=lambda _: None)) as consumer:

@@ -67,10 +67,8 @@ def rolling_restart(drill):
 def broker_killed(drill):
     drill.send()
     admin = clients.admin(drill.estate.cluster, error_cb=lambda _: None)
-    group = drill.estate.cluster.group
     # It leads partitions like the others, and its loss is the hardest on a client.
-    coordinator = admin.describe_consumer_groups([group])[group].result().coordinator
-    broker = drill.kafka.brokers[coordinator.id]
+    broker = drill.kafka.brokers[drill.group().coordinator.id]
     broker.process.kill()
     drill.traffic.send(drill.traffic.fresh(1000))
     drill.settle()
