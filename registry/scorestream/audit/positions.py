@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, select
 
 from scorestream.database.bulk import upsert
 from scorestream.database.schema.operations import positions
@@ -27,38 +27,39 @@ class Start(NamedTuple):
     committed: bool
 
 
-_RECORDED = select(positions).filter_by(**{name: bindparam(name) for name in Stream._fields})
-_FURTHEST = (
-    select(positions.c.partition, func.max(positions.c.next_offset))
-    .filter_by(topic=bindparam("topic"), topic_id=bindparam("topic_id"))
-    .group_by(positions.c.partition)
+_OF_TOPIC = select(*positions.c["consumer_group", "partition", "next_offset"]).filter_by(
+    topic=bindparam("topic"), topic_id=bindparam("topic_id")
 )
 
 
-def recorded_positions(connection: Connection, stream: Stream) -> dict[int, int]:
-    rows = connection.execute(_RECORDED, stream._asdict())
-    return {row.partition: row.next_offset for row in rows}
+class Positions:
+    """The next offset of each partition: `own` for the stream's group, `furthest` for any."""
 
+    def __init__(self, connection: Connection, stream: Stream) -> None:
+        self._stream = stream
+        self.own: dict[int, int] = {}
+        self.furthest: dict[int, int] = {}
+        for group, partition, offset in connection.execute(_OF_TOPIC, stream._asdict()).all():
+            self.furthest[partition] = max(offset, self.furthest.get(partition, 0))
+            if group == stream.consumer_group:
+                self.own[partition] = offset
 
-def read_before(
-    connection: Connection, stream: Stream, starts: Mapping[int, Start]
-) -> dict[int, int]:
-    """How far any group has got, in the partitions where that is beyond our start."""
-    rows = connection.execute(_FURTHEST, stream._asdict())
-    return {p: reached for p, reached in rows if p not in starts or starts[p].offset < reached}
+    def read_before(self, starts: Mapping[int, Start]) -> dict[int, int]:
+        """How far any group has got, in the partitions where that is beyond our start."""
+        reached = self.furthest.items()
+        return {p: at for p, at in reached if p not in starts or starts[p].offset < at}
 
-
-def check_no_gap(connection: Connection, stream: Stream, starts: Mapping[int, Start]) -> None:
-    """Refuse to read on from beyond what the log has: the messages between would be lost."""
-    recorded = recorded_positions(connection, stream)
-    for partition, start in starts.items():
-        reached = recorded.get(partition, 0 if start.committed else start.offset)
-        if reached < start.offset:
-            raise ScorestreamError(
-                f"group {stream.consumer_group} is at offset {start.offset} of {stream.topic} "
-                f"partition {partition}, but the audit log ends at {reached}: this is a restored "
-                f"database or the wrong one, or messages were skipped or aged out. {HOW_TO_RESUME}"
-            )
+    def check_no_gap(self, starts: Mapping[int, Start]) -> None:
+        """Refuse to read on from beyond what the log has: the messages between would be lost."""
+        group, topic, _ = self._stream
+        for partition, start in starts.items():
+            reached = self.own.get(partition, 0 if start.committed else start.offset)
+            if reached < start.offset:
+                raise ScorestreamError(
+                    f"group {group} is at offset {start.offset} of {topic} partition {partition}, "
+                    f"but the audit log ends at {reached}: this is a restored database or the "
+                    f"wrong one, or messages were skipped or aged out. {HOW_TO_RESUME}"
+                )
 
 
 def record_positions(

@@ -33,6 +33,7 @@ CONFLICT = InvalidApplication(
     "this event_id was already decided, with another application_id or other inputs: "
     "send a correction under a new event_id",
 )
+_ADD_TALLY = insert(tallies)
 
 
 class Answers(NamedTuple):
@@ -193,7 +194,7 @@ class Recording:
         for counts in recorded.tallies:
             row = msgspec.structs.asdict(counts)
             row["tally"] = msgspec.json.encode(counts.tally).decode()
-            self._connection.execute(insert(tallies), row)
+            self._connection.execute(_ADD_TALLY, row)
 
     def _close_seal(self) -> None:
         """The summary accounts for every message: a row, a repeat, or a dead letter seen before."""

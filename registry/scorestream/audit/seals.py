@@ -27,7 +27,11 @@ _HEAD = (
     .order_by(seals.c.sequence.desc())
     .limit(1)
 )
-_NEXT_ID = select(seal_ids.next_value())
+_ID_TIME_AND_HEAD = select(
+    seal_ids.next_value(),
+    func.clock_timestamp(),
+    *(_HEAD.with_only_columns(column).scalar_subquery() for column in _HEAD.selected_columns),
+)
 _ADD = insert(seals)
 
 
@@ -36,14 +40,12 @@ class OpenSeal:
 
     def __init__(self, connection: Connection, chain: str) -> None:
         lock(connection, chain)
-        head = connection.execute(_HEAD, {"chain": chain}).first()
+        self.id, self.time, sequence, digest = _opening(connection, chain)
         self._connection = connection
         self._chain = chain
-        self._sequence: int = head.sequence if head else 0
-        self._previous: bytes = head.digest if head else FIRST_LINK
+        self._sequence = sequence or 0
+        self._previous = digest or FIRST_LINK
         self._leaves: dict[str, list[bytes]] = {}
-        self.id = _next_id(connection)
-        self.time = now(connection)
 
     def add(self, table: Table, **values: Any) -> Row[Any]:
         """Insert one row under this seal. What is hashed, and returned, is what was stored."""
@@ -112,7 +114,11 @@ def link(previous: bytes, seal: Mapping[str, Any]) -> bytes:
     return sha256(previous + struct.pack("!4q", *numbers) + sized).digest()
 
 
-def _next_id(connection: Connection) -> int:
+def _opening(connection: Connection, chain: str) -> tuple[int, datetime, int | None, bytes | None]:
+    """A new seal's id and time, and the sequence and digest of the chain's head, if it has one."""
     if is_postgresql(connection):
-        return connection.execute(_NEXT_ID).scalar_one()
-    return (connection.scalar(select(func.max(seals.c.id))) or 0) + 1
+        id, time, sequence, digest = connection.execute(_ID_TIME_AND_HEAD, {"chain": chain}).one()
+        return id, time, sequence, digest
+    sequence, digest = connection.execute(_HEAD, {"chain": chain}).first() or (None, None)
+    last_id = connection.scalar(select(func.max(seals.c.id))) or 0
+    return last_id + 1, now(connection), sequence, digest

@@ -17,6 +17,7 @@ COPY_END = b"\xff\xff"
 _DAYS_TO_2000 = 10_957
 _NOTHING = pa.scalar(b"")
 _NULL = pa.scalar(struct.pack("!i", -1))
+_WRITTEN_AS: dict[pa.DataType, pa.DataType] = {pa.bool_(): pa.uint8(), pa.binary(16): pa.binary()}
 # Arrow type: (its layout in memory, the value that is encoded as zero).
 _FIXED_WIDTH: dict[pa.DataType, tuple[str, int]] = {
     pa.int32(): ("i4", 0),
@@ -47,12 +48,13 @@ def _field(column: Any) -> list[Any]:
     """Byte strings that, joined row by row, are the column's lengths and values."""
     if column.null_count == len(column):
         return [_NULL]
-    if column.type == pa.bool_():
-        column = column.cast(pa.uint8())
+    if column.type in _WRITTEN_AS:
+        column = column.cast(_WRITTEN_AS[column.type])
     if column.type not in _FIXED_WIDTH:
-        column = column.cast(pa.binary())
-        lengths = pc.binary_length(column).fill_null(-1).to_numpy()
-        return [_as_binary(lengths.astype(">i4")), column]
+        column = column.view(pa.binary())
+        lengths = pc.binary_length(column)
+        lengths = lengths.fill_null(-1) if column.null_count else lengths
+        return [_as_binary(lengths.to_numpy().astype(">i4")), column]
     layout, origin = _FIXED_WIDTH[column.type]
     values = np.frombuffer(column.buffers()[1], layout)[column.offset :][: len(column)]
     field = np.empty(len(column), [("length", ">i4"), ("value", f">{layout}")])

@@ -9,7 +9,7 @@ from itertools import islice
 
 from scorestream.audit.applications import MAX_ID_CHARACTERS, Batch
 from scorestream.audit.decisions import key_secret
-from scorestream.audit.positions import Start, Stream, check_no_gap, read_before, record_positions
+from scorestream.audit.positions import Positions, Start, Stream, record_positions
 from scorestream.audit.recording import Recorded, Recording, live_lineups
 from scorestream.audit.shadows import record_shadow
 from scorestream.database.connection import connect, reading, writing
@@ -61,8 +61,9 @@ class Recorder:
     ) -> Recorded:
         with writing(self._engine) as connection:
             self._secret = self._secret or key_secret(connection)
-            check_no_gap(connection, self._stream, starts)
-            reached = read_before(connection, self._stream, starts)
+            positions = Positions(connection, self._stream)
+            positions.check_no_gap(starts)
+            reached = positions.read_before(starts)
             recording = Recording(connection, self._catalog, self._secret, batch)
             recorded = recording.run(look_first=self._wary_batches > 0, reached=reached)
             record_positions(connection, self._stream, next_offsets)
@@ -71,7 +72,7 @@ class Recorder:
     def pass_over(self, starts: Mapping[int, Start], next_offsets: Mapping[int, int]) -> None:
         """Record offsets that hold no message."""
         with writing(self._engine) as connection:
-            check_no_gap(connection, self._stream, starts)
+            Positions(connection, self._stream).check_no_gap(starts)
             record_positions(connection, self._stream, next_offsets)
 
     def record_shadows(self, recorded: Recorded) -> None:
@@ -91,7 +92,7 @@ class Recorder:
         with reading(self._engine) as connection:
             if ended := end_frozen_workers(connection):
                 log.warning("ended_frozen_sessions", count=ended)
-            check_no_gap(connection, self._stream, starts)
+            Positions(connection, self._stream).check_no_gap(starts)
             lineups = live_lineups(connection, self._catalog, now(connection))
         in_use = [
             InUse(model, role, version.id.version)

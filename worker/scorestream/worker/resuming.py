@@ -6,7 +6,7 @@ import msgspec
 from confluent_kafka import KafkaException, TopicPartition
 from sqlalchemy import Engine
 
-from scorestream.audit.positions import record_positions, recorded_positions
+from scorestream.audit.positions import Positions, record_positions
 from scorestream.audit.seals import OpenSeal
 from scorestream.database.connection import writing
 from scorestream.database.session import actor
@@ -30,7 +30,7 @@ def resume(engine: Engine, cluster: Cluster, reason: str, *, dry_run: bool) -> l
     """Move the group to the first message that the log may lack, and seal a note of it."""
     group, topic, _ = stream = TopicWatch(cluster).stream
     with closing(clients.consumer(cluster)) as consumer, writing(engine) as connection:
-        recorded = recorded_positions(connection, stream)
+        recorded = Positions(connection, stream).own
         plan = [_plan(p, extent, recorded.get(p)) for p, extent in extents(consumer, topic).items()]
         if dry_run:
             return plan
