@@ -15,8 +15,8 @@ from scorestream.worker.logs import log
 from scorestream.worker.offsets import Extent, extents
 from scorestream.worker.settings import Cluster
 
-# consume() waits this long even when it has a message in hand, so it is a floor on latency.
-_GATHER_SECONDS = 0.01
+# consume() waits out its time even with a message in hand, so it gets only what is left of a turn.
+_TURN_SECONDS = 0.01
 
 
 class Input:
@@ -28,18 +28,22 @@ class Input:
         """For each partition that is ours, where its unsettled messages begin."""
         self.assignments = 0
         self._stopping = stopping
-        self._rebalanced = self._closing = False
+        self._rebalanced = self._closing = self._committing = False
+        self._turn_ends = 0.0
         self._uncommitted: dict[int, int] = {}
-        self._consumer = clients.consumer(cluster, **{"enable.partition.eof": drain})
+        self._consumer = clients.consumer(
+            cluster, on_commit=self._committed, **{"enable.partition.eof": drain}
+        )
         self._ends = extents(self._consumer, self.topic) if drain else {}
         self._consumer.subscribe(
-            [self.topic], on_assign=self._assigned, on_revoke=self._released, on_lost=self._released
+            [self.topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
         )
 
     def poll(self, size: int) -> tuple[Source, dict[int, int]]:
         """Some messages, and the offsets to commit once they are settled."""
         self._rebalanced = False
-        messages = self._consumer.consume(size, _GATHER_SECONDS)
+        messages = self._consumer.consume(size, max(0, self._turn_ends - time.monotonic()))
+        self._turn_ends = time.monotonic() + _TURN_SECONDS
         if self._rebalanced and messages:
             # Some may have been fetched before their partition went to another worker.
             messages = []
@@ -59,25 +63,22 @@ class Input:
 
     def for_transaction(self, next_offsets: dict[int, int]) -> tuple[list[TopicPartition], object]:
         """The offsets, and the proof that their partitions are still ours."""
-        offsets = [TopicPartition(self.topic, *each) for each in next_offsets.items()]
-        return offsets, self._consumer.consumer_group_metadata()
+        return self._listed(next_offsets), self._consumer.consumer_group_metadata()
 
     def advance(self, next_offsets: dict[int, int]) -> None:
         self.starts |= {partition: Start(at, True) for partition, at in next_offsets.items()}
 
     def commit(self, next_offsets: dict[int, int]) -> None:
-        """A commit that fails is tried again at the next call. At worst its batch is repeated."""
+        """Nothing waits for a commit: at worst its batch is repeated.
+
+        One is under way at a time, so that none overtakes another. What it leaves, or fails to
+        commit, goes at a later call.
+        """
         self.advance(next_offsets)
         self._uncommitted |= next_offsets
-        if not self._uncommitted:
-            return
-        offsets = [TopicPartition(self.topic, *each) for each in self._uncommitted.items()]
-        try:
-            for done in self._consumer.commit(offsets=offsets, asynchronous=False):
-                if not done.error:
-                    del self._uncommitted[done.partition]
-        except KafkaException as error:
-            log.warning("commit_failed", detail=error.args[0].str())
+        if self._uncommitted and not self._committing:
+            self._consumer.commit(offsets=self._listed(self._uncommitted), asynchronous=True)
+            self._committing = True
 
     def rewind(self) -> None:
         """Go back to the first unsettled messages, which the next commit would otherwise bury."""
@@ -110,6 +111,18 @@ class Input:
     def close(self) -> None:
         self._closing = True
         self._consumer.close()
+
+    def _listed(self, offsets: dict[int, int]) -> list[TopicPartition]:
+        return [TopicPartition(self.topic, *each) for each in offsets.items()]
+
+    def _committed(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        self._committing = False
+        if error:
+            log.warning("commit_failed", detail=error.str())
+            return
+        for each in partitions:
+            if not each.error and self._uncommitted.get(each.partition) == each.offset:
+                del self._uncommitted[each.partition]
 
     def _is_data(self, message: Message, next_offsets: dict[int, int]) -> bool:
         error, partition, offset = message.error(), message.partition(), message.offset()
@@ -155,7 +168,16 @@ class Input:
                 time.sleep(0.5)
         return None
 
-    def _released(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """Closing revokes too."""
+        if self._uncommitted:
+            try:
+                consumer.commit(offsets=self._listed(self._uncommitted), asynchronous=False)
+            except KafkaException as error:
+                log.warning("commit_failed", detail=error.args[0].str())
+        self._lost(consumer, partitions)
+
+    def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._rebalanced = True
         for each in partitions:
             self.starts.pop(each.partition, None)
