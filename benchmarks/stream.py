@@ -52,8 +52,10 @@ class Race:
         return result
 
     def latency(self, contender: Contender, seconds: float) -> Latency:
+        """One process or thread is enough for this rate, and a second only competes for a core."""
+        alone = replace(contender, parallelism=1)
         with self._rig.run(self._rig.feed()) as run:
-            return latency(run, contender, self._sizes(contender)[0], LIVE_RATE, seconds)
+            return latency(run, alone, self._sizes(contender)[0], LIVE_RATE, seconds)
 
     def _sizes(self, contender: Contender) -> list[int]:
         shares = _PYTHON_SHARES if contender.name == PYTHON.name else _SHARES
@@ -107,7 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     add("--events", type=int, default=1_000_000, help="timed events in each run")
     add("--rounds", type=int, default=3)
-    add("--latency-seconds", type=float, default=8, help="0 leaves latency out")
+    add("--latency-seconds", type=float, default=20, help="0 leaves latency out")
     add("--parallelism", type=int, nargs="+", help="try these numbers of processes or threads")
     add("--batch-size", type=int, nargs="+", help="try these batch sizes")
     add("--quick", action="store_true", help="few events: too few for a JVM to warm up")

@@ -16,8 +16,8 @@ from benchmarks.stream_rig import Run
 
 _LOOK_SECONDS = 0.04
 _STALL_SECONDS = 120
-# For the stopwatch's own new producer and consumer to connect.
-_LEAD_IN_SECONDS = 3
+# For the stopwatch's own clients to connect, and the broker to compile its code for small requests.
+_LEAD_IN_SECONDS = 10
 
 
 @dataclass(frozen=True)
