@@ -2,6 +2,7 @@ import stat
 from datetime import UTC, date, datetime
 from uuid import UUID
 
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -66,3 +67,9 @@ def test_rows_are_encoded_as_postgresql_itself_copies_them(tmp_path, postgres_da
     batch = to_arrow(columns, rows)
     assert COPY_START + contents(encode_rows(batch)) + COPY_END == theirs
     assert encode_rows(batch.slice(1)).to_pylist() == encode_rows(batch).to_pylist()[1:]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.binary(), pa.binary(2)])
+def test_bytes_are_encoded_alike_however_arrow_holds_them(kind):
+    rows = pa.record_batch({"c": pa.array([b"ab", None], kind)})
+    assert encode_rows(rows).to_pylist() == [b"\0\1\0\0\0\2ab", b"\0\1\xff\xff\xff\xff"]

@@ -17,7 +17,7 @@ COPY_END = b"\xff\xff"
 _DAYS_TO_2000 = 10_957
 _NOTHING = pa.scalar(b"")
 _NULL = pa.scalar(struct.pack("!i", -1))
-_WRITTEN_AS: dict[pa.DataType, pa.DataType] = {pa.bool_(): pa.uint8(), pa.binary(16): pa.binary()}
+_BINARY, _BOOLEAN, _STRING = pa.binary(), pa.bool_(), pa.string()
 # Arrow type: (its layout in memory, the value that is encoded as zero).
 _FIXED_WIDTH: dict[pa.DataType, tuple[str, int]] = {
     pa.int32(): ("i4", 0),
@@ -48,10 +48,11 @@ def _field(column: Any) -> list[Any]:
     """Byte strings that, joined row by row, are the column's lengths and values."""
     if column.null_count == len(column):
         return [_NULL]
-    if column.type in _WRITTEN_AS:
-        column = column.cast(_WRITTEN_AS[column.type])
+    if column.type == _BOOLEAN:
+        column = column.cast(pa.uint8())
     if column.type not in _FIXED_WIDTH:
-        column = column.view(pa.binary())
+        # A view spares each text column of a small batch the fixed cost of a cast.
+        column = column.view(_BINARY) if column.type in (_STRING, _BINARY) else column.cast(_BINARY)
         lengths = pc.binary_length(column)
         lengths = lengths.fill_null(-1) if column.null_count else lengths
         return [_as_binary(lengths.to_numpy().astype(">i4")), column]
