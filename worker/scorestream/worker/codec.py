@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from scorestream.audit.applications import Batch, Headers, Source
 from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream.worker.decoding import MAX_MESSAGE_BYTES, decode, leniently, wrong_size
+from scorestream.worker.decoding import MAX_MESSAGE_BYTES, decode, leniently
 from scorestream.worker.headers import PassedHeaders
 from scorestream.worker.mapping import EventMapping
 from scorestream.worker.message_settings import MessageSettings
@@ -44,9 +44,9 @@ class Decoder:
             source = replace(source, payloads=payloads)
         if self._writers:
             self._writers.learn(source.payloads)
-        elif not self._mapping:
-            return decode(source, self._default_model)
-        return decode(source, self._default_model, self._read, self._read_ids)
+        to_json = self._writers.to_json if self._writers else None
+        read = self._read_mapped if self._mapping else parse_object
+        return decode(source, self._default_model, to_json, read, self._read_ids)
 
     def _framed(self, payload: bytes | None, headers: Headers | None) -> bytes | None:
         """A schema id in a header joins the bytes, so that a dead letter can be read again."""
@@ -56,9 +56,7 @@ class Decoder:
                 return payload if is_plain else value + payload
         return payload
 
-    def _read(self, payload: bytes) -> dict[str, Any]:
-        if self._writers and len(payload := self._writers.to_json(payload)) > MAX_MESSAGE_BYTES:
-            raise wrong_size(payload)
+    def _read_mapped(self, payload: bytes) -> dict[str, Any]:
         if self._mapping and not payload.startswith(_SUBMITTED):
             return self._mapping.apply(parse_object(payload))
         return parse_object(payload)

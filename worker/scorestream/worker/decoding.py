@@ -42,41 +42,57 @@ def leniently(payload: bytes) -> dict[str, Any]:
 
 
 def decode(
-    source: Source, default_model: str | None, read: Read = parse_object, read_ids: Read = leniently
+    source: Source,
+    default_model: str | None,
+    to_json: Callable[[bytes], bytes] | None = None,
+    read: Read = parse_object,
+    read_ids: Read = leniently,
 ) -> Batch:
-    """`read` gives a message in our own shape. `read_ids` does what it can when that has failed."""
+    """`read` gives JSON in our own shape. `read_ids` does what it can for a refused message."""
     applications: list[Application] = []
     unreadable = {}
     for start in range(0, len(source.payloads), _BLOCK):
-        block = source.payloads[start : start + _BLOCK]
+        block: list[Any] = source.payloads[start : start + _BLOCK]
+        if to_json:
+            block = [_converted(payload, to_json) for payload in block]
         if read is parse_object and (ordinary := _all_ordinary(block, default_model)):
             applications += ordinary
             continue
-        for place, payload in enumerate(block, start):
+        for place, text in enumerate(block, start):
             document: dict[str, Any] = {}
             try:
-                if not payload or len(payload) > MAX_MESSAGE_BYTES:
-                    raise wrong_size(payload)
-                document = read(payload)
+                if isinstance(text, InvalidApplication):
+                    raise InvalidApplication(*text.args)
+                document = read(_sized(text))
                 applications.append(_application(_with_model(document, default_model)))
             except InvalidApplication as error:
-                unreadable[place] = InvalidApplication(*error.args)
+                unreadable[place], payload = InvalidApplication(*error.args), source.payloads[place]
                 ids = document or (read_ids(payload) if payload else {})
                 applications.append(_readable_parts(ids))
     return Batch(source, applications, unreadable)
 
 
-def wrong_size(payload: bytes | None) -> InvalidApplication:
+def _sized(payload: bytes | None) -> bytes:
     if not payload:
-        return InvalidApplication("empty_message", None, "the message has no value")
-    return InvalidApplication(
-        "too_large", None, f"the message has {len(payload)} bytes; the limit is {MAX_MESSAGE_BYTES}"
-    )
+        raise InvalidApplication("empty_message", None, "the message has no value")
+    if len(payload) > MAX_MESSAGE_BYTES:
+        message = f"the message has {len(payload)} bytes; the limit is {MAX_MESSAGE_BYTES}"
+        raise InvalidApplication("too_large", None, message)
+    return payload
+
+
+def _converted(
+    payload: bytes | None, to_json: Callable[[bytes], bytes]
+) -> bytes | InvalidApplication:
+    try:
+        return _sized(to_json(_sized(payload)))
+    except InvalidApplication as error:
+        return InvalidApplication(*error.args)
 
 
 def _all_ordinary(payloads: list[Any], default_model: str | None) -> list[Application] | None:
     """The usual case, in a few calls for the whole block. None if any needs a closer look."""
-    if not all(payloads) or max(map(len, payloads)) > MAX_MESSAGE_BYTES:
+    if set(map(type, payloads)) != {bytes} or max(map(len, payloads)) > MAX_MESSAGE_BYTES:
         return None
     if (documents := parse_flat(payloads)) is None:
         return None
