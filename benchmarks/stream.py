@@ -138,6 +138,9 @@ def main() -> None:
     results: dict[str, list[Throughput]] = {label: [] for label in contenders}
     with fresh_rig() as rig:
         race = Race(rig, arguments.events)
+        if arguments.rounds > 1:
+            # Not counted: the first run on a new broker also pays for compiling the broker's code.
+            race.time(next(iter(contenders.values())), compare=False)
         for number in range(arguments.rounds):
             # Every other round runs backwards, so that no contender always follows the same one.
             for label in list(contenders)[:: -1 if number % 2 else 1]:
