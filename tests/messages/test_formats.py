@@ -185,6 +185,11 @@ def test_bytes_that_cannot_be_read_are_dead_letters_beside_good_ones(registry):
     ]
 
 
+def test_a_frame_with_nothing_after_it_is_malformed_and_no_tombstone(registry):
+    frame = b"\0" + registry.register("applications-value", {"type": "object"}, "JSON").to_bytes(4)
+    assert codes(decoder(registry)(frame, b"")) == ["malformed_message", "empty_message"]
+
+
 def test_a_flood_of_unknown_ids_makes_few_requests_and_hides_no_new_writer(registry):
     ids = random.Random(0).sample(range(100, 2**31), 2000)
     flood = [b"\0" + id.to_bytes(4) + b"poison" for id in ids]

@@ -59,14 +59,16 @@ def decode(
             applications += ordinary
             continue
         for place, text in enumerate(block, start):
+            payload = source.payloads[place]
             document: dict[str, Any] = {}
             try:
+                _sized(payload)
                 if isinstance(text, InvalidApplication):
                     raise InvalidApplication(*text.args)
-                document = read(_sized(text))
+                document = read(text)
                 applications.append(_application(_with_model(document, default_model)))
             except InvalidApplication as error:
-                unreadable[place], payload = InvalidApplication(*error.args), source.payloads[place]
+                unreadable[place] = InvalidApplication(*error.args)
                 ids = document or (read_ids(payload) if payload else {})
                 applications.append(_readable_parts(ids))
     return Batch(source, applications, unreadable)
@@ -85,7 +87,8 @@ def _converted(
     payload: bytes | None, to_json: Callable[[bytes], bytes]
 ) -> bytes | InvalidApplication:
     try:
-        return _sized(to_json(_sized(payload)))
+        text = to_json(_sized(payload))
+        return text and _sized(text)
     except InvalidApplication as error:
         return InvalidApplication(*error.args)
 
