@@ -28,7 +28,7 @@ from benchmarks import workload
 from benchmarks.peers import OURS
 from benchmarks.stream_measure import throughput
 from benchmarks.stream_rig import SCORESTREAM, Run, fresh_rig
-from scorestream.cli.output import print_table
+from scorestream_cli.common.output import print_table
 
 # The number of events in each round. The first and the last are the ones that are compared.
 _ROUNDS = {

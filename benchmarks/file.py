@@ -40,7 +40,7 @@ def write_applicants(path, rows, characteristics):
 
 def ours(pmml, config, table, output):
     """Return the command's seconds and its peak memory in MB."""
-    command = ["-m", "scorestream.cli", "score", pmml, table, "--config", config, "-o", output]
+    command = ["-m", "scorestream_cli", "score", pmml, table, "--config", config, "-o", output]
     start = time.perf_counter()
     process = psutil.Popen([sys.executable, *command], stderr=subprocess.PIPE)
     peak = 0

@@ -22,10 +22,10 @@ from benchmarks import workload
 from benchmarks.peers import OURS
 from benchmarks.stream_measure import Throughput, throughput
 from benchmarks.stream_rig import PARTITIONS, Feed, Rig, fresh_rig
-from scorestream.cli.output import print_table
 from scorestream.scoring import load
-from tests.messages.schema_registry import StandIn, running_registry
-from tests.messages.writers import record
+from scorestream_cli.common.output import print_table
+from tests.support.producers import record
+from tests.support.schema_registry import StandIn, running_registry
 
 Events = Callable[[Iterator[dict]], Iterator[bytes]]
 

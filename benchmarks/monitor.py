@@ -19,12 +19,12 @@ from benchmarks import workload
 from benchmarks.peers import Contender
 from benchmarks.stream_measure import Running, running
 from benchmarks.stream_rig import SCORESTREAM, Rig, Run, fresh_rig
-from scorestream.audit.tallies import roll_tallies
-from scorestream.database.connection import connect, writing
-from scorestream.database.schema.monitoring import tallies
 from scorestream.scoring import load
-from scorestream.worker.publishing import Publisher
-from scorestream.worker.settings import Cluster
+from scorestream_registry.database.connection import connect, writing
+from scorestream_registry.database.schema.monitoring import tallies
+from scorestream_registry.monitoring.tallies import roll_tallies
+from scorestream_worker.kafka.publisher import Publisher
+from scorestream_worker.settings import Cluster
 
 WORKER = Contender("worker", lambda *_: [*SCORESTREAM, "worker"], 1, None)
 MONITOR = Contender("monitor", lambda *_: [*SCORESTREAM, "monitor", "--metrics-port", "0"], 1, None)

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks import workload
-from scorestream.database.bulk import TIME
-from scorestream.database.row_format import contents, encode_rows
 from scorestream.scoring import Model
+from scorestream_registry.database.bulk import TIME
+from scorestream_registry.database.copy_format import contents, encode_rows
 
 _IDS = ("event_id", "application_id", "applicant_id")
 

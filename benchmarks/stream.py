@@ -18,7 +18,7 @@ from benchmarks.peers import CONTENDERS, FLOOR, OURS, PYTHON, Contender
 from benchmarks.stream_answers import Answers, answers, check_complete, check_equal
 from benchmarks.stream_measure import Latency, Throughput, latency, running, throughput
 from benchmarks.stream_rig import Feed, Rig, fresh_rig
-from scorestream.cli.output import print_table
+from scorestream_cli.common.output import print_table
 
 LIVE_RATE = 1000
 # As shares of --events: (the warm-up, what is timed). A JVM needs most of that warm-up.

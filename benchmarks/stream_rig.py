@@ -21,12 +21,12 @@ from benchmarks import workload
 from ops.local import folder
 from ops.local.kafka import Kafka
 from ops.local.postgres import Database, Postgres
-from scorestream.database.connection import connect, writing
-from scorestream.database.upgrade import upgrade
-from scorestream.registry import rollout, versions
 from scorestream.scoring import Model, load
+from scorestream_registry.database.connection import connect, writing
+from scorestream_registry.database.upgrade import upgrade
+from scorestream_registry.models import rollout, versions
 
-SCORESTREAM = [sys.executable, "-m", "scorestream.cli"]
+SCORESTREAM = [sys.executable, "-m", "scorestream_cli"]
 PARTITIONS = 6
 COMPRESSION = "lz4"
 # Long enough for all of a contender's processes to join before partitions are first dealt out.

@@ -60,7 +60,7 @@ def compare(folder: Path, rows: int) -> None:
     pyarrow.csv.write_csv(made_up_loans(rows, seed=1), folder / "training.csv")
     pyarrow.csv.write_csv(test, folder / "test.csv")
     train = ["train", folder / "training.csv", "--target", "bad", "--bad", 1, "--out", folder]
-    ours = measured("-m", "scorestream.cli", *train)
+    ours = measured("-m", "scorestream_cli", *train)
     scores = load(folder / "model.pmml").score_batch(test).score
     peer = measured("-m", "benchmarks.training", "--peer", folder)
     print(f"{rows:,} rows of 20 variables; AUC on {len(test):,} others")

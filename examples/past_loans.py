@@ -5,7 +5,7 @@ from math import exp
 from pathlib import Path
 from random import Random
 
-from scorestream.demo.applicants import Features, applicants, write_table
+from scorestream_cli.demo.applicants import Features, applicants, write_table
 
 
 def status(loan: Features, random: Random) -> str:

@@ -4,8 +4,8 @@ import io
 import pytest
 from click.testing import CliRunner
 
-from scorestream.cli.main import scorestream
 from scorestream.scoring import check, load
+from scorestream_cli.main import scorestream
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"

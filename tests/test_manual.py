@@ -8,10 +8,9 @@ import sys
 from pathlib import Path
 
 from ops.local.postgres import ROLES, binary
-from tests import cards
-from tests.estate import Estate
-from tests.support import ROOT, environment
-from tests.worker.desk import Desk
+from tests.support import ROOT, cards, environment
+from tests.support.desk import Desk
+from tests.support.estate import Estate
 
 
 def shell_blocks(page):

@@ -5,11 +5,11 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from scorestream.cli.main import scorestream
-from tests import cards
-from tests.cards import application, card
-from tests.estate import Estate
-from tests.worker.desk import Desk
+from scorestream_cli.main import scorestream
+from tests.support import cards
+from tests.support.cards import application, card
+from tests.support.desk import Desk
+from tests.support.estate import Estate
 
 
 @pytest.fixture

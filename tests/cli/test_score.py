@@ -11,12 +11,12 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks import workload
-from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import load
 from scorestream.tables import read_table, write_table
-from tests.pmml.documents import ALWAYS, characteristic, pmml, scorecard, when
+from scorestream_cli.main import scorestream
 from tests.support import ROOT, run, shared
+from tests.support.pmml import ALWAYS, characteristic, pmml, scorecard, when
 
 CARD = ROOT / "examples" / "application"
 HEADER = "application_id,annual_income,debt_to_income,months_employed,housing,bankruptcies\n"

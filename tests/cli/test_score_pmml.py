@@ -6,8 +6,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
+from scorestream_cli.main import scorestream
 from tests.support import shared
 
 CORPUS = sorted(path.parent for path in shared("pmml/corpus").glob("*/model.pmml"))

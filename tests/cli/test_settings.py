@@ -2,10 +2,10 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from scorestream.cli.main import scorestream
-from scorestream.cli.settings import client_settings, database_url, section
 from scorestream.errors import ScorestreamError
-from scorestream.worker.settings import WorkerOptions
+from scorestream_cli.common.settings import client_settings, database_url, section
+from scorestream_cli.main import scorestream
+from scorestream_worker.settings import WorkerOptions
 from tests.support import environment
 
 

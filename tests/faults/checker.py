@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from sqlalchemy import text
 
-from scorestream.audit.proof.verification import verify
-from scorestream.database.connection import connect
 from scorestream.scoring import OUTCOMES
+from scorestream_registry.database.connection import connect
+from scorestream_registry.verification.verify import verify
 from tests.faults.traffic import POOL
 
 

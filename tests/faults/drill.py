@@ -13,11 +13,11 @@ from ops.local.kafka import Kafka
 from ops.local.postgres import Postgres
 from scorestream.errors import Outage
 from scorestream.scoring import load
-from scorestream.worker import clients
-from scorestream.worker.offsets import extents
-from tests.estate import Estate, wait_until
+from scorestream_worker.kafka import clients
+from scorestream_worker.kafka.offsets import extents
 from tests.faults.traffic import Traffic
 from tests.support import ROOT, SCORESTREAM, environment
+from tests.support.estate import Estate, wait_until
 
 PARTITIONS = 4
 SESSION_SECONDS, POLL_SECONDS = 3, 6

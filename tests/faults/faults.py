@@ -11,12 +11,12 @@ from pathlib import Path
 import psutil
 from confluent_kafka import TopicPartition
 
-from scorestream.worker import clients
-from scorestream.worker.offsets import extents
-from scorestream.worker.topics import create_topics
-from tests.estate import wait_until
+from scorestream_worker.kafka import clients
+from scorestream_worker.kafka.offsets import extents
+from scorestream_worker.kafka.topics import create_topics
 from tests.faults.drill import PATIENCE_SECONDS, POLL_SECONDS, SESSION_SECONDS, events
 from tests.faults.tripwire import STEPS
+from tests.support.estate import wait_until
 
 MEMORY_CAP_MB = 500
 

@@ -8,22 +8,22 @@ import signal
 import sys
 from pkgutil import resolve_name
 
-from scorestream.cli.main import main
+from scorestream_cli.main import main
 
 # Step: the function at whose start the signal comes.
 STEPS = {
-    "consumed": "scorestream.worker.loop:Worker._settle",
-    "scored": "scorestream.audit.seals:OpenSeal.add_many",
-    "copying": "scorestream.database.bulk.contents",
-    "inserted": "scorestream.audit.seals:OpenSeal.close",
-    "recorded": "scorestream.worker.loop:Worker._publish",
-    "publishing": "scorestream.worker.publishing:Publisher.wait",
-    "published": "scorestream.worker.consuming:Input.advance",
-    "committed": "scorestream.worker.recorder:Recorder.record_shadows",
+    "consumed": "scorestream_worker.loop:Worker._settle",
+    "scored": "scorestream_registry.seals.sealing:OpenSeal.add_many",
+    "copying": "scorestream_registry.database.bulk.contents",
+    "inserted": "scorestream_registry.seals.sealing:OpenSeal.close",
+    "recorded": "scorestream_worker.loop:Worker._publish",
+    "publishing": "scorestream_worker.kafka.publisher:Publisher.wait",
+    "published": "scorestream_worker.kafka.consumer:Input.advance",
+    "committed": "scorestream_worker.recorder:Recorder.record_shadows",
 }
 # With Kafka transactions there is one more: all is delivered, and nothing committed.
 _ALL_STEPS = STEPS | {
-    "committing": "scorestream.worker.transactions:TransactionalPublisher._commit"
+    "committing": "scorestream_worker.kafka.transactions:TransactionalPublisher._commit"
 }
 
 

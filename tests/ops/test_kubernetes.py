@@ -4,8 +4,8 @@ import pytest
 import yaml
 from kubernetes_validate import validate
 
-from scorestream.cli.main import scorestream
-from scorestream.cli.settings import client_settings, database_url
+from scorestream_cli.common.settings import client_settings, database_url
+from scorestream_cli.main import scorestream
 from tests.support import ROOT
 
 FOLDER = ROOT / "ops/kubernetes"

@@ -10,9 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ops.local.process import free_ports
 from scorestream.scoring import build
-from tests.cards import application, card, pmml
-from tests.estate import Estate, wait_until
 from tests.support import ROOT, SCORESTREAM, environment
+from tests.support.cards import application, card, pmml
+from tests.support.estate import Estate, wait_until
 
 FOLDER = ROOT / "ops/monitoring"
 RULES = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"][0]["rules"]

@@ -8,8 +8,8 @@ import pytest
 from scorestream.errors import InvalidApplication
 from scorestream.scoring import Config, build
 from scorestream.scoring.config import Policy
-from tests.peers import jpmml
-from tests.scoring.random_cards import applications, random_card
+from tests.support import jpmml
+from tests.support.random_cards import applications, random_card
 
 # The last two keep an invalid value as it is, in a field that treats outliers.
 SEEDS = [*range(250), 310, 447]

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.pmml.documents import linear, model_of, output, pmml, raw
+from tests.support.pmml import linear, model_of, output, pmml, raw
 
 X, Y, S = (f'<FieldRef field="{name}"/>' for name in "xys")
 INVALID = "invalid_result"

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.pmml.documents import (
+from tests.support.pmml import (
     ALWAYS,
     characteristic,
     linear,

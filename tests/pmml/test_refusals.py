@@ -3,8 +3,8 @@
 import pytest
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.elements import MAX_BYTES, MAX_ELEMENTS
-from tests.pmml.documents import (
+from scorestream.pmml.xml import MAX_BYTES, MAX_ELEMENTS
+from tests.support.pmml import (
     ALWAYS,
     linear,
     logistic,

@@ -1,8 +1,8 @@
 import pytest
 
 from scorestream.errors import ScorestreamError
-from tests.reports.commands import figures, invoke, table
 from tests.support import run, shared
+from tests.support.report_commands import figures, invoke, table
 
 BOOK = [(560, 1000, 80), (580, 2000, 100), (600, 4000, 120), (620, 2000, 36), (640, 1000, 10)]
 BAD = ["--target", "status", "--bad", "bad"]

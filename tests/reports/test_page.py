@@ -6,7 +6,6 @@ import stat
 import numpy as np
 import pytest
 
-from scorestream.cli.documents import print_document, write_document
 from scorestream.errors import ScorestreamError
 from scorestream.reports import (
     Bars,
@@ -26,6 +25,7 @@ from scorestream.reports import (
     band_edges,
     performance_sections,
 )
+from scorestream_cli.common.documents import print_document, write_document
 
 MARKUP = '"></title></text></svg><script>document.title = "ran"</script><img src="x">'
 

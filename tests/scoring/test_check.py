@@ -6,10 +6,11 @@ import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
-from scorestream.cli.main import scorestream
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import check, load, protected_hint
-from tests.pmml.documents import (
+from scorestream_cli.main import scorestream
+from tests.support import run, shared
+from tests.support.pmml import (
     ALWAYS,
     both,
     characteristic,
@@ -20,7 +21,6 @@ from tests.pmml.documents import (
     segmented,
     when,
 )
-from tests.support import run, shared
 
 MISSING = when("x", "isMissing"), 0
 CARD = pmml(scorecard(characteristic((when("x", "lessThan", 5), 10), (ALWAYS, 30))))

@@ -13,12 +13,12 @@ from lxml import etree
 
 from scorestream.errors import InvalidApplication
 from scorestream.pmml.document import read_document
+from scorestream.pmml.evaluation import Scope
 from scorestream.pmml.inputs import MISSING
-from scorestream.pmml.scope import Scope
 from scorestream.pmml.values import Strings
 from scorestream.scoring import Config, Reason, build
 from scorestream.scoring.config import Policy, Rule
-from tests.scoring.random_cards import applications, random_card
+from tests.support.random_cards import applications, random_card
 
 
 def random_config(card, seed):

@@ -13,17 +13,8 @@ import pytest
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Model, Scores, Tally, build, load, read_config
-from tests.pmml.documents import (
-    ALWAYS,
-    characteristic,
-    linear,
-    model_of,
-    pmml,
-    raw,
-    scorecard,
-    when,
-)
 from tests.support import shared
+from tests.support.pmml import ALWAYS, characteristic, linear, model_of, pmml, raw, scorecard, when
 
 CARD = pmml(
     scorecard(

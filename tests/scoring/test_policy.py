@@ -3,7 +3,7 @@
 import pytest
 
 from scorestream.errors import InvalidApplication, ScorestreamError
-from tests.pmml.documents import ALWAYS, characteristic, linear, model_of, pmml, scorecard, when
+from tests.support.pmml import ALWAYS, characteristic, linear, model_of, pmml, scorecard, when
 
 SCORE_IS_X = pmml(linear(x=1))
 CARD = pmml(

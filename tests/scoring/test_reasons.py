@@ -9,7 +9,8 @@ import pytest
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Model, Reason, check, load
 from scorestream.scoring.config import to_config
-from tests.pmml.documents import (
+from tests.support import shared
+from tests.support.pmml import (
     ALWAYS,
     characteristic,
     linear,
@@ -23,7 +24,6 @@ from tests.pmml.documents import (
     tree,
     when,
 )
-from tests.support import shared
 
 ODDS = {"base_score": 300, "bad_odds": "1:10", "pdo": 30}
 POINTS_PER_LOG_ODDS = 30 / math.log(2)

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from scorestream.errors import ScorestreamError
-from tests.pmml.documents import (
+from tests.support.pmml import (
     ALWAYS,
     characteristic,
     linear,

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from scorestream.errors import InvalidApplication
-from tests.pmml.documents import ALWAYS, characteristic, model_of, pmml, scorecard, when
+from tests.support.pmml import ALWAYS, characteristic, model_of, pmml, scorecard, when
 
 
 def card(category):

@@ -10,9 +10,9 @@ from ops.local import folder
 from ops.local.kafka import Kafka
 from ops.local.postgres import Postgres
 from ops.local.process import NotInstalled
-from tests.cards import card
-from tests.estate import Estate, wait_until
 from tests.support import ROOT
+from tests.support.cards import card
+from tests.support.estate import Estate, wait_until
 
 # The tests' own clients use the listener without a login.
 AUTHORIZER = {

@@ -8,11 +8,11 @@ from urllib.request import urlopen
 from sqlalchemy import make_url
 
 from ops.local.process import free_ports
-from tests.cards import application
-from tests.estate import wait_until
-from tests.messages.schema_registry import running_registry
-from tests.messages.writers import avro
 from tests.support import environment
+from tests.support.cards import application
+from tests.support.estate import wait_until
+from tests.support.producers import avro
+from tests.support.schema_registry import running_registry
 
 TEXT, NUMBER = "Zq7Private", 48151623
 REGISTRY_PASSWORD = "r3gistry-s3cret"

@@ -7,12 +7,12 @@ from sqlalchemy import make_url
 
 from ops.local.certificate import write_certificate
 from scorestream.errors import ScorestreamError
-from scorestream.worker.settings import Cluster
-from scorestream.worker.topics import require_topics
-from tests.cards import application
-from tests.estate import wait_until
-from tests.messages.commands import invoke
+from scorestream_worker.kafka.topics import require_topics
+from scorestream_worker.settings import Cluster
 from tests.support import SCORESTREAM, environment
+from tests.support.cards import application
+from tests.support.estate import wait_until
+from tests.support.message_commands import invoke
 
 WRONG = "wr0ng-s3cret"
 

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import read_table, text, write_table
+from scorestream.tables import read_table, write_table
+from scorestream.tables.formats import text_file
 
 CLEAN = "id,annual_inc,home\n007,35000.5,Propriété\n008,,NA\n"
 ROWS = [
@@ -141,7 +142,7 @@ def test_what_is_written_reads_back_wherever_the_blocks_end(tmp_path_factory, ro
     with write_table(path, ["x", "y"]) as writer:
         writer.write_rows(rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "LARGEST_BLOCK", block)
+        patch.setattr(text_file, "LARGEST_BLOCK", block)
         found = [cells for _, cells in places(read_table(path, expected=["x", "y"]))]
     assert found == [[cell or None for cell in row] for row in rows if any(row)]
 

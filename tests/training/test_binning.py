@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorestream.training.cutting import roundest
+from scorestream.training.binning.unsupervised import roundest
 from tests.support import shared
-from tests.training.samples import applicants, bins_of, counted, drawn, fit, said, score
+from tests.support.loans import applicants, bins_of, counted, drawn, fit, said, score
 
 
 def range_weights(trained, name="x"):

@@ -6,9 +6,9 @@ import sys
 import pandas as pd
 
 from scorestream.scoring import load
-from tests.estate import Estate
 from tests.support import run, shared
-from tests.training.samples import BINS, applicants
+from tests.support.estate import Estate
+from tests.support.loans import BINS, applicants
 
 
 def test_options_reach_the_fit_and_the_card_is_printed(tmp_path):
@@ -34,7 +34,7 @@ def test_a_refusal_exits_2_and_writes_nothing(tmp_path):
 
 
 def test_without_scipy_the_command_says_what_to_install():
-    code = "import sys; sys.modules['scipy'] = None; from scorestream.cli.main import main; main()"
+    code = "import sys; sys.modules['scipy'] = None; from scorestream_cli.main import main; main()"
     command = [sys.executable, "-c", code, "train", __file__, "--target", "y", "--out", "unused"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, ".[train]" in result.stderr) == (2, True)

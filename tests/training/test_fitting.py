@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from scipy import sparse
 
 from scorestream.errors import ScorestreamError
-from tests.training.samples import BINS, applicants, bins_of, counted, dummies, fit, said
+from tests.support.loans import BINS, applicants, bins_of, counted, dummies, fit, said
 
 OPTIMIZERS = ["auto", "lbfgs", "newton", "barrier", "sqp"]
 LOANS = applicants(600)

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from scorestream.errors import ScorestreamError
-from tests.training.samples import applicants, counted, fit, said, score
+from tests.support.loans import applicants, counted, fit, said, score
 
 LOANS = applicants(500)
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from scorestream.scoring import check, load
-from tests.training.samples import applicants, counted, fit, score
+from tests.support.loans import applicants, counted, fit, score
 
 LOANS = applicants()
 AWKWARD = ['say "hi"', "back\\slash\\", "two words", "<b>&amp;</b>", "住房"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scorestream.errors import ScorestreamError
-from tests.training.samples import applicants, bins_of, counted, fit, said, score
+from tests.support.loans import applicants, bins_of, counted, fit, said, score
 
 
 def test_zero_as_a_special_value_gets_its_own_points():

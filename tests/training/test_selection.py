@@ -5,7 +5,7 @@ import pytest
 
 from scorestream.errors import ScorestreamError
 from tests.support import shared
-from tests.training.samples import BINS, applicants, fit
+from tests.support.loans import BINS, applicants, fit
 
 REFERENCES = {
     "hald": {"target": "y", "bad": None, "loss": "linear"},

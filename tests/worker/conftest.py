@@ -1,7 +1,7 @@
 import pytest
 
-from tests.cards import card
-from tests.estate import Estate
+from tests.support.cards import card
+from tests.support.estate import Estate
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 import threading
 from datetime import UTC, datetime, timedelta
 
-from scorestream.registry.versions import VersionId
-from tests import cards
-from tests.estate import wait_until
+from scorestream_registry.models.versions import VersionId
+from tests.support import cards
+from tests.support.estate import wait_until
 
 # The version that the history gives a decision: the challenger's share is worked out in SQL too.
 MISATTRIBUTED = r"""

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from tests.estate import wait_until
 from tests.support import shared
+from tests.support.estate import wait_until
 
 LOANS = 9857
 

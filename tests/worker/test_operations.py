@@ -11,9 +11,9 @@ from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
 from ops.local.process import free_ports
-from tests.cards import application, card
-from tests.estate import wait_until
 from tests.support import ROOT, environment
+from tests.support.cards import application, card
+from tests.support.estate import wait_until
 
 
 def get(port, path):

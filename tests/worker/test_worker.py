@@ -6,9 +6,9 @@ import psutil
 import pytest
 from confluent_kafka import Producer
 
-from tests.cards import application, card
-from tests.estate import Estate, wait_until
 from tests.support import run
+from tests.support.cards import application, card
+from tests.support.estate import Estate, wait_until
 
 
 def events(log):

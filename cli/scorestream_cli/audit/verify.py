@@ -1,0 +1,204 @@
+"""`scorestream audit verify`, `checkpoint` and `replay`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from scorestream.errors import ScorestreamError
+from scorestream_cli.audit.search import period_options
+from scorestream_cli.common.options import FILE, database, database_option, transaction
+from scorestream_cli.common.output import (
+    json_option,
+    print_facts,
+    print_json,
+    printable,
+    progress,
+    say,
+)
+from scorestream_cli.common.records import nothing_found, show_records
+
+if TYPE_CHECKING:
+    from scorestream_registry.verification.verify import Verification
+
+DEFAULT_CHECKPOINT = Path("scorestream-checkpoint.json")
+DEFAULT_KEY = Path("scorestream-checkpoint.key")
+
+_PATH = click.Path(dir_okay=False, path_type=Path)
+_VERDICTS = {
+    "verified": "Verified against the checkpoint.",
+    "internally consistent": "The log is internally consistent. Without a checkpoint, a cut tail "
+    "or a rewritten chain would not show: see `scorestream audit checkpoint`.",
+    "failed": "FAILED. The earliest fault comes first.",
+}
+
+
+@click.command()
+@click.option(
+    "--checkpoint",
+    "path",
+    type=FILE,
+    help=f"A signed checkpoint. By default {DEFAULT_CHECKPOINT}, if it is here.",
+)
+@click.option(
+    "--public-key",
+    type=_PATH,
+    default=DEFAULT_KEY.with_suffix(".pub"),
+    show_default=True,
+    help="The public half of the key that signed it.",
+)
+@json_option
+@database_option
+def verify(path: Path | None, public_key: Path, as_json: bool) -> None:
+    """Hash every record again, and check it against its seal, its chain and the checkpoint.
+
+    \b
+    Example:
+      scorestream audit verify --checkpoint vault/march.json --public-key vault/audit.pub
+    """
+    from scorestream_registry.verification import checkpoints
+    from scorestream_registry.verification import verify as verification
+    from scorestream_registry.verification.findings import Finding
+
+    if path is None and DEFAULT_CHECKPOINT.exists():
+        path = DEFAULT_CHECKPOINT
+    try:
+        key = checkpoints.read_public_key(public_key) if path else None
+        signed = checkpoints.read_checkpoint(path, key) if path and key else None
+    except checkpoints.BadSignature as error:
+        result = verification.Verification("failed", [Finding(str(error), "checkpoint")])
+    else:
+        with database() as engine, progress("Verifying") as advance:
+            result = verification.verify(engine, signed, advance)
+    if as_json:
+        print_json(result)
+    else:
+        _print_verification(result)
+    if result.findings:
+        sys.exit(1)
+
+
+@click.command()
+@click.option(
+    "--key",
+    "key_path",
+    type=_PATH,
+    default=DEFAULT_KEY,
+    show_default=True,
+    help="The signing key. On first use it is made, with a .pub file beside it.",
+)
+@click.option(
+    "--output",
+    "-o",
+    type=_PATH,
+    default=DEFAULT_CHECKPOINT,
+    show_default=True,
+    help="Where to write it.",
+)
+@click.option("--previous", type=FILE, help="The last checkpoint, if it is not at --output.")
+@database_option
+def checkpoint(key_path: Path, output: Path, previous: Path | None) -> None:
+    """Sign the head of every chain, after checking that they extend the last checkpoint.
+
+    The checkpoint is printed too. Keep a copy, and the key, where the database's
+    administrators cannot write.
+
+    \b
+    Example:
+      scorestream audit checkpoint --key vault/audit.key --output vault/latest.json
+    """
+    from scorestream.tables import private_output
+    from scorestream_registry.database.session import actor, now
+    from scorestream_registry.verification import checkpoints
+    from scorestream_registry.verification.chains import check_chains
+
+    previous = previous or (output if output.exists() else None)
+    with transaction() as connection:
+        _ensure_key(key_path, previous)
+        key = checkpoints.read_private_key(key_path)
+        try:
+            last = checkpoints.read_checkpoint(previous, key.public_key()) if previous else None
+        except checkpoints.BadSignature as error:
+            _refuse_to_sign([error])
+        chains = check_chains(connection, last.heads if last else {})
+        if chains.findings:
+            _refuse_to_sign(chains.findings)
+        new = checkpoints.Checkpoint(now(connection), actor(connection), chains.heads)
+    signed = checkpoints.sign(new, key)
+    with private_output(output) as stream:
+        stream.write(signed)
+    click.echo(signed, nl=False)
+    before = f"extends {previous}" if previous else "was compared with no earlier one"
+    say(f"Wrote {output}, which {before}. Keep a copy away from the database.")
+
+
+@click.command()
+@period_options
+@json_option
+@database_option
+def replay(as_json: bool, **criteria: Any) -> None:
+    """Score the recorded inputs again with the recorded versions, and report any difference.
+
+    \b
+    Example:
+      scorestream audit replay --model personal-loan --from 2027-01-01
+    """
+    from scorestream_registry.audit.search import Criteria
+    from scorestream_registry.verification import replay as replaying
+
+    with database() as engine, progress("Replaying") as advance:
+        found = replaying.replay(engine, Criteria(**criteria), advance)
+    versions, total = dict(sorted(found.replayed.items())), found.replayed.total()
+    if as_json:
+        print_json({**vars(found), "replayed": total, "versions": versions})
+    elif total:
+        print_facts([*versions.items(), ("Replayed", total), ("Differing", found.differing)])
+        show_records(replaying.Difference, found.differences, as_json=False)
+    if not total:
+        nothing_found("There is no decision to replay.")
+    if found.differing:
+        sys.exit(1)
+
+
+def _print_verification(result: "Verification") -> None:
+    print_facts(
+        [
+            ("Intact rows", result.intact),
+            *((f"  {table}", count) for table, count in result.intact_by_table.items()),
+            ("Erased rows", result.erased),
+            ("Purged rows", result.purged),
+            ("Not yet checkpointed", result.not_checkpointed),
+            ("Messages read", result.messages.read),
+            ("  decisions", result.messages.decisions),
+            ("  repeats", result.messages.repeats),
+            ("  dead letters", result.messages.dead_letters),
+            ("  dead letters read again", result.messages.repeated_dead_letters),
+            ("Batches", result.seals),
+            ("Checkpoint signed", result.checkpoint_signed_at),
+        ]
+    )
+    click.secho(_VERDICTS[result.status], bold=True)
+    for finding in result.findings:
+        click.echo(printable(f"  {finding}"))
+
+
+def _ensure_key(path: Path, previous: Path | None) -> None:
+    from scorestream_registry.verification.checkpoints import create_key
+
+    public = path.with_suffix(".pub")
+    if path.exists():
+        return
+    if previous or public.exists() or public == path:
+        raise ScorestreamError(
+            f"there is no key at {path}, but one was in use: name the signing key with --key"
+        )
+    create_key(path, public)
+    say(f"Made the signing key {path}. Verifying needs only {public}.")
+
+
+def _refuse_to_sign(faults: list[Any]) -> NoReturn:
+    for fault in faults:
+        say(str(fault))
+    say("Nothing was signed: run `scorestream audit verify`.")
+    sys.exit(1)

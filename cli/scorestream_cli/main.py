@@ -1,0 +1,74 @@
+"""The `scorestream` command. A subcommand's module is imported only when it is asked for."""
+
+import atexit
+import gc
+import os
+import sys
+import traceback
+
+import click
+
+from scorestream.errors import ScorestreamError
+from scorestream.runtime import skip_pandas
+from scorestream_cli.common.lazy_group import LazyGroup
+
+# Name: (module of scorestream_cli that defines it, summary).
+COMMANDS = {
+    "demo": ("demo", "See it work, with nothing else installed."),
+    "db": ("db", "Create or upgrade the database, and grant roles."),
+    "topics": ("topics", "Create the Kafka topics, or resume after a restore."),
+    "status": ("status", "Show the schema, live versions, workers and lag."),
+    "model": ("model", "Check, register, approve, deploy and compare models."),
+    "score": ("score", "Score a file of applications."),
+    "submit": ("submit", "Publish a table's rows as applications."),
+    "worker": ("worker", "Score applications from Kafka."),
+    "redrive": ("redrive", "Resubmit dead letters."),
+    "monitor": ("monitor", "Watch live models and publish alerts."),
+    "outcomes": ("outcomes", "Record which loans turned out good or bad."),
+    "audit": ("audit", "Explain, search, verify and erase recorded decisions."),
+    "notice": ("notice", "Issue and track adverse-action notices."),
+    "train": ("train", "Train a scorecard from a table of past loans."),
+    "report": ("report", "Report on score bands, drift and fairness."),
+}
+
+
+@click.group(
+    cls=LazyGroup,
+    package="scorestream_cli",
+    commands_by_name=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="scorestream")
+def scorestream() -> None:
+    """Score credit applications with PMML scorecards, and keep every decision on record.
+
+    Exit status: 0 fine, 1 a finding, 2 could not run or refused.
+
+    \b
+    Example:
+      scorestream demo
+    """
+
+
+def _start_and_end_quickly() -> None:
+    skip_pandas()
+    # Our matrices are small, and each idle BLAS thread spins on a core while we import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and what is left at exit need not be searched.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+
+
+def main() -> None:
+    """Run a command. Whatever stops it exits 2, without quoting an applicant's value."""
+    _start_and_end_quickly()
+    try:
+        scorestream()
+    except (ScorestreamError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except Exception as error:
+        # A library's message may quote the data it choked on, so only the frames are shown.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        click.echo(f"{frames}Error: unexpected {type(error).__name__}; please report it", err=True)
+        sys.exit(2)

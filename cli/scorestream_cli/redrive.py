@@ -1,0 +1,72 @@
+"""`scorestream redrive`."""
+
+import sys
+from collections import deque
+from contextlib import closing
+from typing import Any
+
+import click
+
+from scorestream_cli.common.options import (
+    Moment,
+    cluster,
+    database_option,
+    kafka_option,
+    transaction,
+)
+from scorestream_cli.common.output import json_option, print_json, print_table, say
+
+
+@click.command()
+@click.option("--code", "codes", multiple=True, metavar="CODE", help="Such as unknown_model.")
+@click.option("--model", "models", multiple=True, metavar="NAME", help="Sent to this model.")
+@click.option("--application", "application_ids", multiple=True, metavar="ID", help="By its id.")
+@click.option("--from", "start", type=Moment(), help="Recorded at or after this time.")
+@click.option("--to", "end", type=Moment(), help="Recorded before this time.")
+@click.option("--dry-run", is_flag=True, help="Count them, and send none.")
+@json_option
+@database_option
+@kafka_option
+def redrive(dry_run: bool, as_json: bool, **choice: Any) -> None:
+    """Resubmit dead letters after a fix: all of them, or those that the options choose.
+
+    Each is sent as it first arrived. One whose application has since been decided is left out, so
+    running this twice decides nothing twice. Use the workers' settings and database login.
+
+    \b
+    Example:
+      scorestream redrive --code unknown_model --from 2027-01-04 --dry-run
+    """
+    import msgspec
+
+    from scorestream_cli.common.settings import message_settings, section
+    from scorestream_registry.audit.redrive import Choice
+    from scorestream_worker.admin.redrive import Redrive
+    from scorestream_worker.kafka.publisher import Publisher
+    from scorestream_worker.kafka.topics import require_topics
+    from scorestream_worker.messages.codec import Decoder
+    from scorestream_worker.settings import WorkerOptions
+
+    kafka, decoder = cluster(), Decoder(message_settings(), section("worker", WorkerOptions).model)
+    topic = kafka.topics.name("applications")
+    with transaction() as connection:
+        run = Redrive(connection, decoder, topic)
+        messages = run.messages(Choice(**choice))
+        if dry_run:
+            deque(messages, maxlen=0)
+        else:
+            require_topics(kafka, "applications")
+            with closing(Publisher(kafka)) as publisher:
+                publisher.send(topic, messages)
+                publisher.wait()
+    summary = run.summary()
+    if as_json:
+        print_json(summary)
+    elif summary:
+        columns = ["Code", "To resubmit" if dry_run else "Resubmitted", "Decided since", "Copies"]
+        print_table([*columns, "Hopeless"], map(msgspec.structs.astuple, summary))
+    if not summary:
+        say(f"No dead letter from {topic} matches.")
+        sys.exit(1)
+    count = sum(each.resubmitted for each in summary)
+    say(f"{'Would resubmit' if dry_run else 'Resubmitted'} {count:,} to {topic}.")

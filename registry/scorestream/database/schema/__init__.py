@@ -1,6 +1,0 @@
-"""The tables as the code expects them. A test holds the migrations to this."""
-
-from scorestream.database.schema import audit, compliance, monitoring, operations, registry
-from scorestream.database.schema.columns import metadata
-
-__all__ = ["audit", "compliance", "metadata", "monitoring", "operations", "registry"]

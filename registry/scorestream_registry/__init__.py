@@ -1,0 +1,1 @@
+"""The model registry and the audit log, in PostgreSQL or SQLite."""

@@ -1,0 +1,74 @@
+"""How far into each partition the audit log reaches, and whether anything has been skipped."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from scorestream.errors import ScorestreamError
+from scorestream_registry.database.bulk import upsert
+from scorestream_registry.database.schema.operations import positions
+
+HOW_TO_RESUME = "Stop the workers, and run `scorestream topics resume --reason TEXT`"
+
+
+class Stream(NamedTuple):
+    """A topic as one group reads it. Recreated, a topic has a new id and its offsets restart."""
+
+    consumer_group: str
+    topic: str
+    topic_id: str
+
+
+class Start(NamedTuple):
+    """Where a worker reads on from: the group's own offset, or else the oldest message."""
+
+    offset: int
+    committed: bool
+
+
+_OF_TOPIC = select(*positions.c["consumer_group", "partition", "next_offset"]).filter_by(
+    topic=bindparam("topic"), topic_id=bindparam("topic_id")
+)
+
+
+class Positions:
+    """The next offset of each partition: `own` for the stream's group, `furthest` for any."""
+
+    def __init__(self, connection: Connection, stream: Stream) -> None:
+        self._stream = stream
+        self.own: dict[int, int] = {}
+        self.furthest: dict[int, int] = {}
+        for group, partition, offset in connection.execute(_OF_TOPIC, stream._asdict()).all():
+            self.furthest[partition] = max(offset, self.furthest.get(partition, 0))
+            if group == stream.consumer_group:
+                self.own[partition] = offset
+
+    def read_before(self, starts: Mapping[int, Start]) -> dict[int, int]:
+        """How far any group has got, in the partitions where that is beyond our start."""
+        reached = self.furthest.items()
+        return {p: at for p, at in reached if p not in starts or starts[p].offset < at}
+
+    def check_no_gap(self, starts: Mapping[int, Start]) -> None:
+        """Refuse to read on from beyond what the log has: the messages between would be lost."""
+        group, topic, _ = self._stream
+        for partition, start in starts.items():
+            reached = self.own.get(partition, 0 if start.committed else start.offset)
+            if reached < start.offset:
+                raise ScorestreamError(
+                    f"group {group} is at offset {start.offset} of {topic} partition {partition}, "
+                    f"but the audit log ends at {reached}: this is a restored database or the "
+                    f"wrong one, or messages were skipped or aged out. {HOW_TO_RESUME}"
+                )
+
+
+def record_positions(
+    connection: Connection, stream: Stream, next_offsets: Mapping[int, int], *, rewind: bool = False
+) -> None:
+    """A position never falls by itself, since a worker that lost its partition may write late."""
+    rows = [
+        {**stream._asdict(), "partition": partition, "next_offset": offset}
+        for partition, offset in sorted(next_offsets.items())
+    ]
+    if rows:
+        upsert(connection, positions, rows, only_higher=None if rewind else "next_offset")

@@ -1,0 +1,1 @@
+"""Application histories, underwriters' decisions, notices and retention."""

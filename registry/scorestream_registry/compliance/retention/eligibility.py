@@ -1,0 +1,69 @@
+"""Whether an application's records may go."""
+
+from datetime import date
+from typing import Annotated
+
+import msgspec
+from sqlalchemy import Connection
+
+from scorestream_registry.compliance.history.loading import Dossier, Subject
+from scorestream_registry.compliance.history.status import (
+    add_months,
+    exempt_versions,
+    kept_through,
+    standings,
+)
+from scorestream_registry.compliance.retention.holds import Held
+
+REGULATION_B_MONTHS = 25
+
+
+class Retention(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`[retention]` of scorestream.toml. With no months at all, even today's records may go."""
+
+    months: Annotated[int, msgspec.Meta(ge=0, le=1200)] = REGULATION_B_MONTHS
+
+
+class Request(msgspec.Struct, frozen=True):
+    reason: str
+    today: date
+    months: int = REGULATION_B_MONTHS
+    dry_run: bool = False
+
+
+class Verdict(msgspec.Struct, frozen=True, gc=False):
+    """The answer for one application's records."""
+
+    application_id: str | None
+    records: int
+    status: str
+    """erased (in a dry run, erasable), held or retained."""
+    retained_until: date | None
+    answer: str
+
+
+class Rules:
+    """The holds and policies as they stand, applied to a request."""
+
+    def __init__(self, connection: Connection, request: Request) -> None:
+        self.held = Held(connection)
+        self._exempt = exempt_versions(connection)
+        self._request = request
+
+    def verdict(self, dossier: Dossier, subject: Subject) -> Verdict:
+        records = sum(map(len, dossier.of(subject).by_table().values()))
+        return Verdict(dossier.application_id, records, *self._answer(dossier))
+
+    def _answer(self, dossier: Dossier) -> tuple[str, date | None, str]:
+        request = self._request
+        if self.held.covers(dossier):
+            return "held", None, "under a legal hold"
+        last_day = kept_through(dossier, request.months)
+        if any(s.waiting_for(self._exempt) in ("notice", "sending") for s in standings(dossier)):
+            earliest = max(last_day, add_months(request.today, request.months))
+            return "retained", earliest, f"retained until {earliest} or later: its notice is unsent"
+        if request.months and request.today <= last_day:
+            return "retained", last_day, f"retained until {last_day}"
+        return (
+            ("erasable", None, "would be erased") if request.dry_run else ("erased", None, "erased")
+        )

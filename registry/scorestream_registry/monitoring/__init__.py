@@ -1,0 +1,1 @@
+"""Stored tallies, alerts and loan outcomes, from which monitoring reports are made."""

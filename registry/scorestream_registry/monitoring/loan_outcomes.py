@@ -1,0 +1,138 @@
+"""Which loans went good or bad."""
+
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import (
+    Boolean,
+    Connection,
+    Subquery,
+    Text,
+    case,
+    cast,
+    delete,
+    func,
+    literal,
+    literal_column,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from scorestream.errors import ScorestreamError
+from scorestream.tables import parse_time
+from scorestream_registry.database.connection import is_postgresql
+from scorestream_registry.database.schema.audit import decisions
+from scorestream_registry.database.schema.columns import Time
+from scorestream_registry.database.schema.monitoring import loan_outcomes
+from scorestream_registry.database.session import lock
+
+_ERASURE_LOCK = "loan outcomes"
+_IDS_AT_A_TIME = 10_000
+
+
+class LoanOutcome(NamedTuple):
+    application_id: str
+    bad: bool
+    observed_at: datetime
+
+
+def observation_time(
+    text: str | None, received_at: datetime, day_first: bool | None = None
+) -> datetime:
+    """Return when an outcome was observed. One dated in the future could never be corrected."""
+    if text is None:
+        return received_at
+    try:
+        observed_at = parse_time(text, day_first=day_first).astimezone(UTC)
+    except (ScorestreamError, OverflowError) as error:
+        raise ScorestreamError(f"observed_at: {error}") from None
+    if observed_at > received_at + timedelta(days=1):
+        raise ScorestreamError("observed_at is in the future")
+    return min(observed_at, received_at)
+
+
+def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> list[str]:
+    """Store outcomes beside each model's latest decision. Returns the ids that have no decision.
+
+    The outcome observed last wins, so a replay does not undo a correction. Nothing is stored for
+    an unknown application, so a replay does not undo an erasure either.
+    """
+    in_order = sorted(outcomes, key=lambda outcome: outcome.observed_at)
+    latest = {outcome.application_id: outcome for outcome in in_order}
+    lock(connection, _ERASURE_LOCK, shared=True)
+    reported = _as_rows(connection, latest.values())
+    matched = _with_decisions(reported)
+    names = [column.name for column in loan_outcomes.c]
+    statement = (postgresql if is_postgresql(connection) else sqlite).insert(loan_outcomes)
+    new, old = statement.excluded, loan_outcomes.c
+    wins = new.observed_at >= old.observed_at
+    known = connection.scalars(
+        statement.from_select(
+            names,
+            # In key order, or two writers could deadlock.
+            select(*(matched.c[name] for name in names))
+            .where(matched.c.recency == 1)
+            .order_by(matched.c.application_id, matched.c.model),
+        )
+        .on_conflict_do_update(
+            index_elements=list(loan_outcomes.primary_key),
+            set_={
+                name: case((wins, new[name]), else_=old[name]) for name in ("bad", "observed_at")
+            },
+        )
+        .returning(old.application_id)
+    )
+    return sorted(latest.keys() - set(known))
+
+
+def _as_rows(connection: Connection, outcomes: Iterable[LoanOutcome]) -> Subquery:
+    """Return the outcomes as a table, which travels as one parameter."""
+    rows = [
+        (id, bad, at.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds"))
+        for id, bad, at in outcomes
+    ]
+    document = literal(msgspec.json.encode(rows).decode(), Text)
+    cells: list[Any]
+    if is_postgresql(connection):
+        each = func.jsonb_array_elements(cast(document, postgresql.JSONB)).table_valued("value")
+        kinds: list[Any] = [Text, Boolean, Time]
+        cells = [
+            cast(each.c.value.op("->>")(literal_column(str(n))), kind)
+            for n, kind in enumerate(kinds)
+        ]
+    else:
+        each = func.json_each(document).table_valued("value")
+        cells = [func.json_extract(each.c.value, f"$[{n}]") for n in range(3)]
+    named = zip(cells, LoanOutcome._fields, strict=True)
+    return select(*(cell.label(name) for cell, name in named)).subquery()
+
+
+def _with_decisions(reported: Subquery) -> Subquery:
+    decided = decisions.c
+    recency = func.row_number().over(
+        partition_by=[decided.application_id, decided.model],
+        order_by=[decided.decided_at.desc(), decided.source_offset.desc()],
+    )
+    return (
+        select(
+            *decided[
+                "application_id", "model", "version", "decided_at", "score", "bad_probability"
+            ],
+            reported.c.bad,
+            reported.c.observed_at,
+            recency.label("recency"),
+        )
+        .join_from(reported, decisions, decided.application_id == reported.c.application_id)
+        .subquery()
+    )
+
+
+def forget_outcomes(connection: Connection, application_ids: Collection[str]) -> None:
+    """Delete these applications' outcomes. Call it in the transaction that erases them."""
+    lock(connection, _ERASURE_LOCK)
+    ids = list(application_ids)
+    for start in range(0, len(ids), _IDS_AT_A_TIME):
+        chosen = loan_outcomes.c.application_id.in_(ids[start : start + _IDS_AT_A_TIME])
+        connection.execute(delete(loan_outcomes).where(chosen))

@@ -1,0 +1,1 @@
+"""The hash chains that make the audit log tamper-evident."""

@@ -1,0 +1,110 @@
+"""Verifying the whole log, in one snapshot, so that workers can go on writing."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+import msgspec
+from sqlalchemy import Connection, Engine, func, select
+
+from scorestream_registry.compliance.retention.erasure_orders import ENTRY_BYTES
+from scorestream_registry.database.connection import reading
+from scorestream_registry.database.schema.audit import seals
+from scorestream_registry.database.schema.compliance import ERASABLE, erasure_orders
+from scorestream_registry.verification.chains import check_chains
+from scorestream_registry.verification.checkpoints import Checkpoint
+from scorestream_registry.verification.findings import Finding
+from scorestream_registry.verification.message_counts import Messages
+from scorestream_registry.verification.registry_rows import (
+    PERMANENT,
+    NamedLeaves,
+    check_versions,
+    permanent_leaves,
+)
+from scorestream_registry.verification.rows import MOST_FINDINGS, Checked, check_stretch
+from scorestream_registry.verification.sqlite_types import check_types
+from scorestream_registry.verification.time_slices import Stretch, stretches, work_through
+
+
+class Verification(msgspec.Struct, frozen=True):
+    status: str
+    """failed; else verified against a checkpoint, or without one only internally consistent."""
+    findings: list[Finding]
+    """The earliest, oldest first."""
+    intact: int = 0
+    erased: int = 0
+    purged: int = 0
+    not_checkpointed: int = 0
+    intact_by_table: dict[str, int] = {}
+    seals: int = 0
+    chains: int = 0
+    messages: Messages = Messages()
+    checkpoint_signed_at: datetime | None = None
+
+
+def verify(
+    engine: Engine,
+    checkpoint: Checkpoint | None = None,
+    advance: Callable[[int], object] = lambda _: None,
+) -> Verification:
+    with reading(engine) as connection:
+        if unreadable := list(check_types(connection, [seals])):
+            return Verification("failed", unreadable)
+        chains = check_chains(connection, checkpoint.heads if checkpoint else {})
+        rows = _check_rows(connection, advance)
+        removed, restored = _account_for_orders(connection, rows.emptied)
+        findings = [*check_types(connection, [*ERASABLE, *PERMANENT]), *check_versions(connection)]
+    findings += [*rows.findings, *chains.findings, *restored]
+    findings.sort(key=lambda finding: (finding.seal is None, finding.seal or 0))
+    return Verification(
+        status="failed" if findings else "verified" if checkpoint else "internally consistent",
+        findings=findings[:MOST_FINDINGS],
+        intact=rows.intact.total(),
+        erased=removed["erase"],
+        purged=removed["purge"],
+        not_checkpointed=chains.rows_after_checkpoint,
+        intact_by_table=dict(sorted((+rows.intact).items())),
+        seals=chains.seals,
+        chains=len(chains.heads),
+        messages=chains.messages,
+        checkpoint_signed_at=checkpoint.signed_at if checkpoint else None,
+    )
+
+
+def _check_rows(connection: Connection, advance: Callable[[int], object]) -> Checked:
+    permanent, total = permanent_leaves(connection), Checked()
+
+    def tasks() -> Iterator[tuple[Stretch, dict[int, NamedLeaves]]]:
+        for each in stretches(connection):
+            yield (
+                each,
+                {seal.id: permanent.pop(seal.id) for seal in each.seals if seal.id in permanent},
+            )
+
+    for checked in work_through(connection, check_stretch, tasks()):
+        total.intact.update(checked.intact)
+        total.emptied.update(checked.emptied)
+        total.findings += checked.findings[: max(MOST_FINDINGS - len(total.findings), 0)]
+        advance(checked.intact.total() + checked.emptied.total())
+    total.findings += [
+        Finding("the row is outside any batch: no seal has its number", table, name, seal=seal)
+        for seal, tables in permanent.items()
+        for table, named in tables.items()
+        for _, name in named
+    ]
+    return total
+
+
+def _account_for_orders(
+    connection: Connection, emptied: Counter[int]
+) -> tuple[Counter[str], list[Finding]]:
+    """Count emptied rows by kind of order. A row that came back from a backup is a finding."""
+    order = erasure_orders.c
+    removed, findings = Counter[str](), []
+    query = select(order.seal, order.kind, func.length(order.manifest) // ENTRY_BYTES)
+    for seal, kind, listed in connection.execute(query):
+        removed[kind] += emptied[seal]
+        if emptied[seal] != listed:
+            problem = f"it lists {listed} rows, but {emptied[seal]} are empty under it"
+            findings.append(Finding(problem, erasure_orders.name, seal=seal))
+    return removed, findings

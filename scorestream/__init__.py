@@ -1,0 +1,1 @@
+"""The scoring library: PMML, tables, scoring, reports and training. No Kafka, SQL or logging."""

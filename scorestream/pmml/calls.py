@@ -1,0 +1,79 @@
+"""Calls of built-in functions: checking their arguments and settling their types.
+
+Each function here raises ValueError for a call that cannot be made.
+"""
+
+import math
+from collections.abc import Sequence, Set
+
+from scorestream.pmml import xml
+from scorestream.pmml.expressions import Constant, Expression
+from scorestream.pmml.functions import FUNCTIONS, INTEGER_DIVISION, Call, If
+from scorestream.pmml.predicates import ORDERINGS, compare
+from scorestream.pmml.symbols import Names
+from scorestream.pmml.values import NUMERIC
+from scorestream.pmml.xml import Element
+
+
+def choice(arguments: Sequence[Expression], names: Names) -> Expression:
+    """Return a call of `if`."""
+    count_arguments(arguments, 2, 3)
+    condition, *branches = arguments
+    if condition.type == "string":
+        raise ValueError("its condition is a string")
+    branches = _alike([*branches, Constant("integer", math.nan, None)][:2], names, NUMERIC)
+    return If(_widest(branches), condition, *branches)
+
+
+def call(element: Element, arguments: Sequence[Expression], names: Names) -> Expression:
+    """Return the call that an Apply makes of any other function."""
+    name, place = xml.text(element, "function"), f"Apply at line {xml.line(element)}"
+    function = FUNCTIONS[name]
+    count_arguments(arguments, function.least, function.most)
+    first, *others = arguments
+    if function.takes == "alike":
+        written = [other.written for other in others if isinstance(other, Constant)]
+        if not isinstance(first, Constant) and len(written) == len(others) and None not in written:
+            return compare(first, name, list(map(str, written)), names)
+        arguments = _alike(arguments, names, NUMERIC - {"float"})
+    strings = [argument.type == "string" for argument in arguments]
+    if function.takes == "text":
+        if name != "concat" and (not strings[0] or any(strings[1:])):
+            raise ValueError(f"{name} is given an argument of the wrong type")
+    elif any(strings) and (function.takes == "numbers" or name in ORDERINGS):
+        raise ValueError(f"{name} needs numbers, and is given a string")
+    data_type = function.type or _widest(arguments).replace("boolean", "integer")
+    if name == "/" and data_type == "integer":
+        function = INTEGER_DIVISION
+        names.cautions.append((place, "an integer divided by an integer loses its fraction"))
+    treatments = ("returnInvalid", "asIs", "asMissing")
+    treatment = xml.choice(element, "invalidValueTreatment", treatments, "returnInvalid")
+    return Call(function, arguments, data_type, treatment == "asMissing", place)
+
+
+def _alike(arguments: Sequence[Expression], names: Names, mixable: Set[str]) -> list[Expression]:
+    """The arguments, with each constant read as the type of the rest, unless the two may mix."""
+    typed = [a for a in arguments if not isinstance(a, Constant)]
+    typed = typed or [a for a in arguments if isinstance(a, Constant) and a.written is not None]
+    model = next((a for a in typed if a.type == "string"), typed[0] if typed else arguments[0])
+    result = []
+    for argument in arguments:
+        if isinstance(argument, Constant) and (written := argument.written) is None:
+            argument = Constant(model.type, math.nan, None)
+        elif isinstance(argument, Constant) and not {model.type, argument.type} <= mixable:
+            argument = Constant(model.type, names.compared(model, str(written)), written)
+        if (argument.type == "string") != (model.type == "string"):
+            raise ValueError("it mixes strings with other types")
+        result.append(argument)
+    return result
+
+
+def _widest(arguments: Sequence[Expression]) -> str:
+    types = {argument.type for argument in arguments}
+    return next(t for t in ("string", "double", "float", "integer", "boolean") if t in types)
+
+
+def count_arguments(arguments: Sequence[Expression], least: int, most: int) -> None:
+    """Check the number of arguments."""
+    if not least <= len(arguments) <= most:
+        raise ValueError(f"its function cannot take {len(arguments)} arguments")

@@ -1,0 +1,1 @@
+"""The PMML model elements: scorecards, regressions, trees and segmentations."""

@@ -1,0 +1,241 @@
+"""The figures of the monitoring pack, from counts alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate
+
+from scorestream.reports.statistics.bands import Band, band_edges, bands
+from scorestream.reports.statistics.discrimination import (
+    Floats,
+    ScoreCounts,
+    calibration,
+    gini,
+    ks,
+    observed_pdo,
+    ratio,
+)
+from scorestream.reports.statistics.drift import (
+    BinDrift,
+    Drift,
+    Step,
+    Total,
+    characteristic_drifts,
+    combined,
+    mean_score,
+    outcome_rate,
+    over_time,
+    score_drift,
+)
+from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW
+from scorestream.scoring import Model
+from scorestream.scoring.results import APPROVE, DECLINE, OUTCOMES
+from scorestream.scoring.tally import Tally
+
+
+@dataclass(frozen=True)
+class Record:
+    """What one version did in a period, and how those of its loans with an outcome went."""
+
+    version: int
+    roles: str
+    totals: list[Total]
+    loans: ScoreCounts
+    promised: Floats | None
+    """The probability of going bad that was given at each of the loans' scores."""
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """How often underwriters changed one outcome into another."""
+
+    model_outcome: str | None
+    outcome: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Event:
+    """A deployment or an alert."""
+
+    at: datetime
+    version: int | None
+    event: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Baseline:
+    source: str
+    decisions: int
+    mean_score: float | None
+    first_at: datetime | None
+    last_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Rate:
+    name: str
+    count: int
+    rate: float | None
+    baseline_rate: float | None
+
+
+@dataclass(frozen=True)
+class VersionSummary:
+    version: int
+    roles: str
+    decisions: int
+    approval_rate: float | None
+    decline_rate: float | None
+    mean_score: float | None
+    loans: int
+    bad_rate: float | None
+    ks: float | None
+    gini: float | None
+
+
+@dataclass(frozen=True)
+class Pack:
+    model: str
+    version: int
+    first_at: datetime
+    last_at: datetime
+    decisions: int
+    dead_letters: int
+    mean_score: float | None
+    baseline: Baseline | None
+    too_few: bool
+    psi: float | None
+    smoothed: bool
+    score_bins: list[BinDrift]
+    characteristics: list[Drift]
+    over_time: list[Step]
+    outcomes: list[Rate]
+    missing: list[Rate]
+    invalid: list[Rate]
+    reasons: list[Rate]
+    ks: float | None
+    gini: float | None
+    calibration: float | None
+    pdo: float | None
+    observed_pdo: float | None
+    bands: list[Band]
+    overrides: list[Overrides]
+    versions: list[VersionSummary]
+    events: list[Event]
+
+    def moved(self) -> list[str]:
+        """Return the names of whatever has a PSI that calls for action."""
+        indexes = [("the score", self.psi), *((c.name, c.psi) for c in self.characteristics)]
+        return [name for name, value in indexes if value is not None and value >= PSI_ACT]
+
+
+def build_pack(
+    name: str,
+    model: Model,
+    record: Record,
+    *,
+    earlier: Total | None,
+    peers: Sequence[Record],
+    overrides: list[Overrides],
+    events: list[Event],
+) -> Pack:
+    """Compare with `earlier` if given, else with the sample, else the period with itself."""
+    whole = sum(record.totals[1:], record.totals[0])
+    tally, description, pdo = whole.tally, model.description, model.config.scaling.pdo
+    baseline, expected, actual = _comparison(model, record.totals, tally, earlier)
+    score, loans = score_drift(description, expected, actual), record.loans
+    return Pack(
+        model=name,
+        version=record.version,
+        first_at=whole.first_at,
+        last_at=whole.last_at,
+        decisions=tally.volume,
+        dead_letters=tally.errors,
+        mean_score=mean_score(tally),
+        baseline=baseline,
+        too_few=actual.volume < TOO_FEW,
+        psi=score.psi,
+        smoothed=score.smoothed,
+        score_bins=score.bins,
+        characteristics=characteristic_drifts(description, expected, actual),
+        over_time=over_time(description, expected, record.totals),
+        outcomes=_outcome_rates(expected, tally),
+        missing=_field_rates(model, expected, tally, "missing"),
+        invalid=_field_rates(model, expected, tally, "invalid"),
+        reasons=_reason_rates(model, expected, tally),
+        ks=ks(loans),
+        gini=gini(loans),
+        calibration=None if record.promised is None else calibration(loans, record.promised),
+        pdo=None if pdo is None else abs(pdo),
+        observed_pdo=observed_pdo(loans),
+        bands=bands(loans, band_edges(loans)),
+        overrides=overrides,
+        versions=[_summary(peer) for peer in peers],
+        events=events,
+    )
+
+
+def _comparison(
+    model: Model, totals: list[Total], tally: Tally, earlier: Total | None
+) -> tuple[Baseline | None, Tally, Tally]:
+    """Return the baseline, its counts, and the counts to compare with them."""
+    source = "earlier period"
+    if earlier is None and model.reference is not None:
+        sample = model.reference
+        return Baseline("sample", sample.volume, mean_score(sample), None, None), sample, tally
+    if earlier is None and len(totals) > 1:
+        reached = list(accumulate(total.tally.volume for total in totals[:-1]))
+        cut = 1 + min(range(len(reached)), key=lambda i: abs(2 * reached[i] - tally.volume))
+        source, earlier = "first half", combined(totals[:cut])
+        tally = sum(totals[cut + 1 :], totals[cut]).tally
+    if earlier is None:
+        return None, model.empty_tally(), tally
+    then = earlier.tally
+    baseline = Baseline(source, then.volume, mean_score(then), earlier.first_at, earlier.last_at)
+    return baseline, then, tally
+
+
+def _outcome_rates(baseline: Tally, tally: Tally) -> list[Rate]:
+    return [
+        Rate(name, tally.outcomes[index], outcome_rate(tally, index), outcome_rate(baseline, index))
+        for index, name in enumerate(OUTCOMES)
+        if any(tally.outcomes)
+    ]
+
+
+def _field_rates(model: Model, baseline: Tally, tally: Tally, kind: str) -> list[Rate]:
+    received, usually = tally.volume + tally.errors, baseline.volume + baseline.errors
+    counts = zip(model.inputs, getattr(tally, kind), getattr(baseline, kind), strict=True)
+    return [
+        Rate(field.name, now, ratio(now, received), ratio(then, usually))
+        for field, now, then in counts
+        if now or then
+    ]
+
+
+def _reason_rates(model: Model, baseline: Tally, tally: Tally) -> list[Rate]:
+    counts = zip(model.reason_table, tally.reasons, baseline.reasons, strict=True)
+    rates = [
+        Rate(text or code, now, ratio(now, tally.volume), ratio(then, baseline.volume))
+        for (code, text), now, then in counts
+        if now or then
+    ]
+    return sorted(rates, key=lambda rate: -rate.count)
+
+
+def _summary(record: Record) -> VersionSummary:
+    tally = sum(record.totals[1:], record.totals[0]).tally
+    return VersionSummary(
+        version=record.version,
+        roles=record.roles,
+        decisions=tally.volume,
+        approval_rate=outcome_rate(tally, APPROVE),
+        decline_rate=outcome_rate(tally, DECLINE),
+        mean_score=mean_score(tally),
+        loans=round(record.loans.total),
+        bad_rate=record.loans.bad_rate,
+        ks=ks(record.loans),
+        gini=gini(record.loans),
+    )

@@ -1,0 +1,1 @@
+"""The measures that reports show: bands, discrimination, drift and stability."""

@@ -1,0 +1,1 @@
+"""A PMML model compiled for scoring, with its scale and policy."""

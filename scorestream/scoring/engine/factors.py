@@ -1,0 +1,154 @@
+"""A model's factors: a scorecard's characteristics, or any other model's input fields.
+
+Each factor earns points in each row. Reasons, baselines, explanations and drift are all worked
+out from those points, whatever the kind of model.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scorestream.pmml.additive import Bounds, Part, upstream
+from scorestream.pmml.evaluation import Trace
+from scorestream.pmml.models.regression import Regression
+from scorestream.pmml.models.scorecard import Characteristic, Scorecard
+from scorestream.pmml.models.trees import Forest
+from scorestream.pmml.values import Column
+from scorestream.scoring.engine.scale import Scale
+
+
+@dataclass(eq=False)
+class Factor:
+    """One thing that can be a reason."""
+
+    name: str
+    fields: tuple[str, ...]
+    limits: Bounds | None
+    """The fewest and the most points that it can earn, if the file shows them."""
+    characteristic: Characteristic | None = None
+    codes: Sequence[str] = ()
+    """By attribute; a field has one."""
+    shares: list[tuple[int, float]] = field(default_factory=list)
+    """For a field, its share of each line of the trace."""
+
+
+@dataclass(eq=False)
+class Section:
+    """The factors of one part of the model."""
+
+    part: Part
+    factors: list[Factor]
+    cost: float
+    """shortfall = cost * (baseline - points)"""
+    unit: float = 1.0
+    """The points for each unit of the part's own sum."""
+    first: int = 0
+    """The position of its first factor among all of the model's."""
+    inverted: bool = False
+    """Whether the score falls as its points rise, so that the `max` baseline is their least."""
+
+    def points(self, trace: Trace) -> Column:
+        """Return a line of points for each factor."""
+        if isinstance(self.part.source, Scorecard):
+            return trace.points
+        points = np.zeros((len(self.factors), trace.points.shape[1]))
+        for line, factor in zip(points, self.factors, strict=True):
+            for source, share in factor.shares:
+                line += trace.points[source] * (share * self.unit)
+        return points
+
+
+def sections(
+    groups: Sequence[Sequence[Part]], inputs: Sequence[str], scale: Scale, high_is_bad: bool
+) -> list[list[Section]]:
+    """Return the sections of each group of parts, with every factor named uniquely."""
+    result = [[_section(part, inputs, scale, high_is_bad) for part in group] for group in groups]
+    result = [[section for section in group if section.factors] for group in result]
+    flat = [section for group in result for section in group]
+    first = 0
+    for section in flat:
+        section.first, first = first, first + len(section.factors)
+    _name_uniquely(flat)
+    return result
+
+
+def _section(part: Part, inputs: Sequence[str], scale: Scale, high_is_bad: bool) -> Section:
+    source = part.source
+    weight = -part.weight if scale.reverses else part.weight
+    # Whether more of the model's raw output is worse, which a scale may then turn round.
+    sign = -1 if high_is_bad or scale.output != "points" else 1
+    if isinstance(source, Scorecard):
+        cost = sign * weight
+        if source.uses_codes:
+            cost = abs(weight) * (1 if source.algorithm == "pointsBelow" else -1)
+        return Section(part, [_of_characteristic(c, source) for c in source.characteristics], cost)
+    if scale.factor and (
+        scale.output == "log_odds" or (part.log_odds and scale.output != "points")
+    ):
+        weight, sign = -scale.factor * weight, -1 if high_is_bad else 1
+    factors = _of_fields(source, inputs, weight)
+    return Section(part, factors, sign, weight, inverted=sign < 0 and not high_is_bad)
+
+
+def _of_characteristic(characteristic: Characteristic, card: Scorecard) -> Factor:
+    fields = tuple(sorted(characteristic.inputs))
+    plain = fields[0] if len(fields) == 1 else characteristic.name or ", ".join(fields)
+    plain = plain or f"line {characteristic.line}"
+    attributes = characteristic.attributes
+    if steps := characteristic.steps:
+        attributes = [attributes[at] for at in {*steps.results, steps.missing} if at >= 0]
+    earned = [{a.points} if a.formula is None else a.formula.outcomes() for a in attributes]
+    return Factor(
+        (characteristic.name if card.uses_codes else None) or plain,
+        fields,
+        _limits(earned, 1.0),
+        characteristic,
+        [attribute.code or plain for attribute in characteristic.attributes],
+    )
+
+
+def _of_fields(source: Regression | Forest, inputs: Sequence[str], unit: float) -> list[Factor]:
+    if isinstance(source, Forest):
+        lines = source.sources
+    else:
+        lines = [frozenset() if upstream(term) else term.inputs for term in source.terms]
+    shares: dict[str, list[tuple[int, float]]] = {name: [] for name in inputs}
+    for line, names in enumerate(lines):
+        for name in names:
+            shares[name].append((line, 1 / len(names)))
+    factors = []
+    for name, own in shares.items():
+        limits = None
+        if isinstance(source, Regression) and len(own) == 1:
+            limits = _limits([source.terms[own[0][0]].outcomes()], own[0][1] * unit)
+        if own:
+            factors.append(Factor(name, (name,), limits, None, [name], own))
+    return factors
+
+
+def _limits(earned: Sequence[set[float] | None], unit: float) -> Bounds | None:
+    if None in earned:
+        return None
+    points = [unit * p for values in earned for p in values or () if math.isfinite(p)]
+    return (min(points), max(points)) if points else None
+
+
+def _name_uniquely(sections: Sequence[Section]) -> None:
+    factors = [(section.part.segment, f) for section in sections for f in section.factors]
+    uses = Counter((segment, factor.name) for segment, factor in factors)
+    for segment, factor in factors:
+        if uses[segment, factor.name] > 1 and factor.characteristic:
+            factor.name = factor.characteristic.name or factor.name
+    uses_of_name = Counter(factor.name for _, factor in factors)
+    taken: set[str] = set()
+    for segment, factor in factors:
+        if uses_of_name[factor.name] > 1 and segment is not None:
+            factor.name = f"{segment}/{factor.name}"
+        name, copy = factor.name, 1
+        while factor.name in taken:
+            copy += 1
+            factor.name = f"{name} ({copy})"
+        taken.add(factor.name)

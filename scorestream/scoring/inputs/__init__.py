@@ -1,0 +1,1 @@
+"""Reading an application's features, from JSON objects or Arrow columns."""

@@ -1,0 +1,1 @@
+"""Reason codes: their baselines, ranking and wording."""

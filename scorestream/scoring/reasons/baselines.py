@@ -1,0 +1,102 @@
+"""Which baseline each factor has: as given, as computed, or the PMML's own."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from scorestream.errors import ScorestreamError
+from scorestream.pmml.models.scorecard import Scorecard
+from scorestream.pmml.values import fold
+from scorestream.scoring.config import Baselines
+from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.factors import Factor
+from scorestream.scoring.reasons.wording import some
+
+COMPUTED = ("max", "min", "mean", "cutoff")
+
+
+def resolve(engine: Engine, baselines: Baselines, sampled: Mapping[str, float]) -> Baselines:
+    """Return the baselines with a value for every factor, under its own name.
+
+    A method is followed wherever it can be. Given values stand in where it cannot, which is how
+    an exported model.toml does without its sample.
+    """
+    if engine.obstacle:
+        raise ScorestreamError(
+            f"model.toml [baselines]: the {engine.obstacle} is not a sum of parts, "
+            "so the model can have no reasons; remove the section"
+        )
+    values = {} if baselines.method in COMPUTED else _own(engine.factors)
+    values |= _given(engine.factors, baselines.values)
+    values |= sampled
+    if baselines.method in ("max", "min"):
+        for section in engine.sections:
+            extreme = max if (baselines.method == "max") != section.inverted else min
+            values |= {f.name: extreme(f.limits) for f in section.factors if f.limits}
+    if lacking := [factor.name for factor in engine.factors if factor.name not in values]:
+        remedy = "add values = " + _example(lacking)
+        if baselines.method in COMPUTED:
+            group = "not declined" if baselines.method == "cutoff" else "scored"
+            remedy = f"give a --sample with applicants who are {group} there, or {remedy}"
+        raise ScorestreamError(f"model.toml [baselines]: no baseline for {some(lacking)}; {remedy}")
+    return Baselines(baselines.method, values)
+
+
+def in_force(engine: Engine, baselines: Baselines | None) -> dict[str, float]:
+    """Return the baseline of each factor that gives reasons, from resolved baselines if any."""
+    if baselines is not None:
+        return baselines.values
+    values: dict[str, float] = {}
+    for section in engine.sections:
+        card = section.part.source
+        if isinstance(card, Scorecard) and card.uses_codes:
+            for factor in section.factors:
+                _require_own(factor)
+            values |= _own(section.factors)
+    return values
+
+
+def _require_own(factor: Factor) -> None:
+    assert factor.characteristic
+    if factor.characteristic.baseline is None:
+        lacks = "baselineScore"
+    elif any(attribute.code is None for attribute in factor.characteristic.attributes):
+        lacks = "reasonCode"
+    else:
+        return
+    raise ScorestreamError(
+        f"Characteristic at line {factor.characteristic.line}: {factor.name} has no {lacks}, "
+        'though useReasonCodes is true. In model.toml, under [baselines], put method = "max", '
+        f'or method = "mean" with a --sample, or values = {_example([factor.name])}'
+    )
+
+
+def _own(factors: Sequence[Factor]) -> dict[str, float]:
+    return {
+        factor.name: factor.characteristic.baseline
+        for factor in factors
+        if factor.characteristic and factor.characteristic.baseline is not None
+    }
+
+
+def _given(factors: Sequence[Factor], values: Mapping[str, float]) -> dict[str, float]:
+    """Values by factor. A key is a factor's name, or else its PMML name or its input field."""
+    names = {factor.name for factor in factors}
+    result: dict[str, float] = {}
+    for key in sorted(values.keys() - names):
+        meant = [factor.name for factor in factors if fold(key) in _aliases(factor)]
+        if not meant:
+            raise ScorestreamError(
+                f"model.toml [baselines]: {key} is none of {some(sorted(names))}"
+            )
+        result |= dict.fromkeys(meant, values[key])
+    return result | {name: values[name] for name in names & values.keys()}
+
+
+def _aliases(factor: Factor) -> set[str]:
+    own = factor.characteristic.name if factor.characteristic else None
+    return {fold(name) for name in (factor.name, own or factor.name, ", ".join(factor.fields))}
+
+
+def _example(names: Sequence[str]) -> str:
+    return f"{{ {msgspec.json.encode(names[0]).decode()} = POINTS{', ...' * (len(names) > 1)} }}"

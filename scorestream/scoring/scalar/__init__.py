@@ -1,0 +1,1 @@
+"""Scoring one application at a time."""

@@ -1,0 +1,1 @@
+"""Cutting a variable into bins."""

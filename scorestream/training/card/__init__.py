@@ -1,0 +1,1 @@
+"""The trained scorecard: its points, PMML and report."""

@@ -1,0 +1,1 @@
+"""Reading and screening the table of past loans."""

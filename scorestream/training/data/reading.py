@@ -1,0 +1,180 @@
+"""Reading a table's columns as numbers or categories, a batch at a time."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorestream.errors import ScorestreamError
+from scorestream.tables import Table, as_numbers, read_table
+from scorestream.tables.header import loose
+from scorestream.tables.numbers import holds_numbers
+from scorestream.tables.prefetch import ahead
+from scorestream.training.data.columns import Categories, Column, Floats, Numbers, folded
+
+# Text in so few cells of a column of so many different numbers is a slip, not a category.
+_STRAY_SHARE, _MANY_NUMBERS = 0.1, 20
+_WITH_UNIT = re.compile(r"-?([$€£¥]|[A-Z]{3} ) ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥元]| [A-Za-z]{1,6})")
+
+
+class Frame:
+    """A pandas, polars or Arrow frame, read like a table."""
+
+    path = "The frame"
+
+    def __init__(self, frame: Any) -> None:
+        try:
+            self._table = pa.table(frame)
+        except (pa.ArrowException, TypeError, ValueError):
+            raise ScorestreamError(
+                "Give a path, or a frame whose columns each have one name and one type"
+            ) from None
+        index = (self._table.schema.pandas_metadata or {}).get("index_columns", [])
+        self.columns = [name for name in self._table.column_names if name not in index]
+
+    def require(self, name: str) -> str:
+        matches = [c for c in self.columns if c == name] or [
+            c for c in self.columns if loose(c) == loose(name)
+        ]
+        if len(matches) != 1:
+            raise ScorestreamError(f"{self.path} has {len(matches) or 'no'} columns named {name}")
+        return matches[0]
+
+    def batches(
+        self, columns: Sequence[str], numeric: Collection[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
+        chosen = pa.table({name: self._table[self.require(name)] for name in columns})
+        return iter(chosen.to_batches())
+
+
+Source = Table | Frame
+
+
+def open_source(data: Any, expected: Collection[str]) -> Source:
+    if isinstance(data, str | os.PathLike):
+        return read_table(data, expected=expected)
+    return data if isinstance(data, Table) else Frame(data)
+
+
+def read_columns(
+    source: Source, names: Sequence[str], numeric: Mapping[str, bool]
+) -> dict[str, Column]:
+    """Read these columns. `numeric` fixes the kind of some; the cells decide for the rest."""
+    head = next((batch for batch in source.batches(names) if len(batch)), None)
+    if head is None:
+        raise ScorestreamError(f"{source.path} has no rows")
+    likely = {name for name in names if numeric.get(name, _may_be_numbers(head[name][:2000]))}
+    columns = _read(source, names, likely)
+    mistaken = [name for name in names if name not in columns]
+    columns |= _read(source, mistaken, ()) if mistaken else {}
+    for name in names:
+        column = columns[name]
+        if isinstance(column, Categories) and numeric.get(name, True):
+            _refuse_stray_text(source, name, column, must_be_numbers=name in numeric)
+        elif isinstance(column, Numbers) and np.isinf(column.values).any():
+            raise _not_a_number(source, name, int(np.isinf(column.values).argmax()))
+    return {name: columns[name] for name in names}
+
+
+def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dict[str, Column]:
+    """Leaves out each `numeric` column that turns out to hold other text."""
+    numbers = {name: bytearray() for name in numeric}  # These grow in place, without a copy.
+    words: dict[str, set[str]] = {name: set() for name in numeric}
+    texts: dict[str, list[Any]] = {name: [] for name in names if name not in numeric}
+    for batch in ahead(source.batches(names, numeric)):
+        for name, chunks in texts.items():
+            chunks.append(_text(batch[name], name).dictionary_encode())
+        for name in list(numbers):
+            values, leftover = _numbers(batch[name], name)
+            numbers[name] += values.data
+            words[name].update(leftover)
+            if leftover and not _may_be_numbers(pa.array(leftover)):
+                del numbers[name]
+    columns: dict[str, Column] = {name: _categories(texts.pop(name)) for name in list(texts)}
+    for name, buffer in numbers.items():
+        columns[name] = Numbers(np.frombuffer(buffer), tuple(sorted(words[name])))
+    return columns
+
+
+def _is_number_type(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _may_be_numbers(cells: "pa.Array[Any]") -> bool:
+    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return holds_numbers(pa.concat_arrays([cells.cast(pa.string()), pa.array(["0"])]))
+    return _is_number_type(cells.type)
+
+
+def _text(cells: "pa.Array[Any]", name: str) -> "pa.Array[Any]":
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:
+        raise ScorestreamError(
+            f"{name} holds neither numbers nor text; leave it out with --exclude"
+        ) from None
+
+
+def _numbers(cells: "pa.Array[Any]", name: str) -> tuple[Floats, list[str]]:
+    """Return the cells as numbers, and the distinct texts that are not numbers."""
+    if _is_number_type(cells.type):
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), []
+    cells = _text(cells, name)
+    try:
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if np.count_nonzero(np.isnan(values)) == cells.null_count:
+            return values, []
+    except pa.ArrowInvalid:
+        pass
+    cells = pc.utf8_trim_whitespace(cells)
+    read = as_numbers(cells)
+    leftover = cells.filter(read.is_null()).unique().to_pylist()
+    return read.to_numpy(zero_copy_only=False), [word for word in leftover if word]
+
+
+def _categories(chunks: list[Any]) -> Categories:
+    """Spellings that differ in letter case or surrounding space are one: the commonest."""
+    whole: Any = pa.chunked_array(chunks).unify_dictionaries().combine_chunks()
+    spellings = whole.dictionary.to_pylist()
+    codes = whole.indices.fill_null(len(spellings)).to_numpy()
+    counts = np.bincount(codes, minlength=len(spellings) + 1)[:-1]
+    positions: dict[str, int] = {"": -1}
+    labels: list[str] = []
+    recoded = np.full(len(spellings) + 1, -1, np.int32)
+    for code in np.argsort(-counts, kind="stable").tolist():
+        recoded[code] = position = positions.setdefault(folded(spellings[code]), len(labels))
+        if position == len(labels):
+            labels.append(spellings[code].strip())
+    return Categories(recoded[codes], labels)
+
+
+def _refuse_stray_text(
+    source: Source, name: str, column: Categories, must_be_numbers: bool
+) -> None:
+    labels = pa.array(column.labels, pa.string())
+    if len(labels) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, column.labels[:100])):
+        raise ScorestreamError(
+            f"{source.path}: {name} holds numbers with a unit, such as % or $. Remove the unit, "
+            "or leave the column out with --exclude"
+        )
+    digits = pc.match_substring_regex(labels, r"^[+-]?[0-9.,' ]*[0-9]([eE][+-]?[0-9]+)?$")
+    numbers = np.append(digits.to_numpy(zero_copy_only=False), True)
+    odd = ~numbers[column.codes]
+    slip = numbers.sum() > _MANY_NUMBERS and odd.sum() <= _STRAY_SHARE * (column.codes >= 0).sum()
+    if must_be_numbers or slip:
+        for code in np.flatnonzero(~numbers):
+            if not _may_be_numbers(labels[code : code + 1]):
+                raise _not_a_number(source, name, int((column.codes == code).argmax()))
+    if must_be_numbers:
+        raise ScorestreamError(f"{source.path}: {name} must hold numbers")
+
+
+def _not_a_number(source: Source, name: str, row: int) -> ScorestreamError:
+    return ScorestreamError(
+        f"{source.path}: {name} should hold numbers, but its cell in data row {row + 1} is not a "
+        "finite number. Correct or empty the cell, or leave the column out with --exclude"
+    )

@@ -1,0 +1,1 @@
+"""Fitting the regression and selecting its variables."""

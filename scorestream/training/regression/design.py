@@ -1,0 +1,108 @@
+"""The design matrix X of a regression, held so that a million rows are quick to pass over.
+
+Its first column is the intercept. Each variable's columns follow, in order.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from scorestream.training.data.bins import Binned
+from scorestream.training.data.columns import Floats, Integers
+from scorestream.training.data.threads import each
+
+
+class Design(Protocol):
+    def predict(self, weights: Floats) -> Floats:
+        """Return X weights."""
+
+    def totals(self, per_row: Floats) -> Floats:
+        """Return X' per_row."""
+
+    def gram(self, per_row: Floats) -> Floats:
+        """Return X' diag(per_row) X."""
+
+
+class PlainDesign:
+    """One column for each variable."""
+
+    def __init__(self, rows: int, columns: Sequence[Floats]) -> None:
+        self._transposed = np.array([np.ones(rows), *columns])
+
+    def predict(self, weights: Floats) -> Floats:
+        return weights @ self._transposed
+
+    def totals(self, per_row: Floats) -> Floats:
+        return self._transposed @ per_row
+
+    def gram(self, per_row: Floats) -> Floats:
+        scaled = self._transposed * np.sqrt(per_row)
+        return np.asarray(scaled @ scaled.T)
+
+
+class DummyDesign:
+    """One column of 0 and 1 for each bin.
+
+    Neighbouring variables are packed: a row's bins in all of them make one cell number. A pass
+    then reads one number for each pack, and the Gram matrix is one table for each pair of packs.
+    """
+
+    def __init__(self, rows: int, variables: Sequence[Binned]) -> None:
+        # A pair's table has the square of this many cells, and must be cheap beside the rows.
+        most_cells = min(int((rows / 2) ** 0.5), 700)
+        self._cells: list[Integers] = [np.zeros(rows, np.int32)]
+        self._dummies: list[Floats] = [np.ones((1, 1))]
+        for variable in variables:
+            self._pack(variable, most_cells)
+        self._unpack = sparse.block_diag(list(map(sparse.csr_array, self._dummies)), format="csr")
+        starts = np.cumsum([0, *map(len, self._dummies)], dtype=np.int32)
+        cells = np.stack(self._cells, axis=1)
+        cells += starts[:-1]
+        row_starts = np.arange(0, cells.size + 1, len(self._cells), dtype=np.int32)
+        self._packed = sparse.csr_array(
+            (np.ones(cells.size), cells.ravel(), row_starts), shape=(rows, int(starts[-1]))
+        )
+
+    def _pack(self, variable: Binned, most_cells: int) -> None:
+        filled = variable.counts > 0
+        dummies = np.eye(variable.bins.size)[filled]
+        cells = variable.index if filled.all() else (filled.cumsum() - 1).take(variable.index)
+        before = self._dummies[-1]
+        if len(before) > 1 and len(before) * len(dummies) > most_cells:
+            self._cells.append(cells.astype(np.int32))
+            self._dummies.append(dummies)
+        else:
+            self._cells[-1] *= len(dummies)
+            self._cells[-1] += cells
+            self._dummies[-1] = np.hstack(
+                [before.repeat(len(dummies), axis=0), np.tile(dummies, (len(before), 1))]
+            )
+
+    def predict(self, weights: Floats) -> Floats:
+        return np.asarray(self._packed @ (self._unpack @ weights))
+
+    def totals(self, per_row: Floats) -> Floats:
+        return np.asarray(self._unpack.T @ (self._packed.T @ per_row))
+
+    def gram(self, per_row: Floats) -> Floats:
+        ends = np.cumsum([0, *(dummies.shape[1] for dummies in self._dummies)])
+        gram = np.zeros((ends[-1], ends[-1]))
+
+        def fill(packs: tuple[int, int]) -> None:
+            a, b = packs
+            left, right = self._dummies[a], self._dummies[b]
+            if a == b:
+                block = (left.T * np.bincount(self._cells[a], per_row, len(left))) @ left
+            else:
+                pair = np.multiply(self._cells[a], len(right), dtype=np.intp)
+                pair += self._cells[b]
+                table = np.bincount(pair, per_row, len(left) * len(right))
+                block = left.T @ table.reshape(len(left), -1) @ right
+            gram[ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
+            gram[ends[b] : ends[b + 1], ends[a] : ends[a + 1]] = block.T
+
+        each(fill, combinations_with_replacement(range(len(self._cells)), 2), len(per_row))
+        return gram

@@ -1,0 +1,187 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from scorestream_registry.compliance.history import loading
+from scorestream_registry.compliance.history.loading import Subject
+from scorestream_registry.compliance.history.status import add_months
+from scorestream_registry.compliance.retention.eligibility import Request
+from scorestream_registry.compliance.retention.erasure import erase, purge
+from scorestream_registry.compliance.retention.holds import place_hold
+from scorestream_registry.database.connection import connect
+from scorestream_registry.monitoring.loan_outcomes import LoanOutcome, record_outcomes
+from tests.support.cards import application, card
+from tests.support.estate import wait_until
+from tests.support.office import APPROVED, REFERRED, REPORT
+
+NOW = "--reason Request --retention-months 0"
+
+
+def today():
+    return datetime.now(UTC).date()
+
+
+def answers(office, command):
+    return {a["application_id"]: a["status"] for a in office.json(command)["applications"]}
+
+
+def on_day(office, day, act, *arguments):
+    engine = connect(office.url("privacy"))
+    try:
+        return list(act(engine, *arguments, Request("Request", day)))
+    finally:
+        engine.dispose()
+
+
+@pytest.mark.parametrize(
+    ("notified", "kept"),
+    [("2027-01-31", "2029-02-28"), ("2026-01-31", "2028-02-29"), ("2027-11-15", "2029-12-15")],
+)
+def test_25_calendar_months(notified, kept):
+    assert add_months(date.fromisoformat(notified), 25) == date.fromisoformat(kept)
+
+
+def test_by_default_a_record_is_kept_through_its_last_day(office):
+    office.decide(application(1))
+    office.notify("A1")
+    last_day = add_months(today(), 25)
+
+    assert f"retained until {last_day}" in office("audit erase A1 --reason Request").stdout
+    assert office.json("audit purge --reason Monthly")["records"] == 0
+    assert on_day(office, last_day, erase, Subject("A1"))[0].status == "retained"
+    on_day(office, last_day, purge)
+    assert office.count() == 1
+
+    on_day(office, last_day + timedelta(days=1), purge)
+    assert office.count() == office.count("notices") == 0
+    assert office.json("audit verify")["purged"] == 3
+
+
+def test_retention_runs_from_the_sending_of_the_notice(embedded):
+    embedded.decide(application(1))
+    embedded.notify("A1")
+    embedded.tamper("UPDATE sendings SET sent_at = '2127-01-31 09:00:00.000000'")
+
+    [verdict] = on_day(embedded, date(2129, 2, 28), erase, Subject("A1"))
+
+    assert verdict.answer == "retained until 2129-02-28"
+
+
+def test_erasure_leaves_nothing_of_a_person_and_a_replay_does_not_bring_them_back(office):
+    office.release("loan", card(high_income_points=70), role="shadow")
+    person = {"applicant_id": "marked-person", "credit_report": REPORT | {"provider": "marked"}}
+    first = application(1, application_id="marked-1", event_id="marked-e", home="marked", **person)
+    office.decide(
+        first,
+        application(2, application_id="marked-2", income="marked", **person),
+        {"applicant_id": "marked-person"},
+        application(3, applicant_id="P3"),
+    )
+    office("audit override marked-1 --outcome decline --reason marked --notice-reason marked")
+    office.notify("marked-1")
+    with office.transaction("worker") as connection:
+        record_outcomes(connection, [LoanOutcome("marked-1", True, datetime.now(UTC))])
+    for subject in ("marked-1", "--applicant marked-person"):
+        office(f"audit hold {subject} --reason marked")
+        office(f"audit hold {subject} --release --reason marked")
+
+    result = office(
+        f"audit erase --applicant marked-person {NOW} --reason 'By Marked-Person, on marked-1'"
+    )
+
+    assert "Kafka topics" in result.stderr
+    assert "backups" in result.stderr
+    assert office.decide(first).answers() == []
+    assert "marked" not in office.everything_stored().lower()
+    for file in office.folder.glob("scorestream.db*"):
+        assert b"marked" not in file.read_bytes()
+    assert (office.count(), office.count("shadow_scores"), office.count("tallies")) == (1, 1, 0)
+    assert office.sql("SELECT kind, reason, records FROM erasures") == [
+        ("erase", "By [id], on [id]", 10)
+    ]
+    office("audit explain --applicant marked-person", status=1)
+    assert office.json("audit verify")["erased"] == 10
+    assert office.json("audit replay")["replayed"] == 1
+
+
+def test_each_application_gets_its_own_answer(office):
+    office.decide(*(application(n, applicant_id="P1", **APPROVED) for n in (1, 2)))
+    office.decide(application(3, applicant_id="P1"), application(4, applicant_id="P1"))
+    office.decide(application(1, applicant_id="P2", event_id="partner", **APPROVED))
+    office("audit hold A2 --reason Complaint")
+    office("notice issue A4")
+    kept = {"A2": "held", "A3": "retained", "A4": "retained"}
+
+    assert answers(office, f"audit erase --applicant P1 {NOW} --dry-run") == {
+        "A1": "erasable",
+        **kept,
+    }
+    assert (office.count(), office.count("erasures")) == (5, 0)
+    assert answers(office, f"audit erase --applicant P1 {NOW}") == {"A1": "erased", **kept}
+    assert office.sql("SELECT applicant_id FROM audit_log WHERE application_id = 'A1'") == [("P2",)]
+
+
+def test_purge_takes_what_is_old_in_several_orders(office, monkeypatch):
+    monkeypatch.setattr(loading, "APPLICATIONS_AT_A_TIME", 2)
+    office.decide(*(application(n, **REFERRED) for n in range(5)), application(5), b"not JSON")
+    office("audit hold A0 --reason Complaint")
+
+    planned = office.json(f"audit purge {NOW} --dry-run")
+    assert planned["applications"] == {"erasable": 5, "held": 1, "retained": 1}
+    assert office.count() == 6
+    office(f"audit purge {NOW}")
+
+    assert sorted(office.sql("SELECT application_id FROM audit_log")) == [("A0",), ("A5",)]
+    assert office.count("dead_letters") == 0
+    assert office.json("audit verify")["purged"] == 5
+
+
+@pytest.mark.parametrize("subject", ["A1", "--applicant P1", "--all"])
+def test_a_hold_covers_later_records_until_it_is_released(embedded, subject):
+    embedded(f"audit hold {subject} --reason Lawsuit --dry-run")
+    assert embedded.json("audit hold --list") == []
+    embedded(f"audit hold {subject} --reason Lawsuit")
+    embedded.decide(application(1, applicant_id="P1", **APPROVED))
+
+    assert answers(embedded, f"audit erase A1 {NOW}") == {"A1": "held"}
+    assert "Lawsuit" in embedded("audit explain A1").stdout
+    embedded(f"audit hold {subject} --release --reason Settled")
+    assert answers(embedded, f"audit erase A1 {NOW}") == {"A1": "erased"}
+    embedded("audit verify")
+
+
+def test_releasing_one_matters_hold_leaves_the_others(office):
+    office.decide(application(1, **APPROVED))
+    office("audit hold A1 --reason Lawsuit")
+    office("audit hold A1 --reason Examination")
+
+    office("audit hold A1 --release --reason Settled", status=2)
+    office("audit hold A1 --release --number 1 --reason Settled")
+
+    assert [h["reason"] for h in office.json("audit hold --list") if not h["released_at"]] == [
+        "Examination"
+    ]
+    assert answers(office, f"audit erase A1 {NOW}") == {"A1": "held"}
+
+
+@pytest.mark.parametrize("command", ["hold A1", "erase A1", "purge"])
+def test_a_reason_is_required(embedded, command):
+    embedded(f"audit {command}", status=2)
+    assert "reason is empty" in embedded(f"audit {command} --reason ' '", status=2).stderr
+
+
+def test_a_hold_that_commits_while_an_erasure_waits_beats_it(served):
+    served.decide(application(1, **APPROVED))
+    blocked = (
+        "SELECT 1 FROM pg_stat_activity "
+        "WHERE datname = current_database() AND wait_event = 'advisory'"
+    )
+
+    with ThreadPoolExecutor() as pool, served.transaction("privacy") as connection:
+        place_hold(connection, Subject("A1"), "Lawsuit")
+        erasing = pool.submit(on_day, served, date(2199, 1, 1), erase, Subject("A1"))
+        wait_until(lambda: served.sql(blocked, role="privacy"))
+
+    assert erasing.result()[0].status == "held"
+    assert served.count() == 1

@@ -1,0 +1,78 @@
+import json
+
+from tests.support.cards import application, card
+from tests.support.message_commands import invoke
+from tests.support.producers import avro
+from tests.worker.messages.test_on_kafka import validate
+
+
+def redrive(lender, *options, **details):
+    """For each code, the counts that are not zero."""
+    rows = json.loads(invoke(lender, "redrive", "--json", *options, **details))
+    return {row.pop("code"): {fate: n for fate, n in row.items() if n} for row in rows}
+
+
+def test_redrive_sends_the_original_bytes_once_and_never_a_stale_application(lender, registry):
+    waiting = json.dumps(application(1, model="car"), indent=3).encode()
+    write = avro(registry)
+    framed = write(application(2))
+    stale = [application(3, model="car"), write(application(4))]
+    lender.send([waiting, waiting, framed, *stale, None, application(5), application(5, income=1)])
+    lender.drain()
+    lender.release("car", card())
+    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
+    lender.send([application(3, model="car", event_id="new3"), application(4, event_id="new4")])
+    lender.drain()
+
+    first = redrive(lender, role="worker")
+    resent = [message.value() for message in lender.messages("applications")[10:]]
+    lender.drain()
+    second = redrive(lender, role="auditor")
+
+    assert first == {
+        "unknown_model": {"resubmitted": 1, "copies": 1, "decided_since": 1},
+        "malformed_message": {"resubmitted": 1, "decided_since": 1},
+        "empty_message": {"hopeless": 1},
+        "conflicting_event": {"decided_since": 1},
+    }
+    assert resent == [waiting, framed]
+    assert not any("resubmitted" in fates for fates in second.values())
+    assert len(lender.messages("applications")) == 12
+    decided = {event for (event,) in lender.sql("SELECT event_id FROM audit_log")}
+    assert decided == {"e1", "e2", "new3", "new4", "e5"}
+
+
+def test_options_narrow_the_choice_and_an_erased_letter_stays_gone(lender):
+    (lender.folder / "rows.csv").write_text("application_id,income,home\nA3,much,own\n")
+    invoke(lender, "submit", "loan", "rows.csv", role="worker")
+    lender.send([application(1, model="car"), application(2, model="boat")])
+    lender.drain()
+    one = {"resubmitted": 1}
+
+    def dry(*options, status=0):
+        return redrive(lender, "--dry-run", *options, role="worker", status=status)
+
+    assert dry("--code", "invalid_value", "--from", "2020-01-01") == {"invalid_value": one}
+    assert dry("--model", "car", "--model", "loan", "--application", "A1") == {"unknown_model": one}
+    assert dry("--to", "2020-01-01", status=1) == {}
+    validate("application", lender.read("applications"))
+    assert len(lender.messages("applications")) == 3
+
+    invoke(
+        lender, "audit", "erase", "A1", "--reason", "Asked", "--retention-months", 0, role="privacy"
+    )
+    assert redrive(lender, "--code", "unknown_model", role="worker") == {"unknown_model": one}
+    assert lender.read("applications")[3:] == [application(2, model="boat")]
+
+
+def test_redrive_does_not_undo_an_underwriters_decision(lender):
+    lender.send([application(1, model="car"), application(2, model="car")])
+    lender.drain()
+    invoke(
+        lender, "audit", "override", "A1", "--outcome", "approve", "--reason", "Met", role="privacy"
+    )
+
+    assert redrive(lender, role="worker") == {
+        "unknown_model": {"resubmitted": 1, "decided_since": 1}
+    }
+    assert lender.read("applications")[2:] == [application(2, model="car")]

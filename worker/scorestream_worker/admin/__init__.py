@@ -1,0 +1,1 @@
+"""An operator's Kafka jobs: submitting, redriving and resuming."""

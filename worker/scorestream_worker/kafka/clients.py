@@ -1,0 +1,117 @@
+"""Kafka clients, set up so that no decision can be lost."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from scorestream.errors import Outage, ScorestreamError
+from scorestream_worker.logs import log
+from scorestream_worker.settings import Cluster
+
+Client = TypeVar("Client")
+
+REQUEST_SECONDS = 5
+
+# Each setting that the guarantee rests on, with the other spellings of its value.
+_CONSUMER_MUSTS = {
+    "enable.auto.commit": ["false", "0"],
+    "enable.auto.offset.store": ["false", "0"],
+    "auto.offset.reset": ["error"],
+    "isolation.level": ["read_committed"],
+}
+_PRODUCER_MUSTS = {
+    "enable.idempotence": ["true", "1"],
+    "acks": ["all", "-1"],
+    "request.required.acks": ["all", "-1"],
+}
+_CONSUMER_DEFAULTS = {
+    "fetch.queue.backoff.ms": 5,
+    "fetch.wait.max.ms": 100,
+    # About one batch of prefetch. It caps each fetch too, and so bounds a worker's memory.
+    "queued.max.messages.kbytes": 5000,
+}
+# With librdkafka's 45 s, a dead worker's partitions would lie idle that long. Under the
+# "consumer" group protocol the broker sets these.
+_CLASSIC_GROUP_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
+_PRODUCER_DEFAULTS = {
+    "partitioner": "murmur2_random",  # as Java clients
+    "compression.type": "lz4",
+    "linger.ms": 20,  # A flush does not wait for it.
+    "message.timeout.ms": 30_000,
+    "delivery.report.only.error": True,
+}
+# librdkafka's own lines are not JSON, and its errors reach the log through a callback anyway.
+_QUIET = {"log_level": 2, "logger": logging.getLogger("librdkafka")}
+_REFUSALS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "give this Kafka user the ACLs that the manual lists",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "give this Kafka user the ACLs that the manual lists",
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: "give this Kafka user the ACLs that the manual lists",
+    KafkaError.MSG_SIZE_TOO_LARGE: "raise the topic's max.message.bytes, or message.max.bytes",
+    KafkaError.RECORD_LIST_TOO_LARGE: "raise the topic's segment.bytes",
+    KafkaError.INVALID_RECORD: "check the topic's cleanup.policy and validation",
+    KafkaError._FATAL: "start the worker again",
+}
+
+
+def consumer(cluster: Cluster, **extra: Any) -> Consumer:
+    classic = cluster.client.get("group.protocol", "classic") == "classic"
+    defaults = _CONSUMER_DEFAULTS | (_CLASSIC_GROUP_DEFAULTS if classic else {})
+    return _create(
+        Consumer, cluster, defaults, _CONSUMER_MUSTS, {"group.id": cluster.group, **extra}
+    )
+
+
+def producer(cluster: Cluster, **extra: Any) -> Producer:
+    return _create(Producer, cluster, _PRODUCER_DEFAULTS, _PRODUCER_MUSTS, extra)
+
+
+def admin(cluster: Cluster, **extra: Any) -> AdminClient:
+    return _create(AdminClient, cluster, {}, {}, extra)
+
+
+def failure(error: KafkaError, doing: str) -> ScorestreamError:
+    """An outage, unless only an operator can mend it."""
+    fix = _REFUSALS.get(KafkaError._FATAL if error.fatal() else error.code())
+    if fix:
+        return ScorestreamError(f"Kafka refused while {doing}: {error.str()}; {fix}")
+    return Outage(f"Kafka failed while {doing}: {error.str()}")
+
+
+def _create(
+    kind: Callable[[dict[str, Any]], Client],
+    cluster: Cluster,
+    defaults: Mapping[str, Any],
+    musts: Mapping[str, list[str]],
+    extra: Mapping[str, Any],
+) -> Client:
+    if not cluster.client.get("bootstrap.servers"):
+        raise ScorestreamError("set SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS to the brokers' HOST:PORT")
+    for key, allowed in (_CONSUMER_MUSTS | _PRODUCER_MUSTS).items():
+        if str(cluster.client.get(key, allowed[0])).lower() not in allowed:
+            raise ScorestreamError(
+                f"the Kafka setting {key} must stay {allowed[0]}, or decisions could be lost: "
+                "remove it"
+            )
+    settings = {
+        "client.id": "scorestream",
+        "allow.auto.create.topics": False,
+        "socket.nagle.disable": True,
+        "reconnect.backoff.max.ms": 2000,
+        **({} if "debug" in cluster.client else _QUIET),
+        "error_cb": _log_error,
+        **defaults,
+        **cluster.client,
+        **{key: allowed[0] for key, allowed in musts.items()},
+        **extra,
+    }
+    try:
+        return kind(settings)
+    except KafkaException as error:
+        raise ScorestreamError(f"a Kafka setting is wrong: {error.args[0].str()}") from None
+
+
+def _log_error(error: KafkaError) -> None:
+    log.warning("kafka_error", code=error.name(), detail=error.str())

@@ -1,0 +1,1 @@
+"""Decoding applications and encoding what is published."""

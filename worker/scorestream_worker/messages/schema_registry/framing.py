@@ -1,0 +1,124 @@
+"""Confluent's wire format: a byte, a schema's id or GUID, and then the message."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+from typing import Any
+from uuid import UUID
+
+from scorestream.errors import InvalidApplication
+from scorestream_worker.messages.schema_registry import avro, avro_output, protobuf
+from scorestream_worker.messages.schema_registry.client import NotFound, SchemaRegistry
+from scorestream_worker.messages.schema_registry.values import UnsupportedSchema
+
+Transcode = Callable[[bytes], bytes]
+
+MAX_MISSES_PER_BATCH = 10
+_PAUSE_AFTER_MISS_SECONDS = 0.05
+_REMEMBER_MISSES_SECONDS = 5
+_MAX_SCHEMAS = 1000
+# By a message's first byte: 0 is followed by an id, and 1 by a GUID.
+_FRAME_BYTES = (5, 17)
+_READERS = {"AVRO": avro.reader, "PROTOBUF": protobuf.reader}
+
+
+class Writers:
+    """The schemas that messages were written with. Each is fetched once."""
+
+    def __init__(self, registry: SchemaRegistry) -> None:
+        self._registry = registry
+        self._readers: dict[bytes, Transcode] = {}
+        self._refusals: dict[bytes, tuple[str, str]] = {}
+        self._forget_at = 0.0
+
+    def learn(self, payloads: Iterable[bytes | None]) -> None:
+        """Fetch the schemas that a batch needs, or raise Outage.
+
+        Garbage names ids at random. So that a flood of it is no flood of requests, only so many
+        misses are made for a batch, and the likeliest ids go first: the most used, then the lowest.
+        """
+        if time.monotonic() > self._forget_at:
+            self._refusals.clear()
+            self._forget_at = time.monotonic() + _REMEMBER_MISSES_SECONDS
+        if len(self._readers) > _MAX_SCHEMAS:
+            self._readers.clear()
+        uses = Counter(each[: _FRAME_BYTES[each[0]]] for each in payloads if each and each[0] < 2)
+        new = uses.keys() - self._readers.keys() - self._refusals.keys()
+        misses = 0
+        for frame in sorted(new, key=lambda frame: (-uses[frame], frame)):
+            if misses < MAX_MISSES_PER_BATCH and _is_whole(frame) and not self._fetch(frame):
+                misses += 1
+                time.sleep(_PAUSE_AFTER_MISS_SECONDS)
+
+    def to_json(self, payload: bytes) -> bytes:
+        """A message of the batch just learnt, as JSON. One without a frame is JSON already."""
+        if payload[0] > 1:
+            return payload
+        frame = payload[: _FRAME_BYTES[payload[0]]]
+        if (transcode := self._readers.get(frame)) is None:
+            raise self._refusal(frame)
+        try:
+            return transcode(payload[len(frame) :])
+        except Exception:
+            # Bad bytes make the libraries raise errors of every kind, and some quote the bytes.
+            message = f"the message does not fit its schema, {_id(frame)}"
+            raise InvalidApplication("malformed_message", None, message) from None
+
+    def _fetch(self, frame: bytes) -> bool:
+        """Whether the registry has the schema."""
+        try:
+            schema, references = self._registry.schema(_id(frame))
+        except NotFound:
+            message = "the Schema Registry lacks the message's schema, or one that it refers to"
+            self._refusals[frame] = "unknown_schema", message
+            return False
+        try:
+            self._readers[frame] = _reader(schema, references)
+        except Exception as error:
+            cause = error if isinstance(error, UnsupportedSchema) else "it cannot be parsed"
+            self._refusals[frame] = "unsupported_schema", f"schema {_id(frame)}: {cause}"[:300]
+        return True
+
+    def _refusal(self, frame: bytes) -> InvalidApplication:
+        if not _is_whole(frame):
+            return InvalidApplication("malformed_message", None, "the message has no schema id")
+        # The id is not named: in a message that is not framed after all, it is a piece of data.
+        unasked = "the message's schema was not looked up, amid a flood of unknown ids: redrive it"
+        code, message = self._refusals.get(frame, ("unknown_schema", unasked))
+        return InvalidApplication(code, None, message)
+
+
+def writer(registry: SchemaRegistry, output: str, name: str, topic: str) -> Transcode:
+    """From our JSON message of this name to the output format, under the topic's subject."""
+    ours = files("scorestream.worker") / "schemas"
+    if output == "json-schema":
+        kind, text = "JSON", (ours / f"{name}.schema.json").read_text("utf-8")
+        transcode: Transcode = bytes
+    elif output == "avro":
+        kind, text = "AVRO", (ours / f"{name}.avsc").read_text("utf-8")
+        transcode = avro_output.writer(text)
+    else:
+        kind, text = "PROTOBUF", protobuf.schema_like((ours / f"{name}.avsc").read_text("utf-8"))
+        transcode = protobuf.writer(text)
+    frame = b"\0" + registry.id_of(f"{topic}-value", text, kind).to_bytes(4)
+    return lambda message: frame + transcode(message)
+
+
+def _reader(schema: Any, references: dict[str, str]) -> Transcode:
+    rules = schema.rule_set
+    applied = [*(rules.domain_rules or ()), *(rules.encoding_rules or ())] if rules else []
+    if any("ENCRYPT" in (rule.type or "") for rule in applied):
+        raise UnsupportedSchema("its rules encrypt the data, and ciphertext cannot be scored")
+    if schema.schema_type == "JSON":
+        return bytes
+    return _READERS[schema.schema_type or "AVRO"](schema.schema_str, references)
+
+
+def _is_whole(frame: bytes) -> bool:
+    """Ids are positive 32-bit integers."""
+    return len(frame) == _FRAME_BYTES[frame[0]] and (frame[0] == 1 or frame[1] < 0x80)
+
+
+def _id(frame: bytes) -> int | UUID:
+    return UUID(bytes=frame[1:]) if frame[0] else int.from_bytes(frame[1:])

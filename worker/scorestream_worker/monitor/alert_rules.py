@@ -1,0 +1,177 @@
+"""When to raise and clear a version's alerts. No clock, Kafka or SQL: only tallies and their times.
+
+An alert needs a change that is both large and convincing. The first keeps a busy lender from
+hearing of trifles, and the second keeps a quiet one from hearing of chance.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import msgspec
+
+from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW, chance_psi, evidence, psi
+from scorestream.scoring.description import Input
+from scorestream.scoring.results import DECLINE
+from scorestream.scoring.tally import Tally
+from scorestream_worker.monitor.cusum import CONVINCING, Count, Stretches
+
+WINDOW = TOO_FEW
+# A gross change, such as a new unit, is plain long before a window is full.
+_EARLY_LOOKS = (50, 100, 200)
+_FIRST_BASELINE = 50
+_FULL_BASELINE = 5_000
+# Dead letters are never learnt as usual: a feed may be broken from its first day.
+TOLERATED_DEAD_LETTERS = Count(20, 1_000)
+_RELAPSE = timedelta(minutes=5)
+
+_RATE_WORDING = {
+    "missing": "{} is missing in",
+    "invalid": "{} is invalid in",
+    "declines": "Declines make up",
+    "dead_letters": "Dead letters make up",
+}
+
+
+class Change(msgspec.Struct, frozen=True):
+    """An alert that was raised or has cleared. `subject` is the field or the characteristic."""
+
+    state: str
+    kind: str
+    subject: str | None
+    at: datetime
+    value: float
+    applications: int
+    message: str
+
+
+class Alarms(msgspec.Struct):
+    """Which alerts stand, by "kind:subject", and the rates that are under suspicion."""
+
+    raised: dict[str, datetime] = {}
+    """The earliest time at which each may clear."""
+    cleared: dict[str, datetime] = {}
+    stretches: dict[str, Stretches] = {}
+
+    def judge_rate(
+        self, kind: str, subject: str | None, batch: Count, usual: Count, at: datetime
+    ) -> Change | None:
+        key = f"{kind}:{subject or ''}"
+        stretches = self.stretches.pop(key, None)
+        if stretches is None and not batch.hits:
+            return None
+        stretches = stretches or Stretches()
+        risen = stretches.add(batch, usual)
+        state = self.settle(key, risen is not None, stretches.recovered(usual), at)
+        if state != "cleared" and (key in self.raised or stretches.high.hits):
+            self.stretches[key] = stretches
+        if state is None:
+            return None
+        seen = risen if risen and state == "raised" else stretches.calm
+        message = _RATE_WORDING[kind].format(subject)
+        message += f" {seen.rate:.1%} of the last {seen.total:,} applications"
+        if kind != "dead_letters":
+            message += f" (usually {usual.rate:.1%})"
+        return Change(state, kind, subject, at, seen.rate, seen.total, message)
+
+    def settle(self, key: str, alarming: bool, calm: bool, at: datetime) -> str | None:
+        """Return "raised" or "cleared" if the alert changes. One that relapses is held a while."""
+        if key not in self.raised and alarming:
+            relapsed = key in self.cleared and at - self.cleared.pop(key) < _RELAPSE
+            self.raised[key] = at + _RELAPSE if relapsed else at
+            return "raised"
+        if key in self.raised and calm and at >= self.raised[key]:
+            del self.raised[key]
+            self.cleared[key] = at
+            return "cleared"
+        return None
+
+
+class Memory(msgspec.Struct):
+    """All that a watch needs to carry on, in whichever process."""
+
+    alarms: Alarms = msgspec.field(default_factory=Alarms)
+    window: Tally | None = None
+    last_window: Tally | None = None
+    usual: Tally | None = None
+    """The sample, if any, and the version's first untroubled applications."""
+
+
+@dataclass
+class Watch:
+    """Follows one version. Without a `reference`, its first applications stand in for one."""
+
+    inputs: Sequence[Input]
+    characteristics: Sequence[str]
+    reference: Tally | None
+    memory: Memory
+    psi_threshold: float = PSI_ACT
+
+    def observe(self, tally: Tally, at: datetime) -> list[Change]:
+        """Take in the next batch, and return the alerts that it raises or clears."""
+        memory = self.memory
+        usual = memory.usual = memory.usual or self.reference
+        judged = (memory.alarms.judge_rate(*rate, at) for rate in self._rates(tally, usual))
+        changes = [change for change in judged if change]
+        if usual is None or (self.reference is None and usual.volume < _FIRST_BASELINE):
+            memory.usual = usual + tally if usual else tally
+            return changes
+        before = memory.window.volume if memory.window else 0
+        window = memory.window = memory.window + tally if memory.window else tally
+        full = window.volume >= WINDOW
+        if full or any(before < look <= window.volume for look in _EARLY_LOOKS):
+            changes += self._drift(self.reference or usual, window, full, at)
+        if full:
+            memory.window, memory.last_window = None, window
+            learnt = usual.volume - (self.reference.volume if self.reference else 0)
+            if learnt < _FULL_BASELINE and self._untroubled(window, usual):
+                memory.usual = usual + window
+        return changes
+
+    def _untroubled(self, window: Tally, usual: Tally) -> bool:
+        """Whether a window may be learnt as usual. The start of a break must not be."""
+        return self.memory.alarms.raised.keys() <= {"dead_letters:"} and all(
+            kind == "dead_letters" or now.evidence_against(then) < CONVINCING / 2
+            for kind, _, now, then in self._rates(window, usual)
+        )
+
+    def _rates(
+        self, tally: Tally, usual: Tally | None
+    ) -> Iterator[tuple[str, str | None, Count, Count]]:
+        received = tally.volume + tally.errors
+        yield "dead_letters", None, Count(tally.errors, received), TOLERATED_DEAD_LETTERS
+        if usual is None:
+            return
+        declines, usual_declines = (Count(t.outcomes[DECLINE], t.volume) for t in (tally, usual))
+        yield "declines", None, declines, usual_declines
+        usually_received = usual.volume + usual.errors
+        suspects = self.memory.alarms.stretches
+        for kind, now, then in (
+            ("missing", tally.missing, usual.missing),
+            ("invalid", tally.invalid, usual.invalid),
+        ):
+            for field, hits, usual_hits in zip(self.inputs, now, then, strict=True):
+                if field.used and (hits or f"{kind}:{field.name}" in suspects):
+                    batch = Count(hits, received)
+                    yield kind, field.name, batch, Count(usual_hits, usually_received)
+
+    def _drift(self, baseline: Tally, window: Tally, full: bool, at: datetime) -> Iterator[Change]:
+        for subject, expected, actual in zip(
+            [None, *self.characteristics],
+            [baseline.scores, *baseline.characteristics],
+            [window.scores, *window.characteristics],
+            strict=True,
+        ):
+            kind = "characteristic_psi" if subject else "score_psi"
+            key = f"{kind}:{subject or ''}"
+            convincing = evidence(expected, actual) >= CONVINCING
+            if not (convincing or (key in self.memory.alarms.raised and any(actual))):
+                continue
+            value = psi(expected, actual).value
+            alarming = convincing and value >= self.psi_threshold
+            calm = full and value - chance_psi(expected, actual) < self.psi_threshold / 2
+            if state := self.memory.alarms.settle(key, alarming, calm and not alarming, at):
+                verb = "has moved" if state == "raised" else "is stable again"
+                message = f"{subject or 'The score'} {verb}: PSI {value:.2f}"
+                message += f" over the last {window.volume:,} applications"
+                yield Change(state, kind, subject, at, value, window.volume, message)
