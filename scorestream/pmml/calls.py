@@ -10,12 +10,12 @@ from scorestream.pmml import xml
 from scorestream.pmml.expressions import Constant, Expression
 from scorestream.pmml.functions import FUNCTIONS, INTEGER_DIVISION, Call, If
 from scorestream.pmml.predicates import ORDERINGS, compare
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import NUMERIC
 from scorestream.pmml.xml import Element
 
 
-def choice(arguments: Sequence[Expression], names: Names) -> Expression:
+def choice(arguments: Sequence[Expression], names: SymbolTable) -> Expression:
     """Return a call of `if`."""
     count_arguments(arguments, 2, 3)
     condition, *branches = arguments
@@ -25,7 +25,7 @@ def choice(arguments: Sequence[Expression], names: Names) -> Expression:
     return If(_widest(branches), condition, *branches)
 
 
-def call(element: Element, arguments: Sequence[Expression], names: Names) -> Expression:
+def call(element: Element, arguments: Sequence[Expression], names: SymbolTable) -> Expression:
     """Return the call that an Apply makes of any other function."""
     name, place = xml.text(element, "function"), f"Apply at line {xml.line(element)}"
     function = FUNCTIONS[name]
@@ -51,7 +51,9 @@ def call(element: Element, arguments: Sequence[Expression], names: Names) -> Exp
     return Call(function, arguments, data_type, treatment == "asMissing", place)
 
 
-def _alike(arguments: Sequence[Expression], names: Names, mixable: Set[str]) -> list[Expression]:
+def _alike(
+    arguments: Sequence[Expression], names: SymbolTable, mixable: Set[str]
+) -> list[Expression]:
     """The arguments, with each constant read as the type of the rest, unless the two may mix."""
     typed = [a for a in arguments if not isinstance(a, Constant)]
     typed = typed or [a for a in arguments if isinstance(a, Constant) and a.written is not None]

@@ -16,7 +16,7 @@ from scorestream.pmml.models.segmentation import CHOICES, METHODS, Segment, Segm
 from scorestream.pmml.models.trees import Forest, Tree
 from scorestream.pmml.outputs import as_input, merge, predicted_value, read_outputs
 from scorestream.pmml.predicates import PREDICATES, read_predicate
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.xml import Children, Element, refuse
 
 MAX_MODEL_DEPTH = 10
@@ -48,7 +48,7 @@ class Document:
 
     inputs: Sequence[InputField]
     model: Predictor
-    names: Names
+    names: SymbolTable
     targets: dict[str, Expression]
     """The prediction, under each name that the MiningSchema gives it."""
     verification: Sequence[Expected]
@@ -65,7 +65,7 @@ def read_document(data: bytes) -> Document:
         raise refuse(others[0], "a file may hold only one model")
     schema = _mining_fields(_sections(element))
     inputs = _read_inputs(children.one("DataDictionary"), schema)
-    names = Names(fields={field.name: Input(field) for field in inputs})
+    names = SymbolTable(fields={field.name: Input(field) for field in inputs})
     if (dictionary := children.optional("TransformationDictionary")) is not None:
         shared = Children(dictionary, "DefineFunction", "DerivedField")
         names.functions.update((xml.text(f, "name"), f) for f in shared.all("DefineFunction"))
@@ -108,7 +108,7 @@ def _read_inputs(dictionary: Element, schema: Sequence[Element]) -> list[InputFi
     return list(inputs.values())
 
 
-def _read_model(element: Element, outer: Names, depth: int) -> Predictor:
+def _read_model(element: Element, outer: SymbolTable, depth: int) -> Predictor:
     sections, names = _sections(element), _enter(element, outer, depth)
     kind = xml.tag(element)
     functions = ("regression",) if kind == "Scorecard" else ("regression", "classification")
@@ -131,7 +131,7 @@ def _read_model(element: Element, outer: Names, depth: int) -> Predictor:
     return model
 
 
-def _enter(element: Element, outer: Names, depth: int) -> Names:
+def _enter(element: Element, outer: SymbolTable, depth: int) -> SymbolTable:
     """Return the names that hold within a model."""
     if not xml.flag(element, "isScorable", True):
         raise refuse(element, 'isScorable="false": its maker says that it must not be scored')
@@ -157,7 +157,9 @@ def _enter(element: Element, outer: Names, depth: int) -> Names:
     return names
 
 
-def _read_segmentation(model: Element, element: Element, names: Names, depth: int) -> Predictor:
+def _read_segmentation(
+    model: Element, element: Element, names: SymbolTable, depth: int
+) -> Predictor:
     method = xml.choice(element, "multipleModelMethod", METHODS)
     xml.choice(element, "missingPredictionTreatment", ("continue", "returnMissing"), "continue")
     items = Children(element, "Segment").some("Segment")

@@ -31,7 +31,7 @@ class Trace(NamedTuple):
     detail: NDArray[Any] | None = None
 
 
-class Scope:
+class EvaluationContext:
     """A batch, or the part of it that a segment takes. Each field is computed once."""
 
     def __init__(self, size: int, strings: Strings, columns: dict[Any, Column]) -> None:
@@ -55,7 +55,10 @@ class Scope:
         return self._columns[field]
 
     def derived(
-        self, field: object, evaluate: "Callable[[Scope, Needed], Column]", needed: Needed
+        self,
+        field: object,
+        evaluate: "Callable[[EvaluationContext, Needed], Column]",
+        needed: Needed,
     ) -> Column:
         """Return a derived field's column, and fail the needed rows in which it is invalid."""
         if field not in self._columns:
@@ -77,14 +80,14 @@ class Scope:
         if rows.any():
             self._faults[fault] = rows | self._faults.get(fault, False)
 
-    def within(self, chosen: Mask, predict: "Callable[[Scope], Column]") -> Column:
+    def within(self, chosen: Mask, predict: "Callable[[EvaluationContext], Column]") -> Column:
         """Return a prediction for the chosen rows, computed on them alone, and NaN elsewhere."""
         positions = np.flatnonzero(chosen)
         if len(positions) == self.size:
             return predict(self)
         result = self.constant(np.nan)
         if len(positions):
-            part = Scope(len(positions), self.strings, {})
+            part = EvaluationContext(len(positions), self.strings, {})
             part.rows = positions if isinstance(self.rows, slice) else self.rows[positions]
             part.traces, part._predictions = self.traces, self._predictions
             part._inputs, part._batch_size = self._inputs, self._batch_size

@@ -21,7 +21,7 @@ from scorestream.pmml.expressions import (
 from scorestream.pmml.functions import FUNCTIONS, Fallback
 from scorestream.pmml.inputs import literal, read_interval
 from scorestream.pmml.predicates import compare
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import NUMERIC, TYPES, to_literal
 from scorestream.pmml.xml import Children, Element, refuse
 
@@ -36,7 +36,7 @@ EXPRESSIONS = (
 )
 
 
-def declare_fields(elements: Sequence[Element], names: Names) -> None:
+def declare_fields(elements: Sequence[Element], names: SymbolTable) -> None:
     """Make DerivedFields known. Each is read when it is first used, so their order is free."""
     for element in elements:
         name = xml.text(element, "name")
@@ -45,7 +45,7 @@ def declare_fields(elements: Sequence[Element], names: Names) -> None:
         names.fields[name] = partial(_derived_field, element, names)
 
 
-def read_expression(element: Element, names: Names, hint: str | None = None) -> Expression:
+def read_expression(element: Element, names: SymbolTable, hint: str | None = None) -> Expression:
     """Return an expression. `hint` is the type that its user wants, for values that state none."""
     names.progress.enter(element)
     try:
@@ -58,7 +58,7 @@ def read_expression(element: Element, names: Names, hint: str | None = None) -> 
     return expression
 
 
-def read_typed(owner: Element, element: Element, names: Names) -> Expression:
+def read_typed(owner: Element, element: Element, names: SymbolTable) -> Expression:
     """Return an expression as the dataType of the element that owns it."""
     return as_declared(owner, read_expression(element, names, owner.get("dataType")))
 
@@ -88,7 +88,7 @@ def column_name(written: str) -> str:
     return written.rpartition(":")[2]
 
 
-def _derived_field(element: Element, names: Names) -> Field:
+def _derived_field(element: Element, names: SymbolTable) -> Field:
     children = Children(element, *EXPRESSIONS, "Value", "Interval")
     expression = read_typed(element, children.one(*EXPRESSIONS), names)
     ordered = children.all("Value") if element.get("optype") == "ordinal" else []
@@ -108,7 +108,7 @@ def _type_of(written: Sequence[str | None], hint: str | None) -> str:
     return "string" if any(to_literal(text, "double") is None for text in texts) else "double"
 
 
-def _value(element: Element, written: str | None, data_type: str, names: Names) -> float:
+def _value(element: Element, written: str | None, data_type: str, names: SymbolTable) -> float:
     if written is None or (data_type in NUMERIC and written.strip() == "NaN"):
         return math.nan
     return names.strings.code(literal(element, written, data_type))
@@ -118,7 +118,7 @@ def _fallback(
     element: Element,
     attribute: str,
     expression: Expression,
-    names: Names,
+    names: SymbolTable,
     watched: Sequence[Expression] = (),
 ) -> Expression:
     if (written := element.get(attribute)) is None:
@@ -126,7 +126,7 @@ def _fallback(
     return Fallback(expression, _value(element, written, expression.type, names), watched)
 
 
-def _constant(element: Element, names: Names, hint: str | None) -> Expression:
+def _constant(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     written = element.text or ""
     declared = element.get("dataType")
     if xml.flag(element, "missing", False) or (declared != "string" and not written.strip()):
@@ -137,16 +137,16 @@ def _constant(element: Element, names: Names, hint: str | None) -> Expression:
     return Constant(data_type, value, repr(value) if data_type == "float" else written)
 
 
-def _field_ref(element: Element, names: Names, hint: str | None) -> Expression:
+def _field_ref(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     return _fallback(element, "mapMissingTo", names.field(element, "field"), names)
 
 
-def _norm_discrete(element: Element, names: Names, hint: str | None) -> Expression:
+def _norm_discrete(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     test = compare(names.field(element, "field"), "equal", [xml.text(element, "value")], names)
     return _fallback(element, "mapMissingTo", Cast(test, "double", "NormDiscrete"), names)
 
 
-def _norm_continuous(element: Element, names: Names, hint: str | None) -> Expression:
+def _norm_continuous(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     numeric(element, field := names.field(element, "field"))
     norms = Children(element, "LinearNorm").all("LinearNorm")
     points = [(xml.number(norm, "orig"), xml.number(norm, "norm")) for norm in norms]
@@ -159,7 +159,7 @@ def _norm_continuous(element: Element, names: Names, hint: str | None) -> Expres
 
 
 def _outputs(
-    element: Element, written: Sequence[str], names: Names, hint: str | None
+    element: Element, written: Sequence[str], names: SymbolTable, hint: str | None
 ) -> tuple[str, list[float], float, float]:
     """A table's type, its values, its default, and its value for a missing input."""
     texts = [*written, element.get("defaultValue"), element.get("mapMissingTo")]
@@ -170,7 +170,7 @@ def _outputs(
     return data_type, values, default, if_missing
 
 
-def _discretize(element: Element, names: Names, hint: str | None) -> Expression:
+def _discretize(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     numeric(element, field := names.field(element, "field"))
     bins = Children(element, "DiscretizeBin").all("DiscretizeBin")
     intervals = [read_interval(Children(b, "Interval").one("Interval"), field.type) for b in bins]
@@ -179,7 +179,7 @@ def _discretize(element: Element, names: Names, hint: str | None) -> Expression:
     return Discretize(data_type, field, list(zip(intervals, values, strict=True)), *rest)
 
 
-def _map_values(element: Element, names: Names, hint: str | None) -> Expression:
+def _map_values(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     children = Children(element, "FieldColumnPair", "InlineTable")
     pairs = children.some("FieldColumnPair")
     fields = [names.field(pair, "field") for pair in pairs]
@@ -195,7 +195,7 @@ def _map_values(element: Element, names: Names, hint: str | None) -> Expression:
     return MapValues(data_type, fields, table, *rest)
 
 
-def _apply(element: Element, names: Names, hint: str | None) -> Expression:
+def _apply(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     name = xml.text(element, "function")
     if name not in names.functions and name not in FUNCTIONS and name != "if":
         raise refuse(element, f'the function "{name}" is not implemented')
@@ -217,7 +217,7 @@ def _apply(element: Element, names: Names, hint: str | None) -> Expression:
     return _fallback(element, "defaultValue", result, names)
 
 
-def _defined(function: Element, arguments: Sequence[Expression], names: Names) -> Expression:
+def _defined(function: Element, arguments: Sequence[Expression], names: SymbolTable) -> Expression:
     children = Children(function, "ParameterField", *EXPRESSIONS)
     parameters = children.all("ParameterField")
     count_arguments(arguments, len(parameters), len(parameters))

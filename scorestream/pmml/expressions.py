@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scorestream.pmml.evaluation import Fault, Needed, Scope
+from scorestream.pmml.evaluation import EvaluationContext, Fault, Needed
 from scorestream.pmml.inputs import InputField, Interval, Treatment
 from scorestream.pmml.values import NUMERIC, Column, Value, singles, to_value
 
@@ -31,7 +31,7 @@ class Expression:
             self.ranked |= operand.ranked
             self.depth = max(self.depth, operand.depth + 1)
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         """Return a value per row. The caller must not change the column."""
         raise NotImplementedError
 
@@ -62,7 +62,7 @@ class Input(Field):
         super().__init__(field.type)
         self.name, self.field, self.inputs = field.name, field, frozenset({field.name})
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         return scope.input(self.field)
 
 
@@ -73,7 +73,7 @@ class Derived(Field):
         super().__init__(expression.type, expression)
         self.name, self.expression, self.order = name, expression, order
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         return scope.derived(self, self.expression.evaluate, needed)
 
     @property
@@ -95,7 +95,7 @@ class Constant(Expression):
         super().__init__(data_type)
         self.value, self.written = value, written
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         return scope.constant(self.value)
 
     def outcomes(self) -> set[float] | None:
@@ -110,7 +110,7 @@ class Cast(Expression):
         self.operand = operand
         self._fault = self.fault("invalid_result", f"{place} is not of the type {data_type}")
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         values = self.operand.evaluate(scope, needed)
         if "string" in (self.type, self.operand.type):
             result = each_distinct(scope, self._convert, [self.operand.type], [values])
@@ -142,7 +142,7 @@ class Treated(Expression):
         super().__init__(field.type, field)
         self._field, self._treatment, self._replacement = field, treatment, replacement
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         values = self._field.evaluate(scope, needed)
         usual = np.clip(values, *self._treatment.usual)
         if self._treatment.outliers == "asMissingValues":
@@ -177,7 +177,7 @@ class Discretize(Expression):
             first, end = self._starts.searchsorted(low), self._starts.searchsorted(high, "right")
             self._values[first:end] = value
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         values = self._field.evaluate(scope, needed)
         found = self._values[self._starts.searchsorted(values, "right") - 1]
         found[np.isnan(values)] = self._if_missing
@@ -202,7 +202,7 @@ class MapValues(Expression):
         self._fields, self._table = fields, table
         self._default, self._if_missing = default, if_missing
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         columns = [field.evaluate(scope, needed) for field in self._fields]
         keys, positions = _distinct(columns)
         found = [
@@ -225,7 +225,7 @@ class NormContinuous(Expression):
         self._field, self._outliers, self._if_missing = field, outliers, if_missing
         self._x, self._y = np.array(points).T
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         received = values = self._field.evaluate(scope, needed)
         x, y = self._x, self._y
         if self._outliers != "asIs":
@@ -244,7 +244,10 @@ def or_else(values: Column, replacement: float) -> Column:
 
 
 def each_distinct(
-    scope: Scope, function: Callable[..., Any], types: Sequence[str], columns: Sequence[Column]
+    scope: EvaluationContext,
+    function: Callable[..., Any],
+    types: Sequence[str],
+    columns: Sequence[Column],
 ) -> Column:
     """Apply a function of plain values once to each distinct row that has none missing."""
     keys, positions = _distinct(columns)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorestream.pmml.evaluation import Needed, Scope
+from scorestream.pmml.evaluation import EvaluationContext, Needed
 from scorestream.pmml.expressions import Expression, each_distinct, or_else
 from scorestream.pmml.predicates import COMPARISONS
 from scorestream.pmml.values import Column, Mask, singles, to_value
@@ -147,7 +147,7 @@ class Call(Expression):
         self._invalid_as_missing = invalid_as_missing
         self._fault = self.fault("invalid_result", f"{place} has no defined result")
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         function = self._function
         columns = [argument.evaluate(scope, needed) for argument in self._arguments]
         if function.takes == "text":
@@ -172,7 +172,7 @@ class If(Expression):
         super().__init__(data_type, condition, then, otherwise)
         self._condition, self._then, self._otherwise = condition, then, otherwise
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         condition = self._condition.evaluate(scope, needed)
         holds = condition == 1
         then = self._then.evaluate(scope, holds & needed)
@@ -194,7 +194,7 @@ class Fallback(Expression):
         super().__init__(expression.type, expression)
         self._expression, self._replacement, self._watched = expression, replacement, watched
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         values = self._expression.evaluate(scope, needed)
         if not self._watched:
             return or_else(values, self._replacement)

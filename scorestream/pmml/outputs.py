@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import Needed, Scope
+from scorestream.pmml.evaluation import EvaluationContext, Needed
 from scorestream.pmml.expression_parser import EXPRESSIONS, as_declared, read_typed
 from scorestream.pmml.expressions import Derived, Expression, Field
 from scorestream.pmml.models.base import Predictor
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import Column, to_literal
 from scorestream.pmml.xml import Children, Element, PmmlError, refuse
 
@@ -30,7 +30,7 @@ class Predicted(Expression):
         super().__init__("float" if model.single else "double")
         self.model, self.inputs, self.chained = model, model.inputs, True
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         return scope.prediction(self.model)[0]
 
 
@@ -42,7 +42,7 @@ class _OfClasses(Expression):
         super().__init__("string" if labels else "double", self._first)
         self._labels, self._position = labels, position
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         first = self._first.evaluate(scope, needed)
         is_first = first >= 0.5 if self._position is None else self._position == 0
         if self._labels:
@@ -58,7 +58,7 @@ class _ReasonCode(Expression):
             raise refuse(element, "rank starts at 1")
         self.ranked = True
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         assert scope.reason_codes
         return scope.reason_codes(self._rank)
 
@@ -70,7 +70,7 @@ class _WhereRun(Expression):
         super().__init__(expression.type, expression)
         self._model, self._expression = model, expression
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         ran = scope.prediction(self._model)[1]
         return np.where(ran, self._expression.evaluate(scope, ran & needed), np.nan)
 
@@ -89,7 +89,7 @@ class Either(Expression):
         super().__init__(types.pop() if len(types) == 1 else "double", *fields)
         self.fields = fields
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         result = scope.constant(np.nan)
         for field in self.fields:
             values = field.evaluate(scope, needed)
@@ -119,7 +119,7 @@ def merge(outputs: Iterable[dict[str, Field]]) -> dict[str, Field]:
     return {name: _either(name, found) for name, found in declaring.items()}
 
 
-def read_outputs(output: Element, model: Predictor, names: Names) -> None:
+def read_outputs(output: Element, model: Predictor, names: SymbolTable) -> None:
     """Give a model its Output fields, each of which may use those before it."""
     names = names.inner()
     names.fields.update(model.offered)
@@ -131,7 +131,7 @@ def read_outputs(output: Element, model: Predictor, names: Names) -> None:
             model.outputs[name] = field
 
 
-def predicted_value(model: Predictor, names: Names) -> Expression:
+def predicted_value(model: Predictor, names: SymbolTable) -> Expression:
     """Return a model's number, or its likelier class."""
     if not model.classes:
         return Predicted(model)
@@ -149,7 +149,7 @@ def class_position(classes: Sequence[str], label: str) -> int | None:
     return None
 
 
-def _read_output(element: Element, model: Predictor, names: Names) -> Expression:
+def _read_output(element: Element, model: Predictor, names: SymbolTable) -> Expression:
     feature = xml.choice(element, "feature", _FEATURES, "predictedValue")
     if feature in ("transformedValue", "decision"):
         children = Children(element, *EXPRESSIONS, "Decisions", "Value")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import Needed, Scope
+from scorestream.pmml.evaluation import EvaluationContext, Needed
 from scorestream.pmml.expressions import Expression, Field
-from scorestream.pmml.symbols import Names, declared_order
+from scorestream.pmml.symbols import SymbolTable, declared_order
 from scorestream.pmml.values import Column
 from scorestream.pmml.xml import Children, Element, refuse
 
@@ -52,7 +52,7 @@ class Always(Predicate):
         super().__init__("boolean")
         self.holds = holds
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         return scope.constant(self.holds)
 
     def label(self, with_fields: bool) -> str:
@@ -69,7 +69,7 @@ class Test(Predicate):
         self.operand, self.operator, self.values = operand, operator, values
         self._condition = condition
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         values = self.operand.evaluate(scope, needed)
         missing = np.isnan(values)
         if self.operator in ("isMissing", "isNotMissing"):
@@ -98,7 +98,7 @@ class Compound(Predicate):
         super().__init__("boolean", *operands)
         self._operator, self._operands = operator, operands
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         result = self._operands[0].evaluate(scope, needed)
         for operand in self._operands[1:]:
             if self._operator == "xor":
@@ -126,7 +126,7 @@ class Compound(Predicate):
         return joint.join(labels)
 
 
-def read_predicate(element: Element, names: Names) -> Predicate:
+def read_predicate(element: Element, names: SymbolTable) -> Predicate:
     """Return the predicate that an element spells."""
     kind = xml.tag(element)
     if kind in ("True", "False"):
@@ -148,7 +148,7 @@ def read_predicate(element: Element, names: Names) -> Predicate:
         raise refuse(element, str(error)) from None
 
 
-def compare(operand: Expression, operator: str, written: Sequence[str], names: Names) -> Test:
+def compare(operand: Expression, operator: str, written: Sequence[str], names: SymbolTable) -> Test:
     """Return a test against values as they are written. Raises ValueError if none can be made."""
     values = [names.compared(operand, item) for item in written]
     condition = f"{_SYMBOLS[operator]} {', '.join(written)}".strip()

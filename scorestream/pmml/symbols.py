@@ -31,7 +31,7 @@ class Progress:
 
 
 @dataclass
-class Names:
+class SymbolTable:
     """The fields of one model, function or Output, over those of whatever encloses it."""
 
     strings: Strings = field(default_factory=Strings)
@@ -41,16 +41,16 @@ class Names:
     """The place and wording of what is valid PMML, but may not be what was meant."""
     fields: dict[str, Field | Callable[[], Field] | None] = field(default_factory=dict)
     """A field is a function until it is first used, and None while that function runs."""
-    outer: "Names | None" = None
+    outer: "SymbolTable | None" = None
 
-    def inner(self) -> "Names":
+    def inner(self) -> "SymbolTable":
         """Return names that can be added to without changing these."""
         return replace(self, fields={}, outer=self)
 
     def field(self, element: Element, attribute: str) -> Field:
         """Return the field that an attribute names."""
         name = xml.text(element, attribute)
-        names: Names | None = self
+        names: SymbolTable | None = self
         while names is not None and name not in names.fields:
             names = names.outer
         if names is None:

@@ -9,7 +9,7 @@ from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.models.trees import Forest
 from scorestream.scoring.config import Reference
 from scorestream.scoring.description import Bin, Characteristic, Description
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import band_labels, even_edges
 from scorestream.scoring.engine.factors import Factor
 from scorestream.scoring.engine.score_range import score_range
@@ -104,14 +104,14 @@ def _bins(factor: Factor, labels: list[str], citable: bool, means: list[float]) 
     return tuple(bins)
 
 
-def _kind(engine: Engine) -> Any:
+def _kind(engine: CompiledModel) -> Any:
     kinds = {type(section.part.source) for section in engine.sections}
     if kinds == {Scorecard}:
         return "scorecard" if engine.sections[0].part.segment is None else "segmented scorecard"
     return "ensemble" if len(kinds) != 1 else "trees" if kinds == {Forest} else "regression"
 
 
-def _usual_scores(engine: Engine, limits: tuple[float, float] | None) -> tuple[float, float]:
+def _usual_scores(engine: CompiledModel, limits: tuple[float, float] | None) -> tuple[float, float]:
     scale = engine.scale
     if scale.factor and (limits is None or scale.output != "points"):
         low, high = sorted(scale.offset - scale.factor * end for end in _USUAL_LOG_ODDS)

@@ -17,7 +17,7 @@ from scorestream.scoring.model import Model
 from scorestream.scoring.results import DECLINE, Scores
 from scorestream.tables import Rows, Table, private_output, write_table
 from scorestream.tables.formats.csv_output import text_bytes
-from scorestream.tables.prefetch import ahead
+from scorestream.tables.prefetch import prefetched
 from scorestream.tables.rows import blanked
 
 _encoder = msgspec.json.Encoder()
@@ -49,11 +49,13 @@ def score_table(model: Model, table: Table, keep: Sequence[str] = ()) -> Iterato
     inputs = [field for field in model.inputs if field.used or table.find(field.name)]
     names = [field.name for field in inputs]
     numeric = [field.name for field in inputs if field.numeric]
-    runs = ahead(table.rows([*dict.fromkeys([*names, *keep])], numeric))
+    runs = prefetched(table.rows([*dict.fromkeys([*names, *keep])], numeric))
     if not names:
         # A batch without columns does not know its length.
         return (_scored(r, model.score_records([{}] * len(r), outputs=True)) for r in runs)
-    return ahead(_scored(r, model.score_batch(r.data.select(names), outputs=True)) for r in runs)
+    return prefetched(
+        _scored(r, model.score_batch(r.data.select(names), outputs=True)) for r in runs
+    )
 
 
 def _scored(rows: Rows, scores: Scores) -> ScoredRows:

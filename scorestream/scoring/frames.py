@@ -27,7 +27,7 @@ def to_arrow(frame: Any, names: FieldNames) -> pa.Table:
     return pa.table(frame)
 
 
-def like(frame: Any, table: pa.Table) -> Any:
+def as_same_frame_type(frame: Any, table: pa.Table) -> Any:
     """Return the table as the same kind of frame, with a pandas frame's index."""
     if _library(frame) == "pandas":
         return table.to_pandas().set_axis(frame.index)

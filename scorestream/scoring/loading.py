@@ -18,7 +18,7 @@ from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.xml import MAX_BYTES, PmmlError
 from scorestream.scoring.config import Baselines, Config, Reference, read_config
 from scorestream.scoring.definition import Definition
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.model import Model
 from scorestream.scoring.reasons.baselines import resolve
 from scorestream.scoring.sample import Survey, open_sample, steady
@@ -47,7 +47,7 @@ def load(
 def build(pmml: bytes, config: Config | None = None, sample: Any = None, **reading: Any) -> Model:
     """Return the model in the bytes of a PMML file. Otherwise the same as `load`."""
     config = Definition.of(pmml, config or Config()).config
-    engine = Engine(read_document(pmml), config)
+    engine = CompiledModel(read_document(pmml), config)
     baselines, sampled = config.baselines, dict[str, float]()
     if sample is not None:
         baselines = baselines or _default_baselines(engine)
@@ -70,7 +70,7 @@ def build(pmml: bytes, config: Config | None = None, sample: Any = None, **readi
     return Model(Definition.of(pmml, replace(config, reference=reference)), engine)
 
 
-def _default_baselines(engine: Engine) -> Baselines | None:
+def _default_baselines(engine: CompiledModel) -> Baselines | None:
     """A model that is no scorecard has its reasons from the sample, without being asked."""
     cards = any(isinstance(part.source, Scorecard) for part in engine.parts)
     return None if cards or engine.scale.unlabelled or not engine.factors else Baselines("mean")

@@ -14,7 +14,7 @@ from scorestream.scoring import frames
 from scorestream.scoring.definition import Definition, to_toml
 from scorestream.scoring.describing import Counter, describe
 from scorestream.scoring.description import Characteristic, Description
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.explanation import explain
 from scorestream.scoring.inputs.arrow import Batch, find_columns, read_columns
 from scorestream.scoring.inputs.records import FieldNames, Record
@@ -29,11 +29,11 @@ class Model:
     """Scores applications. It never changes, and threads may share it."""
 
     @np.errstate(all="ignore")
-    def __init__(self, definition: Definition, engine: Engine | None = None) -> None:
+    def __init__(self, definition: Definition, engine: CompiledModel | None = None) -> None:
         """Rebuild a stored version. `engine` spares `build` from reading the PMML twice."""
         self.definition = definition
         self.config = definition.config
-        engine = engine or Engine(read_document(definition.pmml), self.config)
+        engine = engine or CompiledModel(read_document(definition.pmml), self.config)
         self.scorer = Scorer(engine, self.config)
         self.inputs = engine.inputs
         kept = {fold(name): name.strip() for name in self.config.audit.keep}
@@ -87,7 +87,7 @@ class Model:
     def score_frame(self, frame: Any) -> Any:
         """Score a pandas, polars or Arrow table, and return the results as the same kind."""
         scores = self.score_batch(frames.to_arrow(frame, self._engine.reader.names))
-        return frames.like(frame, self.to_arrow(scores))
+        return frames.as_same_frame_type(frame, self.to_arrow(scores))
 
     @np.errstate(all="ignore")
     def explain(self, features: Record) -> Explanation:

@@ -12,7 +12,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.inputs import MISSING
 from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.config import Reference
-from scorestream.scoring.engine.compiled import Engine, Evaluation
+from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
 from scorestream.scoring.engine.drift_bins import Binning, quantile_edges
 from scorestream.scoring.engine.factors import Section
 from scorestream.scoring.frames import to_arrow
@@ -30,7 +30,7 @@ _NEAR_SHARE = 0.1
 _NEAR_LEAST = 30
 
 
-def open_sample(engine: Engine, source: Any, reading: dict[str, Any]) -> Sample:
+def open_sample(engine: CompiledModel, source: Any, reading: dict[str, Any]) -> Sample:
     """Return the sample in a file or a frame. It need not have the fields of knock-out rules."""
     if isinstance(source, str | PathLike):
         file = open_table(engine, source, reading)
@@ -44,7 +44,7 @@ def open_sample(engine: Engine, source: Any, reading: dict[str, Any]) -> Sample:
     )
 
 
-def open_table(engine: Engine, path: Any, reading: dict[str, Any]) -> Table:
+def open_table(engine: CompiledModel, path: Any, reading: dict[str, Any]) -> Table:
     """Return a file's table, if it has the fields that the model uses."""
     table = read_table(path, expected=list(engine.lines), **reading)
     required = _required(engine)
@@ -55,7 +55,7 @@ def open_table(engine: Engine, path: Any, reading: dict[str, Any]) -> Table:
 
 
 def read_features(
-    engine: Engine, table: Table, numbers: Sequence[str] = (), texts: Sequence[str] = ()
+    engine: CompiledModel, table: Table, numbers: Sequence[str] = (), texts: Sequence[str] = ()
 ) -> Iterator[tuple[Features, Rows]]:
     """Yield a table's features, beside rows that also have these other columns."""
     present = [item for item in engine.inputs if table.find(item.name)]
@@ -67,14 +67,14 @@ def read_features(
         yield features, rows
 
 
-def _required(engine: Engine) -> list[str]:
+def _required(engine: CompiledModel) -> list[str]:
     return [name for name in engine.lines if name in engine.document.model.inputs]
 
 
 class Survey:
     """Two passes over a sample: one for its bands and paths, one for each factor's points."""
 
-    def __init__(self, engine: Engine, sample: Sample, method: str | None) -> None:
+    def __init__(self, engine: CompiledModel, sample: Sample, method: str | None) -> None:
         self._engine, self._sample, self._method = engine, sample, method
         self._scores: dict[Section, list[Column]] = defaultdict(list)
         self.baselines: dict[str, float] = {}

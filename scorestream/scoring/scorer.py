@@ -12,7 +12,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.step_functions import stretches
 from scorestream.pmml.values import Column, Mask, Strings
 from scorestream.scoring.config import Config, Reference
-from scorestream.scoring.engine.compiled import Engine, Evaluation
+from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
 from scorestream.scoring.engine.drift_bins import Binning
 from scorestream.scoring.engine.score_range import baseline_scores
 from scorestream.scoring.inputs.records import Features
@@ -27,7 +27,7 @@ _ARROW_TYPES = {"integer": pa.int64(), "boolean": pa.bool_()}
 class Scorer:
     """Adds outcomes, grades, reasons and bins to what the engine computes."""
 
-    def __init__(self, engine: Engine, config: Config) -> None:
+    def __init__(self, engine: CompiledModel, config: Config) -> None:
         self.engine, self.config = engine, config
         reference = config.reference or Reference()
         self.baselines = in_force(engine, config.baselines)
@@ -154,7 +154,7 @@ class Scorer:
         return result
 
 
-def calibrate(engine: Engine, branch_counts: list[list[int]]) -> None:
+def calibrate(engine: CompiledModel, branch_counts: list[list[int]]) -> None:
     """Tell the model's trees how the sample went through them."""
     try:
         for forest, counts in zip(engine.forests, branch_counts, strict=True):

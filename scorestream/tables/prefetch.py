@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def prefetched(items: Iterator[T]) -> Iterator[T]:
     """Make each item in a thread while the one before is in use. No item may be None."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)

@@ -18,7 +18,7 @@ STEPS = {
     "inserted": "scorestream_registry.seals.sealing:OpenSeal.close",
     "recorded": "scorestream_worker.loop:Worker._publish",
     "publishing": "scorestream_worker.kafka.publisher:Publisher.wait",
-    "published": "scorestream_worker.kafka.consumer:Input.advance",
+    "published": "scorestream_worker.kafka.consumer:BatchConsumer.advance",
     "committed": "scorestream_worker.recorder:Recorder.record_shadows",
 }
 # With Kafka transactions there is one more: all is delivered, and nothing committed.

@@ -13,7 +13,7 @@ from lxml import etree
 
 from scorestream.errors import InvalidApplication
 from scorestream.pmml.document import read_document
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.inputs import MISSING
 from scorestream.pmml.values import Strings
 from scorestream.scoring import Config, Reason, build
@@ -42,7 +42,9 @@ def plain_decision(document, config, features):
     if any(r.error for r in readings.values()) or not any(f.name in features for f in readings):
         return None
     strings = Strings(document.names.strings)
-    scope = Scope(1, strings, {f: np.array([strings.code(r.value)]) for f, r in readings.items()})
+    scope = EvaluationContext(
+        1, strings, {f: np.array([strings.code(r.value)]) for f, r in readings.items()}
+    )
     absent = {f.name for f, r in readings.items() if r.value is None or r.state == MISSING}
     card, costs, known = document.model, {}, set()
     total, sign = card.initial, 1 if card.algorithm == "pointsBelow" else -1

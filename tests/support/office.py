@@ -57,7 +57,7 @@ class Office(Estate):
         source = Source("group", "applications", [partition] * size, offsets, [0] * size, payloads)
         with self.transaction("worker") as connection:
             secret, batch = key_secret(connection), decode(source, None)
-            recorded = Recording(connection, self._catalog, secret, batch).run(look_first=True)
+            recorded = Recording(connection, self._catalog, secret, batch).run(look_up_keys=True)
             for new in recorded.new:
                 if shadow := new.lineup.shadow:
                     record_shadow(connection, shadow, new, recorded.keys, recorded.decided_at)

@@ -35,7 +35,7 @@ log: FilteringBoundLogger = structlog.wrap_logger(
 )
 
 
-def where(error: BaseException) -> dict[str, object]:
+def redacted_traceback(error: BaseException) -> dict[str, object]:
     """An unexpected error's kind and frames. Its message is left out: it may quote data."""
     frames = traceback.extract_tb(error.__traceback__)
     return {

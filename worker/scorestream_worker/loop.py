@@ -13,7 +13,7 @@ from scorestream_registry.audit.messages import dead_letter_message, decision_me
 from scorestream_registry.audit.recording import Recorded
 from scorestream_registry.database.errors import DatabaseUnavailable
 from scorestream_registry.models.heartbeats import HEARTBEAT_SECONDS
-from scorestream_worker.kafka.consumer import Input
+from scorestream_worker.kafka.consumer import BatchConsumer
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.kafka.topics import TopicWatch
 from scorestream_worker.kafka.transactions import TransactionalPublisher
@@ -51,7 +51,9 @@ class Worker:
             )
             # A producer of their own, so that no decision ever waits for a tally.
             self._tallies = stack.enter_context(closing(Publisher(cluster)))
-            self._input = stack.enter_context(closing(Input(cluster, settings.drain, stopping)))
+            self._input = stack.enter_context(
+                closing(BatchConsumer(cluster, settings.drain, stopping))
+            )
             self._resources = stack.pop_all()
 
     def run(self) -> None:
@@ -65,11 +67,11 @@ class Worker:
                 except Outage as outage:
                     if str(outage) != cause:
                         log.warning("waiting", cause=(cause := str(outage)))
-                    self._metrics.turned(self._input.lag(), outage=True)
+                    self._metrics.loop_completed(self._input.lag(), outage=True)
                     self._back_off(outage, delay)
                     delay = min(2 * delay, _LAST_RETRY_SECONDS)
                 else:
-                    self._metrics.turned(self._input.lag(), outage=False)
+                    self._metrics.loop_completed(self._input.lag(), outage=False)
                     if cause:
                         log.info("resumed")
                     delay, cause = _FIRST_RETRY_SECONDS, None
@@ -77,12 +79,12 @@ class Worker:
 
     def _step(self) -> bool:
         source, next_offsets = self._input.poll(self._settings.options.batch_size)
-        self._keep_house()
+        self._heartbeat_if_due()
         if source.offsets:
             self._settle(self._decoder.decode(source), next_offsets)
             return False
         if next_offsets:
-            self._recorder.pass_over(self._input.starts, next_offsets)
+            self._recorder.record_empty_offsets(self._input.starts, next_offsets)
         self._input.commit(next_offsets)
         return self._settings.drain and self._input.drained()
 
@@ -120,7 +122,7 @@ class Worker:
         for each in recorded.tallies:
             self._tallies.offer(self._topics.name("tallies"), each.model, msgspec.json.encode(each))
 
-    def _keep_house(self) -> None:
+    def _heartbeat_if_due(self) -> None:
         moment = time.monotonic()
         if moment >= self._heartbeat_due or self._assignments_checked != self._input.assignments:
             self._watch.check()
@@ -135,7 +137,7 @@ class Worker:
         """The next poll is the retry, so the worker keeps its place in the group."""
         self._input.rewind()
         if isinstance(outage, DatabaseUnavailable):
-            self._recorder.distrust()
+            self._recorder.reset_after_outage()
         self._heartbeat_due = 0.0
         time.sleep(seconds)
 

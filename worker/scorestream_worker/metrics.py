@@ -67,7 +67,7 @@ class Metrics:
             dead_letters=len(recorded.dead_letters),
         )
 
-    def turned(self, lag: int, *, outage: bool) -> None:
+    def loop_completed(self, lag: int, *, outage: bool) -> None:
         self._lag.set(lag)
         self._last_turn.set_to_current_time()
         if outage:

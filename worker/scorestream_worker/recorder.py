@@ -19,7 +19,7 @@ from scorestream_registry.database.session import end_frozen_workers, now
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.feature_names import note_feature_names
 from scorestream_registry.models.heartbeats import InUse, forget_worker, note_worker
-from scorestream_worker.logs import log, where
+from scorestream_worker.logs import log, redacted_traceback
 
 # Looking keys up costs a tenth of a batch, and running into one costs the whole batch again.
 _WARY_BATCHES = 100
@@ -33,7 +33,7 @@ class Recorder:
         self._name = f"{socket.gethostname()}/{os.getpid()}"
         self._catalog = Catalog(lambda id: log.error("shadow_not_loaded", version=str(id)))
         self._secret: bytes | None = None
-        self._wary_batches = 1
+        self._batches_with_lookup = 1
         self._feature_names: dict[str, set[str]] = defaultdict(set)
         self._in_use: list[InUse] = []
 
@@ -44,12 +44,14 @@ class Recorder:
         try:
             recorded = self._attempt(batch, starts, next_offsets)
         except AlreadyStored:
-            self._wary_batches = _WARY_BATCHES
+            self._batches_with_lookup = _WARY_BATCHES
             try:
                 recorded = self._attempt(batch, starts, next_offsets)
             except AlreadyStored as error:
                 raise Outage(f"another worker is recording the same events: {error}") from None
-        self._wary_batches = _WARY_BATCHES if recorded.repeat_count else self._wary_batches - 1
+        self._batches_with_lookup = (
+            _WARY_BATCHES if recorded.repeat_count else self._batches_with_lookup - 1
+        )
         for model, names in recorded.feature_names:
             room = _MAX_FEATURE_NAMES - len(self._feature_names[model])
             short = (name for name in names if len(name) <= MAX_ID_CHARACTERS)
@@ -65,11 +67,13 @@ class Recorder:
             positions.check_no_gap(starts)
             reached = positions.read_before(starts)
             recording = Recording(connection, self._catalog, self._secret, batch)
-            recorded = recording.run(look_first=self._wary_batches > 0, reached=reached)
+            recorded = recording.run(look_up_keys=self._batches_with_lookup > 0, reached=reached)
             record_positions(connection, self._stream, next_offsets)
         return recorded
 
-    def pass_over(self, starts: Mapping[int, Start], next_offsets: Mapping[int, int]) -> None:
+    def record_empty_offsets(
+        self, starts: Mapping[int, Start], next_offsets: Mapping[int, int]
+    ) -> None:
         """Record offsets that hold no message."""
         with writing(self._engine) as connection:
             Positions(connection, self._stream).check_no_gap(starts)
@@ -85,7 +89,7 @@ class Recorder:
                             connection, shadow, decided, recorded.keys, recorded.decided_at
                         )
                 except Exception as error:
-                    log.error("shadow_failed", version=str(shadow.id), **where(error))
+                    log.error("shadow_failed", version=str(shadow.id), **redacted_traceback(error))
 
     def heartbeat(self, starts: Mapping[int, Start]) -> None:
         """Load what is live, check our positions, and tell `status` and `deploy` what we see."""
@@ -107,7 +111,7 @@ class Recorder:
             note_feature_names(connection, self._feature_names)
         self._feature_names.clear()
 
-    def distrust(self) -> None:
+    def reset_after_outage(self) -> None:
         """After an outage the database may be a restored one, with other content."""
         self._catalog.forget()
         self._secret = None

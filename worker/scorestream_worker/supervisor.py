@@ -19,7 +19,7 @@ from scorestream.runtime import skip_pandas
 from scorestream_registry.database.connection import connect
 from scorestream_worker.kafka.topics import require_group, require_topics
 from scorestream_worker.library_log import relay_library_errors
-from scorestream_worker.logs import log, where
+from scorestream_worker.logs import log, redacted_traceback
 from scorestream_worker.loop import Worker
 from scorestream_worker.metrics import Metrics
 from scorestream_worker.probes import serving
@@ -69,7 +69,7 @@ def _work(
         log.error("stopped", cause=str(error))
         return REFUSED + isinstance(error, Outage)
     except Exception as error:
-        log.error("crashed", **where(error))
+        log.error("crashed", **redacted_traceback(error))
         return REFUSED + 1
     return 0
 

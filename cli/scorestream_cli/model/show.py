@@ -15,7 +15,7 @@ from scorestream_cli.common.options import FILE, Moment, database_option, transa
 from scorestream_cli.common.output import cell, json_option, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from scorestream_registry.models.status import Standing
+    from scorestream_registry.models.status import VersionStatus
 
 
 @click.command("list")
@@ -133,7 +133,7 @@ def history(name: str, at: datetime | None, as_json: bool) -> None:
         _print_live(name, at, as_json)
 
 
-def print_standings(found: Sequence["Standing"], title: str | None = None) -> None:
+def print_standings(found: Sequence["VersionStatus"], title: str | None = None) -> None:
     columns = ["Version", "State", "Live as", "Maker", "Registered", "Approved by", "Digest"]
     rows = [
         (s.name, s.state, _roles(s), s.registered_by, s.registered_at, _approver(s), s.digest[:12])
@@ -209,7 +209,7 @@ def _print_live(name: str, at: datetime, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _standing(reference: str) -> "Standing":
+def _standing(reference: str) -> "VersionStatus":
     from scorestream_registry.models.status import standings
     from scorestream_registry.models.versions import find_version
 
@@ -222,11 +222,11 @@ def _role(role: str | None, percent: float | None) -> str | None:
     return f"{role} ({cell(percent)}%)" if percent else role
 
 
-def _roles(standing: "Standing") -> str:
+def _roles(standing: "VersionStatus") -> str:
     due = [f"{_role(d.role, d.percent)} from {cell(d.effective_at)}" for d in standing.scheduled]
     return ", ".join([*(str(_role(d.role, d.percent)) for d in standing.live), *due])
 
 
-def _approver(standing: "Standing") -> str | None:
+def _approver(standing: "VersionStatus") -> str | None:
     claimed = " (self-declared)" if standing.self_declared else ""
     return standing.approved_by and standing.approved_by + claimed

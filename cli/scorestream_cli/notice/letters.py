@@ -18,7 +18,7 @@ from scorestream_cli.common.records import model_option, nothing_found
 if TYPE_CHECKING:
     from scorestream_registry.compliance.history.records import Notice
     from scorestream_registry.compliance.notices.issuing import Issued, Issuer
-    from scorestream_registry.compliance.notices.letters import Stationery
+    from scorestream_registry.compliance.notices.letters import LetterTemplates
 
 format_option = click.option(
     "--format",
@@ -136,12 +136,12 @@ def templates(folder: Path) -> None:
     say(f'Edit the files, and set templates = "{folder}" under [notices] in scorestream.toml.')
 
 
-def _stationery() -> "Stationery":
+def _stationery() -> "LetterTemplates":
     from scorestream_cli.common.settings import section
-    from scorestream_registry.compliance.notices.letters import Stationery
+    from scorestream_registry.compliance.notices.letters import LetterTemplates
     from scorestream_registry.compliance.notices.settings import Lender, NoticeSettings
 
-    return Stationery(section("lender", Lender), section("notices", NoticeSettings))
+    return LetterTemplates(section("lender", Lender), section("notices", NoticeSettings))
 
 
 def _issue_all(

@@ -16,7 +16,7 @@ from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.seals.sealing import OpenSeal
 
 
-class Refusal(NamedTuple):
+class DeadLetterCause(NamedTuple):
     error: InvalidApplication
     version: int | None = None
 
@@ -32,7 +32,7 @@ def record_dead_letters(
     seal: OpenSeal,
     secret: bytes,
     batch: Batch,
-    refusals: Mapping[int, Refusal],
+    refusals: Mapping[int, DeadLetterCause],
 ) -> list[DeadLetter]:
     """Store each once, and return what is stored. One that was erased is not brought back."""
     keys = {place: _key(secret, batch.source, place) for place in sorted(refusals)}
@@ -52,11 +52,11 @@ def record_dead_letters(
 
 def refused_before(
     connection: Connection, secret: bytes, source: Source, places: Iterable[int]
-) -> dict[int, Refusal]:
+) -> dict[int, DeadLetterCause]:
     """Those of these messages that are on record as dead letters, erased or not."""
     keys = {_key(secret, source, place): place for place in places}
     stored = fetch_by_key(connection, dead_letter_records, ["code", "field", "message"], keys)
-    return {keys[key]: Refusal(InvalidApplication(*row[:3])) for key, row in stored.items()}
+    return {keys[key]: DeadLetterCause(InvalidApplication(*row[:3])) for key, row in stored.items()}
 
 
 def _key(secret: bytes, source: Source, place: int) -> bytes:
@@ -67,7 +67,7 @@ def _key(secret: bytes, source: Source, place: int) -> bytes:
 
 
 def _rows(
-    seal: OpenSeal, batch: Batch, refusals: Mapping[int, Refusal], new: Mapping[bytes, int]
+    seal: OpenSeal, batch: Batch, refusals: Mapping[int, DeadLetterCause], new: Mapping[bytes, int]
 ) -> pa.RecordBatch:
     places = list(new.values())
     errors = [refusals[place].error for place in places]

@@ -7,12 +7,12 @@ import msgspec
 
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.dead_letters import DeadLetter
-from scorestream_registry.audit.recording import Answers
+from scorestream_registry.audit.recording import StoredDecisions
 
 _encode = msgspec.json.Encoder().encode
 
 
-def decision_messages(batch: Batch, groups: Iterable[Answers]) -> list[bytes | None]:
+def decision_messages(batch: Batch, groups: Iterable[StoredDecisions]) -> list[bytes | None]:
     """The decision for each message of the batch that has one, in the batch's order."""
     messages: list[bytes | None] = [None] * len(batch.applications)
     for version, places, scores, times in groups:

@@ -19,7 +19,7 @@ from scorestream_registry.audit import routing
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.dead_letters import (
     DeadLetter,
-    Refusal,
+    DeadLetterCause,
     record_dead_letters,
     refused_before,
 )
@@ -28,7 +28,7 @@ from scorestream_registry.audit.rows import add_decisions, event_keys, find_deci
 from scorestream_registry.audit.score_columns import from_rows
 from scorestream_registry.database.schema.monitoring import tallies
 from scorestream_registry.database.session import REGISTRY_LOCK, lock
-from scorestream_registry.models.catalog import Catalog, Lineup, Version
+from scorestream_registry.models.catalog import Catalog, LiveVersions, Version
 from scorestream_registry.models.versions import VersionId
 from scorestream_registry.seals.sealing import OpenSeal
 
@@ -41,7 +41,7 @@ CONFLICT = InvalidApplication(
 _ADD_TALLY = insert(tallies)
 
 
-class Answers(NamedTuple):
+class StoredDecisions(NamedTuple):
     """Stored decisions of one version, and the places of the messages that they answer."""
 
     version: Version
@@ -63,21 +63,25 @@ class Recorded:
     keys: list[bytes]
     decided_at: datetime
     new: list[Scored] = field(default_factory=list)
-    repeats: list[Answers] = field(default_factory=list)
+    repeats: list[StoredDecisions] = field(default_factory=list)
     repeat_count: int = 0
     """Includes repeats of erased decisions, which get no answer."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     tallies: list[BatchTally] = field(default_factory=list)
     feature_names: list[tuple[str, set[str]]] = field(default_factory=list)
 
-    def answers(self) -> list[Answers]:
+    def answers(self) -> list[StoredDecisions]:
         return self.repeats + [
-            Answers(new.version, new.places, new.scores, [self.decided_at] * len(new.places))
+            StoredDecisions(
+                new.version, new.places, new.scores, [self.decided_at] * len(new.places)
+            )
             for new in self.new
         ]
 
 
-def live_lineups(connection: Connection, catalog: Catalog, at: datetime) -> Mapping[str, Lineup]:
+def live_lineups(
+    connection: Connection, catalog: Catalog, at: datetime
+) -> Mapping[str, LiveVersions]:
     lineups = catalog.lineups(connection, at)
     if not lineups:
         raise Outage("no model is deployed: waiting for `scorestream model deploy`")
@@ -85,7 +89,7 @@ def live_lineups(connection: Connection, catalog: Catalog, at: datetime) -> Mapp
 
 
 class Recording:
-    """One attempt at a batch. AlreadyStored means: roll back, and try again with `look_first`."""
+    """One attempt at a batch. AlreadyStored means: roll back, and try again with `look_up_keys`."""
 
     def __init__(self, connection: Connection, catalog: Catalog, secret: bytes, batch: Batch):
         # No deployment can commit while this is held, so the history agrees with `decided_at`.
@@ -97,17 +101,19 @@ class Recording:
         self._secret = secret
         self._batch = batch
         self._keys = event_keys(secret, batch.applications)
-        self._refusals = {place: Refusal(error) for place, error in batch.unreadable.items()}
+        self._refusals = {
+            place: DeadLetterCause(error) for place, error in batch.unreadable.items()
+        }
         self._recorded = Recorded(self._keys, self._seal.time)
 
-    def run(self, *, look_first: bool, reached: Mapping[int, int] | None = None) -> Recorded:
-        """Without `look_first`, the unique key alone finds an event that was seen before.
+    def run(self, *, look_up_keys: bool, reached: Mapping[int, int] | None = None) -> Recorded:
+        """Without `look_up_keys`, the unique key alone finds an event that was seen before.
 
         `reached` has, by partition, the offset below which messages are being read again.
         """
         keys, recorded = self._keys, self._recorded
         readable = [place for place in range(len(keys)) if place not in self._refusals]
-        stored = find_decisions(self._connection, pick(keys, readable)) if look_first else {}
+        stored = find_decisions(self._connection, pick(keys, readable)) if look_up_keys else {}
         undecided = [p for p in readable if keys[p] not in stored] if stored else readable
         scored = self._score(self._unless_refused(undecided, reached) if reached else undecided)
         recorded.new = self._first_of_each_key(scored)
@@ -138,12 +144,12 @@ class Recording:
     def _score(self, places: list[int]) -> list[Scored]:
         groups = routing.by_model(self._batch.applications, places)
         for model in groups.keys() - self._lineups.keys():
-            self._refusals |= dict.fromkeys(groups[model], Refusal(NOT_DEPLOYED))
+            self._refusals |= dict.fromkeys(groups[model], DeadLetterCause(NOT_DEPLOYED))
         scored = list(routing.score(self._batch.applications, groups, self._lineups))
         for each in scored:
             self._recorded.feature_names.append((each.version.id.model, each.names))
             for row, error in each.scores.errors.items():
-                self._refusals[each.places[row]] = Refusal(error, each.version.id.version)
+                self._refusals[each.places[row]] = DeadLetterCause(error, each.version.id.version)
         return scored
 
     def _first_of_each_key(self, scored: list[Scored]) -> list[Scored]:
@@ -174,10 +180,10 @@ class Recording:
                     same[place] = row
                     self._count_repeat(place)
                 else:
-                    self._refusals.setdefault(place, Refusal(CONFLICT))
+                    self._refusals.setdefault(place, DeadLetterCause(CONFLICT))
             if rows := list(same.values()):
                 scores, times = from_rows(version.model, rows), [row.decided_at for row in rows]
-                self._recorded.repeats.append(Answers(version, list(same), scores, times))
+                self._recorded.repeats.append(StoredDecisions(version, list(same), scores, times))
 
     def _count_repeat(self, place: int) -> None:
         self._refusals.pop(place, None)

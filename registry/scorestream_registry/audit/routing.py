@@ -8,7 +8,7 @@ from typing import Any
 from scorestream.errors import InvalidApplication
 from scorestream.scoring import Scores
 from scorestream_registry.audit.batch import Application, pick
-from scorestream_registry.models.catalog import Lineup, Version
+from scorestream_registry.models.catalog import LiveVersions, Version
 
 NOT_DEPLOYED = InvalidApplication(
     "unknown_model", "model", "no version of this model is deployed: see `scorestream model list`"
@@ -19,7 +19,7 @@ NOT_DEPLOYED = InvalidApplication(
 class Scored:
     """What one version made of some applications of a batch."""
 
-    lineup: Lineup
+    lineup: LiveVersions
     version: Version
     places: list[int]
     features: list[dict[str, Any]]
@@ -43,7 +43,7 @@ def by_model(applications: Sequence[Application], places: Sequence[int]) -> dict
 def score(
     applications: Sequence[Application],
     groups: Mapping[str, list[int]],
-    lineups: Mapping[str, Lineup],
+    lineups: Mapping[str, LiveVersions],
 ) -> Iterator[Scored]:
     """Score the groups whose model is live."""
     for model in groups.keys() & lineups.keys():
@@ -56,13 +56,13 @@ def score(
 
 
 def _shares(
-    lineup: Lineup, applications: Sequence[Application], places: list[int]
+    lineup: LiveVersions, applications: Sequence[Application], places: list[int]
 ) -> dict[Version, list[int]]:
     if lineup.challenger is None:
         return {lineup.champion: places}
     shares = defaultdict(list)
     for place in places:
         person = applications[place].applicant_id or applications[place].application_id
-        challenged = lineup.meets_challenger(person)
+        challenged = lineup.routes_to_challenger(person)
         shares[lineup.challenger if challenged else lineup.champion].append(place)
     return shares

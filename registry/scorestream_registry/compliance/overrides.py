@@ -7,8 +7,12 @@ from sqlalchemy import Connection
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.history.loading import load_dossiers
-from scorestream_registry.compliance.history.status import Standing, standings, the_standing
-from scorestream_registry.compliance.staff_actions import stated, taking_turn
+from scorestream_registry.compliance.history.status import (
+    ApplicationStatus,
+    standings,
+    status_for_model,
+)
+from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
 from scorestream_registry.database.schema.compliance import override_records
 
 
@@ -19,14 +23,14 @@ def override(
     reason: str,
     notice_reasons: Sequence[str] = (),
     model: str | None = None,
-) -> Standing | None:
+) -> ApplicationStatus | None:
     """Returns where the application stood before, or None if it is unknown.
 
     `reason` stays inside the lender. `notice_reasons` are what the applicant is told.
     """
-    with taking_turn(connection) as turn:
+    with locked_action_log(connection) as turn:
         dossiers = load_dossiers(connection, [application_id])
-        before = the_standing([s for dossier in dossiers for s in standings(dossier)], model)
+        before = status_for_model([s for dossier in dossiers for s in standings(dossier)], model)
         if before is None:
             return None
         told = [text.strip() for text in notice_reasons if text.strip()]
@@ -43,7 +47,7 @@ def override(
             "decision": before.basis.key,
             "model": before.basis.model,
             "outcome": outcome,
-            "reason": stated(reason),
+            "reason": require_reason(reason),
             "notice_reasons": msgspec.json.encode(told).decode(),
         }
         turn.add(override_records, [record])

@@ -18,7 +18,7 @@ from scorestream_registry.seals.sealing import OpenSeal
 CHAIN = "compliance"
 
 
-class Turn:
+class ActionLog:
     """While it lasts, nobody else overrides, issues, holds or erases. Read only after taking it."""
 
     def __init__(self, connection: Connection) -> None:
@@ -42,14 +42,14 @@ class Turn:
 
 
 @contextmanager
-def taking_turn(connection: Connection) -> Iterator[Turn]:
-    turn = Turn(connection)
+def locked_action_log(connection: Connection) -> Iterator[ActionLog]:
+    turn = ActionLog(connection)
     yield turn
     if turn.has_acted:
         turn.seal.close()
 
 
-def stated(reason: str) -> str:
+def require_reason(reason: str) -> str:
     """A reason for the permanent record, which must say something."""
     if not reason.strip():
         raise ScorestreamError("the reason is empty: say why with --reason")

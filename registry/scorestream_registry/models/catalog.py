@@ -27,7 +27,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Lineup:
+class LiveVersions:
     """The versions of one model that are live together."""
 
     champion: Version
@@ -44,7 +44,7 @@ class Lineup:
         """Whether the audit log keeps a feature: some live version reads it or asks for it."""
         return any(version.model.stored_name(feature) for version in self.roles.values())
 
-    def meets_challenger(self, person: str) -> bool:
+    def routes_to_challenger(self, person: str) -> bool:
         """The same answer on every worker, and a larger share contains a smaller one."""
         digest = sha256(f"{self.champion.id.model}\0{person}".encode()).digest()
         return int.from_bytes(digest[:8]) < self.percent / 100 * 2**64
@@ -56,7 +56,7 @@ class Catalog:
     def __init__(self, on_broken_shadow: Callable[[VersionId], object] = lambda _: None) -> None:
         self._on_broken_shadow = on_broken_shadow
         self._versions: dict[VersionId, Version] = {}
-        self._lineups: dict[str, Lineup] = {}
+        self._lineups: dict[str, LiveVersions] = {}
         self._event: int | None = None
         self._from: datetime | None = None
         self._until: datetime | None = None
@@ -68,7 +68,7 @@ class Catalog:
             del self._versions[next(iter(self._versions))]
         return version
 
-    def lineups(self, connection: Connection, at: datetime) -> Mapping[str, Lineup]:
+    def lineups(self, connection: Connection, at: datetime) -> Mapping[str, LiveVersions]:
         """What is live at that time, by model. Costs one small query while nothing changes."""
         event = latest_event(connection)
         current = self._from and self._from <= at and (self._until is None or at < self._until)
@@ -84,7 +84,7 @@ class Catalog:
         self._versions.clear()
         self._event = None
 
-    def _load(self, connection: Connection, live: list[Deployment]) -> dict[str, Lineup]:
+    def _load(self, connection: Connection, live: list[Deployment]) -> dict[str, LiveVersions]:
         roles: dict[str, dict[str, Version]] = defaultdict(dict)
         for deployment in live:
             id = VersionId(deployment.model, deployment.version)
@@ -98,7 +98,7 @@ class Catalog:
             deployment.model: deployment.percent for deployment in live if deployment.percent
         }
         return {
-            model: Lineup(**versions, percent=percents.get(model, 0.0))
+            model: LiveVersions(**versions, percent=percents.get(model, 0.0))
             for model, versions in roles.items()
             if "champion" in versions
         }

@@ -12,7 +12,7 @@ from scorestream_registry.models.deployments import Deployment, deployments
 from scorestream_registry.models.versions import VersionId, VersionState, load_model, version_states
 
 
-class Standing(VersionState, frozen=True):
+class VersionStatus(VersionState, frozen=True):
     live: list[Deployment]
     scheduled: list[Deployment]
 
@@ -30,14 +30,14 @@ class OverdueReview(msgspec.Struct, frozen=True):
 
 def standings(
     connection: Connection, model: str | None = None, at: datetime | None = None
-) -> list[Standing]:
+) -> list[VersionStatus]:
     """Every version, with its roles at a time: by default, now."""
     at = at or now(connection)
     unended = defaultdict(list)
     for deployment in deployments(connection, model, unended_at=at):
         unended[deployment.model, deployment.version].append(deployment)
     return [
-        Standing(
+        VersionStatus(
             **msgspec.structs.asdict(state),
             live=[d for d in unended[state.model, state.version] if d.effective_at <= at],
             scheduled=[d for d in unended[state.model, state.version] if d.effective_at > at],
@@ -46,7 +46,9 @@ def standings(
     ]
 
 
-def overdue_reviews(connection: Connection, versions: Iterable[Standing]) -> list[OverdueReview]:
+def overdue_reviews(
+    connection: Connection, versions: Iterable[VersionStatus]
+) -> list[OverdueReview]:
     today, overdue = now(connection).date(), []
     for each in versions:
         about = load_model(connection, VersionId(each.model, each.version)).config.about

@@ -23,7 +23,7 @@ from scorestream_registry.database.connection import reading
 from scorestream_registry.database.schema.audit import decisions
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.versions import VersionId
-from scorestream_registry.verification.time_slices import Stretch, stretches, work_through
+from scorestream_registry.verification.time_slices import TimeSlice, map_in_snapshot, stretches
 
 MOST_DIFFERENCES = 100
 
@@ -66,14 +66,14 @@ def replay(
     with reading(engine) as connection:
         criteria.conditions(connection)
         tasks = ((each._replace(seals=[]), criteria) for each in _within(connection, criteria))
-        for part in work_through(connection, _replay_stretch, tasks):
+        for part in map_in_snapshot(connection, _replay_stretch, tasks):
             total.replayed.update(part.replayed)
             total.add(part.differing, part.differences)
             advance(part.replayed.total())
     return total
 
 
-def _within(connection: Connection, period: Criteria) -> Iterator[Stretch]:
+def _within(connection: Connection, period: Criteria) -> Iterator[TimeSlice]:
     for stretch in stretches(connection):
         too_early = stretch.end and period.start and stretch.end <= period.start
         too_late = stretch.start and period.end and stretch.start >= period.end
@@ -81,7 +81,7 @@ def _within(connection: Connection, period: Criteria) -> Iterator[Stretch]:
             yield stretch
 
 
-def _replay_stretch(connection: Connection, task: tuple[Stretch, Criteria]) -> Replay:
+def _replay_stretch(connection: Connection, task: tuple[TimeSlice, Criteria]) -> Replay:
     stretch, criteria = task
     query = select(*decisions.c[_READ]).where(stretch.holds(decisions.c.decided_at))
     found = Replay()

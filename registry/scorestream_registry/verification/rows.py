@@ -22,7 +22,7 @@ from scorestream_registry.seals.stored_rows import KEY_BYTES, SEAL_AND_TIME_BYTE
 from scorestream_registry.verification.findings import Finding
 from scorestream_registry.verification.registry_rows import NamedLeaves
 from scorestream_registry.verification.sqlite_types import is_well_typed
-from scorestream_registry.verification.time_slices import Seal, Stretch, sealed_counts
+from scorestream_registry.verification.time_slices import Seal, TimeSlice, sealed_counts
 
 MOST_FINDINGS = 100
 
@@ -49,7 +49,9 @@ class _Claim:
     live: int = 0
 
 
-def check_stretch(connection: Connection, task: tuple[Stretch, dict[int, NamedLeaves]]) -> Checked:
+def check_stretch(
+    connection: Connection, task: tuple[TimeSlice, dict[int, NamedLeaves]]
+) -> Checked:
     stretch, permanent = task
     check = _Check(connection)
     for table, time in ERASABLE.items():

@@ -38,7 +38,7 @@ class Seal(NamedTuple):
     root: bytes
 
 
-class Stretch(NamedTuple):
+class TimeSlice(NamedTuple):
     """The first has no start and the last no end, so every row lies in one, sealed or not."""
 
     start: datetime | None
@@ -55,17 +55,17 @@ class _Summary(msgspec.Struct):
     rows: dict[str, int]
 
 
-def stretches(connection: Connection) -> Iterator[Stretch]:
+def stretches(connection: Connection) -> Iterator[TimeSlice]:
     query = select(*seals.c[Seal._fields], seals.c.summary).order_by(seals.c.sealed_at)
     start, own, weight = None, list[Seal](), 0
     for *columns, summary in connection.execute(query.execution_options(yield_per=5_000)):
         seal = Seal(*columns)
         if weight >= ROWS_PER_STRETCH and seal.sealed_at > own[-1].sealed_at:
-            yield Stretch(start, seal.sealed_at, own)
+            yield TimeSlice(start, seal.sealed_at, own)
             start, own, weight = seal.sealed_at, [], 0
         own.append(seal)
         weight += _ROWS_A_SEAL_COSTS + sum(sealed_counts(summary).values())
-    yield Stretch(start, None, own)
+    yield TimeSlice(start, None, own)
 
 
 def sealed_counts(summary: str) -> dict[str, int]:
@@ -76,7 +76,7 @@ def sealed_counts(summary: str) -> dict[str, int]:
         return {}
 
 
-def work_through(
+def map_in_snapshot(
     connection: Connection, work: Callable[[Connection, T], R], tasks: Iterable[T]
 ) -> Iterator[R]:
     """Do each task in this connection's snapshot, and yield the results in order."""

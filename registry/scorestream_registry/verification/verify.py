@@ -23,7 +23,7 @@ from scorestream_registry.verification.registry_rows import (
 )
 from scorestream_registry.verification.rows import MOST_FINDINGS, Checked, check_stretch
 from scorestream_registry.verification.sqlite_types import check_types
-from scorestream_registry.verification.time_slices import Stretch, stretches, work_through
+from scorestream_registry.verification.time_slices import TimeSlice, map_in_snapshot, stretches
 
 
 class Verification(msgspec.Struct, frozen=True):
@@ -74,14 +74,14 @@ def verify(
 def _check_rows(connection: Connection, advance: Callable[[int], object]) -> Checked:
     permanent, total = permanent_leaves(connection), Checked()
 
-    def tasks() -> Iterator[tuple[Stretch, dict[int, NamedLeaves]]]:
+    def tasks() -> Iterator[tuple[TimeSlice, dict[int, NamedLeaves]]]:
         for each in stretches(connection):
             yield (
                 each,
                 {seal.id: permanent.pop(seal.id) for seal in each.seals if seal.id in permanent},
             )
 
-    for checked in work_through(connection, check_stretch, tasks()):
+    for checked in map_in_snapshot(connection, check_stretch, tasks()):
         total.intact.update(checked.intact)
         total.emptied.update(checked.emptied)
         total.findings += checked.findings[: max(MOST_FINDINGS - len(total.findings), 0)]

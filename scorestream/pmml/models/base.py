@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.expressions import Field
 from scorestream.pmml.functions import round_half_up
 from scorestream.pmml.values import Column
@@ -51,13 +51,13 @@ class Predictor:
         """The Output fields that a later model of a chain may use."""
         self.single = element.get("mathContext", element.get("x-mathContext")) == "float"
 
-    def predict(self, scope: Scope) -> Column:
+    def predict(self, scope: EvaluationContext) -> Column:
         """Return the prediction for each row, and record faults and traces in the scope."""
         values = self.finish(self.combine(scope))
         scope.keep(self, values)
         return values
 
-    def combine(self, scope: Scope) -> Column:
+    def combine(self, scope: EvaluationContext) -> Column:
         """Return the sum of the model's parts."""
         raise NotImplementedError
 

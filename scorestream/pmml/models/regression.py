@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import Needed, Scope, Trace
+from scorestream.pmml.evaluation import EvaluationContext, Needed, Trace
 from scorestream.pmml.expression_parser import numeric, read_expression
 from scorestream.pmml.expressions import Expression, Field
 from scorestream.pmml.functions import Fallback
 from scorestream.pmml.models.base import Predictor
 from scorestream.pmml.predicates import compare
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import Column, singles
 from scorestream.pmml.xml import Children, Element, refuse
 
@@ -25,7 +25,7 @@ class Term(Expression):
         super().__init__("double", *factors)
         self.coefficient, self.factors, self.exponent = coefficient, factors, exponent
 
-    def evaluate(self, scope: Scope, needed: Needed) -> Column:
+    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
         product = self.factors[0].evaluate(scope, needed)
         for factor in self.factors[1:]:
             product = product * factor.evaluate(scope, needed)
@@ -41,7 +41,7 @@ class Term(Expression):
 class Regression(Predictor):
     """An intercept plus terms, through the logistic function if `logistic`."""
 
-    def __init__(self, element: Element, tables: Sequence[Element], names: Names) -> None:
+    def __init__(self, element: Element, tables: Sequence[Element], names: SymbolTable) -> None:
         super().__init__(element)
         method = xml.choice(element, "normalizationMethod", ("none", "logit", "softmax"), "none")
         self.logistic = method != "none"
@@ -61,7 +61,7 @@ class Regression(Predictor):
         names.progress.columns += len(self.terms)
         self.inputs = frozenset().union(*(term.inputs for term in self.terms))
 
-    def combine(self, scope: Scope) -> Column:
+    def combine(self, scope: EvaluationContext) -> Column:
         points = np.empty((len(self.terms), scope.size))
         total = scope.constant(0.0)
         for line, term in enumerate(self.terms):
@@ -82,7 +82,7 @@ class Regression(Predictor):
         return super().finish(singles(values) if self.single else values)
 
 
-def _read_terms(table: Element, names: Names, sign: int) -> list[Term]:
+def _read_terms(table: Element, names: SymbolTable, sign: int) -> list[Term]:
     terms = []
     for element in Children(table, *_PREDICTORS).all(*_PREDICTORS):
         factors: list[Expression]
@@ -100,7 +100,7 @@ def _read_terms(table: Element, names: Names, sign: int) -> list[Term]:
     return terms
 
 
-def _indicator(element: Element, field: Field, names: Names) -> Expression:
+def _indicator(element: Element, field: Field, names: SymbolTable) -> Expression:
     try:
         return Fallback(compare(field, "equal", [xml.text(element, "value")], names), 0.0)
     except ValueError as error:

@@ -9,13 +9,13 @@ from itertools import accumulate
 import numpy as np
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import Fault, Scope, Trace
+from scorestream.pmml.evaluation import EvaluationContext, Fault, Trace
 from scorestream.pmml.expression_parser import EXPRESSIONS, numeric, read_expression
 from scorestream.pmml.expressions import Expression, Input
 from scorestream.pmml.models.base import Predictor
 from scorestream.pmml.predicates import PREDICATES, Predicate, read_predicate
 from scorestream.pmml.step_functions import Indexes, Steps, StepTable, probes
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import Column, Strings
 from scorestream.pmml.xml import Children, Element, refuse
 
@@ -42,7 +42,7 @@ class Characteristic:
     baseline: float | None
     line: int
 
-    def match(self, scope: Scope) -> Indexes:
+    def match(self, scope: EvaluationContext) -> Indexes:
         """Return the position of each row's attribute, or -1. This is the plain evaluator."""
         found = np.full(scope.size, -1)
         for position, attribute in enumerate(self.attributes):
@@ -72,10 +72,10 @@ class Characteristic:
         plain = len(self.inputs) == 1 and all(isinstance(o, Input) for o in self.operands)
         return [attribute.predicate.label(not plain) for attribute in self.attributes]
 
-    def probe(self, points: Column) -> Scope:
+    def probe(self, points: Column) -> EvaluationContext:
         """Return a scope in which its one field has these values."""
         keys = [o.field if isinstance(o, Input) else o for o in self.operands]
-        return Scope(len(points), Strings(), dict.fromkeys(keys, points))
+        return EvaluationContext(len(points), Strings(), dict.fromkeys(keys, points))
 
     @cached_property
     def steps(self) -> Steps | None:
@@ -98,7 +98,7 @@ class Scorecard(Predictor):
     before its own, for a row that matches none.
     """
 
-    def __init__(self, element: Element, body: Sequence[Element], names: Names) -> None:
+    def __init__(self, element: Element, body: Sequence[Element], names: SymbolTable) -> None:
         super().__init__(element)
         self.initial = xml.number(element, "initialScore", 0.0)
         self.uses_codes = xml.flag(element, "useReasonCodes", True)
@@ -126,7 +126,7 @@ class Scorecard(Predictor):
             if attribute.formula
         ]
 
-    def combine(self, scope: Scope) -> Column:
+    def combine(self, scope: EvaluationContext) -> Column:
         attributes = self._match(scope)
         points = self.points.take(attributes, mode="wrap")
         for line, number, formula in self.formulas:
@@ -141,7 +141,7 @@ class Scorecard(Predictor):
         scope.traces[self] = Trace(scope.rows, points, attributes)
         return total
 
-    def _match(self, scope: Scope) -> Indexes:
+    def _match(self, scope: EvaluationContext) -> Indexes:
         values = [np.zeros(scope.size)] * len(self.characteristics)
         untabled = []
         for line, characteristic in enumerate(self.characteristics):
@@ -154,7 +154,7 @@ class Scorecard(Predictor):
             attributes[line] = self.characteristics[line].match(scope) + self.firsts[line]
         return attributes
 
-    def _blame(self, scope: Scope, attributes: Indexes, points: Column) -> None:
+    def _blame(self, scope: EvaluationContext, attributes: Indexes, points: Column) -> None:
         faulty = ~np.isfinite(points)
         for line in np.flatnonzero(faulty.any(axis=1)).tolist():
             characteristic, unmatched = (
@@ -172,7 +172,9 @@ def _numbered(characteristic: Characteristic, first: int) -> Steps:
     return Steps(edges, [first + result for result in results], first + missing)
 
 
-def _read_characteristic(element: Element, names: Names, baseline: float | None) -> Characteristic:
+def _read_characteristic(
+    element: Element, names: SymbolTable, baseline: float | None
+) -> Characteristic:
     items = Children(element, "Attribute").some("Attribute")
     if len(items) > MAX_ATTRIBUTES:
         raise refuse(element, f"more than the limit of {MAX_ATTRIBUTES:,} attributes")
@@ -183,7 +185,7 @@ def _read_characteristic(element: Element, names: Names, baseline: float | None)
     )
 
 
-def _read_attribute(element: Element, names: Names, code: str | None) -> Attribute:
+def _read_attribute(element: Element, names: SymbolTable, code: str | None) -> Attribute:
     children = Children(element, *PREDICATES, "ComplexPartialScore")
     predicate = read_predicate(children.one(*PREDICATES), names)
     code = element.get("reasonCode") or code or None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream.pmml.evaluation import Fault, Scope
+from scorestream.pmml.evaluation import EvaluationContext, Fault
 from scorestream.pmml.models.base import Predictor
 from scorestream.pmml.predicates import Always, Predicate
 from scorestream.pmml.values import Column, Mask
@@ -54,7 +54,7 @@ class Segmentation(Predictor):
             f"the model has no segment for this value of {', '.join(sorted(tested))}",
         )
 
-    def combine(self, scope: Scope) -> Column:
+    def combine(self, scope: EvaluationContext) -> Column:
         total, weights = scope.constant(0.0), scope.constant(0.0)
         unmatched = np.ones(scope.size, bool)
         for segment in self.segments:

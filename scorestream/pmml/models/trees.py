@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import Scope, Trace
+from scorestream.pmml.evaluation import EvaluationContext, Trace
 from scorestream.pmml.expressions import Expression
 from scorestream.pmml.models.base import Predictor
 from scorestream.pmml.predicates import (
@@ -21,7 +21,7 @@ from scorestream.pmml.predicates import (
     read_predicate,
 )
 from scorestream.pmml.step_functions import Indexes
-from scorestream.pmml.symbols import Names
+from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import Column
 from scorestream.pmml.xml import Children, Element, refuse
 
@@ -44,7 +44,7 @@ class State(NamedTuple):
 class Tree:
     """One TreeModel's states. A branch always leads to an earlier state, or a leaf to itself."""
 
-    def __init__(self, element: Element, root: Element, names: Names) -> None:
+    def __init__(self, element: Element, root: Element, names: SymbolTable) -> None:
         if element.get("functionName") != "regression":
             raise refuse(element, "only regression trees are implemented")
         self._names = names
@@ -127,7 +127,7 @@ class Forest(Predictor):
         """The sum's mean in the sample."""
         self._gains: Column | None = None
 
-    def combine(self, scope: Scope) -> Column:
+    def combine(self, scope: EvaluationContext) -> Column:
         size = scope.size
         values = np.zeros((max(1, len(self.columns)), size))
         for line, column in enumerate(self.columns):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.expressions import Expression, Field, Input
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.base import Predictor
@@ -18,8 +18,8 @@ from scorestream.pmml.predicates import Always, Predicate, Test
 from scorestream.pmml.step_functions import probes
 from scorestream.pmml.values import NUMERIC, Mask, Strings, show
 from scorestream.scoring.checks.findings import Finding, Severity
-from scorestream.scoring.engine.compiled import Engine
-from scorestream.scoring.reasons.wording import some
+from scorestream.scoring.engine.compiled import CompiledModel
+from scorestream.scoring.reasons.wording import truncated_list
 
 # Predicates times combinations of values, past which a characteristic is not examined.
 _MAX_TRIALS = 50_000_000
@@ -57,7 +57,9 @@ class Trial:
             return
         grids = np.meshgrid(*([c.value for c in cs] for cs in self._cases.values()), indexing="ij")
         keys = [operand.field if isinstance(operand, Input) else operand for operand in own]
-        scope = Scope(size, strings, {k: grid.ravel() for k, grid in zip(keys, grids, strict=True)})
+        scope = EvaluationContext(
+            size, strings, {k: grid.ravel() for k, grid in zip(keys, grids, strict=True)}
+        )
         self.possible = np.ones(size, bool)
         for condition, holds in conditions:
             self.possible &= (condition.evaluate(scope, True) == 1) == holds
@@ -85,10 +87,11 @@ class Trial:
             return " with ".join(map(" ".join, zip(names, example, strict=True))) or "anyone"
         pairs = zip(chosen.tolist(), *self._cases.values(), strict=True)
         runs = groupby(pairs, lambda pair: pair[0] and (pair[1].end is not None or pair[1].start))
-        return f"{names[0]} {some([_words([c for _, c in run]) for key, run in runs if key])}"
+        intervals = [_words([case for _, case in run]) for key, run in runs if key]
+        return f"{names[0]} {truncated_list(intervals)}"
 
 
-def check_coverage(engine: Engine) -> Iterator[Finding]:
+def check_coverage(engine: CompiledModel) -> Iterator[Finding]:
     """Yield what would leave applicants unscored, or scored by an unintended attribute."""
     names = {factor.characteristic: factor.name for factor in engine.factors}
     strings = engine.document.names.strings

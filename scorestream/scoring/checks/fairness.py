@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.models.trees import Forest
 from scorestream.pmml.values import Column, fold, show
 from scorestream.scoring.checks.findings import Finding, Severity
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.factors import Section
 from scorestream.scoring.scorer import Scorer
 
@@ -64,13 +64,13 @@ def check_fairness(scorer: Scorer) -> Iterator[Finding]:
             yield Finding("warning", "protected_field", name, message, fix)
 
 
-def _age_rule(engine: Engine, name: str, severity: Severity) -> Iterator[Finding]:
+def _age_rule(engine: CompiledModel, name: str, severity: Severity) -> Iterator[Finding]:
     fix = f"Give those of {ELDERLY} and over at least the points of the best younger band"
     if severity == "warning":
         fix += f'. If this is the applicant\'s age, put age = "{name}" under [fields]'
     features = engine.reader.read([{name: age} for age in _AGES.tolist()])
     columns = dict(zip(engine.reader.fields, features.values, strict=True))
-    scope = Scope(len(_AGES), features.strings, columns)
+    scope = EvaluationContext(len(_AGES), features.strings, columns)
     line = engine.lines[name]
     valid = ~np.isnan(features.values[line]) & engine.inputs[line].numeric
     if engine.reader.fields[line].type == "integer":
@@ -99,7 +99,7 @@ def _age_rule(engine: Engine, name: str, severity: Severity) -> Iterator[Finding
         yield Finding("warning", "age_rule", name, message, "Check it on a sample of applicants")
 
 
-def _merit(section: Section, name: str, scope: Scope) -> Column | None:
+def _merit(section: Section, name: str, scope: EvaluationContext) -> Column | None:
     """What each age is worth to the applicant, in the factors that depend on nothing else."""
     lines = [line for line, factor in enumerate(section.factors) if factor.fields == (name,)]
     source = section.part.source
@@ -110,7 +110,7 @@ def _merit(section: Section, name: str, scope: Scope) -> Column | None:
     return merit
 
 
-def _stands_alone(engine: Engine, name: str) -> bool:
+def _stands_alone(engine: CompiledModel, name: str) -> bool:
     using = [(s, f) for s in engine.sections for f in s.factors if name in f.fields]
     segments = getattr(engine.document.model, "segments", ())
     return (

@@ -6,7 +6,7 @@ from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.values import show
 from scorestream.scoring.checks.findings import Finding, Severity
 from scorestream.scoring.model import Model
-from scorestream.scoring.reasons.wording import some
+from scorestream.scoring.reasons.wording import truncated_list
 from scorestream.scoring.results import DECLINE
 from scorestream.scoring.scorer import Scorer
 
@@ -60,7 +60,7 @@ def _wording(scorer: Scorer, severity: Severity) -> Iterator[Finding]:
         declines = engine.bands.decline is not None or any(
             rule.outcome == DECLINE for rule in engine.rules
         )
-        message = f"no wording for {some(scorer.unworded, 50)}"
+        message = f"no wording for {truncated_list(scorer.unworded, 50)}"
         fix = 'Add a line such as CODE = "Level of income" for each, under [reasons] in model.toml'
         yield Finding(severity if declines else "warning", "no_wording", "[reasons]", message, fix)
     sections = {"[reasons]": config.reasons, "[missing_reasons]": config.missing_reasons}
@@ -71,13 +71,13 @@ def _wording(scorer: Scorer, severity: Severity) -> Iterator[Finding]:
         translated = set(map(table.code_for, wording.reasons))
         worded = [code for code in map(table.code_for, config.reasons) if code]
         if lacking := [code for code in worded if code not in translated]:
-            message = f"no translation for {some(lacking)}"
+            message = f"no translation for {truncated_list(lacking)}"
             fix = "Add it, or notices will use the default wording"
             yield Finding("warning", "no_translation", place, message, fix)
     for place, texts in sections.items():
         if unknown := [key for key in texts if table.code_for(key) is None]:
-            message = f"the version never gives {some(unknown)}"
-            fix = f"Its codes are {some(table.codes)}"
+            message = f"the version never gives {truncated_list(unknown)}"
+            fix = f"Its codes are {truncated_list(table.codes)}"
             if not table.codes:
                 fix = "It has no reasons until model.toml has [baselines]"
             yield Finding("warning", "unused_wording", place, message, fix)
@@ -95,6 +95,8 @@ def _cut_offs(model: Model) -> Iterator[Finding]:
         if field.type == "string" and field.valid:
             named = map(strings.text, rule.test.values)
             if unknown := [text for text in named if text not in field.valid]:
-                message = f"{some(unknown)} is not among the model's values for {field.name}"
-                fix = f"Those are {some(list(map(str, field.valid)))}"
+                message = (
+                    f"{truncated_list(unknown)} is not among the model's values for {field.name}"
+                )
+                fix = f"Those are {truncated_list(list(map(str, field.valid)))}"
                 yield Finding("warning", "unknown_value", f"rule {rule.code}", message, fix)

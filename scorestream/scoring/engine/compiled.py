@@ -7,7 +7,7 @@ import numpy as np
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.additive import Bounds, NotAdditive, Part, alternatives
 from scorestream.pmml.document import Document
-from scorestream.pmml.evaluation import Fault, Scope
+from scorestream.pmml.evaluation import EvaluationContext, Fault
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.models.trees import Forest
 from scorestream.pmml.values import NUMERIC, Column
@@ -35,13 +35,13 @@ class Evaluation:
     """What the model made of some features. Rows in `errors` hold nothing of use."""
 
     features: Features
-    scope: Scope
+    scope: EvaluationContext
     raw: Column
     score: Column
     errors: dict[int, InvalidApplication]
 
 
-class Engine:
+class CompiledModel:
     """Turns features into scores. Refuses a configuration that does not fit the model."""
 
     def __init__(self, document: Document, config: Config) -> None:
@@ -77,7 +77,7 @@ class Engine:
     def evaluate(self, features: Features) -> Evaluation:
         """Run the model and the scale. NumPy's warnings must be off."""
         columns = dict(zip(self.reader.fields, features.values, strict=True))
-        scope = Scope(features.values.shape[1], features.strings, columns)
+        scope = EvaluationContext(features.values.shape[1], features.strings, columns)
         raw = self.scale.raw(self.document.model.predict(scope))
         score = self.scale.score(raw)
         if self.scale.output == "probability":

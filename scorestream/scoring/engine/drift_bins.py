@@ -12,7 +12,7 @@ from scorestream.pmml.inputs import MISSING, InputField
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.step_functions import Steps, StepTable, probes
 from scorestream.pmml.values import NUMERIC, Column, Strings, show
-from scorestream.scoring.engine.compiled import Engine, Evaluation
+from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
 
 BANDS = 10
 MAX_CATEGORIES = 1000
@@ -21,7 +21,7 @@ MAX_CATEGORIES = 1000
 class Binning:
     """Puts each row in one bin of each factor."""
 
-    def __init__(self, engine: Engine, field_edges: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, engine: CompiledModel, field_edges: Mapping[str, Sequence[float]]) -> None:
         self._engine = engine
         self.labels: list[list[str]] = []
         self._tables: list[tuple[list[int], StepTable] | NDArray[np.intp]] = []

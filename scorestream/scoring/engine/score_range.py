@@ -7,19 +7,19 @@ from scorestream.pmml.additive import Bounds, Source, bounds
 from scorestream.pmml.models.regression import Regression
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.models.trees import Forest
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.factors import Factor
 
 UNBOUNDED = (-math.inf, math.inf)
 
 
-def score_range(engine: Engine) -> Bounds | None:
+def score_range(engine: CompiledModel) -> Bounds | None:
     """Return limits on the score. Characteristics on one field may not reach them together."""
     low, high = _scores(engine, lambda factor: factor.limits or UNBOUNDED, lambda f: f.bounds)
     return (low, high) if math.isfinite(low) and math.isfinite(high) else None
 
 
-def baseline_scores(engine: Engine, baselines: Mapping[str, float]) -> Bounds:
+def baseline_scores(engine: CompiledModel, baselines: Mapping[str, float]) -> Bounds:
     """Return the lowest and highest score of an applicant who is at every baseline."""
 
     def of_factor(factor: Factor) -> Bounds:
@@ -39,7 +39,9 @@ def baseline_scores(engine: Engine, baselines: Mapping[str, float]) -> Bounds:
 
 
 def _scores(
-    engine: Engine, of_factor: Callable[[Factor], Bounds], of_forest: Callable[[Forest], Bounds]
+    engine: CompiledModel,
+    of_factor: Callable[[Factor], Bounds],
+    of_forest: Callable[[Forest], Bounds],
 ) -> Bounds:
     sections = {section.part.source: section for section in engine.sections}
 

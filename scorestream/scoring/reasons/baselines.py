@@ -8,14 +8,14 @@ from scorestream.errors import ScorestreamError
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.values import fold
 from scorestream.scoring.config import Baselines
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.factors import Factor
-from scorestream.scoring.reasons.wording import some
+from scorestream.scoring.reasons.wording import truncated_list
 
 COMPUTED = ("max", "min", "mean", "cutoff")
 
 
-def resolve(engine: Engine, baselines: Baselines, sampled: Mapping[str, float]) -> Baselines:
+def resolve(engine: CompiledModel, baselines: Baselines, sampled: Mapping[str, float]) -> Baselines:
     """Return the baselines with a value for every factor, under its own name.
 
     A method is followed wherever it can be. Given values stand in where it cannot, which is how
@@ -38,11 +38,13 @@ def resolve(engine: Engine, baselines: Baselines, sampled: Mapping[str, float]) 
         if baselines.method in COMPUTED:
             group = "not declined" if baselines.method == "cutoff" else "scored"
             remedy = f"give a --sample with applicants who are {group} there, or {remedy}"
-        raise ScorestreamError(f"model.toml [baselines]: no baseline for {some(lacking)}; {remedy}")
+        raise ScorestreamError(
+            f"model.toml [baselines]: no baseline for {truncated_list(lacking)}; {remedy}"
+        )
     return Baselines(baselines.method, values)
 
 
-def in_force(engine: Engine, baselines: Baselines | None) -> dict[str, float]:
+def in_force(engine: CompiledModel, baselines: Baselines | None) -> dict[str, float]:
     """Return the baseline of each factor that gives reasons, from resolved baselines if any."""
     if baselines is not None:
         return baselines.values
@@ -87,7 +89,7 @@ def _given(factors: Sequence[Factor], values: Mapping[str, float]) -> dict[str, 
         meant = [factor.name for factor in factors if fold(key) in _aliases(factor)]
         if not meant:
             raise ScorestreamError(
-                f"model.toml [baselines]: {key} is none of {some(sorted(names))}"
+                f"model.toml [baselines]: {key} is none of {truncated_list(sorted(names))}"
             )
         result |= dict.fromkeys(meant, values[key])
     return result | {name: values[name] for name in names & values.keys()}

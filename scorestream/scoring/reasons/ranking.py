@@ -12,7 +12,7 @@ from scorestream.pmml.inputs import MISSING
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.step_functions import Indexes
 from scorestream.pmml.values import Column, Mask
-from scorestream.scoring.engine.compiled import Engine, Evaluation
+from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
 from scorestream.scoring.engine.factors import Factor, Section
 from scorestream.scoring.engine.scale import logit
 from scorestream.scoring.inputs.records import Features
@@ -35,7 +35,7 @@ class Ranker:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: CompiledModel,
         group: Sequence[Section],
         baselines: Mapping[str, float],
         table: ReasonTable,

@@ -53,7 +53,7 @@ class ReasonTable:
         return Wording(respelt(wording.reasons), respelt(wording.missing_reasons))
 
 
-def some(items: Sequence[str], most: int = 10) -> str:
+def truncated_list(items: Sequence[str], most: int = 10) -> str:
     """Return the first few items for a message, and how many more there are."""
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 

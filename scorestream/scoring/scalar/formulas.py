@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from scorestream.pmml.document import Document
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.inputs import MISSING
 from scorestream.pmml.models.scorecard import Characteristic
 from scorestream.pmml.values import Strings
@@ -45,7 +45,7 @@ class Computed:
                 return UNSETTLED
             columns[field] = np.array([strings.code(value)], float)
             missing &= value is None or state == MISSING
-        scope = Scope(1, strings, columns)
+        scope = EvaluationContext(1, strings, columns)
         if (position := self._match(scope)) < 0:
             return UNSETTLED
         attribute = self._characteristic.attributes[position]
@@ -55,7 +55,7 @@ class Computed:
             return UNSETTLED
         return self._cell(position, points, missing)
 
-    def _match(self, scope: Scope) -> int:
+    def _match(self, scope: EvaluationContext) -> int:
         steps, operands = self._characteristic.steps, self._characteristic.operands
         if not (steps and operands):
             return int(self._characteristic.match(scope)[0])

@@ -13,7 +13,7 @@ from typing import Any
 from scorestream.pmml.inputs import MISSING, InputField
 from scorestream.pmml.step_functions import Steps, probes
 from scorestream.pmml.values import Strings
-from scorestream.scoring.engine.compiled import Engine
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.inputs.records import Record
 from scorestream.scoring.results import Result
 
@@ -78,7 +78,7 @@ class Step:
 class Completer:
     """Gives an application that lacks a key every field, under its exact name."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: CompiledModel) -> None:
         self._names = engine.reader.names
         self._own = {field.name for field in engine.document.inputs}
         self._blank = dict.fromkeys(engine.lines)

@@ -11,7 +11,7 @@ from math import isfinite, isnan
 
 import numpy as np
 
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.expressions import Input
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.base import Predictor
@@ -150,7 +150,10 @@ class RowScorer:
         for rule in self._scorer.engine.rules:
             points = probes(rule.test.values)
             holds = (
-                rule.test.evaluate(Scope(len(points), Strings(), {rule.field: points}), True) == 1
+                rule.test.evaluate(
+                    EvaluationContext(len(points), Strings(), {rule.field: points}), True
+                )
+                == 1
             )
             steps = Steps.of(points, holds * len(self._reasons))
             self._reasons.append(Reason(*table.entries[table.index[rule.code]], None))

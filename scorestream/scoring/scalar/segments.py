@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from scorestream.pmml.document import Document
-from scorestream.pmml.evaluation import Scope
+from scorestream.pmml.evaluation import EvaluationContext
 from scorestream.pmml.expressions import Input
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.base import Predictor
@@ -47,7 +47,7 @@ def segmented(
     @lru_cache(_REMEMBERED)
     def choose(*stretches: int) -> RowFunction:
         columns = {field: points[field][[at]] for field, at in zip(points, stretches, strict=True)}
-        scope = Scope(1, Strings(), columns)
+        scope = EvaluationContext(1, Strings(), columns)
         holding = (s for s in model.segments if s.predicate.evaluate(scope, True)[0] == 1)
         return next((compiled(segment.model) for segment in holding), undecided)
 

@@ -13,7 +13,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.tables import Table, as_numbers, read_table
 from scorestream.tables.header import loose
 from scorestream.tables.numbers import holds_numbers
-from scorestream.tables.prefetch import ahead
+from scorestream.tables.prefetch import prefetched
 from scorestream.training.data.columns import Categories, Column, Floats, Numbers, folded
 
 # Text in so few cells of a column of so many different numbers is a slip, not a category.
@@ -85,7 +85,7 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
     numbers = {name: bytearray() for name in numeric}  # These grow in place, without a copy.
     words: dict[str, set[str]] = {name: set() for name in numeric}
     texts: dict[str, list[Any]] = {name: [] for name in names if name not in numeric}
-    for batch in ahead(source.batches(names, numeric)):
+    for batch in prefetched(source.batches(names, numeric)):
         for name, chunks in texts.items():
             chunks.append(_text(batch[name], name).dictionary_encode())
         for name in list(numbers):

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.retention.erasure_orders import empty_rows
-from scorestream_registry.compliance.staff_actions import Turn, taking_turn
+from scorestream_registry.compliance.staff_actions import ActionLog, locked_action_log
 from scorestream_registry.database.connection import open_database
 from scorestream_registry.database.schema.audit import decisions
 from scorestream_registry.database.schema.compliance import ERASABLE, holds
@@ -71,7 +71,7 @@ def test_an_order_cannot_get_round_a_hold(office):
         with (
             pytest.raises(ScorestreamError, match="legal hold"),
             office.transaction("privacy") as connection,
-            taking_turn(connection) as turn,
+            locked_action_log(connection) as turn,
         ):
             empty_rows(turn, {table: [key]}, **ORDER)
     assert len(rows) == 3
@@ -96,7 +96,7 @@ def test_an_erasure_cannot_hide_from_a_hold_in_an_old_snapshot(served):
     engine = open_database(served.url("privacy"))
 
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
-        turn = Turn(connection)
+        turn = ActionLog(connection)
         with pytest.raises(ScorestreamError, match="READ COMMITTED"):
             empty_rows(turn, {decisions: [UUID(key)]}, **ORDER)
     engine.dispose()

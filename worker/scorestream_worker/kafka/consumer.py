@@ -19,7 +19,7 @@ from scorestream_worker.settings import Cluster
 _TURN_SECONDS = 0.01
 
 
-class Input:
+class BatchConsumer:
     """A member of the consumer group. No message is held from one `poll` to the next."""
 
     def __init__(self, cluster: Cluster, drain: bool, stopping: Callable[[], bool]) -> None:

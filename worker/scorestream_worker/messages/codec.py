@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream_registry.audit.batch import Batch, Headers, Source
-from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES, decode, leniently
+from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES, decode, parse_partial
 from scorestream_worker.messages.headers import PassedHeaders
 from scorestream_worker.messages.mapping import EventMapping
 from scorestream_worker.messages.settings import MessageSettings
@@ -65,7 +65,7 @@ class Decoder:
         if self._writers and len(payload) <= MAX_MESSAGE_BYTES:
             with suppress(InvalidApplication):
                 payload = self._writers.to_json(payload)
-        event = leniently(payload)
+        event = parse_partial(payload)
         if self._mapping and not payload.startswith(_SUBMITTED):
             return self._mapping.ids(event)
         return event

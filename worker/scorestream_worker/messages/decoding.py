@@ -28,7 +28,7 @@ _IDS = (*_REQUIRED, "applicant_id")
 Read = Callable[[bytes], dict[str, Any]]
 
 
-def leniently(payload: bytes) -> dict[str, Any]:
+def parse_partial(payload: bytes) -> dict[str, Any]:
     """A refused message may still say whose it is, which its sender and an erasure both need."""
     try:
         members = msgspec.json.decode(payload, type=dict[str, msgspec.Raw])
@@ -46,7 +46,7 @@ def decode(
     default_model: str | None,
     to_json: Callable[[bytes], bytes] | None = None,
     read: Read = parse_object,
-    read_ids: Read = leniently,
+    read_ids: Read = parse_partial,
 ) -> Batch:
     """`read` gives JSON in our own shape. `read_ids` does what it can for a refused message."""
     applications: list[Application] = []

@@ -14,7 +14,7 @@ from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW, chance_ps
 from scorestream.scoring.description import Input
 from scorestream.scoring.results import DECLINE
 from scorestream.scoring.tally import Tally
-from scorestream_worker.monitor.cusum import CONVINCING, Count, Stretches
+from scorestream_worker.monitor.cusum import CONVINCING, Count, RateDetector
 
 WINDOW = TOO_FEW
 # A gross change, such as a new unit, is plain long before a window is full.
@@ -51,7 +51,7 @@ class Alarms(msgspec.Struct):
     raised: dict[str, datetime] = {}
     """The earliest time at which each may clear."""
     cleared: dict[str, datetime] = {}
-    stretches: dict[str, Stretches] = {}
+    stretches: dict[str, RateDetector] = {}
 
     def judge_rate(
         self, kind: str, subject: str | None, batch: Count, usual: Count, at: datetime
@@ -60,7 +60,7 @@ class Alarms(msgspec.Struct):
         stretches = self.stretches.pop(key, None)
         if stretches is None and not batch.hits:
             return None
-        stretches = stretches or Stretches()
+        stretches = stretches or RateDetector()
         risen = stretches.add(batch, usual)
         state = self.settle(key, risen is not None, stretches.recovered(usual), at)
         if state != "cleared" and (key in self.raised or stretches.high.hits):

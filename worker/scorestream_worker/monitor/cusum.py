@@ -37,7 +37,7 @@ def _limit(usual: Count) -> float:
     return min(usual.rate + 0.10, 3 * usual.rate + 0.005)
 
 
-class Stretches(msgspec.Struct):
+class RateDetector(msgspec.Struct):
     """The latest applications over which a rate has been high, very high, or ordinary."""
 
     high: Count = Count()

@@ -19,7 +19,7 @@ from scorestream_registry.monitoring.alerts import recall
 from scorestream_registry.monitoring.tallies import counted_totals
 from scorestream_worker.logs import log
 from scorestream_worker.monitor.alert_rules import Alarms, Memory
-from scorestream_worker.monitor.rounds import STRAYS, Strays
+from scorestream_worker.monitor.rounds import STRAYS, UnroutedDeadLetters
 
 _DEFAULT_PORT = 9465
 _PREFIX = "scorestream_monitor_"
@@ -88,7 +88,7 @@ class Metrics(Collector):
             samples = (*_counts(model, total), *_drift(model, memory), *_alerts(memory.alarms))
             for name, labels, value in samples:
                 yield name, [version.model, str(version.version), *labels], value
-        strays = msgspec.json.decode(recall(connection, STRAYS), type=Strays)
+        strays = msgspec.json.decode(recall(connection, STRAYS), type=UnroutedDeadLetters)
         for name, labels, value in _alerts(strays.alarms):
             yield name, ["", "", *labels], value
 

@@ -34,7 +34,7 @@ _COMMIT_DELAY = timedelta(seconds=2)
 _LONGEST_LOOK_BACK = timedelta(minutes=10)
 
 
-class Strays(msgspec.Struct):
+class UnroutedDeadLetters(msgspec.Struct):
     """The watch on dead letters that reached no version, such as those that are not JSON."""
 
     alarms: Alarms = msgspec.field(default_factory=Alarms)
@@ -69,7 +69,7 @@ class Counter:
     def count_strays(self) -> None:
         with writing(self._engine) as connection:
             lock(connection, MONITOR_LOCK)
-            strays = msgspec.json.decode(recall(connection, STRAYS), type=Strays)
+            strays = msgspec.json.decode(recall(connection, STRAYS), type=UnroutedDeadLetters)
             _judge_strays(connection, strays)
             remember(connection, STRAYS, strays)
 
@@ -83,7 +83,7 @@ class Counter:
             mark_published(connection, alerts)
 
 
-def _judge_strays(connection: Connection, strays: Strays) -> None:
+def _judge_strays(connection: Connection, strays: UnroutedDeadLetters) -> None:
     through = now(connection) - _COMMIT_DELAY
     earliest = through - _LONGEST_LOOK_BACK
     after, strays.through = max(strays.through or earliest, earliest), through

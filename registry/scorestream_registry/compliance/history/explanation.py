@@ -9,7 +9,11 @@ from sqlalchemy import Connection, or_, select
 
 from scorestream.errors import InvalidApplication
 from scorestream.scoring import Model, Reason
-from scorestream_registry.compliance.history.loading import Dossier, Subject, find_dossiers
+from scorestream_registry.compliance.history.loading import (
+    ApplicationHistory,
+    Subject,
+    find_dossiers,
+)
 from scorestream_registry.compliance.history.records import DeadLetter, Decision, Notice, Override
 from scorestream_registry.compliance.history.status import exempt_versions, standings
 from scorestream_registry.database.schema.audit import shadow_scores
@@ -68,7 +72,7 @@ def _facts(record: msgspec.Struct, **others: Any) -> Facts:
     return {name: value for name, value in stored.items() if name not in _NOT_SHOWN} | others
 
 
-def _standing(dossier: Dossier, exempt: set[VersionId]) -> list[Facts]:
+def _standing(dossier: ApplicationHistory, exempt: set[VersionId]) -> list[Facts]:
     found = []
     for standing in standings(dossier):
         waiting_for = standing.waiting_for(exempt)
@@ -131,14 +135,14 @@ def _shadows(connection: Connection, catalog: Catalog, decision: Decision) -> li
     return found
 
 
-def _override(dossier: Dossier, override: Override) -> Facts:
+def _override(dossier: ApplicationHistory, override: Override) -> Facts:
     records: list[Decision | DeadLetter] = [*dossier.decisions, *dossier.dead_letters]
     event_id = next((r.event_id for r in records if r.key == override.decision), None)
     reasons = msgspec.json.decode(override.notice_reasons)
     return _facts(override, event_id=event_id, notice_reasons=reasons)
 
 
-def _notice(dossier: Dossier, notice: Notice) -> Facts:
+def _notice(dossier: ApplicationHistory, notice: Notice) -> Facts:
     sent_at: datetime | None = dossier.sent_at(notice)
     return _facts(
         notice,
@@ -155,13 +159,13 @@ def _dead_letter(letter: DeadLetter) -> Facts:
     return _facts(letter, payload=payload, credit_report=report)
 
 
-def _loan_outcomes(connection: Connection, dossier: Dossier) -> list[Facts]:
+def _loan_outcomes(connection: Connection, dossier: ApplicationHistory) -> list[Facts]:
     query = select(*loan_outcomes.c["model", "bad", "observed_at"])
     rows = connection.execute(query.where(loan_outcomes.c.application_id == dossier.application_id))
     return [dict(row) for row in rows.mappings()]
 
 
-def _holds(connection: Connection, dossier: Dossier) -> list[Facts]:
+def _holds(connection: Connection, dossier: ApplicationHistory) -> list[Facts]:
     hold = legal_holds.c
     reaches = or_(
         hold.application_id.in_([dossier.application_id]),

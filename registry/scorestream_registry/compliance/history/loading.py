@@ -49,7 +49,7 @@ class Subject(NamedTuple):
 
 
 @dataclass
-class Dossier:
+class ApplicationHistory:
     """One application's records, oldest first. A dead letter without that id stands alone."""
 
     application_id: str | None
@@ -70,16 +70,16 @@ class Dossier:
         """When the notice first went out."""
         return min((s.sent_at for s in self.sendings if s.notice == notice.key), default=None)
 
-    def of(self, subject: Subject) -> "Dossier":
+    def of(self, subject: Subject) -> "ApplicationHistory":
         """The dossier without the records that name another applicant than the subject."""
         if subject.applicant_id is None:
             return self
         own = (None, subject.applicant_id)
         lists = {n: [r for r in getattr(self, n) if r.applicant_id in own] for n in _SOURCES}
-        return Dossier(self.application_id, **lists)
+        return ApplicationHistory(self.application_id, **lists)
 
 
-def find_dossiers(connection: Connection, subject: Subject) -> list[Dossier]:
+def find_dossiers(connection: Connection, subject: Subject) -> list[ApplicationHistory]:
     """The whole dossier of each of the subject's applications."""
     if subject.application_id is not None:
         return load_dossiers(connection, [subject.application_id])
@@ -98,22 +98,26 @@ def id_runs(connection: Connection, query: Executable) -> Iterator[Sequence[Any]
         yield from found.partitions()
 
 
-def load_dossiers(connection: Connection, application_ids: Collection[str]) -> list[Dossier]:
+def load_dossiers(
+    connection: Connection, application_ids: Collection[str]
+) -> list[ApplicationHistory]:
     """The dossiers of those applications that have a record."""
-    dossiers: dict[str, Dossier] = {}
+    dossiers: dict[str, ApplicationHistory] = {}
     for name, (table, kind) in _SOURCES.items():
         for record in _read(connection, table, kind, table.c.application_id.in_(application_ids)):
             if record.application_id not in dossiers:
-                dossiers[record.application_id] = Dossier(record.application_id)
+                dossiers[record.application_id] = ApplicationHistory(record.application_id)
             getattr(dossiers[record.application_id], name).append(record)
     return list(dossiers.values())
 
 
-def loose_dead_letters(connection: Connection, which: ColumnElement[bool]) -> list[Dossier]:
+def loose_dead_letters(
+    connection: Connection, which: ColumnElement[bool]
+) -> list[ApplicationHistory]:
     """A dossier for each of these dead letters that names no application."""
     loose = which & dead_letter_records.c.application_id.is_(None)
     found = _read(connection, dead_letter_records, DeadLetter, loose)
-    return [Dossier(None, dead_letters=[letter]) for letter in found]
+    return [ApplicationHistory(None, dead_letters=[letter]) for letter in found]
 
 
 def _read(

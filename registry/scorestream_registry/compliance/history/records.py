@@ -55,7 +55,7 @@ class DeadLetter(Record, frozen=True):
     payload: bytes | None
 
 
-class Act(Record, frozen=True):
+class StaffAction(Record, frozen=True):
     """Something that a member of staff did."""
 
     recorded_at: datetime
@@ -63,7 +63,7 @@ class Act(Record, frozen=True):
     self_declared: bool
 
 
-class Override(Act, frozen=True):
+class Override(StaffAction, frozen=True):
     decision: UUID
     model: str | None
     outcome: str
@@ -71,7 +71,7 @@ class Override(Act, frozen=True):
     notice_reasons: str
 
 
-class Notice(Act, frozen=True):
+class Notice(StaffAction, frozen=True):
     decision: UUID
     about: UUID
     model: str | None
@@ -82,7 +82,7 @@ class Notice(Act, frozen=True):
     html: str
 
 
-class Sending(Act, frozen=True):
+class Sending(StaffAction, frozen=True):
     notice: UUID
     sent_at: datetime
     channel: str | None

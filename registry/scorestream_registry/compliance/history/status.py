@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition
 from scorestream_registry.audit.routing import NOT_DEPLOYED
-from scorestream_registry.compliance.history.loading import Dossier
+from scorestream_registry.compliance.history.loading import ApplicationHistory
 from scorestream_registry.compliance.history.records import DeadLetter, Decision, Notice, Override
 from scorestream_registry.database.schema.registry import versions
 from scorestream_registry.models.versions import VersionId
@@ -20,13 +20,13 @@ NOTICE_DAYS = 30
 
 
 @dataclass(frozen=True)
-class Standing:
+class ApplicationStatus:
     """One model's last word on an application, and an underwriter's last word on that.
 
     Each model stands apart, so that one product's approval does not hide another's decline.
     """
 
-    dossier: Dossier
+    dossier: ApplicationHistory
     basis: Decision | DeadLetter
 
     @cached_property
@@ -35,12 +35,12 @@ class Standing:
         return own[-1] if own else None
 
     @property
-    def last_word(self) -> Decision | DeadLetter | Override:
+    def final_decision(self) -> Decision | DeadLetter | Override:
         return self.override or self.basis
 
     @cached_property
     def notice(self) -> Notice | None:
-        return next((n for n in self.dossier.notices if n.about == self.last_word.key), None)
+        return next((n for n in self.dossier.notices if n.about == self.final_decision.key), None)
 
     @property
     def outcome(self) -> str | None:
@@ -74,10 +74,10 @@ class Standing:
         return "scoring" if isinstance(self.basis, DeadLetter) and not self.override else None
 
 
-def standings(dossier: Dossier) -> list[Standing]:
+def standings(dossier: ApplicationHistory) -> list[ApplicationStatus]:
     """Each model's latest decision, then its latest dead letter if nothing has answered that."""
     latest = {decision.model: decision for decision in dossier.decisions}
-    found = [Standing(dossier, decision) for decision in latest.values()]
+    found = [ApplicationStatus(dossier, decision) for decision in latest.values()]
     if not dossier.dead_letters:
         return found
     decided = {(decision.model, decision.event_id) for decision in dossier.decisions}
@@ -86,18 +86,20 @@ def standings(dossier: Dossier) -> list[Standing]:
     by_hand = {override.decision for override in dossier.overrides}
     letters = {dead.model: dead for dead in sorted(failed, key=lambda dead: dead.key in by_hand)}
     unanswered = (dead for dead in letters.values() if not any(_answers(s, dead) for s in found))
-    return found + [Standing(dossier, dead) for dead in unanswered]
+    return found + [ApplicationStatus(dossier, dead) for dead in unanswered]
 
 
-def _answers(standing: Standing, letter: DeadLetter) -> bool:
+def _answers(standing: ApplicationStatus, letter: DeadLetter) -> bool:
     """A message that named no live model may have been sent again under any name."""
-    at = standing.last_word.recorded_at
+    at = standing.final_decision.recorded_at
     if standing.basis.model == letter.model:
         return at >= letter.recorded_at
     return (letter.model is None or letter.code == NOT_DEPLOYED.code) and at > letter.recorded_at
 
 
-def the_standing(candidates: list[Standing], model: str | None) -> Standing | None:
+def status_for_model(
+    candidates: list[ApplicationStatus], model: str | None
+) -> ApplicationStatus | None:
     """The one that a command means, or None if there is none."""
     candidates = [s for s in candidates if model in (None, s.basis.model)]
     if len(names := {s.basis.model for s in candidates if s.basis.model}) > 1:
@@ -116,7 +118,7 @@ def exempt_versions(connection: Connection) -> set[VersionId]:
     }
 
 
-def kept_through(dossier: Dossier, months: int) -> date:
+def kept_through(dossier: ApplicationHistory, months: int) -> date:
     """The last day of retention, counted from the last thing that happened to the application."""
     times = [decision.decided_at for decision in dossier.decisions]
     times += [letter.recorded_at for letter in dossier.dead_letters]

@@ -13,14 +13,14 @@ from scorestream_registry.compliance.history.explanation import recorded_reasons
 from scorestream_registry.compliance.history.loading import load_dossiers
 from scorestream_registry.compliance.history.records import Decision, Notice
 from scorestream_registry.compliance.history.status import (
-    Standing,
+    ApplicationStatus,
     exempt_versions,
     standings,
-    the_standing,
+    status_for_model,
 )
 from scorestream_registry.compliance.notices.credit_report import IncompleteNotice, disclosures
-from scorestream_registry.compliance.notices.letters import Content, Stationery
-from scorestream_registry.compliance.staff_actions import Turn, taking_turn
+from scorestream_registry.compliance.notices.letters import Content, LetterTemplates
+from scorestream_registry.compliance.staff_actions import ActionLog, locked_action_log
 from scorestream_registry.database.schema.compliance import notice_records, sendings
 from scorestream_registry.models.catalog import Catalog
 
@@ -41,7 +41,7 @@ class Refused(NamedTuple):
 class Issuer:
     """Writes letters. The stationery is fetched only when a new one is needed."""
 
-    def __init__(self, stationery: Callable[[], Stationery]) -> None:
+    def __init__(self, stationery: Callable[[], LetterTemplates]) -> None:
         self._stationery = stationery
         self._catalog = Catalog()
 
@@ -49,14 +49,14 @@ class Issuer:
         self, connection: Connection, application_id: str, model: str | None
     ) -> Issued | None:
         """The notice for an application's decline: the stored one, or else a new one."""
-        with taking_turn(connection) as turn:
+        with locked_action_log(connection) as turn:
             if not (dossiers := load_dossiers(connection, [application_id])):
                 return None
             exempt = exempt_versions(connection)
             declines = [
                 s for s in standings(dossiers[0]) if s.notice or s.waiting_for(exempt) == "notice"
             ]
-            if (standing := the_standing(declines, model)) is None:
+            if (standing := status_for_model(declines, model)) is None:
                 earlier = "; `notice show` prints its earlier one" if dossiers[0].notices else ""
                 raise ScorestreamError(
                     "no notice is owed: the application's latest decision or override is no "
@@ -71,7 +71,7 @@ class Issuer:
     ) -> tuple[list[Issued], list[Refused]]:
         """Every notice that these applications still wait for, whether or not it is stored."""
         issued, refused = [], []
-        with taking_turn(connection) as turn:
+        with locked_action_log(connection) as turn:
             exempt = exempt_versions(connection)
             for dossier in load_dossiers(connection, application_ids):
                 for each in standings(dossier):
@@ -83,7 +83,7 @@ class Issuer:
             _store(turn, issued)
         return issued, refused
 
-    def _issue(self, turn: Turn, standing: Standing) -> Issued:
+    def _issue(self, turn: ActionLog, standing: ApplicationStatus) -> Issued:
         basis, language = standing.basis, standing.basis.language
         if standing.notice:
             return Issued(standing.notice, False, language)
@@ -93,7 +93,7 @@ class Issuer:
             application_id=basis.application_id,
             applicant_id=basis.applicant_id,
             decision=basis.key,
-            about=standing.last_word.key,
+            about=standing.final_decision.key,
             model=basis.model,
             due_on=standing.due_on,
             reasons=msgspec.json.encode(content.reasons).decode(),
@@ -102,7 +102,7 @@ class Issuer:
         )
         return Issued(notice, True, language)
 
-    def _content(self, connection: Connection, standing: Standing, today: date) -> Content:
+    def _content(self, connection: Connection, standing: ApplicationStatus, today: date) -> Content:
         basis, known = standing.basis, self._stationery().bureaus
         decision = basis if isinstance(basis, Decision) else None
         report = basis.credit_report
@@ -117,7 +117,7 @@ class Issuer:
             inputs=msgspec.json.decode(decision.inputs) if decision else {},
         )
 
-    def _reasons(self, connection: Connection, standing: Standing) -> list[str]:
+    def _reasons(self, connection: Connection, standing: ApplicationStatus) -> list[str]:
         """The underwriter's, then the model's unless it approved. Each is said once."""
         basis, override = standing.basis, standing.override
         texts: list[str] = msgspec.json.decode(override.notice_reasons) if override else []
@@ -132,7 +132,7 @@ class Issuer:
         return list(dict.fromkeys(texts))
 
 
-def _store(turn: Turn, issued: list[Issued]) -> None:
+def _store(turn: ActionLog, issued: list[Issued]) -> None:
     turn.add(notice_records, [msgspec.structs.asdict(e.notice) for e in issued if e.is_new])
 
 
@@ -151,7 +151,7 @@ def record_sendings(
     model: str | None = None,
 ) -> list[tuple[Notice, datetime]]:
     """Note that each application's latest notice went out. Returns when each first did."""
-    with taking_turn(connection) as turn:
+    with locked_action_log(connection) as turn:
         dossiers = {d.application_id: d for d in load_dossiers(connection, application_ids)}
         records: list[dict[str, Any]] = []
         first_sent = []

@@ -46,7 +46,7 @@ class Letter(NamedTuple):
     html: str
 
 
-class Stationery:
+class LetterTemplates:
     """The lender's details, templates and wording. Making it fails if any of them is unfit."""
 
     def __init__(self, lender: Lender, settings: NoticeSettings) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from sqlalchemy import Connection
 
-from scorestream_registry.compliance.history.loading import Dossier, Subject
+from scorestream_registry.compliance.history.loading import ApplicationHistory, Subject
 from scorestream_registry.compliance.history.status import (
     add_months,
     exempt_versions,
@@ -31,7 +31,7 @@ class Request(msgspec.Struct, frozen=True):
     dry_run: bool = False
 
 
-class Verdict(msgspec.Struct, frozen=True, gc=False):
+class ErasureResult(msgspec.Struct, frozen=True, gc=False):
     """The answer for one application's records."""
 
     application_id: str | None
@@ -50,11 +50,11 @@ class Rules:
         self._exempt = exempt_versions(connection)
         self._request = request
 
-    def verdict(self, dossier: Dossier, subject: Subject) -> Verdict:
+    def verdict(self, dossier: ApplicationHistory, subject: Subject) -> ErasureResult:
         records = sum(map(len, dossier.of(subject).by_table().values()))
-        return Verdict(dossier.application_id, records, *self._answer(dossier))
+        return ErasureResult(dossier.application_id, records, *self._answer(dossier))
 
-    def _answer(self, dossier: Dossier) -> tuple[str, date | None, str]:
+    def _answer(self, dossier: ApplicationHistory) -> tuple[str, date | None, str]:
         request = self._request
         if self.held.covers(dossier):
             return "held", None, "under a legal hold"

@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 from scorestream_registry.compliance.history.loading import (
-    Dossier,
+    ApplicationHistory,
     Subject,
     find_dossiers,
     id_runs,
@@ -29,10 +29,14 @@ from scorestream_registry.compliance.history.loading import (
     loose_dead_letters,
 )
 from scorestream_registry.compliance.history.status import add_months
-from scorestream_registry.compliance.retention.eligibility import Request, Rules, Verdict
+from scorestream_registry.compliance.retention.eligibility import ErasureResult, Request, Rules
 from scorestream_registry.compliance.retention.erasure_orders import empty_rows
 from scorestream_registry.compliance.retention.holds import EVERYTHING, Held
-from scorestream_registry.compliance.staff_actions import Turn, stated, taking_turn
+from scorestream_registry.compliance.staff_actions import (
+    ActionLog,
+    locked_action_log,
+    require_reason,
+)
 from scorestream_registry.database.bulk import has_key
 from scorestream_registry.database.connection import is_postgresql, reading, writing
 from scorestream_registry.database.schema.audit import dead_letter_records, decisions, shadow_scores
@@ -45,17 +49,17 @@ _FROM_WORKERS = decisions, dead_letter_records
 Keys = dict[Table, list[UUID]]
 
 
-def erase(engine: Engine, subject: Subject, request: Request) -> list[Verdict]:
+def erase(engine: Engine, subject: Subject, request: Request) -> list[ErasureResult]:
     """Erase those of the subject's applications that may go, and answer for each."""
-    stated(request.reason)
+    require_reason(request.reason)
     verdicts = _settle(engine, partial(find_dossiers, subject=subject), request, subject)
     _drop_old_pages(engine)
     return verdicts
 
 
-def purge(engine: Engine, request: Request) -> Iterator[list[Verdict]]:
+def purge(engine: Engine, request: Request) -> Iterator[list[ErasureResult]]:
     """Go through all that may be old enough, a transaction at a time. It can be stopped."""
-    stated(request.reason)
+    require_reason(request.reason)
     first_safe_day = add_months(request.today, -request.months) + timedelta(days=1)
     old = {t: ERASABLE[t] < datetime.combine(first_safe_day, time(), UTC) for t in _FROM_WORKERS}
     letter = dead_letter_records.c
@@ -81,16 +85,16 @@ def _oldest_first(old: Mapping[Table, ColumnElement[bool]]) -> Executable:
 
 def _settle(
     engine: Engine,
-    load: Callable[[Connection], list[Dossier]],
+    load: Callable[[Connection], list[ApplicationHistory]],
     request: Request,
     subject: Subject = EVERYTHING,
-) -> list[Verdict]:
+) -> list[ErasureResult]:
     """Judge and remove in one turn, so that no hold, notice or override can come in between."""
     if request.dry_run:
         with reading(engine) as connection:
             rules = Rules(connection, request)
             return [rules.verdict(dossier, subject) for dossier in load(connection)]
-    with writing(engine) as connection, taking_turn(connection) as turn:
+    with writing(engine) as connection, locked_action_log(connection) as turn:
         rules, dossiers = Rules(connection, request), load(connection)
         verdicts = [rules.verdict(dossier, subject) for dossier in dossiers]
         pairs = zip(dossiers, verdicts, strict=True)
@@ -100,7 +104,11 @@ def _settle(
 
 
 def _remove(
-    turn: Turn, dossiers: Sequence[Dossier], held: Held, request: Request, subject: Subject
+    turn: ActionLog,
+    dossiers: Sequence[ApplicationHistory],
+    held: Held,
+    request: Request,
+    subject: Subject,
 ) -> None:
     connection = turn.connection
     keys: Keys = defaultdict(list)
@@ -118,7 +126,7 @@ def _remove(
         turn,
         keys,
         kind="purge" if subject == EVERYTHING else "erase",
-        reason=_without(named, stated(request.reason)),
+        reason=_without(named, require_reason(request.reason)),
         retention_months=request.months,
     )
     times = {decision.decided_at for dossier in dossiers for decision in dossier.decisions}

@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY
 
-from scorestream_registry.compliance.staff_actions import Turn
+from scorestream_registry.compliance.staff_actions import ActionLog
 from scorestream_registry.database.bulk import has_key
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.schema.compliance import ERASABLE, erasure_orders
@@ -30,7 +30,7 @@ def manifest_entry(key: bytes, leaf: bytes) -> bytes:
     return key + leaf[: ENTRY_BYTES - len(key)]
 
 
-def empty_rows(turn: Turn, keys: Mapping[Table, Collection[UUID]], **order: Any) -> None:
+def empty_rows(turn: ActionLog, keys: Mapping[Table, Collection[UUID]], **order: Any) -> None:
     """Each row keeps its leaf, as it hashes now: erasing a row does not hide an edit to it."""
     connection = turn.connection
     leaves = {

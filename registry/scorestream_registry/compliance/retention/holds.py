@@ -6,8 +6,8 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.compliance.history.loading import Dossier, Subject
-from scorestream_registry.compliance.staff_actions import stated, taking_turn
+from scorestream_registry.compliance.history.loading import ApplicationHistory, Subject
+from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
 from scorestream_registry.database.schema.compliance import held, holds, legal_holds, releases
 
 EVERYTHING = Subject()
@@ -40,15 +40,15 @@ class Held:
             or subject.applicant_id in self._applicants
         )
 
-    def covers(self, dossier: Dossier) -> bool:
+    def covers(self, dossier: ApplicationHistory) -> bool:
         people = dossier.applicants() or [None]
         return any(self.names(Subject(dossier.application_id, person)) for person in people)
 
 
 def place_hold(connection: Connection, subject: Subject, reason: str) -> None:
     """Waits for an erasure that is under way. From its commit on, nothing of the subject's goes."""
-    with taking_turn(connection) as turn:
-        turn.add(holds, [{**subject._asdict(), "reason": stated(reason)}])
+    with locked_action_log(connection) as turn:
+        turn.add(holds, [{**subject._asdict(), "reason": require_reason(reason)}])
 
 
 def release_hold(
@@ -56,7 +56,7 @@ def release_hold(
 ) -> bool:
     """Release the subject's hold, if there is one. Two matters' holds are released one by one."""
     hold = legal_holds.c
-    with taking_turn(connection) as turn:
+    with locked_action_log(connection) as turn:
         keys = connection.scalars(
             select(hold.key)
             .where(*(hold[name] == id for name, id in subject._asdict().items()))
@@ -69,7 +69,7 @@ def release_hold(
                 "the oldest in `scorestream audit hold --list`"
             )
         chosen = keys[(number or 1) - 1 :][:1]
-        record = {**subject._asdict(), "reason": stated(reason)}
+        record = {**subject._asdict(), "reason": require_reason(reason)}
         turn.add(releases, [{**record, "hold": key} for key in chosen])
     return bool(chosen)
 
