@@ -17,6 +17,7 @@ from ops.local import folder
 from ops.local.kafka import Kafka
 from ops.local.postgres import Postgres
 from ops.local.process import NotInstalled
+from tests.support import NO_OUTSIDE_DATA
 
 SERVICES = pytest.StashKey[Path]()
 
@@ -32,7 +33,10 @@ def pytest_configure(config):
 
 
 def fail_if_skipped_in_ci(report):
-    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+    """In CI, only a test that needs the outside data may skip, and only where that is absent."""
+    in_ci = os.environ.get("CI") == "true"
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if in_ci and skipped and NO_OUTSIDE_DATA not in report.longrepr[2]:
         report.outcome = "failed"
         report.longrepr = f"CI must run every test. {report.longrepr[2]}"
     return report
@@ -75,6 +79,12 @@ def postgres_database(postgres):
     database = postgres.create_database()
     yield database
     postgres.drop_database(database)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """Runs a test on both databases. Give it to `Estate`: it is None for SQLite."""
+    return request.getfixturevalue("postgres_database") if request.param == "postgresql" else None
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ from click.testing import CliRunner
 
 from scorestream.errors import ScorestreamError
 from scorestream_cli.main import scorestream
-from tests.support import shared
+from tests.support import DATA, shared_folders
 
-CORPUS = sorted(path.parent for path in shared("pmml/corpus").glob("*/model.pmml"))
-EDGES = [json.loads(line) for line in shared("pmml/edge-cases.jsonl").read_text().splitlines()]
+CORPUS = shared_folders("pmml/corpus/*/model.pmml")
+EDGES = [json.loads(line) for line in (DATA / "edge-cases.jsonl").read_text().splitlines()]
 
 
 def score(model, table, *options):
@@ -50,7 +50,7 @@ def assert_answers(lines, cases, tolerance=1e-9):
 
 
 @pytest.mark.parametrize("save", [as_json_lines, as_csv])
-@pytest.mark.parametrize("folder", CORPUS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", CORPUS)
 def test_a_model_from_another_tool_gives_its_answers(folder, save, tmp_path):
     cases = [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
     if save is as_csv:

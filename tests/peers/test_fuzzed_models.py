@@ -10,10 +10,10 @@ from lxml import etree
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Config, build, check, read_config
-from tests.support import shared
+from tests.support import DATA, OUTSIDE_DATA
 
-CORPUS = sorted(path.parent for path in shared("pmml/corpus").glob("*/model.pmml"))
-EDGES = [json.loads(line) for line in shared("pmml/edge-cases.jsonl").read_text().splitlines()]
+CORPUS = sorted(path.parent for path in OUTSIDE_DATA.glob("pmml/corpus/*/model.pmml"))
+EDGES = [json.loads(line) for line in (DATA / "edge-cases.jsonl").read_text().splitlines()]
 AWKWARD = ["", " ", "0", "-1", "1e999", "NaN", "-INF", "9" * 400, "0.5", "x", "true", "'\"\n{}"]
 
 

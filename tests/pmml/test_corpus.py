@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Config, Model, build, read_config
 from scorestream.scoring.config import Policy
-from tests.support import shared
+from tests.support import DATA, shared_folders
 
-FOLDERS = sorted(path.parent for path in shared("pmml/corpus").glob("*/model.pmml"))
-EDGES = [json.loads(line) for line in shared("pmml/edge-cases.jsonl").read_text().splitlines()]
+FOLDERS = shared_folders("pmml/corpus/*/model.pmml")
+EDGES = [json.loads(line) for line in (DATA / "edge-cases.jsonl").read_text().splitlines()]
 WHOLE_RANKING = Policy(max_reasons=100)
 
 
@@ -64,7 +64,7 @@ PATHS = [one_by_one, as_records, as_columns, as_text]
 
 
 @pytest.mark.parametrize("path", PATHS)
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FOLDERS)
 def test_corpus(folder, path):
     config = read_config(folder / "model.toml") if (folder / "model.toml").exists() else Config()
     model = build((folder / "model.pmml").read_bytes(), replace(config, policy=WHOLE_RANKING))

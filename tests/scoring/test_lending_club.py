@@ -10,20 +10,22 @@ import pytest
 from scorestream.scoring import Model, load
 from tests.support import shared
 
-FOLDER = shared("lending-club")
-
 
 @pytest.fixture(scope="module")
 def model():
-    return load(FOLDER / "model.pmml", FOLDER / "model.toml", FOLDER / "applications.csv")
+    return load(
+        shared("lending-club/model.pmml"),
+        shared("lending-club/model.toml"),
+        shared("lending-club/applications.csv"),
+    )
 
 
 def typed_table():
-    return pyarrow.csv.read_csv(FOLDER / "applications.csv")
+    return pyarrow.csv.read_csv(shared("lending-club/applications.csv"))
 
 
 def text_records():
-    with (FOLDER / "applications.csv").open() as file:
+    with (shared("lending-club/applications.csv")).open() as file:
         return list(csv.DictReader(file))
 
 
@@ -37,7 +39,7 @@ PATHS = {
 
 @pytest.mark.parametrize("path", PATHS)
 def test_every_decision_is_as_expected(model, path):
-    with gzip.open(FOLDER / "expected.jsonl.gz") as file:
+    with gzip.open(shared("lending-club/expected.jsonl.gz")) as file:
         expected = [(e["score"], e["outcome"], e["reasons"]) for e in map(json.loads, file)]
     results = PATHS[path](Model(model.definition))
     assert [
@@ -53,9 +55,14 @@ def test_the_sample_is_kept_as_counts(model):
 
 def test_exported_settings_make_the_same_version_without_the_sample(model, tmp_path):
     (tmp_path / "model.toml").write_text(model.config_toml())
-    assert load(FOLDER / "model.pmml", tmp_path / "model.toml").definition == model.definition
+    assert (
+        load(shared("lending-club/model.pmml"), tmp_path / "model.toml").definition
+        == model.definition
+    )
 
 
 def test_a_frame_is_the_same_sample_as_its_file(model):
-    from_frame = load(FOLDER / "model.pmml", FOLDER / "model.toml", typed_table())
+    from_frame = load(
+        shared("lending-club/model.pmml"), shared("lending-club/model.toml"), typed_table()
+    )
     assert from_frame.definition.digest == model.definition.digest

@@ -11,12 +11,25 @@ ROOT = Path(__file__).parents[2]
 SCORESTREAM = [sys.executable, "-m", "scorestream_cli"]
 
 
+DATA = ROOT / "tests" / "data"
+OUTSIDE_DATA = ROOT.parent / "shared"
+NO_OUTSIDE_DATA = "other tools' models and public loans are not part of this repository"
+
+
 def shared(relative):
     """A file of the outside test data, which lies beside the checkout. Skips without it."""
-    path = ROOT.parent / "shared" / relative
-    if not path.exists():
-        pytest.skip(f"the outside test data has no {relative}", allow_module_level=True)
-    return path
+    if not OUTSIDE_DATA.is_dir():
+        pytest.skip(NO_OUTSIDE_DATA)
+    return OUTSIDE_DATA / relative
+
+
+def shared_folders(pattern):
+    """Test parameters: each outside folder with a file that matches, or one case that skips."""
+    if not OUTSIDE_DATA.is_dir():
+        return [pytest.param(None, id="outside", marks=pytest.mark.skip(NO_OUTSIDE_DATA))]
+    folders = sorted(path.parent for path in OUTSIDE_DATA.glob(pattern))
+    assert folders, f"the outside test data has no {pattern}"
+    return [pytest.param(folder, id=folder.name) for folder in folders]
 
 
 def environment(settings=None):

@@ -13,10 +13,9 @@ from tests.support.desk import Desk
 from tests.support.estate import Estate
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def lender(request, tmp_path):
-    on_server = request.param == "postgresql"
-    estate = Estate(tmp_path, request.getfixturevalue("postgres_database") if on_server else None)
+@pytest.fixture
+def lender(tmp_path, database):
+    estate = Estate(tmp_path, database)
     estate.release("loan", card())
     return estate
 

@@ -9,7 +9,9 @@ from tests.support import ROOT
 from tests.support.cards import application, card
 from tests.support.office import APPROVED, REFERRED, REPORT
 
-COMPLIANCE = (ROOT / "docs/compliance.md").read_text()
+COMPLIANCE = "".join(
+    (ROOT / f"docs/{page}.md").read_text() for page in ("compliance", "notices", "proof")
+)
 SQL = (ROOT / "docs/sql.md").read_text()
 
 

@@ -16,10 +16,9 @@ from tests.support import run
 from tests.support.estate import Estate
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def estate(request, tmp_path):
-    on_server = request.param == "postgresql"
-    return Estate(tmp_path, request.getfixturevalue("postgres_database") if on_server else None)
+@pytest.fixture
+def estate(tmp_path, database):
+    return Estate(tmp_path, database)
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(estate):

@@ -12,11 +12,10 @@ from tests.support.estate import Estate
 TOMORROW = datetime.now(UTC) + timedelta(days=1)
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def estate(request, tmp_path):
+@pytest.fixture
+def estate(tmp_path, database):
     """Three approved versions of `loan`, none of them live."""
-    on_server = request.param == "postgresql"
-    estate = Estate(tmp_path, request.getfixturevalue("postgres_database") if on_server else None)
+    estate = Estate(tmp_path, database)
     estate.v1, estate.v2, estate.v3 = (estate.register("loan", card(n)) for n in (510, 520, 530))
     return estate
 
