@@ -27,7 +27,22 @@ def choice(arguments: Sequence[Expression], names: SymbolTable) -> Expression:
 
 def call(element: Element, arguments: Sequence[Expression], names: SymbolTable) -> Expression:
     """Return the call that an Apply makes of any other function."""
-    name, place = xml.text(element, "function"), f"Apply at line {xml.line(element)}"
+    treatments = ("returnInvalid", "asIs", "asMissing")
+    treatment = xml.choice(element, "invalidValueTreatment", treatments, "returnInvalid")
+    name = xml.text(element, "function")
+    place = f"Apply at line {xml.line(element)}"
+    return apply(name, arguments, names, place, invalid_as_missing=treatment == "asMissing")
+
+
+def apply(
+    name: str,
+    arguments: Sequence[Expression],
+    names: SymbolTable,
+    place: str,
+    *,
+    invalid_as_missing: bool = False,
+) -> Expression:
+    """Return a call of a built-in function other than `if`. `place` names it in messages."""
     function = FUNCTIONS[name]
     count_arguments(arguments, function.least, function.most)
     first, *others = arguments
@@ -46,9 +61,7 @@ def call(element: Element, arguments: Sequence[Expression], names: SymbolTable) 
     if name == "/" and data_type == "integer":
         function = INTEGER_DIVISION
         names.cautions.append((place, "an integer divided by an integer loses its fraction"))
-    treatments = ("returnInvalid", "asIs", "asMissing")
-    treatment = xml.choice(element, "invalidValueTreatment", treatments, "returnInvalid")
-    return Call(function, arguments, data_type, treatment == "asMissing", place)
+    return Call(function, arguments, data_type, invalid_as_missing, place)
 
 
 def _alike(

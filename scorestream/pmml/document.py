@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scorestream.pmml import xml
 from scorestream.pmml.expression_parser import column_name, declare_fields, read_rows
-from scorestream.pmml.expressions import Derived, Expression, Input, Treated
+from scorestream.pmml.expressions import Derived, Expression, Field, Input, Treated
 from scorestream.pmml.inputs import InputField, Treatment, read_input, read_treatment
 from scorestream.pmml.models.base import SHARED_ELEMENTS, Predictor, read_target
 from scorestream.pmml.models.regression import Regression
@@ -48,10 +48,22 @@ class Document:
 
     inputs: Sequence[InputField]
     model: Predictor
+    element: Element
+    """The outermost model."""
     names: SymbolTable
+    """The fields that hold within the outermost model."""
     targets: dict[str, Expression]
     """The prediction, under each name that the MiningSchema gives it."""
     verification: Sequence[Expected]
+
+    def derived_fields(self) -> list[str]:
+        """Return the names of the DerivedFields that the outermost model can read."""
+        inputs = {field.name for field in self.inputs}
+        return [name for name in self.names.visible() if name not in inputs]
+
+    def field(self, name: str) -> Field:
+        """Return an input, as the model treats it, or one of `derived_fields`."""
+        return self.names.lookup(name, self.element)
 
 
 def read_document(data: bytes) -> Document:
@@ -70,6 +82,7 @@ def read_document(data: bytes) -> Document:
         shared = Children(dictionary, "DefineFunction", "DerivedField")
         names.functions.update((xml.text(f, "name"), f) for f in shared.all("DefineFunction"))
         declare_fields(shared.all("DerivedField"), names)
+    names = _enter(element, names, 0)
     model = _read_model(element, names, 0)
     targets = {
         xml.text(field, "name"): predicted_value(model, names)
@@ -78,7 +91,7 @@ def read_document(data: bytes) -> Document:
     }
     verification = _sections(element).optional("ModelVerification")
     expected = [] if verification is None else _read_verification(verification)
-    return Document(inputs, model, names, targets, expected)
+    return Document(inputs, model, element, names, targets, expected)
 
 
 def _sections(model: Element) -> Children:
@@ -108,8 +121,8 @@ def _read_inputs(dictionary: Element, schema: Sequence[Element]) -> list[InputFi
     return list(inputs.values())
 
 
-def _read_model(element: Element, outer: SymbolTable, depth: int) -> Predictor:
-    sections, names = _sections(element), _enter(element, outer, depth)
+def _read_model(element: Element, names: SymbolTable, depth: int) -> Predictor:
+    sections = _sections(element)
     kind = xml.tag(element)
     functions = ("regression",) if kind == "Scorecard" else ("regression", "classification")
     xml.choice(element, "functionName", functions)
@@ -182,7 +195,8 @@ def _read_segmentation(
     names, segments = names.inner(), list[Segment]()
     for position, (item, part, weight) in enumerate(zip(items, parts, weights, strict=True), 1):
         predicate = read_predicate(part.one(*PREDICATES), names)
-        inner = _read_model(part.one(*_MODELS), names, depth + 1)
+        nested = part.one(*_MODELS)
+        inner = _read_model(nested, _enter(nested, names, depth + 1), depth + 1)
         segments.append(Segment(item.get("id", str(position)), predicate, inner, weight))
         if method == "modelChain":
             so_far = [segment.model.offered for segment in segments]

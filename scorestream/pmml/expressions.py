@@ -1,7 +1,7 @@
 """Fields, constants and PMML's transformations, each evaluated on whole columns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ class Expression:
 
     def __init__(self, data_type: str, *operands: "Expression") -> None:
         self.type = data_type
+        self.operands = operands
         self.inputs: frozenset[str] = frozenset()
         """The names of the inputs on which it depends."""
         self.chained = False
@@ -236,6 +237,18 @@ class NormContinuous(Expression):
         result: Column = y[at] + (values - x[at]) / (x[at + 1] - x[at]) * (y[at + 1] - y[at])
         result[np.isnan(received)] = self._if_missing
         return result
+
+
+def walk(expressions: Iterable[Expression]) -> list[Expression]:
+    """Return the expressions and everything on which they depend, each once."""
+    found = dict.fromkeys(expressions)
+    pending = list(found)
+    for expression in pending:
+        for operand in expression.operands:
+            if operand not in found:
+                found[operand] = None
+                pending.append(operand)
+    return pending
 
 
 def or_else(values: Column, replacement: float) -> Column:

@@ -49,7 +49,14 @@ class SymbolTable:
 
     def field(self, element: Element, attribute: str) -> Field:
         """Return the field that an attribute names."""
-        name = xml.text(element, attribute)
+        return self.lookup(xml.text(element, attribute), element)
+
+    def visible(self) -> list[str]:
+        """Return the name of every field that holds here."""
+        return list(dict.fromkeys([*(self.outer.visible() if self.outer else ()), *self.fields]))
+
+    def lookup(self, name: str, element: Element) -> Field:
+        """Return the field of this name, or refuse the element that asks for it."""
         names: SymbolTable | None = self
         while names is not None and name not in names.fields:
             names = names.outer

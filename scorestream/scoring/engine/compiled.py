@@ -44,8 +44,9 @@ class Evaluation:
 class CompiledModel:
     """Turns features into scores. Refuses a configuration that does not fit the model."""
 
-    def __init__(self, document: Document, config: Config) -> None:
+    def __init__(self, document: Document, config: Config, settings_format: int = 1) -> None:
         self.document = document
+        self.settings_format = settings_format
         self.scale = Scale(config.scaling, document.model.classes)
         self.bands = Bands(config)
         self.rules = knock_outs(config.policy, document)

@@ -126,6 +126,20 @@ class FeatureReader:
             self.put(features, line, unusual, *_distinct(received))
         return features
 
+    def same_inputs(self, a: Record, b: Record) -> bool:
+        """Whether two applications give the same value to each of the fields."""
+        if a == b and all(type(value) is type(b[name]) for name, value in a.items()):
+            return True
+        try:
+            a = self.names.renamed(a)
+            b = self.names.renamed(b)
+        except InvalidApplication:
+            return False
+        return all(
+            item.identity(a.get(item.name)) == item.identity(b.get(item.name))
+            for item in self.fields
+        )
+
     def settle(self, features: Features) -> list[tuple[int, Indexes]]:
         """Treat the missing values. Return the lines and rows of those that need `put`."""
         values = features.values

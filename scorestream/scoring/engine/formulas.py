@@ -1,0 +1,63 @@
+"""Evaluating any PMML expressions over applications, beside a card."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from scorestream.pmml.evaluation import EvaluationContext
+from scorestream.pmml.expressions import Expression, Input, walk
+from scorestream.pmml.inputs import InputField
+from scorestream.pmml.values import Column, Strings
+from scorestream.scoring.inputs.arrow import Batch, find_columns, read_columns
+from scorestream.scoring.inputs.records import FeatureReader, Features, Record
+
+
+class Supplied(Input):
+    """A field whose column the caller supplies, such as a score. Text is given as its code."""
+
+    def __init__(self, name: str, data_type: str) -> None:
+        super().__init__(InputField(name, data_type))
+
+
+class Formulas:
+    """Some expressions, ready to evaluate. Threads may share it.
+
+    `strings` must be the table that coded the expressions' constants, and be complete.
+    """
+
+    def __init__(self, expressions: Sequence[Expression], strings: Strings) -> None:
+        self._expressions = expressions
+        leaves = [node for node in walk(expressions) if isinstance(node, Input)]
+        self._supplied = list({leaf.field: None for leaf in leaves if isinstance(leaf, Supplied)})
+        fields = list({leaf.field: None for leaf in leaves if not isinstance(leaf, Supplied)})
+        self.reader = FeatureReader(fields, strings, ())
+        """Reads the input fields on which the expressions depend."""
+
+    @np.errstate(all="ignore")
+    def read_records(
+        self, records: Sequence[Record], keys: Collection[str] | None = None
+    ) -> Features:
+        """Read decoded JSON objects. A value that its field refuses is missing, and in `errors`."""
+        return self.reader.read(records, keys)
+
+    @np.errstate(all="ignore")
+    def read_batch(self, batch: Batch, required: Collection[str] = ()) -> Features:
+        """Read Arrow columns. A field without a column is missing, unless it is required."""
+        positions = find_columns(self.reader.names, batch.schema.names, required)
+        return read_columns(self.reader, batch, positions)
+
+    @np.errstate(all="ignore")
+    def evaluate(self, features: Features, supplied: Mapping[str, Column]) -> Column:
+        """Return a line for each expression: NaN where it is missing or has no defined result.
+
+        True is 1 and false is 0. Text is its code in `features.strings`.
+        """
+        size = features.values.shape[1]
+        columns = dict(zip(self.reader.fields, features.values, strict=True))
+        columns |= {field: np.asarray(supplied[field.name], float) for field in self._supplied}
+        results = np.empty((len(self._expressions), size))
+        for line, expression in zip(results, self._expressions, strict=True):
+            context = EvaluationContext(size, features.strings, columns)
+            line[:] = expression.evaluate(context, True)
+            line[list(context.errors())] = np.nan
+        return results
