@@ -1,15 +1,15 @@
 """The `scorestream` command. A subcommand's module is imported only when it is asked for."""
 
-import atexit
-import gc
 import os
+import signal
 import sys
 import traceback
+from typing import NoReturn
 
 import click
 
 from scorestream.errors import ScorestreamError
-from scorestream.runtime import skip_pandas
+from scorestream.runtime import prepare_process
 from scorestream_cli.common.lazy_group import LazyGroup
 
 # Name: (module of scorestream_cli that defines it, summary).
@@ -32,8 +32,27 @@ COMMANDS = {
 }
 
 
+def _exit_by_signal(number: int) -> NoReturn:
+    """Unwind the stack, and exit with the status that a shell gives to that signal."""
+    sys.exit(128 + number)
+
+
+class _RootGroup(LazyGroup):
+    """Click exits 1 on Ctrl-C and on a closed pipe, but here 1 means that a fault was found."""
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _exit_by_signal(signal.SIGINT)
+        except BrokenPipeError:
+            # Python flushes standard output once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _exit_by_signal(signal.SIGPIPE)
+
+
 @click.group(
-    cls=LazyGroup,
+    cls=_RootGroup,
     package="scorestream_cli",
     commands_by_name=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -50,18 +69,11 @@ def scorestream() -> None:
     """
 
 
-def _start_and_end_quickly() -> None:
-    skip_pandas()
-    # Our matrices are small, and each idle BLAS thread spins on a core while we import.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage, and what is left at exit need not be searched.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
-
-
 def main() -> None:
-    """Run a command. Whatever stops it exits 2, without quoting an applicant's value."""
-    _start_and_end_quickly()
+    """Run a command. An error exits 2, without quoting an applicant's value."""
+    prepare_process()
+    # Left to itself SIGTERM ends a process at once, with its temporary files still on disk.
+    signal.signal(signal.SIGTERM, lambda number, _frame: _exit_by_signal(number))
     try:
         scorestream()
     except (ScorestreamError, OSError) as error:

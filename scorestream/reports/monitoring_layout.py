@@ -94,7 +94,7 @@ def _verdict(pack: Pack) -> Text:
         text = "This version has no sample, and no earlier period to compare with yet."
         return Text(text, "warning")
     if moved := pack.moved():
-        return Text(f"StaffAction: PSI has reached {PSI_ACT} for {', '.join(moved)}.", "bad")
+        return Text(f"Act: PSI has reached {PSI_ACT} for {', '.join(moved)}.", "bad")
     indexes = [("the score", pack.psi), *((c.name, c.psi) for c in pack.characteristics)]
     if stirring := [name for name, psi in indexes if _tone(psi) == "warning"]:
         return Text(f"Look: PSI has reached {PSI_LOOK:.2f} for {', '.join(stirring)}.", "warning")

@@ -66,10 +66,12 @@ def print_table(
     console = Console()
     if not console.is_terminal:
         console.width = _UNWRAPPED_WIDTH
-    if title:
-        console.print(Text(printable(title), style="bold"))
-    console.print(table)
-    console.print()
+    # Writing to a closed pipe, Rich itself would exit 1, which here means a finding.
+    with console.capture() as captured:
+        if title:
+            console.print(Text(printable(title), style="bold"))
+        console.print(table)
+    click.echo(captured.get())
 
 
 def print_facts(facts: Iterable[tuple[str, object]], title: str | None = None) -> None:
