@@ -82,7 +82,7 @@ def hold(
       scorestream audit hold --applicant P-204 --reason "Complaint 2027-114"
       scorestream audit hold --applicant P-204 --release --reason "Complaint closed"
     """
-    from scorestream_registry.compliance.history.loading import find_dossiers
+    from scorestream_registry.compliance.history.loading import find_histories
     from scorestream_registry.compliance.retention import holds
 
     if listing:
@@ -99,7 +99,7 @@ def hold(
             holds.place_hold(connection, subject, reason)
         elif not holds.release_hold(connection, subject, reason, number):
             nothing_found("No such hold stands: see `scorestream audit hold --list`.")
-        covered = None if everything else len(find_dossiers(connection, subject))
+        covered = None if everything else len(find_histories(connection, subject))
         if dry_run:
             connection.rollback()
     done = f"{'Would be' if dry_run else 'Hold'} {'released' if release else 'placed'}"

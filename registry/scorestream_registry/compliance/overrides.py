@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.compliance.history.loading import load_dossiers
+from scorestream_registry.compliance.history.loading import load_histories
 from scorestream_registry.compliance.history.status import (
     ApplicationStatus,
     standings,
@@ -28,9 +28,9 @@ def override(
 
     `reason` stays inside the lender. `notice_reasons` are what the applicant is told.
     """
-    with locked_action_log(connection) as turn:
-        dossiers = load_dossiers(connection, [application_id])
-        before = status_for_model([s for dossier in dossiers for s in standings(dossier)], model)
+    with locked_action_log(connection) as log:
+        histories = load_histories(connection, [application_id])
+        before = status_for_model([s for history in histories for s in standings(history)], model)
         if before is None:
             return None
         told = [text.strip() for text in notice_reasons if text.strip()]
@@ -50,5 +50,5 @@ def override(
             "reason": require_reason(reason),
             "notice_reasons": msgspec.json.encode(told).decode(),
         }
-        turn.add(override_records, [record])
+        log.add(override_records, [record])
     return before

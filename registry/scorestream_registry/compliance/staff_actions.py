@@ -43,10 +43,10 @@ class ActionLog:
 
 @contextmanager
 def locked_action_log(connection: Connection) -> Iterator[ActionLog]:
-    turn = ActionLog(connection)
-    yield turn
-    if turn.has_acted:
-        turn.seal.close()
+    log = ActionLog(connection)
+    yield log
+    if log.has_acted:
+        log.seal.close()
 
 
 def require_reason(reason: str) -> str:

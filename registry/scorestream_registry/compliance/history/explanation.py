@@ -12,7 +12,7 @@ from scorestream.scoring import Model, Reason
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
     Subject,
-    find_dossiers,
+    find_histories,
 )
 from scorestream_registry.compliance.history.records import DeadLetter, Decision, Notice, Override
 from scorestream_registry.compliance.history.status import exempt_versions, standings
@@ -43,19 +43,19 @@ class Explained(msgspec.Struct, frozen=True):
 def explain(connection: Connection, subject: Subject) -> list[Explained]:
     """Explain each of the subject's applications from its own versions, never from today's."""
     catalog, exempt = Catalog(), exempt_versions(connection)
-    dossiers = [dossier.of(subject) for dossier in find_dossiers(connection, subject)]
+    histories = [history.of(subject) for history in find_histories(connection, subject)]
     return [
         Explained(
-            application_id=dossier.application_id,
-            standing=_standing(dossier, exempt),
-            decisions=[_decision(connection, catalog, each) for each in dossier.decisions],
-            overrides=[_override(dossier, each) for each in dossier.overrides],
-            notices=[_notice(dossier, each) for each in dossier.notices],
-            dead_letters=[_dead_letter(each) for each in dossier.dead_letters],
-            loan_outcomes=_loan_outcomes(connection, dossier),
-            holds=_holds(connection, dossier),
+            application_id=history.application_id,
+            standing=_standing(history, exempt),
+            decisions=[_decision(connection, catalog, each) for each in history.decisions],
+            overrides=[_override(history, each) for each in history.overrides],
+            notices=[_notice(history, each) for each in history.notices],
+            dead_letters=[_dead_letter(each) for each in history.dead_letters],
+            loan_outcomes=_loan_outcomes(connection, history),
+            holds=_holds(connection, history),
         )
-        for dossier in dossiers
+        for history in histories
     ]
 
 
@@ -72,9 +72,9 @@ def _facts(record: msgspec.Struct, **others: Any) -> Facts:
     return {name: value for name, value in stored.items() if name not in _NOT_SHOWN} | others
 
 
-def _standing(dossier: ApplicationHistory, exempt: set[VersionId]) -> list[Facts]:
+def _standing(history: ApplicationHistory, exempt: set[VersionId]) -> list[Facts]:
     found = []
-    for standing in standings(dossier):
+    for standing in standings(history):
         waiting_for = standing.waiting_for(exempt)
         due_on: date | None = standing.due_on if waiting_for else None
         outcome = {"model": standing.basis.model, "outcome": standing.outcome}
@@ -135,21 +135,21 @@ def _shadows(connection: Connection, catalog: Catalog, decision: Decision) -> li
     return found
 
 
-def _override(dossier: ApplicationHistory, override: Override) -> Facts:
-    records: list[Decision | DeadLetter] = [*dossier.decisions, *dossier.dead_letters]
+def _override(history: ApplicationHistory, override: Override) -> Facts:
+    records: list[Decision | DeadLetter] = [*history.decisions, *history.dead_letters]
     event_id = next((r.event_id for r in records if r.key == override.decision), None)
     reasons = msgspec.json.decode(override.notice_reasons)
     return _facts(override, event_id=event_id, notice_reasons=reasons)
 
 
-def _notice(dossier: ApplicationHistory, notice: Notice) -> Facts:
-    sent_at: datetime | None = dossier.sent_at(notice)
+def _notice(history: ApplicationHistory, notice: Notice) -> Facts:
+    sent_at: datetime | None = history.sent_at(notice)
     return _facts(
         notice,
         reasons=msgspec.json.decode(notice.reasons),
         sent_at=sent_at,
         late=(sent_at or notice.recorded_at).date() > notice.due_on,
-        sendings=[_facts(sending) for sending in dossier.sendings if sending.notice == notice.key],
+        sendings=[_facts(sending) for sending in history.sendings if sending.notice == notice.key],
     )
 
 
@@ -159,17 +159,17 @@ def _dead_letter(letter: DeadLetter) -> Facts:
     return _facts(letter, payload=payload, credit_report=report)
 
 
-def _loan_outcomes(connection: Connection, dossier: ApplicationHistory) -> list[Facts]:
+def _loan_outcomes(connection: Connection, history: ApplicationHistory) -> list[Facts]:
     query = select(*loan_outcomes.c["model", "bad", "observed_at"])
-    rows = connection.execute(query.where(loan_outcomes.c.application_id == dossier.application_id))
+    rows = connection.execute(query.where(loan_outcomes.c.application_id == history.application_id))
     return [dict(row) for row in rows.mappings()]
 
 
-def _holds(connection: Connection, dossier: ApplicationHistory) -> list[Facts]:
+def _holds(connection: Connection, history: ApplicationHistory) -> list[Facts]:
     hold = legal_holds.c
     reaches = or_(
-        hold.application_id.in_([dossier.application_id]),
-        hold.applicant_id.in_(dossier.applicants()),
+        hold.application_id.in_([history.application_id]),
+        hold.applicant_id.in_(history.applicants()),
         hold.application_id.is_(None) & hold.applicant_id.is_(None) & hold.released_at.is_(None),
     )
     query = select(*(column for column in hold if column.name != "key")).where(reaches)

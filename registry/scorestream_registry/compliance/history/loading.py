@@ -19,14 +19,13 @@ from scorestream_registry.compliance.history.records import (
 from scorestream_registry.database.schema.audit import dead_letter_records, decisions
 from scorestream_registry.database.schema.compliance import (
     ERASABLE,
-    notice_records,
     override_records,
-    sendings,
 )
+from scorestream_registry.database.schema.notices import notice_records, sendings
 
 APPLICATIONS_AT_A_TIME = 1_000
 
-# A dossier's list: the table that it comes from, and the kind of its records.
+# A history's list: the table that it comes from, and the kind of its records.
 _SOURCES: dict[str, tuple[Table, type[Record]]] = {
     "decisions": (decisions, Decision),
     "dead_letters": (dead_letter_records, DeadLetter),
@@ -71,7 +70,7 @@ class ApplicationHistory:
         return min((s.sent_at for s in self.sendings if s.notice == notice.key), default=None)
 
     def of(self, subject: Subject) -> "ApplicationHistory":
-        """The dossier without the records that name another applicant than the subject."""
+        """The history without the records that name another applicant than the subject."""
         if subject.applicant_id is None:
             return self
         own = (None, subject.applicant_id)
@@ -79,42 +78,42 @@ class ApplicationHistory:
         return ApplicationHistory(self.application_id, **lists)
 
 
-def find_dossiers(connection: Connection, subject: Subject) -> list[ApplicationHistory]:
-    """The whole dossier of each of the subject's applications."""
+def find_histories(connection: Connection, subject: Subject) -> list[ApplicationHistory]:
+    """The whole history of each of the subject's applications."""
     if subject.application_id is not None:
-        return load_dossiers(connection, [subject.application_id])
+        return load_histories(connection, [subject.application_id])
     tables = decisions, dead_letter_records
     ids = union(*(select(table.c.application_id).where(subject.matches(table)) for table in tables))
     found = chain.from_iterable(
-        load_dossiers(connection, some) for some in id_runs(connection, ids)
+        load_histories(connection, some) for some in id_batches(connection, ids)
     )
     return [*found, *loose_dead_letters(connection, subject.matches(dead_letter_records))]
 
 
-def id_runs(connection: Connection, query: Executable) -> Iterator[Sequence[Any]]:
+def id_batches(connection: Connection, query: Executable) -> Iterator[Sequence[Any]]:
     """Stream a query's one column in runs that are short enough to load together."""
     options = {"yield_per": APPLICATIONS_AT_A_TIME}
     with connection.scalars(query, execution_options=options) as found:
         yield from found.partitions()
 
 
-def load_dossiers(
+def load_histories(
     connection: Connection, application_ids: Collection[str]
 ) -> list[ApplicationHistory]:
-    """The dossiers of those applications that have a record."""
-    dossiers: dict[str, ApplicationHistory] = {}
+    """The histories of those applications that have a record."""
+    histories: dict[str, ApplicationHistory] = {}
     for name, (table, kind) in _SOURCES.items():
         for record in _read(connection, table, kind, table.c.application_id.in_(application_ids)):
-            if record.application_id not in dossiers:
-                dossiers[record.application_id] = ApplicationHistory(record.application_id)
-            getattr(dossiers[record.application_id], name).append(record)
-    return list(dossiers.values())
+            if record.application_id not in histories:
+                histories[record.application_id] = ApplicationHistory(record.application_id)
+            getattr(histories[record.application_id], name).append(record)
+    return list(histories.values())
 
 
 def loose_dead_letters(
     connection: Connection, which: ColumnElement[bool]
 ) -> list[ApplicationHistory]:
-    """A dossier for each of these dead letters that names no application."""
+    """A history for each of these dead letters that names no application."""
     loose = which & dead_letter_records.c.application_id.is_(None)
     found = _read(connection, dead_letter_records, DeadLetter, loose)
     return [ApplicationHistory(None, dead_letters=[letter]) for letter in found]
@@ -129,3 +128,7 @@ def _read(
         .order_by(ERASABLE[table], table.c.seal, table.c.get("source_offset", table.c.key))
     )
     return [kind(*row) for row in connection.execute(query).all()]
+
+
+load_dossiers = load_histories
+id_runs = id_batches

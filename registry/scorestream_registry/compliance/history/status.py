@@ -26,12 +26,12 @@ class ApplicationStatus:
     Each model stands apart, so that one product's approval does not hide another's decline.
     """
 
-    dossier: ApplicationHistory
+    history: ApplicationHistory
     basis: Decision | DeadLetter
 
     @cached_property
     def override(self) -> Override | None:
-        own = [o for o in self.dossier.overrides if o.decision == self.basis.key]
+        own = [o for o in self.history.overrides if o.decision == self.basis.key]
         return own[-1] if own else None
 
     @property
@@ -40,7 +40,7 @@ class ApplicationStatus:
 
     @cached_property
     def notice(self) -> Notice | None:
-        return next((n for n in self.dossier.notices if n.about == self.final_decision.key), None)
+        return next((n for n in self.history.notices if n.about == self.final_decision.key), None)
 
     @property
     def outcome(self) -> str | None:
@@ -54,8 +54,8 @@ class ApplicationStatus:
         if submitted_at := self.basis.submitted_at:
             known = [submitted_at, self.basis.recorded_at]
         else:
-            own = [d for d in self.dossier.decisions if d.model == self.basis.model]
-            records: list[Decision | DeadLetter] = [*own, *self.dossier.dead_letters]
+            own = [d for d in self.history.decisions if d.model == self.basis.model]
+            records: list[Decision | DeadLetter] = [*own, *self.history.dead_letters]
             known = [record.recorded_at for record in records]
             known += [record.received_at for record in records if record.received_at]
             known += filter(None, (record.submitted_at for record in records))
@@ -68,25 +68,25 @@ class ApplicationStatus:
         if self.outcome == "decline":
             if self.notice is None:
                 return "notice"
-            return None if self.dossier.sent_at(self.notice) else "sending"
+            return None if self.history.sent_at(self.notice) else "sending"
         if self.outcome == "refer":
             return "underwriter"
         return "scoring" if isinstance(self.basis, DeadLetter) and not self.override else None
 
 
-def standings(dossier: ApplicationHistory) -> list[ApplicationStatus]:
+def standings(history: ApplicationHistory) -> list[ApplicationStatus]:
     """Each model's latest decision, then its latest dead letter if nothing has answered that."""
-    latest = {decision.model: decision for decision in dossier.decisions}
-    found = [ApplicationStatus(dossier, decision) for decision in latest.values()]
-    if not dossier.dead_letters:
+    latest = {decision.model: decision for decision in history.decisions}
+    found = [ApplicationStatus(history, decision) for decision in latest.values()]
+    if not history.dead_letters:
         return found
-    decided = {(decision.model, decision.event_id) for decision in dossier.decisions}
-    failed = [dead for dead in dossier.dead_letters if (dead.model, dead.event_id) not in decided]
+    decided = {(decision.model, decision.event_id) for decision in history.decisions}
+    failed = [dead for dead in history.dead_letters if (dead.model, dead.event_id) not in decided]
     # One that an underwriter decided still stands when the same bad message comes again.
-    by_hand = {override.decision for override in dossier.overrides}
+    by_hand = {override.decision for override in history.overrides}
     letters = {dead.model: dead for dead in sorted(failed, key=lambda dead: dead.key in by_hand)}
     unanswered = (dead for dead in letters.values() if not any(_answers(s, dead) for s in found))
-    return found + [ApplicationStatus(dossier, dead) for dead in unanswered]
+    return found + [ApplicationStatus(history, dead) for dead in unanswered]
 
 
 def _answers(standing: ApplicationStatus, letter: DeadLetter) -> bool:
@@ -118,12 +118,12 @@ def exempt_versions(connection: Connection) -> set[VersionId]:
     }
 
 
-def kept_through(dossier: ApplicationHistory, months: int) -> date:
+def kept_through(history: ApplicationHistory, months: int) -> date:
     """The last day of retention, counted from the last thing that happened to the application."""
-    times = [decision.decided_at for decision in dossier.decisions]
-    times += [letter.recorded_at for letter in dossier.dead_letters]
-    times += [override.recorded_at for override in dossier.overrides]
-    times += [dossier.sent_at(notice) or notice.recorded_at for notice in dossier.notices]
+    times = [decision.decided_at for decision in history.decisions]
+    times += [letter.recorded_at for letter in history.dead_letters]
+    times += [override.recorded_at for override in history.overrides]
+    times += [history.sent_at(notice) or notice.recorded_at for notice in history.notices]
     return add_months(max(times).date(), months)
 
 

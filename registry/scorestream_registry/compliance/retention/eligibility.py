@@ -50,16 +50,16 @@ class Rules:
         self._exempt = exempt_versions(connection)
         self._request = request
 
-    def verdict(self, dossier: ApplicationHistory, subject: Subject) -> ErasureResult:
-        records = sum(map(len, dossier.of(subject).by_table().values()))
-        return ErasureResult(dossier.application_id, records, *self._answer(dossier))
+    def verdict(self, history: ApplicationHistory, subject: Subject) -> ErasureResult:
+        records = sum(map(len, history.of(subject).by_table().values()))
+        return ErasureResult(history.application_id, records, *self._answer(history))
 
-    def _answer(self, dossier: ApplicationHistory) -> tuple[str, date | None, str]:
+    def _answer(self, history: ApplicationHistory) -> tuple[str, date | None, str]:
         request = self._request
-        if self.held.covers(dossier):
+        if self.held.covers(history):
             return "held", None, "under a legal hold"
-        last_day = kept_through(dossier, request.months)
-        if any(s.waiting_for(self._exempt) in ("notice", "sending") for s in standings(dossier)):
+        last_day = kept_through(history, request.months)
+        if any(s.waiting_for(self._exempt) in ("notice", "sending") for s in standings(history)):
             earliest = max(last_day, add_months(request.today, request.months))
             return "retained", earliest, f"retained until {earliest} or later: its notice is unsent"
         if request.months and request.today <= last_day:

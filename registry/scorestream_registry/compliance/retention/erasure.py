@@ -23,9 +23,9 @@ from sqlalchemy import (
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
     Subject,
-    find_dossiers,
-    id_runs,
-    load_dossiers,
+    find_histories,
+    id_batches,
+    load_histories,
     loose_dead_letters,
 )
 from scorestream_registry.compliance.history.status import add_months
@@ -52,7 +52,7 @@ Keys = dict[Table, list[UUID]]
 def erase(engine: Engine, subject: Subject, request: Request) -> list[ErasureResult]:
     """Erase those of the subject's applications that may go, and answer for each."""
     require_reason(request.reason)
-    verdicts = _settle(engine, partial(find_dossiers, subject=subject), request, subject)
+    verdicts = _settle(engine, partial(find_histories, subject=subject), request, subject)
     _drop_old_pages(engine)
     return verdicts
 
@@ -65,9 +65,9 @@ def purge(engine: Engine, request: Request) -> Iterator[list[ErasureResult]]:
     letter = dead_letter_records.c
     loose = old[dead_letter_records], letter.application_id.is_(None), letter.erased_by.is_(None)
     with reading(engine) as snapshot:
-        for ids in id_runs(snapshot, _oldest_first(old)):
-            yield _settle(engine, partial(load_dossiers, application_ids=ids), request)
-        for keys in id_runs(
+        for ids in id_batches(snapshot, _oldest_first(old)):
+            yield _settle(engine, partial(load_histories, application_ids=ids), request)
+        for keys in id_batches(
             snapshot, select(letter.key).where(*loose).order_by(letter.recorded_at)
         ):
             yield _settle(engine, partial(loose_dead_letters, which=letter.key.in_(keys)), request)
@@ -89,47 +89,47 @@ def _settle(
     request: Request,
     subject: Subject = EVERYTHING,
 ) -> list[ErasureResult]:
-    """Judge and remove in one turn, so that no hold, notice or override can come in between."""
+    """Judge and remove in one log, so that no hold, notice or override can come in between."""
     if request.dry_run:
         with reading(engine) as connection:
             rules = Rules(connection, request)
-            return [rules.verdict(dossier, subject) for dossier in load(connection)]
-    with writing(engine) as connection, locked_action_log(connection) as turn:
-        rules, dossiers = Rules(connection, request), load(connection)
-        verdicts = [rules.verdict(dossier, subject) for dossier in dossiers]
-        pairs = zip(dossiers, verdicts, strict=True)
-        going = [dossier.of(subject) for dossier, verdict in pairs if verdict.status == "erased"]
-        _remove(turn, going, rules.held, request, subject)
+            return [rules.verdict(history, subject) for history in load(connection)]
+    with writing(engine) as connection, locked_action_log(connection) as log:
+        rules, histories = Rules(connection, request), load(connection)
+        verdicts = [rules.verdict(history, subject) for history in histories]
+        pairs = zip(histories, verdicts, strict=True)
+        going = [history.of(subject) for history, verdict in pairs if verdict.status == "erased"]
+        _remove(log, going, rules.held, request, subject)
     return verdicts
 
 
 def _remove(
-    turn: ActionLog,
-    dossiers: Sequence[ApplicationHistory],
+    log: ActionLog,
+    histories: Sequence[ApplicationHistory],
     held: Held,
     request: Request,
     subject: Subject,
 ) -> None:
-    connection = turn.connection
+    connection = log.connection
     keys: Keys = defaultdict(list)
-    for dossier in dossiers:
-        for table, records in dossier.by_table().items():
+    for history in histories:
+        for table, records in history.by_table().items():
             keys[table] += (record.key for record in records)
     keys |= _spent_holds(connection, held, keys)
     if not any(keys.values()):
         return
-    ids = {dossier.application_id for dossier in dossiers if dossier.application_id}
-    people = {person for dossier in dossiers for person in dossier.applicants()}
+    ids = {history.application_id for history in histories if history.application_id}
+    people = {person for history in histories for person in history.applicants()}
     # A purge's reason is about nobody, and a month or a year in it may well be someone's id.
     named = set() if subject == EVERYTHING else {*ids, *people, *filter(None, subject)}
     empty_rows(
-        turn,
+        log,
         keys,
         kind="purge" if subject == EVERYTHING else "erase",
         reason=_without(named, require_reason(request.reason)),
         retention_months=request.months,
     )
-    times = {decision.decided_at for dossier in dossiers for decision in dossier.decisions}
+    times = {decision.decided_at for history in histories for decision in history.decisions}
     theirs = has_key(connection, shadow_scores.c.key, (key.bytes for key in keys[decisions]))
     connection.execute(delete(shadow_scores).where(shadow_scores.c.decided_at.in_(times), theirs))
     forget_outcomes(connection, ids)

@@ -30,17 +30,17 @@ def manifest_entry(key: bytes, leaf: bytes) -> bytes:
     return key + leaf[: ENTRY_BYTES - len(key)]
 
 
-def empty_rows(turn: ActionLog, keys: Mapping[Table, Collection[UUID]], **order: Any) -> None:
+def empty_rows(log: ActionLog, keys: Mapping[Table, Collection[UUID]], **order: Any) -> None:
     """Each row keeps its leaf, as it hashes now: erasing a row does not hide an edit to it."""
-    connection = turn.connection
+    connection = log.connection
     leaves = {
         table: _leaves(connection, table, keys[table]) for table in ERASABLE if keys.get(table)
     }
     entries = (manifest_entry(*pair) for own in leaves.values() for pair in own.items())
-    turn.add(erasure_orders, [{**order, "manifest": b"".join(entries)}])
+    log.add(erasure_orders, [{**order, "manifest": b"".join(entries)}])
     for table, own in leaves.items():
         emptied = {column.name: None for column in table.c if column.nullable}
-        _update(connection, table, own, emptied | {"erased_by": turn.seal.id})
+        _update(connection, table, own, emptied | {"erased_by": log.seal.id})
 
 
 def _leaves(connection: Connection, table: Table, keys: Collection[UUID]) -> dict[bytes, bytes]:

@@ -25,7 +25,7 @@ class Hold(msgspec.Struct, frozen=True):
 
 
 class Held:
-    """Whose records are held. It stays true for as long as the caller has the turn."""
+    """Whose records are held. It stays true for as long as the caller has the log."""
 
     def __init__(self, connection: Connection) -> None:
         subjects = [Subject(*row) for row in connection.execute(select(held))]
@@ -40,15 +40,15 @@ class Held:
             or subject.applicant_id in self._applicants
         )
 
-    def covers(self, dossier: ApplicationHistory) -> bool:
-        people = dossier.applicants() or [None]
-        return any(self.names(Subject(dossier.application_id, person)) for person in people)
+    def covers(self, history: ApplicationHistory) -> bool:
+        people = history.applicants() or [None]
+        return any(self.names(Subject(history.application_id, person)) for person in people)
 
 
 def place_hold(connection: Connection, subject: Subject, reason: str) -> None:
     """Waits for an erasure that is under way. From its commit on, nothing of the subject's goes."""
-    with locked_action_log(connection) as turn:
-        turn.add(holds, [{**subject._asdict(), "reason": require_reason(reason)}])
+    with locked_action_log(connection) as log:
+        log.add(holds, [{**subject._asdict(), "reason": require_reason(reason)}])
 
 
 def release_hold(
@@ -56,7 +56,7 @@ def release_hold(
 ) -> bool:
     """Release the subject's hold, if there is one. Two matters' holds are released one by one."""
     hold = legal_holds.c
-    with locked_action_log(connection) as turn:
+    with locked_action_log(connection) as log:
         keys = connection.scalars(
             select(hold.key)
             .where(*(hold[name] == id for name, id in subject._asdict().items()))
@@ -70,7 +70,7 @@ def release_hold(
             )
         chosen = keys[(number or 1) - 1 :][:1]
         record = {**subject._asdict(), "reason": require_reason(reason)}
-        turn.add(releases, [{**record, "hold": key} for key in chosen])
+        log.add(releases, [{**record, "hold": key} for key in chosen])
     return bool(chosen)
 
 
