@@ -3,20 +3,25 @@
 import math
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
+import tomli_w
 from msgspec import Meta
+from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
+from scorestream.scoring.formats import FORMAT, Fix, has_fix
 from scorestream.scoring.tally import Tally
 
 Text = Annotated[str, Meta(pattern=r"\S")]
 Scalar = bool | int | float | str
+Term = int | float | Text | dict[str, int | float | Text]
+"""A term of an offer: a number, a formula, or a value for each grade."""
 Operator = Literal[
     "equal",
     "notEqual",
@@ -47,6 +52,8 @@ class Scaling(Section, frozen=True):
     pdo: float | None = None
     best_score: float | None = None
     worst_score: float | None = None
+    output_field: Text | None = None
+    """The PMML Output field that holds the result, in place of the model's own prediction."""
 
 
 class Baselines(Section, frozen=True):
@@ -56,14 +63,23 @@ class Baselines(Section, frozen=True):
     values: dict[str, float] = {}
 
 
-class Rule(Section, frozen=True):
-    """A knock-out rule."""
+class Rule(Section, frozen=True, kw_only=True):
+    """A knock-out rule: either a formula under `when`, or a field, an operator and a value."""
 
-    field: Text
-    operator: Operator
+    when: Text | None = None
+    field: Text = ""
+    operator: Operator | None = None
+    value: Scalar | list[Scalar] | None = None
     outcome: Literal["refer", "decline"]
     code: Text
-    value: Scalar | list[Scalar] | None = None
+
+    def __post_init__(self) -> None:
+        if self.when is None:
+            if not self.field or self.operator is None:
+                lacking = "operator" if self.field else "field or when"
+                raise ValueError(f"missing key {lacking}")
+        elif self.field or self.operator or self.value is not None:
+            raise ValueError("a rule with when takes no field, operator or value")
 
 
 class Policy(Section, frozen=True):
@@ -75,7 +91,32 @@ class Policy(Section, frozen=True):
     refer_at_or_above: float | None = None
     notices: bool = True
     max_reasons: Annotated[int, Meta(ge=1, le=100)] = 4
+    optional_inputs: tuple[Text, ...] = ()
+    """Inputs that may be missing without a referral for thin data."""
+    needs_credit_report: bool = False
+    """Whether the version scores bureau data, so that its letters must name the report."""
     rules: tuple[Rule, ...] = ()
+
+
+class CardFiles(Section, frozen=True):
+    """Where another card of the same decision lies."""
+
+    pmml: Text
+    config: Text | None = None
+    sample: Text | None = None
+
+    @classmethod
+    def exported(cls, name: str) -> "CardFiles":
+        """Return where an export puts the card of this name."""
+        return cls(f"{name}/model.pmml", f"{name}/model.toml")
+
+    def within(self, folder: Path) -> "CardFiles":
+        """Return the same files with their relative paths taken from a folder."""
+        return CardFiles(
+            str(folder / self.pmml),
+            self.config and str(folder / self.config),
+            self.sample and str(folder / self.sample),
+        )
 
 
 class Audit(Section, frozen=True):
@@ -89,13 +130,20 @@ class Wording(Section, frozen=True):
 
     reasons: dict[str, Text] = {}
     missing_reasons: dict[str, Text] = {}
+    special_reasons: dict[str, Text] = {}
 
 
 class Fields(Section, frozen=True):
-    """The inputs to which fair-lending rules apply."""
+    """What the PMML does not say about the inputs."""
 
     age: Text | None = None
     protected: tuple[Text, ...] = ()
+    not_protected: dict[Text, Text] = {}
+    """Fields whose names wrongly suggest a protected ground, each with the reason."""
+    fixed: tuple[Text, ...] = ()
+    """Fields that an applicant cannot change, and of which no change is ever proposed."""
+    special_codes: dict[Text, tuple[float, ...]] = {}
+    """By field, the numbers that stand for something other than a quantity."""
 
 
 class About(Section, frozen=True):
@@ -104,6 +152,16 @@ class About(Section, frozen=True):
     owner: str | None = None
     purpose: str | None = None
     next_review: date | None = None
+
+
+class RuleCount(Section, frozen=True):
+    """How a rule fared on the sample's rows that could be scored."""
+
+    code: str
+    condition: str
+    fired: int
+    unknown: int
+    """The rows on which it could not be evaluated."""
 
 
 class Reference(Section, frozen=True):
@@ -118,6 +176,10 @@ class Reference(Section, frozen=True):
     mean_points: dict[str, list[float]] = {}
     branch_counts: list[list[int]] = []
     tally: Tally | None = None
+    rules: tuple[RuleCount, ...] = ()
+    """In the order of the policy's rules. Empty if the policy has changed since the count."""
+    columns: tuple[str, ...] = ()
+    """The names of the sample's columns, against which the fields of rules are checked."""
 
 
 class Config(Section, frozen=True):
@@ -126,29 +188,48 @@ class Config(Section, frozen=True):
     about: About = About()
     scaling: Scaling = Scaling()
     baselines: Baselines | None = None
+    values: dict[Text, Text] = {}
+    """Named formulas."""
     policy: Policy = Policy()
+    cards: dict[Text, CardFiles] = {}
+    offer: dict[Text, Term] = {}
+    """`requested`, `code` and the terms, of which one may be `limit`."""
     grades: dict[Text, float] = {}
     fields: Fields = Fields()
     audit: Audit = Audit()
     reasons: dict[str, Text] = {}
     missing_reasons: dict[str, Text] = {}
+    special_reasons: dict[str, Text] = {}
     languages: dict[Text, Wording] = {}
     reference: Reference | None = None
+    format: int = FORMAT
+    """The format of the stored version that this came from. A model.toml cannot set it."""
+
+    def has_fix(self, fix: Fix) -> bool:
+        """Whether a version with these settings has the fix."""
+        return has_fix(self.format, fix)
 
 
 def read_config(path: str | Path) -> Config:
-    """Read a model.toml, refusing any key or value that it should not have."""
+    """Read a model.toml, refusing any key or value that it should not have.
+
+    The paths of other cards are taken from the file's own folder.
+    """
     try:
         settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise ScorestreamError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ScorestreamError(f"{path} is not valid TOML: {error}") from None
-    return to_config(settings, str(path))
+    config = to_config(settings, str(path))
+    cards = {name: files.within(Path(path).parent) for name, files in config.cards.items()}
+    return replace(config, cards=cards)
 
 
-def to_config(settings: Any, source: str = "model.toml") -> Config:
+def to_config(settings: Mapping[str, object], source: str = "model.toml") -> Config:
     """Return the configuration that these plain values spell."""
+    if "format" in settings:
+        raise ScorestreamError(f"{source}: unknown key format")
     if place := next(_not_finite(settings, ""), None):
         raise ScorestreamError(f"{source}: {place.lstrip('.')} must be a finite number")
     try:
@@ -157,7 +238,19 @@ def to_config(settings: Any, source: str = "model.toml") -> Config:
         raise ScorestreamError(f"{source}: {_in_plain_words(str(error))}") from None
 
 
-def _not_finite(value: Any, place: str) -> Iterator[str]:
+def to_settings(config: Config) -> dict[str, object]:
+    """Return the plain values that spell a configuration, leaving out defaults."""
+    settings: dict[str, object] = msgspec.to_builtins(config, builtin_types=(date,))
+    settings.pop("format", None)
+    return settings
+
+
+def to_toml(config: Config) -> str:
+    """Return a model.toml that reads back as this configuration."""
+    return tomli_w.dumps(to_settings(config))
+
+
+def _not_finite(value: object, place: str) -> Iterator[str]:
     if isinstance(value, float) and not math.isfinite(value):
         yield place
     elif isinstance(value, dict):

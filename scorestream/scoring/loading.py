@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.additive import Source
-from scorestream.pmml.document import read_document
 from scorestream.pmml.models.regression import Regression
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.xml import MAX_BYTES, PmmlError
+from scorestream.scoring.card import read_model
 from scorestream.scoring.config import Baselines, Config, Reference, read_config
 from scorestream.scoring.definition import Definition
 from scorestream.scoring.engine.compiled import CompiledModel
+from scorestream.scoring.formats import FORMAT
 from scorestream.scoring.model import Model
 from scorestream.scoring.reasons.baselines import resolve
 from scorestream.scoring.sample import Survey, open_sample, steady
@@ -46,8 +47,8 @@ def load(
 @np.errstate(all="ignore")
 def build(pmml: bytes, config: Config | None = None, sample: Any = None, **reading: Any) -> Model:
     """Return the model in the bytes of a PMML file. Otherwise the same as `load`."""
-    config = Definition.of(pmml, config or Config()).config
-    engine = CompiledModel(read_document(pmml), config)
+    config = Definition.of(pmml, replace(config or Config(), format=FORMAT)).config
+    engine = read_model(pmml, config, config.format)
     baselines, sampled = config.baselines, dict[str, float]()
     if sample is not None:
         baselines = baselines or _default_baselines(engine)
@@ -62,7 +63,9 @@ def build(pmml: bytes, config: Config | None = None, sample: Any = None, **readi
     if sample is None:
         reference = _still_valid(config.reference, model)
     else:
-        tally = reduce(operator.add, (model.tally(model.scorer.score(f)) for f in read_sample()))
+        tally = reduce(
+            operator.add, (model.tally(model.card.scorer.score(f)) for f in read_sample())
+        )
         reference = replace(
             config.reference, tally=replace(tally, score_sum=steady(tally.score_sum))
         )
@@ -79,6 +82,8 @@ def _default_baselines(engine: CompiledModel) -> Baselines | None:
 def _still_valid(reference: Reference, model: Model) -> Reference:
     """Return what still holds of an exported reference, whose model.toml may have been edited."""
     tally, empty = reference.tally, model.empty_tally()
+    if tally:
+        tally = replace(tally, outcomes=[*tally.outcomes, 0][: len(empty.outcomes)])
     if tally and reference.policy_digest != _of_policy(model):
         # The model's own inputs come first, and those of its rules were not counted.
         own = len(model.scorer.engine.document.inputs)

@@ -1,124 +1,127 @@
 """A version of a model, ready to score."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scorestream.errors import InvalidApplication
-from scorestream.pmml.document import read_document
+from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.values import Column, fold
 from scorestream.scoring import frames
-from scorestream.scoring.definition import Definition, to_toml
-from scorestream.scoring.describing import Counter, describe
+from scorestream.scoring.card import Card, read_model
+from scorestream.scoring.config import to_toml
+from scorestream.scoring.definition import Definition
 from scorestream.scoring.description import Characteristic, Description
+from scorestream.scoring.details import restore_cards, restore_offers, to_details
 from scorestream.scoring.engine.compiled import CompiledModel
-from scorestream.scoring.explanation import explain
-from scorestream.scoring.inputs.arrow import Batch, find_columns, read_columns
+from scorestream.scoring.inputs.arrow import Batch
 from scorestream.scoring.inputs.records import FieldNames, Record
-from scorestream.scoring.result_json import Encoder
-from scorestream.scoring.results import OUTCOMES, Explanation, Reason, Result, Scores
-from scorestream.scoring.scalar.scorecard import compile_rows
-from scorestream.scoring.scorer import Scorer
+from scorestream.scoring.result_json import ResultEncoder
+from scorestream.scoring.results import Explanation, Result, Scores
 from scorestream.scoring.tally import Tally
+
+
+class _Rows(list[bytes]):
+    """A list that also answers as the Arrow array which its callers still expect."""
+
+    def to_numpy(self, zero_copy_only: bool = False) -> Any:
+        return np.array(self, object)
+
+    def to_pylist(self) -> list[bytes]:
+        return list(self)
 
 
 class Model:
     """Scores applications. It never changes, and threads may share it."""
 
-    @np.errstate(all="ignore")
     def __init__(self, definition: Definition, engine: CompiledModel | None = None) -> None:
         """Rebuild a stored version. `engine` spares `build` from reading the PMML twice."""
         self.definition = definition
-        self.config = definition.config
-        engine = engine or CompiledModel(read_document(definition.pmml), self.config)
-        self.scorer = Scorer(engine, self.config)
-        self.inputs = engine.inputs
-        kept = {fold(name): name.strip() for name in self.config.audit.keep}
-        others = [name for name in kept.values() if not engine.reader.names.meaning(name)]
-        self.stored_fields = (*engine.lines, *others)
-        self.grades = engine.bands.grades
+        self.config = config = definition.config
+        if config.values or config.offer or any(rule.when for rule in config.policy.rules):
+            raise ScorestreamError("model.toml: formulas and offers are not implemented")
+        engine = engine or read_model(definition.pmml, config, config.format)
+        self.card = Card(engine, config)
+        """The version's own PMML, with its scale, cut-offs and reasons."""
+        self.cards = {name: Model(card) for name, card in definition.cards.items()}
+        """The other cards of the same decision, by name."""
+        self.scorer = self.card.scorer
+        self.inputs = self.card.inputs
+        kept = {fold(name): name.strip() for name in config.audit.keep}
+        others = [name for name in kept.values() if not self.card.names.meaning(name)]
+        self.stored_fields = (*(item.name for item in self.inputs), *others)
+        self.grades = self.card.grades
         """From the highest score down."""
-        self.high_is_bad = engine.high_is_bad
-        self.reason_table = self.scorer.table.entries
-        self.reason_width = self.scorer.width
-        self.languages = tuple(self.config.languages)
-        self.reference = self.config.reference.tally if self.config.reference else None
-        self._engine, self._stored = engine, FieldNames(self.stored_fields)
-        self._required = [item.name for item in self.inputs if item.used]
-        self._encoder = Encoder(self.grades, self.reason_table)
+        self.high_is_bad = self.card.high_is_bad
+        self.reason_table = self.card.reason_table
+        self.reason_width = self.card.reason_width
+        self.languages = tuple(config.languages)
+        self.reference = config.reference.tally if config.reference else None
+        self._stored = FieldNames(self.stored_fields)
+        self._encoder = ResultEncoder(self.grades, self.reason_table)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Definition]]:
         return Model, (self.definition,)
 
+    def prepare(self) -> None:
+        """Do now the slow work that the first application would otherwise wait for."""
+        self.card.prepare()
+
     def score(self, features: Record) -> Result:
         """Score one application. Raises InvalidApplication if it cannot be scored."""
-        return self._score_row(features) or self._score_as_batch(features)
+        return self.card.score(features)
 
-    @np.errstate(all="ignore")
     def score_records(
         self, records: Sequence[Record], keys: Collection[str] | None = None, outputs: bool = False
     ) -> Scores:
         """Score decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        read, size = self._engine.reader.read, self._engine.chunk_rows
-        return Scores.concatenate(
-            [
-                self.scorer.score(read(records[start : start + size], keys), outputs)
-                for start in range(0, len(records) or 1, size)
-            ]
-        )
+        return self.card.score_records(records, keys, outputs)
 
-    @np.errstate(all="ignore")
     def score_batch(self, batch: Batch, outputs: bool = False) -> Scores:
         """Score Arrow columns of any type. Each field that the version uses must have one."""
-        reader, size = self._engine.reader, self._engine.chunk_rows
-        positions = find_columns(reader.names, batch.schema.names, self._required)
-        return Scores.concatenate(
-            [
-                self.scorer.score(
-                    read_columns(reader, batch.slice(start, size), positions), outputs
-                )
-                for start in range(0, batch.num_rows or 1, size)
-            ]
-        )
+        return self.card.score_batch(batch, outputs)
 
     def score_frame(self, frame: Any) -> Any:
         """Score a pandas, polars or Arrow table, and return the results as the same kind."""
-        scores = self.score_batch(frames.to_arrow(frame, self._engine.reader.names))
+        scores = self.score_batch(frames.to_arrow(frame, self.card.names))
         return frames.as_same_frame_type(frame, self.to_arrow(scores))
 
-    @np.errstate(all="ignore")
     def explain(self, features: Record) -> Explanation:
         """Score one application and show the working. Raises InvalidApplication."""
-        return explain(self.scorer, features, self._score_as_batch(features))
+        return self.card.explain(features)
 
     def results(self, scores: Scores) -> list[Result | InvalidApplication]:
         """Return each row's result, or its error."""
-        grades, outcomes = (*self.grades, None), (*OUTCOMES, None)
-        rows = zip(
-            scores.score.tolist(),
-            scores.raw_score.tolist(),
-            _nullable(scores.bad_probability),
-            map(grades.__getitem__, scores.grade.tolist()),
-            map(outcomes.__getitem__, scores.outcome.tolist()),
-            self._reasons(scores),
-            strict=True,
-        )
-        return [scores.errors.get(row) or Result(*values) for row, values in enumerate(rows)]
+        return self.card.results(scores)
 
     def to_arrow(self, scores: Scores) -> pa.Table:
         """Return the results as flat columns."""
         return frames.decoded(frames.to_table(scores, self.grades, self.reason_table))
 
-    def encode(self, scores: Scores) -> pa.BinaryArray:
-        """Return each row's JSON members from `score` to `reasons`, without braces."""
-        return self._encoder.encode(scores)
+    def encode(self, scores: Scores) -> _Rows:
+        """Return each row's JSON members from `score` on, without braces."""
+        rows = self._encoder.encode(scores)
+        if details := to_details(scores):
+            rows = [b"%b,%b" % (row, more[1:-1]) for row, more in zip(rows, details, strict=True)]
+        return _Rows(rows)
+
+    def details(self, scores: Scores) -> list[bytes] | None:
+        """Return each row's `offer` and `cards` as a JSON object, if the version has either."""
+        return to_details(scores)
+
+    def with_details(self, scores: Scores, details: Sequence[bytes | str | None]) -> Scores:
+        """Return stored scores with their `details` put back, so that they encode as they did."""
+        if not (self.config.offer or self.cards):
+            return scores
+        offer = restore_offers(details) if self.config.offer else None
+        cards = restore_cards(details, list(self.cards)) if self.cards else None
+        return replace(scores, offer=offer, cards=cards)
 
     def tally(self, scores: Scores) -> Tally:
         """Count results over the version's frozen bins."""
-        return self._counter.tally(scores)
+        return self.card.tally(scores)
 
     def empty_tally(self) -> Tally:
         """Return the tally of no applications."""
@@ -126,17 +129,20 @@ class Model:
 
     def wording(self, reason_index: int, language: str | None = None) -> str | None:
         """Return an entry of `reason_table` in a language, or else in the default wording."""
-        return self.scorer.table.text(reason_index, language)
+        return self.card.wording(reason_index, language)
 
-    @np.errstate(all="ignore")
+    def translation(self, reason_index: int, language: str) -> str | None:
+        """Return an entry of `reason_table` in a language, or None if the version lacks it."""
+        return self.card.scorer.table.translation(reason_index, language)
+
     def probability_at(self, scores: Column) -> Column:
         """Return the bad rate that the scale promises at each score, or NaN without a scale."""
-        return self._engine.scale.probability_at(np.asarray(scores, np.float64))
+        return self.card.probability_at(scores)
 
-    @cached_property
+    @property
     def description(self) -> Description:
-        """The version in a modeller's terms."""
-        return describe(self.scorer)
+        """The version's own card in a modeller's terms."""
+        return self.card.description
 
     @property
     def characteristics(self) -> tuple[Characteristic, ...]:
@@ -147,59 +153,21 @@ class Model:
         """Return a model.toml from which `load` makes this same version, with no sample."""
         return to_toml(self.config)
 
+    def files(self) -> dict[str, bytes]:
+        """Return the files from which `load` makes this same version, by relative path."""
+        files = {"model.pmml": self.definition.pmml, "model.toml": self.config_toml().encode()}
+        for name, card in self.cards.items():
+            files |= {f"{name}/{path}": content for path, content in card.files().items()}
+        return files
+
     def stored_name(self, feature_name: str) -> str | None:
         """Return the stored field that a feature's name means, if any."""
         return self._stored.meaning(feature_name)
 
     def unsent(self, feature_names: Iterable[str]) -> list[str]:
         """Return the fields that the version uses and that none of these names means."""
-        sent = set(map(self._engine.reader.names.meaning, feature_names))
-        return [name for name in self._required if name not in sent]
+        return self.card.unsent(feature_names)
 
     def same_inputs(self, a: Record, b: Record) -> bool:
         """Whether two applications give the same value to each of the version's inputs."""
-        if a == b and all(type(value) is type(b[name]) for name, value in a.items()):
-            return True
-        try:
-            a, b = map(self._engine.reader.names.renamed, (a, b))
-        except InvalidApplication:
-            return False
-        return all(
-            field.identity(a.get(field.name)) == field.identity(b.get(field.name))
-            for field in self._engine.reader.fields
-        )
-
-    @cached_property
-    def _counter(self) -> Counter:
-        return Counter(self.description, len(self.reason_table))
-
-    @cached_property
-    def _score_row(self) -> Callable[[Record], Result | None]:
-        return compile_rows(self.scorer)
-
-    def _score_as_batch(self, features: Record) -> Result:
-        result = self.results(self.score_records([features]))[0]
-        if isinstance(result, InvalidApplication):
-            raise InvalidApplication(*result.args)
-        return result
-
-    def _reasons(self, scores: Scores) -> list[list[Reason] | None]:
-        if scores.reasons is None or scores.reason_points is None:
-            return [None] * len(scores)
-        table = self.reason_table
-        return [
-            [
-                Reason(table[entry][0], table[entry][1], p)
-                for entry, p in zip(entries, points, strict=True)
-                if entry >= 0
-            ]
-            for entries, points in zip(
-                scores.reasons.tolist(), _nullable(scores.reason_points), strict=True
-            )
-        ]
-
-
-def _nullable(values: Column) -> Any:
-    objects = values.astype(object)
-    objects[np.isnan(values)] = None
-    return objects.tolist()
+        return self.card.same_inputs(a, b)

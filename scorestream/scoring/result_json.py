@@ -1,81 +1,105 @@
 """Results as JSON. The worker and the `score` command both write exactly these bytes."""
 
 from collections.abc import Sequence
-from typing import Any, cast
 
 import msgspec
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
 from scorestream.pmml.values import Column
 from scorestream.scoring.results import OUTCOMES, Scores
 
 _json = msgspec.json.encode
 
-# A row is a list of pieces. These come first among all pieces, so their numbers are fixed.
-_FIXED = (b"", b'"score":', b',"raw_score":', b',"bad_probability":', b"null", b"[]", b"}]")
-_EMPTY, _SCORE, _RAW_SCORE, _BAD_PROBABILITY, _NULL, _NO_REASONS, _END = range(len(_FIXED))
-# Below this many numbers, finding the distinct ones costs more than encoding them all.
-_FEW = 200
+# Below this many rows, NumPy's calls cost more than they save.
+_FEW_ROWS = 24
+_NUMBERS = b'"score":%b,"raw_score":%b,"bad_probability":%b'
+
+Pieces = NDArray[np.object_]
+"""An array of `bytes`."""
 
 
-class Encoder:
-    """Encodes each distinct piece once, and has Arrow copy the pieces of all rows in order."""
+class ResultEncoder:
+    """Writes one version's results from pieces of JSON that it encodes once."""
 
     def __init__(self, grades: Sequence[str], reasons: Sequence[tuple[str, str | None]]) -> None:
-        verdicts = [
-            b',"grade":%b,"outcome":%b,"reasons":' % (_json(grade), _json(outcome))
-            for grade in (None, *grades)
-            for outcome in (None, *OUTCOMES)
+        # Each list ends with what an index of -1 stands for.
+        self._verdicts = [
+            [
+                b',"grade":%b,"outcome":%b,"reasons":' % (_json(grade), _json(outcome))
+                for outcome in (*OUTCOMES, None)
+            ]
+            for grade in (*grades, None)
         ]
-        heads = [b'{"code":%b,"text":%b,"points":' % (_json(c), _json(t)) for c, t in reasons]
-        first, later = [b"[" + head for head in heads], [b"}," + head for head in heads]
-        self._pieces = pa.array([*_FIXED, *verdicts, *first, *later], pa.binary())
-        self._first_heads = len(_FIXED) + len(verdicts)
-        self._later_heads = self._first_heads + len(heads)
+        self._heads = [
+            b'{"code":%b,"text":%b,"points":' % (_json(code), _json(text)) for code, text in reasons
+        ]
+        self._verdict_pieces = np.array(self._verdicts, object)
+        self._first_heads = np.array([*(b"[" + head for head in self._heads), b"["], object)
+        self._later_heads = np.array([*(b"," + head for head in self._heads), b""], object)
 
-    def encode(self, scores: Scores) -> pa.BinaryArray:
+    def encode(self, scores: Scores) -> list[bytes]:
         """Return each row's members from `score` to `reasons`, without braces."""
-        size = len(scores)
-        points = [] if scores.reason_points is None else list(scores.reason_points.T)
-        numbers = np.array([scores.score, scores.raw_score, scores.bad_probability, *points])
-        texts, at = _encode_numbers(numbers + 0.0)
-        at += len(self._pieces)
-        order = np.empty((8 + 2 * len(points), size), np.int32)
-        order[0:6:2], order[1:6:2] = [[_SCORE], [_RAW_SCORE], [_BAD_PROBABILITY]], at[:3]
-        grades = scores.grade.astype(np.int32) + 1
-        order[6] = grades * (len(OUTCOMES) + 1) + scores.outcome + (len(_FIXED) + 1)
-        order[-1] = _NULL
-        if scores.reasons is not None:
-            entries = scores.reasons.T.astype(np.int32)
-            given = entries >= 0
-            entries[:1] += self._first_heads
-            entries[1:] += self._later_heads
-            order[7:-1:2], order[8:-1:2] = entries * given, at[3:] * given
-            order[-1] = np.where(given.any(axis=0), _END, _NO_REASONS)
-        pieces = pa.concat_arrays([self._pieces, texts]).take(order.T.ravel())
-        buffers: list[Any] = pieces.buffers()
-        offsets = np.frombuffer(buffers[1], np.int32, order.size + 1)
-        return _binary(offsets[:: len(order)].copy(), buffers[2])
+        if len(scores) < _FEW_ROWS:
+            return self._by_row(scores)
+        return self._by_column(scores)
+
+    def _by_row(self, scores: Scores) -> list[bytes]:
+        rows = zip(
+            scores.score.tolist(),
+            scores.raw_score.tolist(),
+            scores.bad_probability.tolist(),
+            scores.grade.tolist(),
+            scores.outcome.tolist(),
+            self._reason_lists(scores),
+            strict=True,
+        )
+        return [
+            _NUMBERS % (_number(score).removesuffix(b".0"), _number(raw), _number(probability))
+            + self._verdicts[grade][outcome]
+            + reasons
+            for score, raw, probability, grade, outcome, reasons in rows
+        ]
+
+    def _reason_lists(self, scores: Scores) -> list[bytes]:
+        if scores.reasons is None or scores.reason_points is None:
+            return [b"null"] * len(scores)
+        lists = []
+        for row in map(zip, scores.reasons.tolist(), scores.reason_points.tolist()):
+            reasons = [self._heads[at] + _number(points) + b"}" for at, points in row if at >= 0]
+            lists.append(b"[%b]" % b",".join(reasons))
+        return lists
+
+    def _by_column(self, scores: Scores) -> list[bytes]:
+        """Join the pieces of all rows, and split them at line ends, which JSON has nowhere else."""
+        width = 0 if scores.reasons is None else scores.reasons.shape[1]
+        pieces = np.empty((len(scores), 5 + 2 * width), object)
+        pieces[:, 0] = _numbers(scores.score, b'"score":', whole=True)
+        pieces[:, 1] = _numbers(scores.raw_score, b',"raw_score":')
+        pieces[:, 2] = _numbers(scores.bad_probability, b',"bad_probability":')
+        pieces[:, 3] = self._verdict_pieces[scores.grade, scores.outcome]
+        pieces[:, -1] = b"null\n"
+        if scores.reasons is not None and scores.reason_points is not None:
+            pieces[:, 4] = self._first_heads[scores.reasons[:, 0]]
+            pieces[:, 6:-1:2] = self._later_heads[scores.reasons[:, 1:]]
+            points = _numbers(scores.reason_points.ravel(), b"", b"}").reshape(-1, width)
+            points[scores.reasons < 0] = b""
+            pieces[:, 5:-1:2] = points
+            pieces[:, -1] = b"]\n"
+        return b"".join(pieces.ravel().tolist()).split(b"\n")[:-1]
 
 
-def _encode_numbers(numbers: Column) -> tuple[pa.BinaryArray, Any]:
-    """Return JSON texts, and which each number has. The first line is written whole if it is."""
-    if numbers.size < _FEW:
-        scores, others = numbers[0], numbers[1:].ravel()
-        at = np.arange(numbers.size, dtype=np.int32)
-    else:
-        first, rest = (pa.array(n.ravel()).dictionary_encode() for n in (numbers[0], numbers[1:]))
-        scores, others = first.dictionary.to_numpy(), rest.dictionary.to_numpy()
-        at = np.concatenate([first.indices.to_numpy(), rest.indices.to_numpy() + len(scores)])
-    text = _json(scores.tolist())[1:-1] + b","
-    text = text.replace(b".0,", b",") + _json(others.tolist())[1:-1] + b","
-    commas = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(","))
-    offsets = np.zeros(len(commas) + 1, np.int32)
-    offsets[1:] = commas - np.arange(len(commas))
-    return _binary(offsets, pa.py_buffer(text.replace(b",", b""))), at.reshape(numbers.shape)
+def _number(value: float) -> bytes:
+    """Return a number as JSON, with null for NaN. Adding zero turns -0.0 into 0.0."""
+    return _json(value + 0.0)
 
 
-def _binary(offsets: Any, data: pa.Buffer) -> pa.BinaryArray:
-    buffers: Any = [None, pa.py_buffer(offsets), data]
-    return cast(pa.BinaryArray, pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers))
+def _numbers(values: Column, before: bytes, after: bytes = b"", whole: bool = False) -> Pieces:
+    """Return each number as JSON between two texts, encoding each distinct number once."""
+    # As integers, every NaN of a column is one value, and sorting is quicker.
+    distinct, positions = np.unique((values + 0.0).view(np.int64), return_inverse=True)
+    text = _json(distinct.view(np.float64).tolist())[1:-1] + b","
+    if whole:
+        text = text.replace(b".0,", b",")
+    texts = (before + text.replace(b",", after + b"\n" + before)).split(b"\n")
+    return np.array(texts, object)[positions]

@@ -11,8 +11,13 @@ from numpy.typing import NDArray
 
 from scorestream.errors import InvalidApplication
 
-OUTCOMES = ("approve", "refer", "decline")
-APPROVE, REFER, DECLINE = range(3)
+OUTCOMES = ("approve", "refer", "decline", "counteroffer")
+"""Stored tallies count by these positions. Only the first three run from best to worst."""
+APPROVE, REFER, DECLINE, COUNTEROFFER = range(len(OUTCOMES))
+
+Value = bool | int | float | str
+Terms = dict[str, Value | None]
+"""The terms of an offer by name, such as `limit` and `apr`."""
 
 
 class Reason(msgspec.Struct, frozen=True, gc=False):
@@ -23,7 +28,14 @@ class Reason(msgspec.Struct, frozen=True, gc=False):
     points: float | None
 
 
-class Result(msgspec.Struct, frozen=True, gc=False):
+class CardResult(msgspec.Struct, frozen=True, gc=False):
+    """What another card of the version made of an application."""
+
+    score: float
+    outcome: str | None
+
+
+class Result(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """One application's result. What the version cannot give is None."""
 
     score: float
@@ -32,6 +44,9 @@ class Result(msgspec.Struct, frozen=True, gc=False):
     grade: str | None
     outcome: str | None
     reasons: list[Reason] | None
+    offer: Terms | None = None
+    """Only an approval or a counteroffer has one."""
+    cards: dict[str, CardResult] | None = None
 
 
 @dataclass(slots=True)
@@ -58,6 +73,10 @@ class Scores:
     errors: dict[int, InvalidApplication] = field(default_factory=dict)
     outputs: "dict[str, pa.Array[Any]] | None" = None
     """The PMML's Output fields, if they were asked for."""
+    offer: list[Terms | None] | None = None
+    """Each row's terms, if the version has an [offer]."""
+    cards: "dict[str, Scores] | None" = None
+    """What each of Model.cards made of the same rows, if the version has any."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -73,6 +92,10 @@ class Scores:
                 taken.errors[row] = self.errors[int(chosen[row])]
         if self.outputs is not None:
             taken.outputs = {name: c.take(chosen) for name, c in self.outputs.items()}
+        if self.offer is not None:
+            taken.offer = [self.offer[row] for row in chosen.tolist()]
+        if self.cards is not None:
+            taken.cards = {name: scores.take(chosen) for name, scores in self.cards.items()}
         return taken
 
     @staticmethod
@@ -84,13 +107,20 @@ class Scores:
             None if pieces[0] is None else np.concatenate(pieces)
             for pieces in zip(*(part._columns() for part in parts), strict=True)
         ]
-        whole, start = Scores(*columns), 0
+        whole = Scores(*columns)
+        start = 0
         for part in parts:
             whole.errors.update((start + row, error) for row, error in part.errors.items())
             start += len(part)
         if outputs := [part.outputs for part in parts if part.outputs is not None]:
             whole.outputs = {
                 name: pa.concat_arrays([output[name] for output in outputs]) for name in outputs[0]
+            }
+        if parts[0].offer is not None:
+            whole.offer = [terms for part in parts for terms in part.offer or ()]
+        if cards := [part.cards for part in parts if part.cards is not None]:
+            whole.cards = {
+                name: Scores.concatenate([each[name] for each in cards]) for name in cards[0]
             }
         return whole
 
@@ -134,17 +164,21 @@ class Conversion(msgspec.Struct, frozen=True):
     note: str
 
 
-class FiredRule(msgspec.Struct, frozen=True):
-    """A knock-out rule whose condition held."""
+class FiredRule(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A knock-out rule whose condition held, or could not be evaluated."""
 
     field: str
+    """What the rule reads; several names are joined by commas."""
     value: Any
+    """The applicant's value; by name if the rule reads several."""
     condition: str
     outcome: str
     code: str
+    unknown: bool = False
+    """Whether the condition could not be evaluated, which refers."""
 
 
-class Explanation(msgspec.Struct, frozen=True):
+class Explanation(msgspec.Struct, frozen=True, omit_defaults=True):
     """How one application came by its result."""
 
     result: Result
@@ -155,3 +189,16 @@ class Explanation(msgspec.Struct, frozen=True):
     missing: list[str]
     """The fields that were treated as missing."""
     rules: list[FiredRule]
+    values: dict[str, Value | None] = {}
+    """The formulas of [values]. None is unknown."""
+    cards: "dict[str, Explanation]" = {}
+    """The working of each other card."""
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A value of one input that, with the other changes of its list, would have been approved."""
+
+    field: str
+    value: Value
+    current: Value | None
+    """The applicant's own value. None is missing."""

@@ -152,7 +152,7 @@ def test_stored_columns_encode_to_the_same_bytes(model):
         scores.reasons[:2, :2].copy(),
         scores.reason_points[:2, :2].copy(),
     )
-    encoded = model.encode(scores).to_pylist()
+    encoded = model.encode(scores)
     assert model.encode(stored).to_pylist() == encoded[:2]
     assert (
         encoded[1] == b'"score":320,"raw_score":320.0,"bad_probability":null,'
@@ -164,7 +164,12 @@ def test_stored_columns_encode_to_the_same_bytes(model):
 def test_tallies_count_and_add(model):
     scores = model.score_records([{"income": 0}, {"home": "own"}, {"income": "x"}])
     tally = model.tally(scores)
-    assert (tally.volume, tally.errors, tally.outcomes, tally.score_sum) == (2, 1, [1, 0, 1], 315)
+    assert (tally.volume, tally.errors, tally.outcomes, tally.score_sum) == (
+        2,
+        1,
+        [1, 0, 1, 0],
+        315,
+    )
     assert tally.characteristics == [[1, 1, 0], [1, 0, 1]]
     assert (tally.missing, tally.invalid, tally.reasons) == ([1, 2, 3], [1, 0, 0], [2, 2])
     assert (
@@ -211,7 +216,7 @@ def test_an_exported_reference_outlives_a_new_policy_but_not_new_points():
     edited = model_of(CARD, **settings | {"policy": {"rules": [rule]}}).reference
     assert (edited.characteristics, edited.outcomes) == (
         sampled.reference.characteristics,
-        [0, 0, 0],
+        [0, 0, 0, 0],
     )
     with pytest.raises(ScorestreamError, match="counted under another model"):
         model_of(CARD.replace(b'"300"', b'"301"'), **settings)

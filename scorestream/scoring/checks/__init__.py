@@ -8,7 +8,7 @@ import numpy as np
 from scorestream.scoring.checks.coverage import check_coverage
 from scorestream.scoring.checks.expected_scores import check_expected, check_verification
 from scorestream.scoring.checks.fairness import check_fairness
-from scorestream.scoring.checks.findings import Finding, Severity
+from scorestream.scoring.checks.findings import FailedCheck, Finding, Severity
 from scorestream.scoring.checks.reasons import check_decisions
 from scorestream.scoring.model import Model
 
@@ -28,3 +28,16 @@ def check(model: Model, expect: str | Path | None = None, **reading: Any) -> lis
         *check_coverage(model.scorer.engine),
     ]
     return sorted(dict.fromkeys(findings), key=lambda f: get_args(Severity).index(f.severity))
+
+
+def require_registrable(
+    model: Model, expect: str | Path | None = None, **reading: Any
+) -> list[Finding]:
+    """Return the findings of a version that may be registered and may decide, or raise.
+
+    A stored version is judged by the checks of its own format, so one that passed still passes.
+    """
+    findings = check(model, expect, **reading)
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        raise FailedCheck(errors)
+    return findings
