@@ -5,8 +5,7 @@ import pytest
 
 from scorestream_registry.compliance.history import loading
 from scorestream_registry.compliance.history.loading import Subject
-from scorestream_registry.compliance.history.status import add_months
-from scorestream_registry.compliance.retention.eligibility import Request
+from scorestream_registry.compliance.retention.eligibility import Request, add_months
 from scorestream_registry.compliance.retention.erasure import erase, purge
 from scorestream_registry.compliance.retention.holds import place_hold
 from scorestream_registry.database.connection import connect

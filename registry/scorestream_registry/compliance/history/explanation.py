@@ -15,7 +15,11 @@ from scorestream_registry.compliance.history.loading import (
     find_histories,
 )
 from scorestream_registry.compliance.history.records import DeadLetter, Decision, Notice, Override
-from scorestream_registry.compliance.history.status import exempt_versions, standings
+from scorestream_registry.compliance.history.status import (
+    exempt_versions,
+    recorded_reasons,
+    standings,
+)
 from scorestream_registry.database.schema.audit import shadow_scores
 from scorestream_registry.database.schema.compliance import legal_holds
 from scorestream_registry.database.schema.monitoring import loan_outcomes
@@ -24,7 +28,7 @@ from scorestream_registry.models.versions import VersionId, version_states
 
 Facts = dict[str, Any]
 
-_NOT_SHOWN = ("key", "application_id", "decision", "about", "notice")
+_NOT_SHOWN = ("key", "seal", "application_id", "decision", "about", "notice")
 
 
 class Explained(msgspec.Struct, frozen=True):
@@ -56,14 +60,6 @@ def explain(connection: Connection, subject: Subject) -> list[Explained]:
             holds=_holds(connection, history),
         )
         for history in histories
-    ]
-
-
-def recorded_reasons(stored: str | None, model: Model, language: str | None = None) -> list[Reason]:
-    """A decision's `reasons` column, in its version's words."""
-    return [
-        Reason(model.reason_table[number][0], model.wording(number, language), points)
-        for number, points in msgspec.json.decode(stored or "[]") or ()
     ]
 
 

@@ -1,16 +1,20 @@
 """Gathering the records of an application, of an applicant, or of very many applications."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from sqlalchemy import ColumnElement, Connection, Executable, FromClause, Table, select, union
 
 from scorestream_registry.compliance.history.records import (
     DeadLetter,
     Decision,
+    JointApplicant,
     Notice,
     Override,
     Record,
@@ -57,6 +61,21 @@ class ApplicationHistory:
     overrides: list[Override] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     sendings: list[Sending] = field(default_factory=list)
+    joint_applicants: list[JointApplicant] = field(default_factory=list)
+
+    @cached_property
+    def scored_or_refused(self) -> dict[UUID, Decision | DeadLetter]:
+        """The decisions and dead letters, by key."""
+        records: list[Decision | DeadLetter] = [*self.decisions, *self.dead_letters]
+        return {record.key: record for record in records}
+
+    @cached_property
+    def joint_parts(self) -> dict[UUID, list[JointApplicant]]:
+        """The applicants of each joint decision or dead letter by its key, the primary first."""
+        parts = defaultdict(list)
+        for part in sorted(self.joint_applicants, key=lambda part: part.position):
+            parts[part.decision].append(part)
+        return dict(parts)
 
     def by_table(self) -> dict[Table, list[Record]]:
         return {table: getattr(self, name) for name, (table, _) in _SOURCES.items()}
@@ -98,7 +117,7 @@ def id_batches(connection: Connection, query: Executable) -> Iterator[Sequence[A
 
 
 def load_histories(
-    connection: Connection, application_ids: Collection[str]
+    connection: Connection, application_ids: Collection[str], *, contents: bool = True
 ) -> list[ApplicationHistory]:
     """The histories of those applications that have a record."""
     histories: dict[str, ApplicationHistory] = {}
@@ -123,7 +142,7 @@ def _read(
     connection: Connection, table: Table, kind: type[Record], which: ColumnElement[bool]
 ) -> list[Any]:
     query = (
-        select(*table.c[kind.__struct_fields__])
+        select(*(table.c[name] for name in kind.__struct_fields__ if name in table.c))
         .where(which, table.c.erased_by.is_(None))
         .order_by(ERASABLE[table], table.c.seal, table.c.get("source_offset", table.c.key))
     )

@@ -1,4 +1,8 @@
-"""The records about an application, as they are stored. Fields are named as their columns."""
+"""The records about an application, as they are stored. Fields are named as their columns.
+
+A field whose column is bulky is None unless the history was loaded with its contents.
+Records are ordered by `seal`, which a clock that was set back cannot disturb.
+"""
 
 from datetime import date, datetime
 from uuid import UUID
@@ -15,6 +19,9 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
 
 class Decision(Record, frozen=True):
+    """What a model's version made of an application."""
+
+    seal: int
     event_id: str
     model: str
     version: int
@@ -30,6 +37,12 @@ class Decision(Record, frozen=True):
     inputs: str
     language: str | None
     credit_report: str | None
+    offer: str | None = None
+    cards: str | None = None
+    override: UUID | None = None
+    """The underwriter's decision that was in force when this one was recorded."""
+    inputs_changed: bool | None = None
+    """Whether the inputs differ from those that the underwriter saw."""
 
     @property
     def version_id(self) -> VersionId:
@@ -41,6 +54,9 @@ class Decision(Record, frozen=True):
 
 
 class DeadLetter(Record, frozen=True):
+    """A message that could not be scored."""
+
+    seal: int
     event_id: str | None
     model: str | None
     version: int | None
@@ -55,6 +71,16 @@ class DeadLetter(Record, frozen=True):
     payload: bytes | None
 
 
+class JointApplicant(Record, frozen=True):
+    """One person's own part of a decision or dead letter that names several."""
+
+    recorded_at: datetime
+    decision: UUID
+    position: int
+    language: str | None
+    credit_report: str | None
+
+
 class StaffAction(Record, frozen=True):
     """Something that a member of staff did."""
 
@@ -64,14 +90,23 @@ class StaffAction(Record, frozen=True):
 
 
 class Override(StaffAction, frozen=True):
+    """An underwriter's decision, made on the decision or dead letter with the key `decision`."""
+
+    seal: int
     decision: UUID
     model: str | None
     outcome: str
     reason: str
     notice_reasons: str
+    """A JSON array: the reasons that the applicant reads, or the items that are needed."""
+    offer: str | None = None
+    notice_language: str | None = None
+    """The language of `notice_reasons`. None is English."""
 
 
 class Notice(StaffAction, frozen=True):
+    """A letter, about the decision or override with the key `about`."""
+
     decision: UUID
     about: UUID
     model: str | None
@@ -80,9 +115,13 @@ class Notice(StaffAction, frozen=True):
     reasons: str
     text: str
     html: str
+    seal: int = 0
+    """0 until it is stored."""
 
 
 class Sending(StaffAction, frozen=True):
+    """The record that a notice went out."""
+
     notice: UUID
     sent_at: datetime
     channel: str | None

@@ -1,52 +1,163 @@
-"""Where an application stands, what is owed on it by when, and how long it is kept."""
+"""What stands for an applicant, and what is owed to them by when.
 
-from calendar import monthrange
-from collections.abc import Collection
-from dataclasses import dataclass
-from datetime import date, timedelta
-from functools import cached_property
+The view `final_decisions` says which records stand. This module reads it and spells them out.
+"""
 
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from functools import cached_property, lru_cache
+from typing import Any, Literal
+
+import msgspec
 from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
-from scorestream.scoring import Definition
+from scorestream.scoring import Definition, Model, Reason
 from scorestream_registry.audit.routing import NOT_DEPLOYED
-from scorestream_registry.compliance.history.loading import ApplicationHistory
-from scorestream_registry.compliance.history.records import DeadLetter, Decision, Notice, Override
+from scorestream_registry.compliance.history.loading import ApplicationHistory, load_histories
+from scorestream_registry.compliance.history.records import (
+    DeadLetter,
+    Decision,
+    JointApplicant,
+    Notice,
+    Override,
+)
 from scorestream_registry.database.schema.registry import versions
+from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.versions import VersionId
 
 NOTICE_DAYS = 30
+NOTICE_KINDS = ("decline", "counteroffer", "incomplete")
+
+PendingStep = Literal["scoring", "underwriter", "notice", "sending"]
+CreditReport = dict[str, Any]
+Offer = dict[str, float | str | None]
 
 
 @dataclass(frozen=True)
 class ApplicationStatus:
-    """One model's last word on an application, and an underwriter's last word on that.
+    """What stands for one applicant, on one application, with one model.
 
     Each model stands apart, so that one product's approval does not hide another's decline.
     """
 
     history: ApplicationHistory
+    applicant_id: str | None
+    outcome: str | None
+    """None for a dead letter that nobody has decided, and for a version without a policy."""
     basis: Decision | DeadLetter
+    """The model's decision, or the dead letter, on which the outcome rests."""
+    override: Override | None
+    """The underwriter's decision, if that is what stands."""
+    has_notices: bool = True
+    """False under a version with `notices = false`, whose declines are no adverse actions."""
 
-    @cached_property
-    def override(self) -> Override | None:
-        own = [o for o in self.history.overrides if o.decision == self.basis.key]
-        return own[-1] if own else None
+    @property
+    def application_id(self) -> str | None:
+        return self.basis.application_id
+
+    @property
+    def model(self) -> str | None:
+        return (self.override and self.override.model) or self.basis.model
 
     @property
     def final_decision(self) -> Decision | DeadLetter | Override:
+        """The record that stands. A notice is about its key."""
         return self.override or self.basis
+
+    @property
+    def decided_by(self) -> Literal["model", "underwriter"]:
+        return "underwriter" if self.override else "model"
+
+    @property
+    def decided_at(self) -> datetime:
+        return self.final_decision.recorded_at
+
+    @property
+    def language(self) -> str | None:
+        """The language that this applicant last asked for."""
+        return next((part.language for part in self._own_parts if part.language), None)
+
+    @property
+    def credit_reports(self) -> list[CreditReport]:
+        """This applicant's reports. A correction that has none keeps the earlier ones."""
+        stored = next((part.credit_report for part in self._own_parts if part.credit_report), "[]")
+        reports = msgspec.json.decode(stored)
+        return reports if isinstance(reports, list) else [reports]
+
+    @property
+    def offer(self) -> Offer | None:
+        """The terms that stand. An underwriter's replace the model's."""
+        if self.override:
+            stored = self.override.offer
+        elif isinstance(self.basis, Decision) and self.outcome == self.basis.outcome:
+            stored = self.basis.offer
+        else:
+            stored = None
+        return msgspec.json.decode(stored) if stored else None
+
+    @property
+    def items_needed(self) -> list[str]:
+        """What the underwriter asked for, if the application is incomplete."""
+        return self._underwriters_words if self.outcome == "incomplete" else []
+
+    def reasons(
+        self, connection: Connection, catalog: Catalog, language: str | None = None
+    ) -> list[Reason]:
+        """The underwriter's reasons, then the model's unless it approved."""
+        if self.outcome not in ("refer", "decline", "counteroffer"):
+            return []
+        reasons = [Reason("underwriter", text, None) for text in self._underwriters_words]
+        if isinstance(self.basis, Decision) and self.basis.outcome != "approve":
+            model = catalog.version(connection, self.basis.version_id).model
+            reasons += recorded_reasons(self.basis.reasons, model, language)
+        return reasons
+
+    @property
+    def notice_kind(self) -> str | None:
+        """The kind of letter that this outcome calls for, if any: one of NOTICE_KINDS."""
+        return self.outcome if self.has_notices and self.outcome in NOTICE_KINDS else None
 
     @cached_property
     def notice(self) -> Notice | None:
-        return next((n for n in self.history.notices if n.about == self.final_decision.key), None)
+        """This applicant's latest letter about the final decision."""
+        own = (None, self.applicant_id)
+        about = self.final_decision.key
+        found = (n for n in reversed(self.history.notices) if n.about == about)
+        return next((notice for notice in found if notice.applicant_id in own), None)
 
-    @property
-    def outcome(self) -> str | None:
-        if self.override:
-            return self.override.outcome
-        return self.basis.outcome if isinstance(self.basis, Decision) else None
+    @cached_property
+    def adverse_action(self) -> "ApplicationStatus | None":
+        """The status that a letter to this applicant is about, or None if no letter is true.
+
+        While changed inputs wait for an underwriter, it is the underwriter's earlier decision.
+        A request for more information is not kept up: the changed inputs may be the answer.
+        """
+        if self.notice_kind:
+            return self
+        if self.override or not isinstance(self.basis, Decision) or not self.basis.inputs_changed:
+            return None
+        earlier = next((o for o in self.history.overrides if o.key == self.basis.override), None)
+        basis = earlier and self.history.scored_or_refused.get(earlier.decision)
+        if earlier is None or basis is None or earlier.outcome == "incomplete":
+            return None
+        return replace(self, outcome=earlier.outcome, basis=basis, override=earlier).adverse_action
+
+    @cached_property
+    def pending_steps(self) -> tuple[PendingStep, ...]:
+        """What the 30 days are running for. Empty once nothing is owed."""
+        steps: list[PendingStep] = []
+        if (adverse := self.adverse_action) is not None:
+            if adverse.notice is None:
+                steps.append("notice")
+            elif self.history.sent_at(adverse.notice) is None:
+                steps.append("sending")
+        if self.has_notices and self.outcome == "refer":
+            steps.append("underwriter")
+        if self.has_notices and isinstance(self.final_decision, DeadLetter):
+            steps.append("scoring")
+        return tuple(steps)
 
     @property
     def due_on(self) -> date:
@@ -58,76 +169,115 @@ class ApplicationStatus:
             records: list[Decision | DeadLetter] = [*own, *self.history.dead_letters]
             known = [record.recorded_at for record in records]
             known += [record.received_at for record in records if record.received_at]
-            known += filter(None, (record.submitted_at for record in records))
+            known += [record.submitted_at for record in records if record.submitted_at]
         return min(known).date() + timedelta(days=NOTICE_DAYS)
 
+    @property
+    def _underwriters_words(self) -> list[str]:
+        return msgspec.json.decode(self.override.notice_reasons) if self.override else []
+
+    @cached_property
+    def _own_parts(self) -> list[Decision | DeadLetter | JointApplicant]:
+        """The records that may hold this applicant's language and reports, the latest first."""
+        records = [d for d in self.history.decisions if d.model == self.basis.model]
+        earlier = [record for record in reversed(records) if record.seal <= self.basis.seal]
+        parts: list[Decision | DeadLetter | JointApplicant] = []
+        for record in (self.basis, *earlier):
+            parts += self.history.joint_parts.get(record.key) or [record]
+        # Among several people, a report that names nobody could be anybody's.
+        alone = len(self.history.applicants()) <= 1
+        own = (None, self.applicant_id) if alone else (self.applicant_id,)
+        return [part for part in parts if part.applicant_id in own]
+
+    @property
+    def dossier(self) -> ApplicationHistory:
+        return self.history
+
     def waiting_for(self, exempt: Collection[VersionId]) -> str | None:
-        """What the clock is running for: scoring, underwriter, notice or sending."""
         if (self.basis.model, self.basis.version) in exempt:
             return None
-        if self.outcome == "decline":
-            if self.notice is None:
-                return "notice"
-            return None if self.history.sent_at(self.notice) else "sending"
-        if self.outcome == "refer":
-            return "underwriter"
-        return "scoring" if isinstance(self.basis, DeadLetter) and not self.override else None
+        return next(iter(self.pending_steps), None)
+
+
+def load_statuses(
+    connection: Connection, application_ids: Collection[str], *, contents: bool = True
+) -> list[ApplicationStatus]:
+    """What stands on these applications, and their dead letters that nothing has answered."""
+    histories = load_histories(connection, application_ids, contents=contents)
+    return [status for statuses in statuses_of(connection, histories) for status in statuses]
+
+
+def statuses_of(
+    connection: Connection, histories: Sequence[ApplicationHistory]
+) -> list[list[ApplicationStatus]]:
+    """The statuses of each of these histories, in their order."""
+    exempt = exempt_versions(connection)
+    return [
+        [
+            replace(status, has_notices=(status.basis.model, status.basis.version) not in exempt)
+            for status in standings(history)
+        ]
+        for history in histories
+    ]
 
 
 def standings(history: ApplicationHistory) -> list[ApplicationStatus]:
-    """Each model's latest decision, then its latest dead letter if nothing has answered that."""
+    def status(basis: Decision | DeadLetter) -> ApplicationStatus:
+        own = [o for o in history.overrides if o.decision == basis.key]
+        outcome = own[-1].outcome if own else getattr(basis, "outcome", None)
+        return ApplicationStatus(
+            history, basis.applicant_id, outcome, basis, own[-1] if own else None
+        )
+
     latest = {decision.model: decision for decision in history.decisions}
-    found = [ApplicationStatus(history, decision) for decision in latest.values()]
-    if not history.dead_letters:
-        return found
+    found = [status(decision) for decision in latest.values()]
     decided = {(decision.model, decision.event_id) for decision in history.decisions}
     failed = [dead for dead in history.dead_letters if (dead.model, dead.event_id) not in decided]
-    # One that an underwriter decided still stands when the same bad message comes again.
     by_hand = {override.decision for override in history.overrides}
     letters = {dead.model: dead for dead in sorted(failed, key=lambda dead: dead.key in by_hand)}
     unanswered = (dead for dead in letters.values() if not any(_answers(s, dead) for s in found))
-    return found + [ApplicationStatus(history, dead) for dead in unanswered]
+    return found + [status(dead) for dead in unanswered]
 
 
-def _answers(standing: ApplicationStatus, letter: DeadLetter) -> bool:
+def _answers(status: ApplicationStatus, letter: DeadLetter) -> bool:
     """A message that named no live model may have been sent again under any name."""
-    at = standing.final_decision.recorded_at
-    if standing.basis.model == letter.model:
-        return at >= letter.recorded_at
-    return (letter.model is None or letter.code == NOT_DEPLOYED.code) and at > letter.recorded_at
+    seal = status.final_decision.seal
+    if status.basis.model == letter.model:
+        return seal >= letter.seal
+    return (letter.model is None or letter.code == NOT_DEPLOYED.code) and seal > letter.seal
 
 
 def status_for_model(
     candidates: list[ApplicationStatus], model: str | None
 ) -> ApplicationStatus | None:
     """The one that a command means, or None if there is none."""
-    candidates = [s for s in candidates if model in (None, s.basis.model)]
-    if len(names := {s.basis.model for s in candidates if s.basis.model}) > 1:
+    candidates = [s for s in candidates if model in (None, s.model)]
+    if len(names := {s.model for s in candidates if s.model}) > 1:
         listed = ", ".join(sorted(names))
         raise ScorestreamError(f"it went to several models ({listed}): choose one with --model")
     return candidates[0] if candidates else None
 
 
 def exempt_versions(connection: Connection) -> set[VersionId]:
-    """The versions whose declines are no adverse actions."""
+    """The versions whose declines are no adverse actions.
+
+    One whose settings cannot be read is not among them: a notice is the safe default.
+    """
     rows = connection.execute(select(versions.c.model, versions.c.version, versions.c.settings))
-    return {
-        VersionId(model, version)
-        for model, version, settings in rows
-        if not Definition(b"", settings).config.policy.notices
-    }
+    return {VersionId(row.model, row.version) for row in rows if not _has_notices(row.settings)}
 
 
-def kept_through(history: ApplicationHistory, months: int) -> date:
-    """The last day of retention, counted from the last thing that happened to the application."""
-    times = [decision.decided_at for decision in history.decisions]
-    times += [letter.recorded_at for letter in history.dead_letters]
-    times += [override.recorded_at for override in history.overrides]
-    times += [history.sent_at(notice) or notice.recorded_at for notice in history.notices]
-    return add_months(max(times).date(), months)
+@lru_cache(maxsize=1024)
+def _has_notices(settings: str) -> bool:
+    try:
+        return Definition(b"", settings).config.policy.notices
+    except (ScorestreamError, ValueError):
+        return True
 
 
-def add_months(day: date, months: int) -> date:
-    """The same day of a later month, or that month's last day."""
-    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+def recorded_reasons(stored: str | None, model: Model, language: str | None = None) -> list[Reason]:
+    """A decision's `reasons` column, in its version's words."""
+    return [
+        Reason(model.reason_table[number][0], model.wording(number, language), points)
+        for number, points in msgspec.json.decode(stored or "[]") or ()
+    ]

@@ -1,5 +1,6 @@
 """Whether an application's records may go."""
 
+from calendar import monthrange
 from datetime import date
 from typing import Annotated
 
@@ -8,9 +9,7 @@ from sqlalchemy import Connection
 
 from scorestream_registry.compliance.history.loading import ApplicationHistory, Subject
 from scorestream_registry.compliance.history.status import (
-    add_months,
     exempt_versions,
-    kept_through,
     standings,
 )
 from scorestream_registry.compliance.retention.holds import Held
@@ -67,3 +66,18 @@ class Rules:
         return (
             ("erasable", None, "would be erased") if request.dry_run else ("erased", None, "erased")
         )
+
+
+def kept_through(history: ApplicationHistory, months: int) -> date:
+    """The last day of retention, counted from the last thing that happened to the application."""
+    times = [decision.decided_at for decision in history.decisions]
+    times += [letter.recorded_at for letter in history.dead_letters]
+    times += [override.recorded_at for override in history.overrides]
+    times += [history.sent_at(notice) or notice.recorded_at for notice in history.notices]
+    return add_months(max(times).date(), months)
+
+
+def add_months(day: date, months: int) -> date:
+    """The same day of a later month, or that month's last day."""
+    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))

@@ -28,8 +28,12 @@ from scorestream_registry.compliance.history.loading import (
     load_histories,
     loose_dead_letters,
 )
-from scorestream_registry.compliance.history.status import add_months
-from scorestream_registry.compliance.retention.eligibility import ErasureResult, Request, Rules
+from scorestream_registry.compliance.retention.eligibility import (
+    ErasureResult,
+    Request,
+    Rules,
+    add_months,
+)
 from scorestream_registry.compliance.retention.erasure_orders import empty_rows
 from scorestream_registry.compliance.retention.holds import EVERYTHING, Held
 from scorestream_registry.compliance.staff_actions import (
