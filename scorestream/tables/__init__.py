@@ -1,10 +1,11 @@
 """Tables as people save them: one reader and one writer for every command."""
 
 from scorestream.tables.numbers import as_numbers
+from scorestream.tables.private_file import private_output
 from scorestream.tables.rows import Rows
-from scorestream.tables.table import Table, read_table
+from scorestream.tables.table import Table, read_sheets, read_table
 from scorestream.tables.times import parse_time
-from scorestream.tables.writer import TableWriter, output_format, private_output, write_table
+from scorestream.tables.writer import TableWriter, output_format, write_table
 
 __all__ = [
     "Rows",
@@ -14,6 +15,7 @@ __all__ = [
     "output_format",
     "parse_time",
     "private_output",
+    "read_sheets",
     "read_table",
     "write_table",
 ]

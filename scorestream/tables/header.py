@@ -21,8 +21,10 @@ class Header:
     """The row that names the columns. A column with no name has an empty one here."""
 
     row: int
+    """Its position from 0, or -1 if the file has no such row."""
     names: list[str]
     expected_found: int
+    """How many of the names that the caller expected are among them."""
 
     @property
     def columns(self) -> list[str]:
@@ -46,6 +48,15 @@ def find_header(head: Sequence[Sequence[str]], expected: Collection[str]) -> Hea
         # A row of group names above the header is as wide, but mostly blank.
         position = next((at for at in wide if 2 * sum(map(bool, rows[at])) > usual), wide[0])
     return Header(position, rows[position], found[position])
+
+
+def numbered_header(head: Sequence[Sequence[str]]) -> Header | None:
+    """Return the names 1, 2, 3 and so on, for a table whose first row is already an applicant."""
+    widths = Counter(len(row) for row in head if filled_width(row))
+    if not widths:
+        return None
+    ((width, _),) = widths.most_common(1)
+    return Header(row=-1, names=[str(number + 1) for number in range(width)], expected_found=0)
 
 
 def filled_width(row: Sequence[str]) -> int:

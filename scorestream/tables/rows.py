@@ -1,8 +1,10 @@
 """A run of a table's rows, with the place and the fault of each."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
@@ -11,11 +13,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from scorestream.errors import InvalidApplication
-from scorestream.tables.numbers import as_json_number
+
+Cells: TypeAlias = "pa.Array[Any]"
+"""One column of a run of rows. Its type is text, unless it comes from Parquet or a model."""
+
+Record: TypeAlias = dict[str, Any]
+"""One row as JSON would hold it."""
 
 # Rows come in runs of about this many cells, so that memory does not depend on a table's shape.
 CELLS_PER_RUN = 500_000
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+NO_TEXT = pa.scalar(None, pa.string())
+
+_is_plain_number = re.compile(PLAIN_NUMBER).match
+_encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 @dataclass(frozen=True)
@@ -24,36 +35,64 @@ class Rows:
 
     data: pa.RecordBatch
     lines: NDArray[np.int64]
+    """Each row's line number in the file."""
     progress: float
     """The share of the file that has been read, from 0 to 1."""
     faults: dict[int, InvalidApplication] = field(default_factory=dict)
     numeric: frozenset[str] = frozenset()
+    """The columns that were asked for as numbers."""
     number_cells: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     """By column, the cells that a spreadsheet stored as numbers, whose text is plain already."""
-    objects: Sequence[Mapping[str, Any]] | None = None
+    objects: Sequence[Record] | None = None
     """The rows of JSON Lines, with their own types and without the keys that they leave out."""
+    lone_cells: Mapping[int, str] = field(default_factory=dict)
+    """By row, the text of a first cell beside which the whole row is empty."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def column(self, name: str) -> "pa.Array[Any]":
+    def column(self, name: str) -> Cells:
         """Return one column, also of rows that were read as `objects` alone."""
         if self.objects is None:
             return self.data.column(name)
         return trimmed(pa.array([json_text(row.get(name)) for row in self.objects], pa.string()))
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[Record]:
         """Return the rows as JSON would hold them, with numbers in the numeric columns."""
         if self.objects is not None:
             return [dict(row) for row in self.objects]
-        records: list[dict[str, Any]] = [{} for _ in self.lines]
+        records: list[Record] = [{} for _ in self.lines]
         for name, column in zip(self.data.schema.names, self.data.columns, strict=True):
             cells = msgspec.to_builtins(column.to_pylist())
             if name in self.numeric and pa.types.is_string(column.type):
-                cells = map(as_json_number, cells)
+                cells = map(_as_json_number, cells)
             for record, cell in zip(records, cells, strict=True):
                 record[name] = cell
         return records
+
+    def without(self, unwanted: Sequence[int]) -> "Rows":
+        """Return the run without these rows of a CSV file or a sheet."""
+        kept = np.ones(len(self), bool)
+        kept[list(unwanted)] = False
+        moved_to = np.cumsum(kept) - 1
+        return replace(
+            self,
+            data=self.data.filter(pa.array(kept)),
+            lines=self.lines[kept],
+            faults={int(moved_to[row]): fault for row, fault in self.faults.items() if kept[row]},
+            number_cells={name: cells[kept] for name, cells in self.number_cells.items()},
+            lone_cells={},
+        )
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Every cell of a sheet or CSV file as text, from A1, whatever its layout."""
+
+    name: str | None
+    rows: list[list[str]]
+    decimal_mark: str | None
+    """The mark that the format itself uses in numbers, if it has one."""
 
 
 class Source(Protocol):
@@ -65,7 +104,9 @@ class Source(Protocol):
     point_is_decimal: bool
     """Whether the format itself says that 1.234 is a little over one."""
     hand_made: bool
-    """Whether people edit this format, and so may add a row of totals."""
+    """Whether people edit this format, and so may add totals and headings."""
+    guessed_code_page: str | None
+    """The character set, if it was detected and is one that can be mistaken for another."""
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
         """Stream the file's columns (the values) under the caller's names (the keys)."""
@@ -80,23 +121,42 @@ def json_text(value: object) -> str | None:
     """Return the text that a cell would hold for a JSON value."""
     if value is None or isinstance(value, str):
         return value
-    return _encode(value).decode()
+    return _encode_json(value).decode()
 
 
-def blanked(column: "pa.Array[Any]", rows: NDArray[np.bool_]) -> "pa.Array[Any]":
+def blanked(column: Cells, rows: NDArray[np.bool_]) -> Cells:
     """Return the column with null in these rows."""
-    positions: Any = pa.array(np.arange(len(rows)), mask=rows)
+    positions: Cells = pa.array(np.arange(len(rows)), mask=rows)
     return column.take(positions)
 
 
-def trimmed(column: "pa.Array[Any]") -> "pa.Array[Any]":
+def true_rows(mask: Cells) -> list[int]:
+    """Return the positions at which a column of booleans is true."""
+    return list(map(int, pc.indices_nonzero(mask).to_numpy()))
+
+
+def trimmed(column: Cells) -> Cells:
     """Return text cells without surrounding space, and null where that leaves nothing."""
     column = pc.utf8_trim_whitespace(column)
     blank = pc.equal(column, pa.scalar(""))
-    return pc.if_else(blank, pa.scalar(None, pa.string()), column) if blank.true_count else column
+    return pc.if_else(blank, NO_TEXT, column) if blank.true_count else column
+
+
+def may_hold(column: Cells, marks: bytes) -> bool:
+    """Say quickly, from its bytes alone, whether text may hold these marks or any beyond ASCII."""
+    buffer = column.buffers()[2]
+    content = buffer.to_pybytes() if buffer else b""
+    return not content.isascii() or any(mark in content for mark in marks)
 
 
 def text_columns(cells: Sequence[Sequence[str]], positions: Mapping[str, int]) -> pa.RecordBatch:
     """Return the named positions of rows of text as columns."""
     columns = [pa.array([row[at] for row in cells], pa.string()) for at in positions.values()]
     return pa.RecordBatch.from_arrays([trimmed(column) for column in columns], list(positions))
+
+
+def _as_json_number(cell: str | None) -> str | int | float | None:
+    """Return a plain number's text as that number, and anything else as it is."""
+    if cell is None or not _is_plain_number(cell) or not math.isfinite(number := float(cell)):
+        return cell
+    return int(cell) if len(cell) < 19 and cell.lstrip("+-").isdigit() else number

@@ -2,27 +2,28 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scorestream.errors import InvalidApplication, ScorestreamError
+from scorestream.errors import ScorestreamError
+from scorestream.tables.captions import find_captions
+from scorestream.tables.cells import CellReader, ModelInput, missing_labels
 from scorestream.tables.formats.csv import Delimited
 from scorestream.tables.formats.json_lines import JsonLines
+from scorestream.tables.formats.packed import TableFile
 from scorestream.tables.formats.text_file import TextFile
 from scorestream.tables.header import loose
-from scorestream.tables.numbers import decimal_mark, plain_numbers
-from scorestream.tables.rows import Rows, Source, bad_row, blanked
+from scorestream.tables.rows import Rows, Sheet, Source, bad_row
 
 _COLUMNS_LISTED = 30
+_CAPTIONS_NOTED = 10
 # The first column, under a name that no caller's column has.
-_LABELS = " labels "
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
+_FIRST_COLUMN = " first column "
+_JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 
 
 class Table:
@@ -33,11 +34,21 @@ class Table:
     Numbers in `numeric` columns are rewritten as plain ones, and stay text.
     """
 
-    def __init__(self, path: Path, source: Source, decimal: str | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        decimal: str | None,
+        missing: Collection[str],
+        on_note: Callable[[str], object] | None,
+    ) -> None:
         self.path = path
         self.is_json = isinstance(source, JsonLines)
         self._source = source
         self._decimal = decimal
+        self._missing = missing
+        self._on_note = on_note
+        self._notes: set[str] = set()
 
     @property
     def columns(self) -> list[str]:
@@ -57,21 +68,23 @@ class Table:
     def require(self, name: str) -> str:
         """Return the file's name for a column that it must have."""
         if (column := self.find(name)) is None:
-            raise ScorestreamError(f"{self.path} has no column {name}; {self._column_list()}")
+            raise ScorestreamError(f"{self.path} has no column {name}; {self._column_hint()}")
         return column
 
     def rows(
-        self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()
+        self,
+        columns: Sequence[str] | None = None,
+        numeric: Collection[str] = (),
+        *,
+        inputs: Collection[ModelInput] = (),
+        skip_captions: bool = False,
     ) -> Iterator[Rows]:
-        """Stream the rows. A bad one keeps its place. JSON Lines may lack any key."""
-        names = self.columns if columns is None else columns
-        found = {name: name if self.is_json else self.require(name) for name in names}
-        for name, column in found.items():
-            # A model may have both `age` and `Age`; one column must not stand in for the other.
-            if name != column and column in found:
-                raise ScorestreamError(f"{self.path} has a column {column}, but none for {name}")
-        others = {loose(name) for name in numeric if name not in found}
-        return self._rows(found, frozenset(n for n in found if n in numeric or loose(n) in others))
+        """Stream the rows. A bad one keeps its place. JSON Lines may lack any key.
+
+        Give a model's `inputs` wherever the rows are to be scored: their columns are then read as
+        that model expects. Totals and headings are bad rows, unless `skip_captions` drops them.
+        """
+        return self._read(columns, numeric, inputs, skip_captions, read_markers=True)
 
     def objects(self, names: Collection[str]) -> Iterator[Rows]:
         """Stream JSON Lines as `Rows.objects` alone, which is quicker than as columns too."""
@@ -81,65 +94,85 @@ class Table:
     def batches(
         self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
-        """Stream the rows, and stop with an error at the first bad one."""
+        """Stream the rows but for totals and headings, and stop with an error at a bad one.
+
+        Markers such as `NA` stay as they are written, so that a trained card can declare them.
+        """
         for name in columns or ():
             self.require(name)
-        for rows in self.rows(columns, numeric):
+        for rows in self._read(columns, numeric, (), skip_captions=True, read_markers=False):
             if rows.faults:
                 raise ScorestreamError(f"{self.path}: {rows.faults[min(rows.faults)]}")
             yield rows.data
 
     def read(self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()) -> pa.Table:
-        """Return the whole table, which must have no bad row."""
+        """Return all the `batches` as one table."""
         if batches := list(self.batches(columns, numeric)):
             return pa.Table.from_batches(batches)
         return pa.table({name: pa.array([], pa.string()) for name in columns or self.columns})
 
-    def _rows(self, columns: dict[str, str], numeric: frozenset[str]) -> Iterator[Rows]:
-        marks = None
-        for rows in self._runs(columns):
-            cells = {name: rows.data.column(name) for name in columns}
-            written = {
-                name: _written(rows, name)
-                for name in columns
-                if name in numeric and pa.types.is_string(cells[name].type)
-            }
-            marks = marks or self._marks(written.values())
-            for name, column in written.items():
-                plain, ambiguous = plain_numbers(column, *marks)
-                cells[name] = pc.coalesce(plain, cells[name]) if rows.number_cells else plain
-                for row in ambiguous:
-                    rows.faults.setdefault(row, _ambiguous_number(name, int(rows.lines[row])))
-            yield replace(rows, data=pa.RecordBatch.from_pydict(cells), numeric=numeric)
+    def _read(
+        self,
+        columns: Sequence[str] | None,
+        numeric: Collection[str],
+        inputs: Collection[ModelInput],
+        skip_captions: bool,
+        read_markers: bool,
+    ) -> Iterator[Rows]:
+        names = self.columns if columns is None else columns
+        found = {name: name if self.is_json else self.require(name) for name in names}
+        for name, column in found.items():
+            # A model may have both `age` and `Age`; one column must not stand in for the other.
+            if name != column and column in found:
+                raise ScorestreamError(f"{self.path} has a column {column}, but none for {name}")
+        numeric = {*numeric, *(field.name for field in inputs if field.numeric)}
+        respelt = {loose(name) for name in numeric if name not in found}
+        reader = CellReader(
+            self._source,
+            numeric=frozenset(name for name in found if name in numeric or loose(name) in respelt),
+            # JSON Lines are read as messages are, which have a null of their own.
+            inputs={} if self.is_json else {field.name: field for field in inputs},
+            decimal=self._decimal,
+            missing=self._missing,
+            read_markers=read_markers and not self.is_json and "" not in self._missing,
+            note=self._note,
+        )
+        if self._source.hand_made:
+            runs = self._runs_with_captions_found(found, skip_captions)
+        else:
+            runs = self._source.rows(found)
+        return map(reader.read, filter(len, runs))
 
-    def _marks(self, first_cells: Iterable["pa.Array[Any]"]) -> tuple[str | None, bool]:
-        """Return the file's decimal mark, and whether 1.234 is a little over one without it."""
-        if self._decimal:
-            return self._decimal, False
-        shown = decimal_mark(first_cells)
-        if self._source.point_is_decimal and shown == ",":
-            # The format says one thing and the cells another, so neither is trusted.
-            return None, False
-        return shown, self._source.point_is_decimal
-
-    def _runs(self, columns: dict[str, str]) -> Iterator[Rows]:
-        """Stream the source's rows, with a fault on a row of totals at the foot of a sheet."""
-        if not self._source.hand_made:
-            yield from filter(len, self._source.rows(columns))
-            return
-        runs = filter(len, self._source.rows(columns | {_LABELS: self.columns[0]}))
+    def _runs_with_captions_found(self, columns: dict[str, str], skip: bool) -> Iterator[Rows]:
+        runs = filter(len, self._source.rows(columns | {_FIRST_COLUMN: self.columns[0]}))
+        skipped: list[int] = []
         for rows, following in pairwise(chain(runs, [None])):
             assert rows is not None
-            if following is None:
-                *others, last = rows.data.column(_LABELS).to_pylist()
-                if last and _TOTAL.fullmatch(last) and last not in others:
-                    rows.faults[len(others)] = bad_row(rows.lines[-1], "is a row of totals")
-            yield rows
+            captions = find_captions(rows, rows.data.column(_FIRST_COLUMN), following is None)
+            if skip and captions:
+                skipped += rows.lines[sorted(captions)].tolist()
+                rows = rows.without(list(captions))
+            else:
+                for row, problem in captions.items():
+                    rows.faults[row] = bad_row(rows.lines[row], problem)
+            yield replace(rows, data=rows.data.select(list(columns)))
+        if skipped:
+            lines = ", ".join(map(str, skipped[:_CAPTIONS_NOTED]))
+            more = ", ..." if len(skipped) > _CAPTIONS_NOTED else ""
+            self._note(f"left out the totals or headings on these lines: {lines}{more}")
 
-    def _column_list(self) -> str:
+    def _note(self, note: str) -> None:
+        """Tell the user, once, of something that was read other than as it is written."""
+        if self._on_note and note not in self._notes:
+            self._notes.add(note)
+            self._on_note(f"{self.path}: {note}")
+
+    def _column_hint(self) -> str:
+        if self.columns == [str(number + 1) for number in range(len(self.columns))]:
+            return f"its columns are named by number, from 1 to {len(self.columns)}"
         # Without a header, the "names" are an applicant's values.
         if any(not any(map(str.isalpha, column)) for column in self.columns):
-            return "check that its first row names the columns"
+            return "check that its first row names the columns, or give --no-header"
         more = ", ..." if len(self.columns) > _COLUMNS_LISTED else ""
         return f"it has {', '.join(self.columns[:_COLUMNS_LISTED])}{more}"
 
@@ -151,55 +184,63 @@ def read_table(
     charset: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    missing: Collection[str] = (),
+    header: bool = True,
+    on_note: Callable[[str], object] | None = None,
 ) -> Table:
-    """Open CSV, xlsx, Parquet or JSON Lines, telling them apart by their content.
+    """Open CSV, xlsx, Parquet or JSON Lines, plain or in a gzip or zip, by what the file holds.
 
-    `expected` names help to find the header and the sheet. `decimal` is "." or ",".
+    `expected` names help to find the header and the sheet. `decimal` is "." or ",". Cells equal
+    to one of `missing` are null. Without a `header`, the columns are named 1, 2, 3 and so on.
+    `on_note` is told of rows that were left out, and of text that was read as missing.
     """
-    path = Path(path)
-    if not path.is_file():
-        problem = "is not a regular file" if path.exists() else "does not exist"
-        raise ScorestreamError(f"{path} {problem}")
-    return Table(path, _source(path, expected, charset, sheet), decimal)
-
-
-def _source(
-    path: Path, expected: Collection[str], charset: str | None, sheet: str | None
-) -> Source:
-    with path.open("rb") as file:
-        signature = file.read(4)
-    if signature == b"PAR1":
+    file = TableFile(Path(path))
+    source: Source
+    if file.kind == "parquet":
         from scorestream.tables.formats.parquet import Parquet
 
-        return Parquet(path)
-    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        source = Parquet(file)
+    elif file.kind == "workbook":
         from scorestream.tables.formats.xlsx import Workbook
 
-        return Workbook(path, expected, sheet)
-    text_file = TextFile(path, charset)
-    with text_file.open() as (text, _):
-        start = text.read(4096).lstrip("\ufeff \t\n")
+        source = Workbook(file, expected, sheet, header)
+    elif _is_json_lines(text_file := TextFile(file, charset)):
+        source = JsonLines(text_file, missing_labels(missing))
+    else:
+        source = Delimited(text_file, expected, header)
+    return Table(file.path, source, decimal, missing, on_note)
+
+
+def read_sheets(
+    path: str | os.PathLike[str],
+    *,
+    most_cells: int,
+    charset: str | None = None,
+    sheet: str | None = None,
+) -> list[Sheet]:
+    """Return every cell of a small file whose layout is not that of a plain table."""
+    file = TableFile(Path(path))
+    if file.kind == "workbook":
+        from scorestream.tables.formats.xlsx import read_workbook_sheets
+
+        return read_workbook_sheets(file, sheet, most_cells)
+    if file.kind == "text" and not _is_json_lines(text_file := TextFile(file, charset)):
+        return [Delimited(text_file, expected=(), has_header=True).sheet(most_cells)]
+    table = read_table(path, charset=charset)
+    rows = [table.columns]
+    for batch in table.batches():
+        columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in batch.columns]
+        rows += map(list, zip(*columns, strict=True))
+        if len(rows) * len(columns) > most_cells:
+            raise ScorestreamError(f"{path} has over {most_cells:,} cells")
+    return [Sheet(None, rows, decimal_mark=".")]
+
+
+def _is_json_lines(file: TextFile) -> bool:
+    start = file.start()
     if re.match(r"\[\s*\{", start):
-        raise ScorestreamError(f"{path} is a JSON array; write one object a line, without brackets")
-    if start.startswith("{") or {".jsonl", ".ndjson", ".json"} & {
-        suffix.lower() for suffix in path.suffixes[-2:]
-    }:
-        return JsonLines(text_file)
-    return Delimited(text_file, expected)
-
-
-def _written(rows: Rows, name: str) -> "pa.Array[Any]":
-    """Return the cells of a column that were written as text, and null for the others."""
-    column = rows.data.column(name)
-    if name in rows.number_cells:
-        column = blanked(column, rows.number_cells[name])
-    return column
-
-
-def _ambiguous_number(column: str, line: int) -> InvalidApplication:
-    return InvalidApplication(
-        "ambiguous_number",
-        column,
-        f"line {line}: the mark in {column} may separate thousands or decimals;"
-        " give --decimal point or --decimal comma",
-    )
+        raise ScorestreamError(
+            f"{file.path} is a JSON array; write one object a line, without brackets"
+        )
+    suffixes = {suffix.lower() for suffix in file.path.suffixes[-2:]}
+    return start.startswith("{") or bool(suffixes & _JSON_SUFFIXES)

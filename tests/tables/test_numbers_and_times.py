@@ -39,7 +39,19 @@ def numbers(tmp_path):
         ("1,2,3", "1,2,3"),
         ("12 5", "12 5"),
         ("1e999", "1e999"),
-        ("NA", "NA"),
+        ("NA", None),
+        (".", None),
+        ("\\N", None),
+        ("null", None),
+        ("83.7%", 83.7),
+        ("-12,5 %", -12.5),
+        ("$60,000.00", 60000),
+        ("-$5", -5),
+        ("$-5", -5),
+        ("($1,200.50)", -1200.5),
+        ("1.234,50 €", 1234.5),
+        ("5%%", "5%%"),
+        ("$", "$"),
     ],
 )
 def test_a_number_with_one_reading_has_it_in_any_file(numbers, separator, cell, number):
@@ -55,6 +67,8 @@ def test_a_number_with_one_reading_has_it_in_any_file(numbers, separator, cell, 
         (["1.234", "0,5"], ",", "ambiguous_number"),
         (["1.234", "0,5", "0.5"], ",", 1.234),
         (["1,234", "0.5"], ",", 1234),
+        (["$60,000"], ",", 60000),
+        (["60.000 €"], ";", "ambiguous_number"),
         (["1,234"], ",", "ambiguous_number"),
         (["1.234", "0,5"], ";", 1234),
         (["1,234", "0,5"], ";", 1.234),
@@ -67,6 +81,10 @@ def test_a_number_with_one_reading_has_it_in_any_file(numbers, separator, cell, 
 )
 def test_a_mark_before_three_digits_is_never_guessed(numbers, cells, separator, first):
     assert numbers(cells, separator)[0] == first
+
+
+def test_a_column_has_one_unit(numbers):
+    assert numbers(["$5", "7", "€5", "5%"], ",") == [5, 7, "invalid_value", "invalid_value"]
 
 
 @pytest.mark.parametrize(("mark", "read"), [(",", [1234, 1.234]), (".", [1.234, 1234])])

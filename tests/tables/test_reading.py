@@ -1,5 +1,4 @@
 import gzip
-import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -208,13 +207,6 @@ def test_a_sheet_too_large_to_hold_is_refused(tmp_path):
         read_table(tmp_path / "t.xlsx")
 
 
-def test_a_zip_of_something_else_is_refused(tmp_path):
-    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
-        archive.writestr("t.csv", CLEAN)
-    with pytest.raises(ScorestreamError, match="not a workbook"):
-        read_table(tmp_path / "t.zip")
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -228,7 +220,10 @@ def test_a_zip_of_something_else_is_refused(tmp_path):
         (b'[\n {"a": 1}]', "is a JSON array"),
         (b"a,a\n1,2\n", "has 2 columns named a"),
         (b"x,y\n1,2\n", "has no column a; it has x, y$"),
-        (b"Jo,35000\nAl,2\n", "has no column a; check that its first row names the columns$"),
+        (
+            b"Jo,35000\nAl,2\n",
+            "no column a; check that its first row names the columns, or give --no-header$",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -8,7 +8,7 @@ import pytest
 from scorestream.errors import ScorestreamError
 from scorestream.tables import read_table, write_table
 
-FORMATS = ["csv", "xlsx", "jsonl"]
+FORMATS = ["csv", "xlsx", "jsonl", "parquet"]
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -42,10 +42,19 @@ def test_a_cell_is_quoted_if_any_separator_could_split_it(tmp_path):
     assert (tmp_path / "out.csv").read_text() == 'a,b,c,d,e\na b,"x;=1","5""",,2\n'
 
 
-def test_text_in_a_workbook_is_stored_as_text(tmp_path):
+@pytest.mark.parametrize("value", ["=1+1", "<r>&</r>", 1234567890123456789])
+def test_a_workbook_keeps_text_and_long_ids_as_they_are(tmp_path, value):
     with write_table(tmp_path / "out.xlsx", ["a"]) as writer:
-        writer.write_rows([["=1+1"]])
-    assert read_table(tmp_path / "out.xlsx").read()["a"].to_pylist() == ["=1+1"]
+        writer.write_rows([[value]])
+    assert read_table(tmp_path / "out.xlsx").read()["a"].to_pylist() == [str(value)]
+
+
+def test_parquet_columns_have_the_types_that_are_given(tmp_path):
+    path = tmp_path / "out.parquet"
+    with write_table(path, ["id", "score"], types={"score": pa.float64()}) as writer:
+        writer.write_rows([[7, None]])
+        writer.write_batch(pa.record_batch({"id": ["8"], "score": [600]}))
+    assert read_table(path).read().to_pydict() == {"id": ["7", "8"], "score": [None, 600.0]}
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -61,7 +70,7 @@ def test_a_failed_run_leaves_the_earlier_file(tmp_path, suffix):
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "good")]
 
 
-@pytest.mark.parametrize("name", ["out.parquet", "nowhere/out.csv"])
+@pytest.mark.parametrize("name", ["out.csv.gz", "nowhere/out.csv"])
 def test_an_output_that_cannot_be_written_is_refused(tmp_path, name):
     with pytest.raises(ScorestreamError, match="cannot write"), write_table(tmp_path / name, ["a"]):
         pass

@@ -1,13 +1,15 @@
-"""CSV, with commas, semicolons, tabs or bars.
+"""CSV, with commas, semicolons, tabs, bars or spaces between its cells.
 
 Arrow parses a block in which each line is one whole row. Any other block is taken row by row, so
 that a ragged row or a stray quote costs only its own line.
 """
 
 import csv
+import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +18,40 @@ import pyarrow.csv
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.formats.text_file import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
-from scorestream.tables.header import HEAD_ROWS, Header, filled_width, find_header
-from scorestream.tables.numbers import may_hold
-from scorestream.tables.rows import Rows, bad_row, text_columns, trimmed
+from scorestream.tables.header import HEAD_ROWS, Header, filled_width, find_header, numbered_header
+from scorestream.tables.rows import (
+    Cells,
+    Rows,
+    Sheet,
+    bad_row,
+    may_hold,
+    text_columns,
+    trimmed,
+    true_rows,
+)
 
 SEPARATORS = ",;\t|"
 MOST_LINES_IN_A_ROW = 200
+
+_SPACE = " "
+_PADDING = re.compile(r"^ +| +$| +(?= )", re.MULTILINE)
+
+
+class _Layout(NamedTuple):
+    """How the first lines of a file look when they are split at one separator."""
+
+    separator: str
+    header: Header
+    header_lines: int
+    """The lines up to and including the header."""
+    fitting_rows: int
+    ragged_rows: int
+
+    @property
+    def fit(self) -> tuple[int, int, int]:
+        """Greater for the likelier separator."""
+        separators = self.fitting_rows * (len(self.header.names) - 1)
+        return self.header.expected_found, separators, self.fitting_rows
 
 
 class Delimited:
@@ -29,18 +59,20 @@ class Delimited:
 
     hand_made = True
 
-    def __init__(self, file: TextFile, expected: Collection[str]) -> None:
-        self._file = file
+    def __init__(self, file: TextFile, expected: Collection[str], has_header: bool) -> None:
         with file.open() as (text, _):
             head = next(file.blocks(text), "").split("\n")[:HEAD_ROWS]
-        layouts = {mark: _layout(head, mark, expected) for mark in SEPARATORS}
-        self._separator = max(layouts, key=lambda mark: layouts[mark][0])
-        _, header, self._header_lines = layouts[self._separator]
-        if header is None:
+        layout = _best_layout(head, expected, has_header)
+        if layout is None:
             raise ScorestreamError(f"{file.path} is empty")
-        self._names = header.names
-        self.columns = header.columns
-        self.point_is_decimal = self._separator == ","
+        self._file = file
+        self._separator = layout.separator
+        self._header_lines = layout.header_lines
+        self._names = layout.header.names
+        self.columns = layout.header.columns
+        self.point_is_decimal = layout.separator == ","
+        self.guessed_code_page = file.guessed_code_page
+        self._first_column = self._names.index(self.columns[0])
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
         positions = {name: self._names.index(column) for name, column in columns.items()}
@@ -48,25 +80,75 @@ class Delimited:
             for _ in range(self._header_lines):
                 self._file.read_line(text)
             line = self._header_lines + 1
-            blocks, carried = self._file.blocks(text), ""
+            blocks = self._file.blocks(text)
+            carried = ""
             while block := carried + (fresh := next(blocks, "")):
                 block = unicodedata.normalize("NFC", block)
-                count, carried = block.count("\n"), ""
-                rows = self._by_block(block, positions, range(line, line + count), progress)
+                if self._separator == _SPACE and '"' not in block:
+                    block = _PADDING.sub("", block)
+                carried = ""
+                count = block.count("\n")
+                rows = self._by_block(block, positions, range(line, line + count), progress())
                 if rows is None:
                     lines = block.split("\n")[:-1]
                     # A row that starts among the last lines may end in the next block.
                     stop = max(count - MOST_LINES_IN_A_ROW, 0) if fresh and '"' in block else count
-                    rows, count = self._by_row(lines, stop, positions, line, progress)
+                    rows, count = self._by_row(lines, stop, positions, line, progress())
                     carried = "".join(f"{rest}\n" for rest in lines[count:])
                 line += count
                 yield rows
 
+    def sheet(self, most_cells: int) -> Sheet:
+        """Return every row, the title and the header too, as a spreadsheet would number them."""
+        path = self._file.path
+        most_characters = 100 * most_cells
+        with self._file.open() as (text, _):
+            content = text.read(most_characters).removeprefix("\ufeff")
+        if len(content) == most_characters or content.count("\n") > most_cells:
+            raise ScorestreamError(f"{path} has over {most_cells:,} cells")
+        lines = unicodedata.normalize("NFC", content).split("\n")
+        rows: list[list[str]] = []
+        at = 0
+        while at < len(lines):
+            row, span = _split_row(lines, at, self._separator)
+            if row is None or UNDECODABLE in lines[at]:
+                problem = UNDECODABLE_PROBLEM if row else "opens a quote that is not closed"
+                raise ScorestreamError(f"{path}: line {at + 1} {problem}")
+            rows.append([cell.strip() for cell in row])
+            at += span
+        if len(rows) * max(map(len, rows)) > most_cells:
+            raise ScorestreamError(f"{path} has over {most_cells:,} cells")
+        return Sheet(None, rows, decimal_mark="." if self.point_is_decimal else None)
+
     def _by_block(
-        self, block: str, positions: Mapping[str, int], lines: range, progress: Callable[[], float]
+        self, block: str, positions: Mapping[str, int], lines: range, progress: float
     ) -> Rows | None:
         """Return the block's rows, or None unless each line is one well-formed row."""
+        cells = self._parse(block, len(lines))
+        if cells is None:
+            return None
+        if any(column.null_count < len(lines) for column in cells[filled_width(self._names) :]):
+            return None
+        cells = [trimmed(column) if may_hold(column, b" \t") else column for column in cells]
+        numbers = np.arange(lines.start, lines.stop, dtype=np.int64)
+        if all(column.null_count for column in cells):
+            filled = _any_filled(cells)
+            cells = [column.filter(filled) for column in cells]
+            numbers = numbers[np.asarray(filled)]
+        first = cells[self._first_column]
+        others = cells[self._first_column + 1 :]
+        lone_cells = {}
+        if others and all(column.null_count for column in others):
+            lone = true_rows(pc.and_not(first.is_valid(), _any_filled(others)))
+            lone_cells = {row: first[row].as_py() for row in lone}
+        batch = pa.RecordBatch.from_arrays([cells[at] for at in positions.values()], [*positions])
+        return Rows(batch, numbers, progress, lone_cells=lone_cells)
+
+    def _parse(self, block: str, line_count: int) -> list[Cells] | None:
+        """Return the block's columns, or None unless Arrow finds one row on each line."""
         if UNDECODABLE in block or ('"' in block and f'{self._separator} "' in block):
+            return None
+        if self._separator == _SPACE and '"' in block:
             return None
         names = [str(position) for position in range(len(self._names))]
         # A quote left open on the last line swallows this extra row, and so is noticed.
@@ -87,18 +169,9 @@ class Delimited:
             )
         except pa.ArrowInvalid:
             return None
-        if parsed.num_rows != len(lines) + 1:
+        if parsed.num_rows != line_count + 1:
             return None
-        cells = [column.combine_chunks()[:-1] for column in parsed.columns]
-        if any(column.null_count < len(lines) for column in cells[filled_width(self._names) :]):
-            return None
-        cells = [trimmed(column) if may_hold(column, b" \t") else column for column in cells]
-        batch = pa.RecordBatch.from_arrays([cells[at] for at in positions.values()], [*positions])
-        numbers = np.arange(lines.start, lines.stop, dtype=np.int64)
-        if all(column.null_count for column in cells):
-            filled = reduce(pc.or_, (column.is_valid() for column in cells))
-            batch, numbers = batch.filter(filled), numbers[np.asarray(filled)]
-        return Rows(batch, numbers, progress())
+        return [column.combine_chunks()[:-1] for column in parsed.columns]
 
     def _by_row(
         self,
@@ -106,36 +179,46 @@ class Delimited:
         stop: int,
         positions: Mapping[str, int],
         first_line: int,
-        progress: Callable[[], float],
+        progress: float,
     ) -> tuple[Rows, int]:
         """Return the rows that start before `stop`, and the number of lines that they take."""
         width = filled_width(self._names)
         cells: list[list[str]] = []
         numbers: list[int] = []
         faults: dict[int, InvalidApplication] = {}
+        lone_cells: dict[int, str] = {}
         at = 0
         while at < stop:
             row, span = _split_row(lines, at, self._separator)
             problem = _problem(row, width, positions.values())
             if problem:
                 faults[len(cells)] = bad_row(first_line + at, problem)
-                if span > 1 and problem != UNDECODABLE_PROBLEM:
+                if problem != UNDECODABLE_PROBLEM:
                     span = 1
-            if problem or filled_width(row or []):
+            filled = filled_width(row or [])
+            if row and 0 < filled <= self._first_column + 1 < width:
+                lone_cells[len(cells)] = row[filled - 1].strip()
+            if problem or filled:
                 cells.append(row if row and not problem else [""] * width)
                 numbers.append(first_line + at)
             at += span
         data = text_columns(cells, positions)
-        return Rows(data, np.array(numbers, np.int64), progress(), faults), at
+        return Rows(data, np.array(numbers, np.int64), progress, faults, lone_cells=lone_cells), at
+
+
+def _any_filled(columns: list[Cells]) -> Cells:
+    """Return for each row whether any of these columns has a value."""
+    return reduce(pc.or_, (column.is_valid() for column in columns))
 
 
 def _split_row(lines: list[str], at: int, separator: str) -> tuple[list[str] | None, int]:
     """Return the cells of the row that starts here (None for a stray quote) and its line count."""
-    if '"' not in lines[at]:
-        return lines[at].split(separator), 1
+    line = lines[at].strip() if separator == _SPACE else lines[at]
+    if '"' not in line:
+        return line.split(None if separator == _SPACE else separator), 1
     ahead = (f"{lines[n]}\n" for n in range(at, min(at + MOST_LINES_IN_A_ROW, len(lines))))
     try:
-        alone = csv.reader([f"{lines[at]}\n"], delimiter=separator, skipinitialspace=True)
+        alone = csv.reader([f"{line}\n"], delimiter=separator, skipinitialspace=True)
         if not (row := next(alone))[-1].endswith("\n"):
             return row, 1
         reader = csv.reader(ahead, delimiter=separator, skipinitialspace=True, strict=True)
@@ -145,6 +228,7 @@ def _split_row(lines: list[str], at: int, separator: str) -> tuple[list[str] | N
 
 
 def _problem(row: list[str] | None, width: int, positions: Collection[int]) -> str | None:
+    """Return why a row cannot be read, if it cannot. `positions` are the wanted columns."""
     if row is None:
         return "opens a quote that is not closed"
     filled = filled_width(row)
@@ -157,19 +241,33 @@ def _problem(row: list[str] | None, width: int, positions: Collection[int]) -> s
     return None
 
 
+def _best_layout(head: list[str], expected: Collection[str], has_header: bool) -> _Layout | None:
+    """Return the layout of the likeliest separator, or None for a file with no cell filled."""
+    layouts = [_layout(head, separator, expected, has_header) for separator in SEPARATORS]
+    best = max(filter(None, layouts), key=lambda layout: layout.fit, default=None)
+    spaced = _layout(head, _SPACE, expected, has_header)
+    if best is None or spaced is None:
+        return best
+    # Names and categories hold spaces too, so spaces separate only where nothing else does.
+    if len(best.header.names) > 1 or best.header.expected_found:
+        return best
+    is_regular = spaced.fitting_rows > 1 and not spaced.ragged_rows
+    return spaced if is_regular or spaced.header.expected_found > 1 else best
+
+
 def _layout(
-    head: list[str], separator: str, expected: Collection[str]
-) -> tuple[tuple[int, ...], Header | None, int]:
-    """Return how well a separator fits, the header that it gives, and that header's last line."""
+    head: list[str], separator: str, expected: Collection[str], has_header: bool
+) -> _Layout | None:
     rows: list[list[str]] = []
     ends = [0]
     while ends[-1] < len(head):
         row, span = _split_row(head, ends[-1], separator)
         rows.append(row or [])
         ends.append(ends[-1] + span)
-    header = find_header(rows, expected)
+    header = find_header(rows, expected) if has_header else numbered_header(rows)
     if header is None:
-        return (), None, 0
-    width = len(header.names)
-    fitting = sum(len(row) == width for row in rows[header.row :])
-    return (header.expected_found, fitting * (width - 1), fitting), header, ends[header.row + 1]
+        return None
+    body = rows[max(header.row, 0) :]
+    fitting = sum(len(row) == len(header.names) for row in body)
+    ragged = sum(len(row) != len(header.names) and filled_width(row) > 0 for row in body)
+    return _Layout(separator, header, ends[header.row + 1], fitting, ragged)

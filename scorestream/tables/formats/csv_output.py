@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from scorestream.tables.numbers import may_hold
+from scorestream.tables.rows import may_hold
 
 _FORMULA = "^(\\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r])"
 _SIGNED_NUMBER = r"^[+-][0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?$"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,10 +14,18 @@ import pyarrow as pa
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.formats.text_file import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
 from scorestream.tables.header import loose
-from scorestream.tables.rows import Rows, bad_row
+from scorestream.tables.labels import comparable_label
+from scorestream.tables.rows import Record, Rows, bad_row
 
 MOST_KEYS = 20_000
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
+_decode = msgspec.json.Decoder(Record).decode
+
+
+class _Block(NamedTuple):
+    objects: list[Record]
+    lines: list[int]
+    faults: dict[int, InvalidApplication]
+    progress: float
 
 
 class JsonLines:
@@ -25,15 +33,17 @@ class JsonLines:
 
     point_is_decimal = True
     hand_made = False
+    guessed_code_page: str | None = None
 
-    def __init__(self, file: TextFile) -> None:
+    def __init__(self, file: TextFile, missing_labels: Collection[str]) -> None:
         self._file = file
+        self._missing_labels = missing_labels
 
     @cached_property
     def columns(self) -> list[str]:
-        keys: dict[str, Any] = {}
-        for objects, *_ in self._blocks():
-            for row in objects:
+        keys: Record = {}
+        for block in self._blocks():
+            for row in block.objects:
                 keys.update(row)
             if len(keys) > MOST_KEYS:
                 raise ScorestreamError(f"{self._file.path} has over {MOST_KEYS:,} different keys")
@@ -42,7 +52,7 @@ class JsonLines:
     @cached_property
     def first_keys(self) -> set[str]:
         """The columns that the first lines have, which are known without reading the rest."""
-        return {key for objects, *_ in islice(self._blocks(), 1) for row in objects for key in row}
+        return {key for block in islice(self._blocks(), 1) for row in block.objects for key in row}
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
         for rows in self.objects(columns):
@@ -58,31 +68,37 @@ class JsonLines:
                 row if wanted.issuperset(row) else {n: row[key] for n, key in renaming(*row)}
                 for row in objects
             ]
+            if self._missing_labels:
+                picked = [self._with_nulls(row) for row in picked]
             data = pa.RecordBatch.from_pydict({})
             yield Rows(data, np.array(lines, np.int64), progress, faults, objects=picked)
 
-    def _blocks(
-        self,
-    ) -> Iterator[tuple[list[dict[str, Any]], list[int], dict[int, InvalidApplication], float]]:
+    def _with_nulls(self, row: Record) -> Record:
+        return {
+            key: None if comparable_label(value) in self._missing_labels else value
+            for key, value in row.items()
+        }
+
+    def _blocks(self) -> Iterator[_Block]:
         line = 0
         with self._file.open() as (text, progress):
             for block in self._file.blocks(text):
-                objects: list[dict[str, Any]] = []
+                objects: list[Record] = []
                 lines: list[int] = []
                 faults: dict[int, InvalidApplication] = {}
                 for content in block.split("\n")[:-1]:
                     line += 1
                     if not content or content.isspace():
                         continue
-                    row, problem = _object(content)
+                    row, problem = _parse_line(content)
                     if problem:
                         faults[len(objects)] = bad_row(line, problem)
                     objects.append(row)
                     lines.append(line)
-                yield objects, lines, faults, progress()
+                yield _Block(objects, lines, faults, progress())
 
 
-def _object(line: str) -> tuple[dict[str, Any], str | None]:
+def _parse_line(line: str) -> tuple[Record, str | None]:
     if UNDECODABLE in line:
         return {}, UNDECODABLE_PROBLEM
     try:

@@ -1,44 +1,60 @@
-"""Opening a text file, compressed or not."""
+"""A file of lines, read in blocks."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
-from scorestream.charsets import UNICODE, WINDOWS
 from scorestream.errors import ScorestreamError
+from scorestream.tables.formats.packed import TableFile
 
 LARGEST_BLOCK = 6_000_000
 LONGEST_LINE = 4_000_000
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 UNDECODABLE_PROBLEM = "has bytes that are not in the file's character set; see --charset"
+
 _FIRST_BLOCK = 200_000
 _BLOCK_LINES = 16_000
 _SAMPLE_BYTES = 8_000_000
-# Left to choose among all, chardet takes "Straße" for Mac Turkish.
-_CHARSETS = ("ascii", *UNICODE, *WINDOWS)
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = (*(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)), "gb18030", "big5")
+
+
+class OpenText(NamedTuple):
+    """A file's text."""
+
+    text: IO[str]
+    progress: Callable[[], float]
+    """Returns the share of the file that has been read."""
 
 
 class TextFile:
     """A file of lines. Every line end reads as a line feed, and a stray byte as UNDECODABLE."""
 
-    def __init__(self, path: Path, charset: str | None) -> None:
-        self.path = path
-        self._charset = charset or self._detected_charset()
+    def __init__(self, file: TableFile, charset: str | None) -> None:
+        self.path = file.path
+        self._file = file
+        self._charset = charset or _detect_charset(file)
+        is_certain = charset or self._charset.lower() in _UNICODE
+        self.guessed_code_page = None if is_certain else self._charset
 
     @contextmanager
-    def open(self) -> Iterator[tuple[IO[str], Callable[[], float]]]:
-        """Yield the text, and a function that says what share of it has been read."""
-        size = self.path.stat().st_size or 1
-        with self._bytes() as (stream, file):
+    def open(self) -> Iterator[OpenText]:
+        """Yield the text from its start."""
+        with self._file.open() as (stream, progress):
             try:
                 text = io.TextIOWrapper(stream, self._charset, errors="replace")
             except LookupError:
                 raise ScorestreamError(f"--charset {self._charset} is not known") from None
-            yield text, lambda: file.tell() / size
+            try:
+                yield OpenText(text, progress)
+            except UnicodeError:
+                raise ScorestreamError(f"{self.path} is not {self._charset} text") from None
+
+    def start(self) -> str:
+        """Return the first few lines, without the space before them."""
+        with self.open() as (text, _):
+            return text.read(4096).lstrip("\ufeff \t\n")
 
     def read_line(self, text: IO[str]) -> str:
         """Return the rest of the current line."""
@@ -55,25 +71,19 @@ class TextFile:
             yield block if block.endswith("\n") else block + "\n"
             size = _BLOCK_LINES * _FIRST_BLOCK // (block.count("\n", 0, _FIRST_BLOCK) + 1)
 
-    @contextmanager
-    def _bytes(self) -> Iterator[tuple[Any, IO[bytes]]]:
-        with self.path.open("rb") as file:
-            try:
-                compressed = file.peek().startswith(b"\x1f\x8b")
-                yield (gzip.GzipFile(fileobj=file) if compressed else file), file
-            except (EOFError, gzip.BadGzipFile, zlib.error):
-                raise ScorestreamError(f"{self.path} is a damaged or unfinished gzip") from None
-            except UnicodeError:
-                raise ScorestreamError(f"{self.path} is not {self._charset} text") from None
 
-    def _detected_charset(self) -> str:
-        import chardet
+def _detect_charset(file: TableFile) -> str:
+    import chardet
 
-        with self._bytes() as (stream, _):
-            head = stream.read(_SAMPLE_BYTES)
-        guess = chardet.detect(head, max_bytes=_SAMPLE_BYTES, include_encodings=_CHARSETS)
-        if (charset := guess["encoding"]) is None:
-            raise ScorestreamError(
-                f"{self.path} is not CSV, xlsx, Parquet or JSON Lines; if it is, give --charset"
-            )
-        return "utf-8" if charset == "ascii" else charset
+    with file.open() as (stream, _):
+        head = stream.read(_SAMPLE_BYTES)
+    # Left to choose among all, chardet takes "Straße" for Mac Turkish.
+    candidates = _UNICODE + _CODE_PAGES
+    charset = chardet.detect(head, max_bytes=_SAMPLE_BYTES, include_encodings=candidates)[
+        "encoding"
+    ]
+    if charset is None:
+        raise ScorestreamError(
+            f"{file.path} is not CSV, xlsx, Parquet or JSON Lines; if it is, give --charset"
+        )
+    return "utf-8" if charset == "ascii" else charset
