@@ -15,11 +15,12 @@ from scorestream.pmml.expressions import (
     Discretize,
     Expression,
     Field,
+    Input,
     MapValues,
     NormContinuous,
 )
 from scorestream.pmml.functions import FUNCTIONS, Fallback
-from scorestream.pmml.inputs import literal, read_interval
+from scorestream.pmml.inputs import literal, margins, read_interval
 from scorestream.pmml.predicates import compare
 from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import NUMERIC, TYPES, to_literal
@@ -173,7 +174,10 @@ def _outputs(
 def _discretize(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     numeric(element, field := names.field(element, "field"))
     bins = Children(element, "DiscretizeBin").all("DiscretizeBin")
-    intervals = [read_interval(Children(b, "Interval").one("Interval"), field.type) for b in bins]
+    ranges = [Children(item, "Interval").one("Interval") for item in bins]
+    intervals = [read_interval(item, field.type) for item in ranges]
+    if isinstance(field.origin, Input):
+        field.origin.field.cuts.update(end for item in ranges for end in margins(item, field.type))
     written = [xml.text(item, "binValue") for item in bins]
     data_type, values, *rest = _outputs(element, written, names, hint)
     return Discretize(data_type, field, list(zip(intervals, values, strict=True)), *rest)

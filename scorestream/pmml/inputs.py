@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream.charsets import garblings
 from scorestream.errors import InvalidApplication
 from scorestream.pmml import xml
 from scorestream.pmml.values import NUMERIC, TYPES, Value, by_folded, fold, to_literal, to_value
@@ -63,6 +62,8 @@ class InputField:
     treatment: Treatment = Treatment()
     mentioned: dict[str, None] = field(default_factory=dict)
     """The strings with which the model compares the field. Complete once the file is read."""
+    cuts: set[float] = field(default_factory=set)
+    """The numbers with which the model compares the field. Complete once the file is read."""
 
     def read(self, received: object) -> Reading:
         """Apply every rule for one value. All faster paths defer to this."""
@@ -75,10 +76,6 @@ class InputField:
                 note = "matched apart from letter case and space"
             elif self.type != "string" and not received.strip():
                 return self._missing(MISSING, "blank, so treated as missing")
-            elif not received.isascii() and fold(received) in self._garbled:
-                problem = f"{self.name} is garbled by a wrong character set; see --charset"
-                error = InvalidApplication("invalid_value", self.name, problem)
-                return Reading(None, INVALID, None, error)
         elif isinstance(received, float) and repr(received) in self.categories:
             received = repr(received)
         elif self.type == "string" and isinstance(received, bool | np.bool_):
@@ -129,13 +126,6 @@ class InputField:
     @cached_property
     def _spellings(self) -> dict[str, str]:
         return by_folded(self.categories)
-
-    @cached_property
-    def _garbled(self) -> set[str]:
-        """The categories as a wrong character set shows them, which a catch-all must not take."""
-        accented = [text for text in self.categories if not text.isascii()]
-        forms = {fold(form) for text in accented for form in garblings(text)}
-        return forms - set(map(fold, accented))
 
     def _truth(self, received: object) -> str:
         """Return true or false as the model spells it: a spreadsheet has TRUE, and pandas True."""
@@ -192,7 +182,9 @@ def read_input(data_field: Element, mining_field: Element) -> InputField:
     result.treatment = read_treatment(mining_field, data_type)
     children = Children(data_field, "Value", "Interval")
     if data_type in NUMERIC:
-        result.intervals = [read_interval(item, data_type) for item in children.all("Interval")]
+        for item in children.all("Interval"):
+            result.intervals.append(read_interval(item, data_type))
+            result.cuts.update(margins(item, data_type))
     for item in children.all("Value"):
         written = xml.text(item, "value")
         kind = xml.choice(item, "property", ("valid", "invalid", "missing"), "valid")
@@ -228,12 +220,17 @@ def read_treatment(element: Element, data_type: str) -> Treatment:
 def read_interval(element: Element, data_type: str) -> Interval:
     """Return an Interval element with its open ends closed."""
     closure = xml.choice(element, "closure", _CLOSURES)
-    low, high = _margins(element, "leftMargin", "rightMargin", data_type)
+    low, high = margins(element, data_type)
     if closure.startswith("open") and math.isfinite(low):
         low = math.nextafter(low, math.inf)
     if closure.endswith("Open") and math.isfinite(high):
         high = math.nextafter(high, -math.inf)
     return Interval(low, high)
+
+
+def margins(element: Element, data_type: str) -> Interval:
+    """Return an Interval element's margins as they are written."""
+    return _margins(element, "leftMargin", "rightMargin", data_type)
 
 
 def literal(element: Element, written: str, data_type: str) -> Value:

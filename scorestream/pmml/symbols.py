@@ -78,8 +78,11 @@ class SymbolTable:
         value = to_literal(written, operand.type)
         if value is None:
             raise ValueError(f'"{written}" is not of the type {operand.type}')
-        if isinstance(value, str) and isinstance(origin := operand.origin, Input):
-            origin.field.mentioned[value] = None
+        if isinstance(origin := operand.origin, Input):
+            if isinstance(value, str):
+                origin.field.mentioned[value] = None
+            else:
+                origin.field.cuts.add(value)
         return self.strings.code(value)
 
 

@@ -12,6 +12,10 @@ class Input(msgspec.Struct, frozen=True):
     numeric: bool
     used: bool
     """False for a field that is declared and validated, but has no effect on the result."""
+    categories: tuple[str, ...] = ()
+    """Every text that the model or a rule knows for the field."""
+    cuts: tuple[float, ...] = ()
+    """The finite numbers with which the model or a rule compares the field, in rising order."""
 
 
 class Bin(msgspec.Struct, frozen=True):

@@ -3,7 +3,6 @@
 import pyarrow as pa
 import pytest
 
-from scorestream.errors import InvalidApplication
 from tests.support.pmml import ALWAYS, characteristic, model_of, pmml, scorecard, when
 
 
@@ -21,13 +20,8 @@ def test_a_boolean_is_the_category_in_any_letter_case(spelling):
     assert model.same_inputs({"x": True}, {"x": spelling})
 
 
-@pytest.mark.parametrize(
-    ("category", "saved", "read"),
-    [("propriété", "utf-8", "cp1252"), ("自有", "gbk", "cp1252"), ("très", "cp1252", "cp1250")],
-)
-def test_a_category_read_in_the_wrong_character_set_is_an_error(category, saved, read):
-    model, garbled = card(category), category.encode(saved).decode(read)
-    with pytest.raises(InvalidApplication, match="x is garbled by a wrong character set"):
-        model.score({"x": garbled})
-    scores = model.score_batch(pa.table({"x": [category, "château", garbled]}))
-    assert (scores.score[:2].tolist(), list(scores.errors)) == ([10, 0], [2])
+def test_an_input_lists_the_texts_and_numbers_that_the_model_knows_for_it():
+    housing = characteristic((when("x", "equal", "rent"), 10), (ALWAYS, 0))
+    income = characteristic((when("y", "lessThan", 9), 1), (when("y", "lessThan", "INF"), 2))
+    model = model_of(pmml(scorecard(housing, income), x="string", y="double"))
+    assert [(item.categories, item.cuts) for item in model.inputs] == [(("rent",), ()), ((), (9,))]

@@ -1,5 +1,7 @@
 """A PMML model under its scale and policy: all of a version that needs no sample."""
 
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +10,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.additive import Bounds, NotAdditive, Part, alternatives
 from scorestream.pmml.document import Document
 from scorestream.pmml.evaluation import EvaluationContext, Fault
+from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.pmml.models.trees import Forest
 from scorestream.pmml.values import NUMERIC, Column
@@ -56,9 +59,7 @@ class CompiledModel:
         fields = [*document.inputs, *ruled]
         self.reader = FeatureReader(fields, document.names.strings, own)
         used = document.model.inputs | {field.name for field in ruled}
-        self.inputs = tuple(
-            {f.name: Input(f.name, f.type in NUMERIC, f.name in used) for f in fields}.values()
-        )
+        self.inputs = _describe_inputs(fields, used)
         self.lines = {item.name: line for line, item in enumerate(self.inputs)}
         self.obstacle: str | None = None
         """The place in the PMML that keeps it from having reasons, if any does."""
@@ -129,3 +130,17 @@ class CompiledModel:
         if self.scale.output != "points" and self.scale.high_is_bad is False:
             falling = not falling
         return (part.source.algorithm == "pointsAbove") != falling
+
+
+def _describe_inputs(fields: Sequence[InputField], used: Collection[str]) -> tuple[Input, ...]:
+    """One for each name. The model and its rules may each have a field of that name."""
+    by_name: dict[str, list[InputField]] = {}
+    for field in fields:
+        by_name.setdefault(field.name, []).append(field)
+    inputs = []
+    for name, same in by_name.items():
+        numeric = same[0].type in NUMERIC
+        categories = {text: None for field in same for text in field.categories}
+        cuts = {cut for field in same for cut in field.cuts if numeric and math.isfinite(cut)}
+        inputs.append(Input(name, numeric, name in used, tuple(categories), tuple(sorted(cuts))))
+    return tuple(inputs)

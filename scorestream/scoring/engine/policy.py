@@ -117,7 +117,9 @@ def _values(rule: Rule) -> list[Scalar]:
 
 def _rule_field(name: str, declared: InputField | None, rules: Sequence[Rule]) -> InputField:
     if declared is not None:
-        return replace(declared, treatment=Treatment("asIs"), mentioned=dict(declared.mentioned))
+        return replace(
+            declared, treatment=Treatment("asIs"), mentioned=dict(declared.mentioned), cuts=set()
+        )
     values = [value for rule in rules for value in _values(rule)]
     if not values:
         # Only its presence is tested, so any value will do.
