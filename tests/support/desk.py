@@ -1,34 +1,55 @@
-"""Deciding and recording applications without Kafka."""
+"""Deciding and recording applications as a worker does, without Kafka."""
 
 import itertools
 import json
 
-from scorestream_registry.audit.batch import Source
-from scorestream_registry.audit.messages import decision_messages
-from scorestream_registry.audit.positions import Stream
+from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.origins import KafkaOrigin
+from scorestream_registry.audit.positions import Progress, Start, Stream
+from scorestream_registry.database.connection import connect
 from scorestream_worker.messages.decoding import decode
-from scorestream_worker.recorder import Recorder
 
 
 class Desk:
+    """Each message gets the next of `offsets`, which all desks share unless a test replaces it."""
+
     offsets = itertools.count()
 
-    def __init__(self, estate, partition=0, group="group"):
-        self.recorder, self.partition = (
-            Recorder(estate.url("worker"), Stream(group, "topic", "")),
-            partition,
+    def __init__(self, estate, partition=0, group="group", topic="applications"):
+        self.decider = self.recorder = Decider(connect(estate.url("worker"), worker=True))
+        self._partition = partition
+        self._stream = Stream(group, topic, "")
+        self._reached = {}
+
+    def batch(self, *messages, partition=None, starts=None, **origin):
+        """Dicts, as JSON, and bytes as they are, decoded into the topic's next batch."""
+        partition = self._partition if partition is None else partition
+        payloads = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
+        offsets = [next(self.offsets) for _ in payloads]
+        if starts is None and self._reached.get(partition) == offsets[0]:
+            starts = {partition: Start(offsets[0], committed=True)}
+        self._reached[partition] = offsets[-1] + 1
+        progress = Progress(self._stream, starts or {}, {partition: offsets[-1] + 1})
+        group, topic, _ = self._stream
+        where = [partition] * len(payloads), offsets, [-1] * len(payloads)
+        return decode(
+            KafkaOrigin(group, topic, *where, payloads, progress=progress, **origin), None
         )
 
-    def settle(self, *applications, starts=None):
-        """For each message its decision, its dead letter's code, or None."""
-        payloads = [json.dumps(each).encode() for each in applications]
-        offsets, count = [next(self.offsets) for _ in payloads], len(payloads)
-        source = Source("group", "topic", [self.partition] * count, offsets, [-1] * count, payloads)
-        batch = decode(source, None)
-        recorded = self.recorder.record(batch, starts or {}, {self.partition: offsets[-1] + 1})
-        self.recorder.record_shadows(recorded)
-        answers = [m and json.loads(m) for m in decision_messages(batch, recorded.answers())]
+    def decide(self, *messages, **details):
+        """Decide one batch, with its shadows, and return what was recorded."""
+        recorded = self.decider.decide(self.batch(*messages, **details))
+        self.decider.record_shadows(recorded)
+        return recorded
+
+    def settle(self, *messages, **details):
+        """The same, but return for each message its decision, its dead letter's code, or None."""
+        recorded = self.decide(*messages, **details)
+        answers = [message and json.loads(message) for message in recorded.messages]
         for letter in recorded.dead_letters:
-            assert answers[letter.place] is None
-            answers[letter.place] = letter.error.code
+            assert answers[letter.index] is None
+            answers[letter.index] = letter.error.code
         return answers
+
+    def close(self):
+        self.decider.close()

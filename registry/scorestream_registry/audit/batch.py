@@ -1,8 +1,8 @@
 """Applications as they are handed over for deciding, with where each came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Annotated, Any, TypeVar
@@ -12,16 +12,28 @@ import numpy as np
 import pyarrow as pa
 
 from scorestream.errors import InvalidApplication
+from scorestream_registry.audit.origins import Headers as Headers
+from scorestream_registry.audit.origins import KafkaOrigin, Origin
 from scorestream_registry.database.bulk import TIME
 
 MAX_ID_CHARACTERS = 200
+MAX_APPLICANTS = 10
 YEARS = range(1970, 2200)
 # The years 2001 to 2198. No number is such a time both in seconds and in milliseconds.
 _EARLIEST_SECONDS, _LATEST_SECONDS = 1e9, 7.2e9
 
 T = TypeVar("T")
-Headers = list[tuple[str, bytes | None]]
+CreditReports = dict[str, Any] | list[dict[str, Any]]
+"""One bureau's report, or a list of several bureaus'."""
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARACTERS)]
+
+
+class Applicant(msgspec.Struct, gc=False):
+    """One of the people who apply."""
+
+    applicant_id: Id
+    language: Id | None = None
+    credit_report: CreditReports | None = None
 
 
 class Application(msgspec.Struct, gc=False):
@@ -33,47 +45,45 @@ class Application(msgspec.Struct, gc=False):
     applicant_id: Id | None = None
     submitted_at: datetime | None = None
     language: Id | None = None
-    credit_report: dict[str, Any] | None = None
+    credit_report: CreditReports | None = None
+    applicants: list[Applicant] | None = None
+    """The primary applicant first. It takes the place of the three members about one person."""
+
+    def applicant_ids(self) -> list[str]:
+        """Everyone whom the application names, the primary applicant first."""
+        named = [self.applicant_id, *(each.applicant_id for each in self.applicants or ())]
+        return list(dict.fromkeys(filter(None, named)))
+
+    def problem(self) -> InvalidApplication | None:
+        """Why `applicants` cannot be accepted, if it cannot."""
+        if not self.applicants:
+            return None
+        if self.applicant_id or self.language or self.credit_report:
+            cause = "takes the place of applicant_id, language and credit_report: leave those out"
+        elif len(self.applicants) > MAX_APPLICANTS:
+            cause = f"may list at most {MAX_APPLICANTS} people"
+        elif len(self.applicant_ids()) < len(self.applicants):
+            cause = "lists an applicant_id twice"
+        else:
+            return None
+        return InvalidApplication("invalid_field", "applicants", f"applicants {cause}")
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where the messages of a batch came from. A message's place is its index in these lists."""
-
-    group: str
-    topic: str
-    partitions: list[int]
-    offsets: list[int]
-    timestamps_ms: list[int]
-    payloads: list[bytes | None]
-    headers: Sequence[Headers | None] = ()
-    """Empty if no message has any."""
-
-    def columns(self, places: Sequence[int], now: datetime) -> dict[str, Any]:
-        """The audit columns that say where, and when, these messages arrived."""
-        # A producer sets the timestamp, so it may be absent or wrong.
-        sent, latest = np.array(pick(self.timestamps_ms, places)), int(now.timestamp() * 1000)
-        return {
-            "received_at": pa.array(
-                np.where((sent > 0) & (sent < latest), sent, latest) * 1000, TIME
-            ),
-            "source_offset": pa.array(pick(self.offsets, places), pa.int64()),
-            "source_partition": pa.array(pick(self.partitions, places), pa.int32()),
-        }
-
-    def spans(self) -> list[tuple[int, int, int, int]]:
-        """Each partition with its first offset, last offset and number of messages."""
-        partitions, offsets = np.array(self.partitions), np.array(self.offsets)
-        found = ((number, offsets[partitions == number]) for number in sorted(set(self.partitions)))
-        return [(number, int(its.min()), int(its.max()), len(its)) for number, its in found]
+Source = KafkaOrigin
 
 
 @dataclass(frozen=True)
 class Batch:
-    source: Source
+    origin: Origin
     applications: list[Application]
     """One for each message. An unreadable message's has what could be read, and blank ids."""
-    unreadable: dict[int, InvalidApplication]
+    unreadable: Mapping[int, InvalidApplication] = field(default_factory=dict)
+    skipped: Set[int] = frozenset()
+    """Messages that are no applications, such as deletions. They are only counted."""
+
+    @property
+    def source(self) -> Any:
+        return self.origin
 
     def columns(self, places: Sequence[int], now: datetime) -> dict[str, Any]:
         """The audit columns that decisions and dead letters share: all but the features."""
@@ -83,12 +93,18 @@ class Batch:
         def text(values: Iterable[Any]) -> Any:
             return pa.array([value or None for value in values], pa.string())
 
+        sent = np.array(pick(self.source.timestamps_ms, places))
+        latest = int(now.timestamp() * 1000)
         names = "event_id", "application_id", "applicant_id", "language"
         return {
             **{name: text(map(attrgetter(name), chosen)) for name in names},
             "credit_report": text(reports),
             "submitted_at": pa.array([a.submitted_at for a in chosen], TIME),
-            **self.source.columns(places, now),
+            "received_at": pa.array(
+                np.where((sent > 0) & (sent < latest), sent, latest) * 1000, TIME
+            ),
+            "source_offset": pa.array(pick(self.source.offsets, places), pa.int64()),
+            "source_partition": pa.array(pick(self.source.partitions, places), pa.int32()),
         }
 
 

@@ -22,9 +22,13 @@ class DeadLetterCause(NamedTuple):
 
 
 class DeadLetter(NamedTuple):
-    place: int
+    index: int  # type: ignore[assignment]
     error: InvalidApplication
     is_new: bool
+
+    @property
+    def place(self) -> int:
+        return self.index
 
 
 def record_dead_letters(

@@ -25,7 +25,7 @@ def decision_messages(batch: Batch, groups: Iterable[StoredDecisions]) -> list[b
             )
             for moment in set(times)
         }
-        results = version.model.encode(scores).to_numpy(zero_copy_only=False).tolist()
+        results = version.model.encode(scores)
         applications = pick(batch.applications, places)
         for place, each, moment, result in zip(places, applications, times, results, strict=True):
             messages[place] = b'{"event_id":%b,"application_id":%b,%b,%b}' % (

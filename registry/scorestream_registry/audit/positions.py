@@ -27,6 +27,16 @@ class Start(NamedTuple):
     committed: bool
 
 
+class Progress(NamedTuple):
+    """What a worker has read of a stream, by partition."""
+
+    stream: Stream
+    starts: Mapping[int, Start]
+    """Where it began to read this batch, in each partition that it owns."""
+    next_offsets: Mapping[int, int]
+    """Where it will read on, in the partitions in which it has moved."""
+
+
 _OF_TOPIC = select(*positions.c["consumer_group", "partition", "next_offset"]).filter_by(
     topic=bindparam("topic"), topic_id=bindparam("topic_id")
 )

@@ -70,6 +70,9 @@ class Recorded:
     tallies: list[BatchTally] = field(default_factory=list)
     feature_names: list[tuple[str, set[str]]] = field(default_factory=list)
 
+    messages: list[bytes | None] = field(default_factory=list)
+    counts: dict[tuple[str, int, str | None], int] = field(default_factory=dict)
+
     def answers(self) -> list[StoredDecisions]:
         return self.repeats + [
             StoredDecisions(
@@ -210,9 +213,10 @@ class Recording:
     def _close_seal(self) -> None:
         """The summary accounts for every message: a row, a repeat, or a dead letter seen before."""
         source = self._batch.source
+        spans = [(*span, source.partitions.count(span[0])) for span in source.summary()["spans"]]
         new_letters = sum(letter.is_new for letter in self._recorded.dead_letters)
         self._seal.close(
             repeats=self._recorded.repeat_count,
             repeated_dead_letters=len(self._refusals) - new_letters,
-            source={"group": source.group, "topic": source.topic, "spans": source.spans()},
+            source={"group": source.group, "topic": source.topic, "spans": spans},
         )

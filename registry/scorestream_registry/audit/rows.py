@@ -18,6 +18,8 @@ from scorestream_registry.database.bulk import KEY, fetch_by_key
 from scorestream_registry.database.schema.audit import decisions, installation
 from scorestream_registry.seals.sealing import OpenSeal
 
+__all__ = ["decisions"]
+
 _ANSWER = """
     model version decided_at score raw_score bad_probability grade outcome reasons
     application_id inputs erased_by

@@ -25,7 +25,7 @@ def desk(lender):
     desk = Desk(lender)
     desk.settle(application("warm-up", model="none"))
     yield desk
-    desk.recorder.close()
+    desk.close()
 
 
 def inputs(lender):
@@ -141,7 +141,7 @@ def test_workers_that_meet_the_same_events_in_opposite_order_publish_the_same(le
         assert one == other[::-1]
     assert lender.count() == 1500
     for desk in desks:
-        desk.recorder.close()
+        desk.close()
 
 
 def test_an_offset_beyond_the_log_is_refused_with_the_way_on(lender, desk):
@@ -169,5 +169,5 @@ def test_a_dead_letter_that_is_read_again_is_not_decided_behind_anyones_back(len
     assert replayed == [None, "unknown_model", answers[1], *answers]
     assert lender.sql("SELECT event_id FROM audit_log ORDER BY 1") == [("corrected",), ("e3",)]
     assert lender.count("dead_letters") == 2
-    desk.recorder.close()
-    again.recorder.close()
+    desk.close()
+    again.close()
