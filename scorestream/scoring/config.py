@@ -81,6 +81,19 @@ class Rule(Section, frozen=True, kw_only=True):
         elif self.field or self.operator or self.value is not None:
             raise ValueError("a rule with when takes no field, operator or value")
 
+    def compared_values(self) -> list[Scalar]:
+        """Return what the field is compared with. Raises ValueError if the operator disagrees."""
+        if self.operator in ("isMissing", "isNotMissing"):
+            if self.value is not None:
+                raise ValueError(f"{self.operator} takes no value")
+            return []
+        if self.operator in ("isIn", "isNotIn"):
+            if self.value is None or self.value == []:
+                raise ValueError(f"{self.operator} needs a list of values")
+        elif self.value is None or isinstance(self.value, list):
+            raise ValueError(f"{self.operator} needs one value")
+        return self.value if isinstance(self.value, list) else [self.value]
+
 
 class Policy(Section, frozen=True):
     """How a score becomes an outcome."""
@@ -178,8 +191,10 @@ class Reference(Section, frozen=True):
     tally: Tally | None = None
     rules: tuple[RuleCount, ...] = ()
     """In the order of the policy's rules. Empty if the policy has changed since the count."""
-    columns: tuple[str, ...] = ()
-    """The names of the sample's columns, against which the fields of rules are checked."""
+    lacking: tuple[str, ...] = ()
+    """The fields that the policy reads, and for which the sample had no column."""
+    thin_rows: int = 0
+    """How many of the scored rows lacked half or more of the inputs that count."""
 
 
 class Config(Section, frozen=True):
@@ -208,6 +223,11 @@ class Config(Section, frozen=True):
     def has_fix(self, fix: Fix) -> bool:
         """Whether a version with these settings has the fix."""
         return has_fix(self.format, fix)
+
+
+def as_written(value: Scalar) -> str:
+    """Return a value of model.toml as a PMML file would write it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def read_config(path: str | Path) -> Config:

@@ -82,8 +82,6 @@ def _default_baselines(engine: CompiledModel) -> Baselines | None:
 def _still_valid(reference: Reference, model: Model) -> Reference:
     """Return what still holds of an exported reference, whose model.toml may have been edited."""
     tally, empty = reference.tally, model.empty_tally()
-    if tally:
-        tally = replace(tally, outcomes=[*tally.outcomes, 0][: len(empty.outcomes)])
     if tally and reference.policy_digest != _of_policy(model):
         # The model's own inputs come first, and those of its rules were not counted.
         own = len(model.scorer.engine.document.inputs)

@@ -4,8 +4,10 @@ import operator
 
 import msgspec
 
+from scorestream.scoring.results import OUTCOMES
 
-class Tally(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+
+class Tally(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Counts that can be added to others of the same version."""
 
     volume: int
@@ -25,8 +27,15 @@ class Tally(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """For each of Model.inputs, however the model then treated the value."""
     reasons: list[int]
     """For each entry of Model.reason_table."""
+    cards: "dict[str, Tally]" = {}
+    """For each of Model.cards, its own counts over its own bins."""
+
+    def __post_init__(self) -> None:
+        # Tallies that were stored before there were counteroffers have no count of them.
+        self.outcomes.extend([0] * (len(OUTCOMES) - len(self.outcomes)))
 
     def __add__(self, other: "Tally") -> "Tally":
+        both = self.cards.keys() & other.cards.keys()
         return Tally(
             self.volume + other.volume,
             self.errors + other.errors,
@@ -37,6 +46,9 @@ class Tally(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             _add(self.missing, other.missing),
             _add(self.invalid, other.invalid),
             _add(self.reasons, other.reasons),
+            self.cards
+            | other.cards
+            | {name: self.cards[name] + other.cards[name] for name in both},
         )
 
 
