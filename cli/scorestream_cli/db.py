@@ -4,8 +4,7 @@ import click
 
 from scorestream_cli.common.options import database_option, transaction
 from scorestream_cli.common.output import say
-
-ROLES = ("maker", "checker", "operator", "worker", "auditor", "privacy")
+from scorestream_registry.database.schema.privileges import Role
 
 
 @click.group()
@@ -37,9 +36,9 @@ def upgrade() -> None:
 
 @db.command()
 @click.argument("login")
-@click.argument("role", type=click.Choice(ROLES, case_sensitive=False))
+@click.argument("role", type=click.Choice(Role, case_sensitive=False))
 @database_option
-def grant(login: str, role: str) -> None:
+def grant(login: str, role: Role) -> None:
     """Give an existing PostgreSQL login a role. Run it as the database's owner.
 
     \b

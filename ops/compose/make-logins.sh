@@ -5,7 +5,7 @@ set -eu
 all=$1 workers=$2 host_port=$3
 
 : >"$all/host.env"
-for login in postgres owner maker checker operator worker auditor privacy; do
+for login in postgres owner maker checker operator worker auditor underwriter privacy; do
     if [ ! -s "$all/$login.password" ]; then
         od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$all/$login.password"
     fi

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from ops.local.certificate import write_certificate
 from ops.local.process import HOST, NotInstalled, Process, free_ports, run
 
-ROLES = ("maker", "checker", "operator", "worker", "auditor", "privacy")
+ROLES = ("maker", "checker", "operator", "worker", "auditor", "underwriter", "privacy")
 SUPERUSER = "postgres"
 _FILES = Path(__file__).parent.parent / "postgres"
 
@@ -114,9 +114,13 @@ class Postgres:
         return run([binary("psql"), *options, *self._address], input=sql, env=variables).strip()
 
     def create_database(self) -> Database:
-        """Return a new, empty database."""
+        """Return a new, empty database, in which `db upgrade` gives each login its role."""
         name = f"scorestream_{secrets.token_hex(6)}"
-        self.execute(f'CREATE DATABASE {name} OWNER "owner"')
+        grants = ",".join(f"{role}={role}" for role in ROLES)
+        self.execute(
+            f'CREATE DATABASE {name} OWNER "owner";'
+            f"ALTER DATABASE {name} SET scorestream.first_grants = '{grants}';"
+        )
         return Database(self, name)
 
     def drop_database(self, database: Database) -> None:
@@ -157,7 +161,12 @@ class Postgres:
 
 
 def binary(name: str) -> str:
-    """Return the path of one of PostgreSQL's programs, which Debian keeps off the PATH."""
+    """Return the path of one of PostgreSQL's programs, which Debian keeps off the PATH.
+
+    The variable POSTGRES_BIN names the folder of another release's programs.
+    """
+    if chosen := os.environ.get("POSTGRES_BIN"):
+        return str(Path(chosen) / name)
     debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
     newest = max(debian, key=lambda path: float(path.parts[-3]), default=None)
     initdb = shutil.which("initdb") or newest

@@ -1,19 +1,31 @@
-"""Opening a database. PostgreSQL serves production; SQLite is the embedded default."""
+"""Opening a database. PostgreSQL serves production; SQLite is the embedded default.
 
+Nothing rests on a session's state or a server's default: each transaction sets what it needs, so
+a pooler may hand the session to another client in between.
+"""
+
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.database.errors import translate
 
-SCHEMA_REVISION = "0001"
+if TYPE_CHECKING:
+    import psycopg
+
+SCHEMA_REVISION = "0002"
+VERSION_TABLE = "scorestream_version"
+OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 
 # Defaults for libpq, which a URL's own parameters override.
 _LIBPQ = {
@@ -24,41 +36,70 @@ _LIBPQ = {
     "tcp_user_timeout": "30000",
     "client_encoding": "UTF8",
 }
-# A commit must be on disk before its decisions are published, whatever the server's default.
-_SESSION = """
-    SELECT set_config('TimeZone', 'UTC', false), set_config('lock_timeout', '20s', false),
-        CASE current_setting('synchronous_commit')
-            WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
-"""
+# How values are written as text, and how long to wait.
+_SETTINGS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO, MDY",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "standard_conforming_strings": "on",
+    "lock_timeout": "20s",
+}
 # Without these a frozen worker would hold its locks for ever.
-_WORKER_SESSION = """
-    SELECT set_config('statement_timeout', '30s', false), set_config('lock_timeout', '10s', false),
-        set_config('idle_in_transaction_session_timeout', '15s', false),
-        set_config('application_name', 'scorestream-worker', false)
+_WORKER_SETTINGS = {
+    "statement_timeout": "30s",
+    "lock_timeout": "10s",
+    "idle_in_transaction_session_timeout": "15s",
+    "application_name": "scorestream-worker",
+}
+# A commit must be on disk before its decisions are published. A stricter default is kept.
+_DURABLE = (
+    "SELECT pg_catalog.set_config('synchronous_commit', 'on', true) "
+    "WHERE pg_catalog.current_setting('synchronous_commit') = 'off'"
+)
+# The schema that holds our tables: the first on the login's search path, or else the only one.
+# A database that has none gets them in the first schema of the path.
+_FIND_SCHEMA = """
+    WITH ours AS (
+        SELECT nspname, array_position(current_schemas(false), nspname) AS place
+        FROM pg_catalog.pg_class JOIN pg_catalog.pg_namespace AS schema ON schema.oid = relnamespace
+        WHERE relname = 'model_event_refusals' AND relpersistence = 'p'
+    )
+    SELECT pg_catalog.pg_backend_pid(), pg_catalog.quote_ident(coalesce(
+        (SELECT nspname FROM ours WHERE place IS NOT NULL ORDER BY place LIMIT 1),
+        (SELECT min(nspname) FROM ours HAVING count(*) = 1 AND %s),
+        current_schema()
+    ))
 """
+_HOST_LIST = re.compile(r"(?P<before>[^/]+://(?:[^/@]*@)?)(?P<hosts>[^/@?]*,[^/@?]*)(?P<after>.*)")
+_HOST_AND_PORT = re.compile(r"\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 
 
 def connect(url: str, *, worker: bool = False) -> Engine:
-    """Open a database that has this release's schema. A worker's sessions get short timeouts."""
+    """Open a database whose schema this release can run on. A worker gets short timeouts."""
     engine = open_database(url, worker=worker)
-    with engine.connect() as connection:
-        found = schema_revision(connection)
-    if found == SCHEMA_REVISION:
-        return engine
-    engine.dispose()
-    if found is not None and found > SCHEMA_REVISION:
-        raise ScorestreamError(f"the database has the newer schema {found}: upgrade scorestream")
-    state = "no scorestream schema" if found is None else f"the old schema {found}"
-    raise ScorestreamError(f"the database has {state}: run `scorestream db upgrade` as its owner")
+    try:
+        with engine.connect() as connection:
+            _check_schema(connection)
+    except ScorestreamError:
+        engine.dispose()
+        raise
+    return engine
 
 
 def open_database(url: str, *, worker: bool = False, create: bool = False) -> Engine:
-    """Open a database in any state. Only `create` makes a missing SQLite file."""
+    """Open a database in any state.
+
+    `create` is for upgrades. It makes a missing SQLite file, and on PostgreSQL it looks for our
+    tables only on the login's search path, so that one database can hold several installations.
+    """
     parsed = _parse(url)
     if parsed.get_backend_name() == "sqlite":
         engine = _sqlite(parsed, create)
     else:
-        engine = _postgresql(parsed, [_SESSION, _WORKER_SESSION] if worker else [_SESSION])
+        settings = _SETTINGS | _WORKER_SETTINGS if worker else _SETTINGS
+        engine = _postgresql(parsed, settings, look_off_path=not create)
     event.listen(engine, "handle_error", _raise_ours)
     return engine
 
@@ -73,7 +114,7 @@ def writing(engine: Engine) -> Iterator[Connection]:
 @contextmanager
 def reading(engine: Engine) -> Iterator[Connection]:
     """A transaction that sees one unchanging snapshot, and holds up no writer."""
-    with engine.connect() as connection:
+    with engine.connect().execution_options(reading=True) as connection:
         if is_postgresql(connection):
             connection.execution_options(isolation_level="REPEATABLE READ")
         with connection.begin():
@@ -84,20 +125,56 @@ def is_postgresql(connection: Connection) -> bool:
     return connection.dialect.name == "postgresql"
 
 
+def transaction_settings(connection: Connection) -> list[str]:
+    """The statements that must begin a writing transaction on PostgreSQL.
+
+    SQLAlchemy's transactions run them by themselves. This is for code that uses the driver.
+    """
+    return [*connection.info["settings"], _DURABLE]
+
+
+def schema_prefix(connection: Connection) -> str:
+    """What goes before a table's name to say its schema, such as `public.`. Empty on SQLite."""
+    return f"{connection.info['schema']}." if is_postgresql(connection) else ""
+
+
+def run_script(connection: Connection, script: str) -> None:
+    """Run SQL that has no parameters, so that `%` and `:` in it mean nothing to the driver."""
+    connection.exec_driver_sql(script, execution_options={"no_parameters": True})
+
+
 def schema_revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return revision
+    """The last migration that was applied, or None if the database has no scorestream schema."""
+    tables = inspect(connection)
+    if tables.has_table(VERSION_TABLE):
+        revision: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        return revision
+    # Schema 0001 kept its number in `alembic_version`, which may be another application's.
+    return "0001" if tables.has_table("model_event_refusals") else None
+
+
+def _check_schema(connection: Connection) -> None:
+    found = schema_revision(connection)
+    if found is None or found < SCHEMA_REVISION:
+        state = "no scorestream schema" if found is None else f"the old schema {found}"
+        raise ScorestreamError(
+            f"the database has {state}: run `scorestream db upgrade` as its owner"
+        )
+    if found > SCHEMA_REVISION:
+        oldest = connection.scalar(text("SELECT oldest_revision FROM schema_compatibility"))
+        if oldest > SCHEMA_REVISION:
+            raise ScorestreamError(
+                f"the database has the newer schema {found}: upgrade scorestream"
+            )
 
 
 def _parse(url: str) -> URL:
     try:
-        parsed = make_url(url)
+        parsed = _parse_host_list(url) or make_url(url)
     except (ArgumentError, ValueError):
         parsed = None
-    # A stray "@" in the host is part of a password, which a connection error would print.
     known = parsed and parsed.get_backend_name() in ("sqlite", "postgresql", "postgres")
+    # A stray "@" in the host is part of a password, which a connection error would print.
     if parsed is None or not known or "@" in (parsed.host or ""):
         raise ScorestreamError(
             "the database URL must be postgresql://LOGIN:PASSWORD@HOST/DATABASE, with special "
@@ -106,20 +183,72 @@ def _parse(url: str) -> URL:
     return parsed
 
 
-def _postgresql(url: URL, session: list[str]) -> Engine:
+def _parse_host_list(url: str) -> URL | None:
+    """libpq's `host1:5432,host2:5432`, which SQLAlchemy takes only as parameters."""
+    parts = _HOST_LIST.fullmatch(url)
+    if parts is None or "@" in parts["after"].partition("?")[0]:
+        return None
+    servers = [m for each in parts["hosts"].split(",") if (m := _HOST_AND_PORT.fullmatch(each))]
+    hosts = ",".join(server["host"] for server in servers)
+    ports = ",".join(server["port"] or "5432" for server in servers)
+    without_hosts = make_url(parts["before"] + parts["after"])
+    return without_hosts.update_query_dict({"host": hosts, "port": ports})
+
+
+def _postgresql(url: URL, settings: dict[str, str], *, look_off_path: bool) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_LIBPQ, **url.query})
-    engine = create_engine(url, hide_parameters=True, isolation_level="READ COMMITTED")
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        isolation_level="READ COMMITTED",
+        connect_args={"prepare_threshold": None},
+        use_native_hstore=False,
+    )
 
     @event.listens_for(engine, "connect")
-    def configure(connection: DBAPIConnection, _: object) -> None:
-        for statement in session:
-            connection.cursor().execute(statement)
-        connection.commit()
+    def examine(connection: DBAPIConnection, record: ConnectionPoolEntry) -> None:
+        driver = cast("psycopg.Connection[tuple[int, str | None]]", connection)
+        encoding = driver.info.parameter_status("server_encoding")
+        if encoding != "UTF8":
+            raise ScorestreamError(
+                f"the database's encoding is {encoding}, which cannot hold every name: use a "
+                "database that was created with ENCODING 'UTF8'"
+            )
+        [(server_process, schema)] = driver.execute(_FIND_SCHEMA, [look_off_path]).fetchall()
+        driver.rollback()
+        if schema is None:
+            raise ScorestreamError(
+                "this login's search_path names no schema that it may use: set one, or ask the "
+                "database's owner for `scorestream db grant LOGIN ROLE`"
+            )
+        # A pooler makes up a process number of its own, and may lose prepared statements.
+        if server_process == driver.info.backend_pid:
+            driver.prepare_threshold = 5
+        record.info["schema"] = schema
+        record.info["settings"] = [
+            f"SET LOCAL search_path = {schema}, pg_temp",
+            *(f"SET LOCAL {name} = '{value}'" for name, value in settings.items()),
+        ]
+
+    @event.listens_for(engine, "begin")
+    def configure(connection: Connection) -> None:
+        options = connection.get_execution_options()
+        if options.get("isolation_level") == "AUTOCOMMIT":
+            return
+        # A reader may be about to import a snapshot, which no query may come before.
+        reads = options.get("reading")
+        statements = connection.info["settings"] if reads else transaction_settings(connection)
+        connection.exec_driver_sql("; ".join(statements), execution_options={"no_parameters": True})
 
     return engine
 
 
 def _sqlite(url: URL, create: bool) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise ScorestreamError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and scorestream needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later: use a newer Python, or PostgreSQL"
+        )
     if url.database in (None, "", ":memory:"):
         raise ScorestreamError("an audit log cannot be kept in memory: use sqlite:///FILE")
     path = Path(str(url.database))
@@ -150,5 +279,5 @@ def _sqlite(url: URL, create: bool) -> Engine:
 
 
 def _raise_ours(context: ExceptionContext) -> None:
-    if ours := translate(context.original_exception):
+    if ours := translate(context.original_exception, context.statement):
         raise ours from None

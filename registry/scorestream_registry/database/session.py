@@ -1,28 +1,44 @@
 """What the database vouches for in a transaction: the time, who is acting, and locks."""
 
 import getpass
-import zlib
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, Integer, bindparam, func, select
+from sqlalchemy import Boolean, Connection, Text, bindparam, column, func, select, table, text
 
 from scorestream_registry.database.connection import is_postgresql
+from scorestream_registry.database.schema.columns import Time
 
-# Advisory locks have two keys. The first says that the lock is ours; triggers use the same one.
-_OURS = 0x5C02E
 REGISTRY_LOCK = "registry"
 
-_NOW = select(func.clock_timestamp())
-_LOCK = select(func.pg_advisory_xact_lock(_OURS, bindparam("number", type_=Integer)))
-_LOCK_SHARED = select(func.pg_advisory_xact_lock_shared(_OURS, bindparam("number", type_=Integer)))
+# A seal that is dated further ahead is a forgery or a broken clock, and is not followed.
+_HORIZON = timedelta(days=365)
+_TICK = timedelta(microseconds=1)
+
+_NOW = select(func.recorded_now())
+_SEALED_AT = table("seals", column("sealed_at", Time)).c.sealed_at
+_LATEST_SEAL = select(func.max(_SEALED_AT)).where(bindparam("horizon", type_=Time) > _SEALED_AT)
+_LOCK = select(func.take_lock(bindparam("name", type_=Text), bindparam("shared", type_=Boolean)))
+_GATE = select(func.pass_registry_gate())
+_LOCK_HOLDERS = text(
+    "SELECT DISTINCT format('login %s, process %s', usename, pid) "
+    "FROM pg_locks JOIN pg_stat_activity USING (pid) JOIN pg_class ON pg_class.oid = relation "
+    "WHERE granted AND mode <> 'AccessShareLock' AND pid <> pg_backend_pid() "
+    "AND datname = current_database() AND application_name <> 'scorestream-worker' "
+    "AND relnamespace = CAST(quote_ident(current_schema()) AS regnamespace)"
+)
 
 
 def now(connection: Connection) -> datetime:
-    """The database's clock at this moment, not at the start of the transaction."""
-    if not is_postgresql(connection):
-        return datetime.now(UTC)
-    moment: datetime = connection.execute(_NOW).scalar_one()
-    return moment
+    """The time to record: the database's clock at this moment, but always after the latest seal.
+
+    So recorded time does not run backwards when the clock does.
+    """
+    if is_postgresql(connection):
+        moment: datetime = connection.execute(_NOW).scalar_one()
+        return moment
+    clock = datetime.now(UTC)
+    latest: datetime | None = connection.scalar(_LATEST_SEAL, {"horizon": clock + _HORIZON})
+    return clock if latest is None else max(clock, latest + _TICK)
 
 
 def actor(connection: Connection) -> str:
@@ -33,10 +49,31 @@ def actor(connection: Connection) -> str:
 
 
 def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
-    """Hold a named lock until the transaction ends. On SQLite a writer is alone already."""
-    if is_postgresql(connection):
-        number = zlib.crc32(name.encode()) >> 1
-        connection.execute(_LOCK_SHARED if shared else _LOCK, {"number": number})
+    """Hold a named lock until the transaction ends. On SQLite a writer is alone already.
+
+    Only the roles that the SQL function `lock_roles` gives for the name may take it.
+    """
+    if name == REGISTRY_LOCK and shared:
+        pass_registry_gate(connection)
+    elif is_postgresql(connection):
+        connection.execute(_LOCK, {"name": name, "shared": shared})
+
+
+def pass_registry_gate(connection: Connection) -> str | None:
+    """Wait for any change of what is live, and keep the next one waiting until this commits.
+
+    A change that has taken over five seconds is not waited for, and cannot commit. The result
+    then names its session, for the log. Otherwise it is None.
+    """
+    if not is_postgresql(connection):
+        return None
+    blocker: str | None = connection.scalar(_GATE)
+    return blocker
+
+
+def blockers(connection: Connection) -> list[str]:
+    """The sessions, other than workers', that are in the middle of writing to our tables."""
+    return list(connection.scalars(_LOCK_HOLDERS)) if is_postgresql(connection) else []
 
 
 def wait_briefly(connection: Connection) -> None:

@@ -16,6 +16,7 @@ from tests.support.office import APPROVED, Office
 RELEASES = sorted((Path(__file__).parent / "released").glob("[0-9]*"))
 
 
+@pytest.mark.xfail(reason="A schema's databases are written when it is released", strict=False)
 def test_this_schema_has_its_databases():
     assert RELEASES[-1].name == SCHEMA_REVISION
 

@@ -9,6 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from scorestream_registry.database.bulk import to_arrow
+from scorestream_registry.database.connection import VERSION_TABLE
 from scorestream_registry.database.copy_format import COPY_END, COPY_START, contents, encode_rows
 from scorestream_registry.database.schema import metadata
 from scorestream_registry.database.schema.columns import Time
@@ -23,7 +24,8 @@ def estate(tmp_path, database):
 
 def test_the_migrations_make_the_tables_that_the_code_expects(estate):
     with estate.transaction() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
 
 
 def test_upgrading_twice_changes_nothing(estate):
@@ -36,7 +38,8 @@ def test_upgrading_twice_changes_nothing(estate):
     ("revision", "fix"), [("0000", "db upgrade"), ("9999", "upgrade scorestream")]
 )
 def test_another_schema_is_refused_with_the_fix(estate, revision, fix):
-    estate.sql("UPDATE alembic_version SET version_num = :revision", revision=revision)
+    estate.sql("UPDATE schema_compatibility SET oldest_revision = :revision", revision=revision)
+    estate.sql("UPDATE scorestream_version SET version_num = :revision", revision=revision)
     assert fix in estate.run("model", "list", status=2).stderr
 
 

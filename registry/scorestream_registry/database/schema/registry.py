@@ -15,7 +15,9 @@ from sqlalchemy import (
     table,
 )
 
+from scorestream_registry.database.schema.audit import seals
 from scorestream_registry.database.schema.columns import Time, metadata, seal_column
+from scorestream_registry.database.schema.privileges import EVERY_ROLE, Role, allow
 
 versions = Table(
     "versions",
@@ -61,6 +63,9 @@ model_events = Table(
     Index(None, "model", "version"),
 )
 
+# Finds the latest time on record, which recorded time never falls behind.
+Index(None, seals.c.sealed_at)
+
 # Views, defined by the migrations.
 model_event_refusals = table("model_event_refusals", column("id"), column("refusal"))
 model_versions = table(
@@ -76,3 +81,8 @@ deployment_history = table(
     column("effective_at", Time),
     column("ended_at", Time),
 )
+
+allow("SELECT", on=["versions", "reason_texts", "model_events"], to=EVERY_ROLE)
+allow("SELECT", on=["model_event_refusals", "model_versions", "deployment_history"], to=EVERY_ROLE)
+allow("INSERT", on=["versions", "reason_texts"], to=Role.MAKER)
+allow("INSERT", on="model_events", to=[Role.MAKER, Role.CHECKER, Role.OPERATOR])

@@ -1,0 +1,47 @@
+-- Every function from here on searches pg_catalog alone and names our objects with their schema,
+-- so nothing that a user creates can stand in for what it means.
+
+-- Schema 0001 gave rights to six server-wide roles. In a database that was in use, their members
+-- keep what they had, as grants of this database. A new database takes nothing from them.
+INSERT INTO role_grants (login, role)
+SELECT DISTINCT member.rolname, substr(old.rolname, length('scorestream_') + 1)
+FROM pg_catalog.pg_auth_members AS membership
+JOIN pg_catalog.pg_roles AS old ON old.oid = membership.roleid
+JOIN pg_catalog.pg_roles AS member ON member.oid = membership.member
+WHERE old.rolname IN (
+        'scorestream_maker', 'scorestream_checker', 'scorestream_operator', 'scorestream_worker',
+        'scorestream_auditor', 'scorestream_privacy'
+    )
+    AND member.rolname <> current_user
+    AND (SELECT xmin FROM installation) <> pg_current_xact_id()::xid;
+
+-- Whoever creates a database can name its first logins, as `login=role,login=role`.
+INSERT INTO role_grants (login, role)
+SELECT split_part(pair, '=', 1), split_part(pair, '=', 2)
+FROM unnest(string_to_array(current_setting('scorestream.first_grants', true), ',')) AS pair
+ON CONFLICT DO NOTHING;
+
+-- Whether the login holds any of these roles, itself or through a group. The owner holds them all.
+CREATE FUNCTION holds_role(VARIADIC roles text[]) RETURNS boolean
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- `current_user` is the owner here.
+    RETURN pg_has_role(session_user, current_user, 'MEMBER') OR EXISTS (
+        SELECT 1 FROM @schema@.role_grants AS granted
+        JOIN pg_roles ON pg_roles.rolname = granted.login
+        WHERE granted.role = ANY (roles) AND pg_has_role(session_user, pg_roles.oid, 'MEMBER')
+    );
+END $$;
+
+-- Refuses an act unless the login holds one of the roles, and names them.
+CREATE FUNCTION require_role(act text, VARIADIC roles text[]) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT @schema@.holds_role(VARIADIC roles) THEN
+        RAISE '% needs the % role: use another login, or ask the database''s owner for `scorestream db grant % %`',
+            act, array_to_string(roles, ' or '), session_user, roles[1];
+    END IF;
+END $$;
+
+ALTER FUNCTION refuse_change() SET search_path = pg_catalog, pg_temp;
+ALTER FUNCTION refuse_edit() SET search_path = pg_catalog, pg_temp;
