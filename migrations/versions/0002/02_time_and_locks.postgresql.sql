@@ -31,9 +31,10 @@ END $$;
 CREATE SEQUENCE registry_gate_closed_at;
 
 CREATE FUNCTION close_registry_gate() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE closed_at regclass := '@schema@.registry_gate_closed_at';
 BEGIN
+    PERFORM set_config('idle_in_transaction_session_timeout', '10s', true);
     -- Batches queue from the moment of asking, and the change's own time starts when it is alone.
     PERFORM setval(closed_at, (extract(epoch FROM clock_timestamp()) * 1000)::bigint);
     LOCK TABLE @schema@.registry_gate IN EXCLUSIVE MODE;

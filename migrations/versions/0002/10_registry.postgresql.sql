@@ -48,7 +48,7 @@ CREATE FUNCTION check_committed_in_time() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF @schema@.registry_gate_closed_ms() > 4000 THEN
-        RAISE 'a change of what is live must commit within four seconds: nothing was changed, so try again';
+        RAISE 'a change that decisions wait for must commit within four seconds: nothing was changed, so try again';
     END IF;
     RETURN NULL;
 END $$;

@@ -71,6 +71,15 @@ def pass_registry_gate(connection: Connection) -> str | None:
     return blocker
 
 
+def close_registry_gate(connection: Connection) -> None:
+    """Wait for the batches under way, and keep new ones waiting for up to five seconds.
+
+    Take any named lock first, and commit within four seconds.
+    """
+    if is_postgresql(connection):
+        connection.execute(select(func.close_registry_gate()))
+
+
 def blockers(connection: Connection) -> list[str]:
     """The sessions, other than workers', that are in the middle of writing to our tables."""
     return list(connection.scalars(_LOCK_HOLDERS)) if is_postgresql(connection) else []

@@ -3,7 +3,7 @@
 from sqlalchemy import Column, Table, Text
 
 from scorestream_registry.database.schema.columns import metadata
-from scorestream_registry.database.schema.privileges import EVERY_ROLE, allow
+from scorestream_registry.database.schema.privileges import EVERY_ROLE, Role, allow
 
 # One row: the oldest schema whose release can still run on this database.
 schema_compatibility = Table(
@@ -30,4 +30,5 @@ allow(
     on=["holds_role(text[])", "recorded_now()", "take_lock(text, boolean)", "pass_registry_gate()"],
     to=EVERY_ROLE,
 )
-allow("EXECUTE", on=["close_registry_gate()", "registry_gate_closed_ms()"], to=())
+allow("EXECUTE", on="close_registry_gate()", to=[Role.UNDERWRITER, Role.PRIVACY])
+allow("EXECUTE", on="registry_gate_closed_ms()", to=())
