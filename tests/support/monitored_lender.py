@@ -3,24 +3,19 @@
 import json
 import subprocess
 import time
-from contextlib import contextmanager
-from itertools import count
+from contextlib import closing, contextmanager
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import workload
 from scorestream.scoring import load
-from scorestream_registry.audit.batch import Source
-from scorestream_registry.audit.positions import Stream
-from scorestream_worker.messages.decoding import decode
-from scorestream_worker.recorder import Recorder
 from tests.support import SCORESTREAM, environment
+from tests.support.desk import Desk
 from tests.support.estate import wait_until
 
 MODEL = workload.MODEL
 CHARACTERISTICS = 5
-_offsets = count()
 
 
 def scorecard(folder, sample=True, seed=0):
@@ -36,14 +31,9 @@ def applications(number, seed, **features):
 
 def record(estate, messages, batch=500):
     """Decide and record messages as a worker does."""
-    payloads = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in messages]
-    recorder = Recorder(estate.url("worker"), Stream("group", "applications", ""))
-    for start in range(0, len(payloads), batch):
-        part = payloads[start : start + batch]
-        offsets, zeros = [next(_offsets) for _ in part], [0] * len(part)
-        source = Source("group", "applications", zeros, offsets, zeros, part)
-        recorder.record(decode(source, None), {}, {})
-    recorder.close()
+    with closing(Desk(estate)) as desk:
+        for start in range(0, len(messages), batch):
+            desk.decide(*messages[start : start + batch])
 
 
 class RunningMonitor:

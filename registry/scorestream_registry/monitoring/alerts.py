@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 import msgspec
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
+from scorestream_registry.audit.rows import decisions
 from scorestream_registry.database.bulk import upsert
-from scorestream_registry.database.schema.audit import dead_letter_records, decisions
+from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.monitoring import alerts, watches
 from scorestream_registry.database.session import now
 
@@ -30,12 +31,12 @@ class Alert(msgspec.Struct, frozen=True):
     message: str
 
 
-def recall(connection: Connection, name: str) -> str:
+def load_state(connection: Connection, name: str) -> str:
     """Return what a watch remembers, as JSON. A new one remembers nothing."""
     return connection.scalar(select(watches.c.memory).where(watches.c.name == name)) or "{}"
 
 
-def remember(connection: Connection, name: str, memory: msgspec.Struct) -> None:
+def save_state(connection: Connection, name: str, memory: msgspec.Struct) -> None:
     upsert(connection, watches, [{"name": name, "memory": msgspec.json.encode(memory).decode()}])
 
 
@@ -75,7 +76,7 @@ def stored_alerts(connection: Connection, *conditions: ColumnElement[bool]) -> l
     return msgspec.convert(rows, list[Alert], from_attributes=True)
 
 
-def count_strays(connection: Connection, after: datetime, through: datetime) -> int:
+def count_unrouted(connection: Connection, after: datetime, through: datetime) -> int:
     """Count the dead letters that reached no version, and so are in no tally."""
     letters = dead_letter_records.c
     stray = (letters.version.is_(None), letters.erased_by.is_(None))
@@ -86,3 +87,20 @@ def count_strays(connection: Connection, after: datetime, through: datetime) -> 
 def count_decisions(connection: Connection, after: datetime, through: datetime) -> int:
     during = (decisions.c.decided_at > after, decisions.c.decided_at <= through)
     return connection.execute(select(func.count()).where(*during)).scalar_one()
+
+
+def decided_at_least(
+    connection: Connection, model: str, count: int, after: datetime, through: datetime
+) -> bool:
+    """Return whether a model made that many decisions in a span. It reads no more than that."""
+    during = (decisions.c.decided_at > after, decisions.c.decided_at <= through)
+    some = select(decisions.c.decided_at).where(decisions.c.model == model, *during).limit(count)
+    return connection.scalar(select(func.count()).select_from(some.subquery())) == count
+
+
+def standing_alerts(connection: Connection) -> list[Alert]:
+    """Return the alerts that were raised and have not cleared, oldest first."""
+    latest = select(func.max(alerts.c.id)).group_by(
+        *alerts.c["model", "version", "kind", "subject"]
+    )
+    return stored_alerts(connection, alerts.c.id.in_(latest), alerts.c.state == "raised")

@@ -1,5 +1,7 @@
 """The monitor as a process, on real Kafka and PostgreSQL."""
 
+import json
+
 import psutil
 import pytest
 from confluent_kafka import Producer
@@ -87,6 +89,28 @@ def test_outcomes_arrive_by_topic_and_bad_messages_stop_nothing(estate):
         unreadable = watching.events("outcome_unreadable")
         assert [line["offset"] for line in unreadable] == [2, 3, 4, 5, 6]
         assert "secret" not in str(unreadable)
+
+
+def test_an_aborted_outcome_is_ignored_and_so_are_other_programs_variables(estate, prefix):
+    sent = applications(2, seed=1)
+    record(estate, sent)
+    aborted, committed = (each["application_id"] for each in sent)
+    producer = Producer(estate.cluster.client | {"transactional.id": f"{prefix}outcomes"})
+    producer.init_transactions(30)
+    for loan, end in (
+        (aborted, producer.abort_transaction),
+        (committed, producer.commit_transaction),
+    ):
+        producer.begin_transaction()
+        message = json.dumps({"application_id": loan, "outcome": "bad"})
+        producer.produce(estate.cluster.topics.name("outcomes"), message, partition=0)
+        producer.flush(30)
+        end(30)
+    others = {"APP_VERSION": "1.4.2", "BROKER_URL": "amqp://127.0.0.1:1"}
+    with monitor(estate, others) as watching:
+        wait_until(lambda: watching.events("monitor_started"))
+        stored = wait_until(lambda: estate.sql("SELECT application_id FROM loan_outcomes"))
+    assert stored == [(committed,)]
 
 
 def test_it_runs_on_the_embedded_cluster_and_sqlite(tmp_path):

@@ -4,13 +4,14 @@ An alert needs a change that is both large and convincing. The first keeps a bus
 hearing of trifles, and the second keeps a quiet one from hearing of chance.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import msgspec
 
 from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW, chance_psi, evidence, psi
+from scorestream.scoring import Model
 from scorestream.scoring.description import Input
 from scorestream.scoring.results import DECLINE
 from scorestream.scoring.tally import Tally
@@ -33,7 +34,7 @@ _RATE_WORDING = {
 }
 
 
-class Change(msgspec.Struct, frozen=True):
+class AlertChange(msgspec.Struct, frozen=True):
     """An alert that was raised or has cleared. `subject` is the field or the characteristic."""
 
     state: str
@@ -51,28 +52,29 @@ class Alarms(msgspec.Struct):
     raised: dict[str, datetime] = {}
     """The earliest time at which each may clear."""
     cleared: dict[str, datetime] = {}
-    stretches: dict[str, RateDetector] = {}
+    detectors: dict[str, RateDetector] = msgspec.field(default_factory=dict, name="stretches")
+    """Stored under the name that the first release gave them."""
 
     def judge_rate(
         self, kind: str, subject: str | None, batch: Count, usual: Count, at: datetime
-    ) -> Change | None:
+    ) -> AlertChange | None:
         key = f"{kind}:{subject or ''}"
-        stretches = self.stretches.pop(key, None)
-        if stretches is None and not batch.hits:
+        detector = self.detectors.pop(key, None)
+        if detector is None and not batch.hits:
             return None
-        stretches = stretches or RateDetector()
-        risen = stretches.add(batch, usual)
-        state = self.settle(key, risen is not None, stretches.recovered(usual), at)
-        if state != "cleared" and (key in self.raised or stretches.high.hits):
-            self.stretches[key] = stretches
+        detector = detector or RateDetector()
+        risen = detector.add(batch, usual)
+        state = self.settle(key, risen is not None, detector.recovered(usual), at)
+        if state != "cleared" and (key in self.raised or detector.high.hits):
+            self.detectors[key] = detector
         if state is None:
             return None
-        seen = risen if risen and state == "raised" else stretches.calm
+        seen = risen if risen and state == "raised" else detector.calm
         message = _RATE_WORDING[kind].format(subject)
         message += f" {seen.rate:.1%} of the last {seen.total:,} applications"
         if kind != "dead_letters":
             message += f" (usually {usual.rate:.1%})"
-        return Change(state, kind, subject, at, seen.rate, seen.total, message)
+        return AlertChange(state, kind, subject, at, seen.rate, seen.total, message)
 
     def settle(self, key: str, alarming: bool, calm: bool, at: datetime) -> str | None:
         """Return "raised" or "cleared" if the alert changes. One that relapses is held a while."""
@@ -87,7 +89,7 @@ class Alarms(msgspec.Struct):
         return None
 
 
-class Memory(msgspec.Struct):
+class WatchState(msgspec.Struct):
     """All that a watch needs to carry on, in whichever process."""
 
     alarms: Alarms = msgspec.field(default_factory=Alarms)
@@ -104,10 +106,12 @@ class Watch:
     inputs: Sequence[Input]
     characteristics: Sequence[str]
     reference: Tally | None
-    memory: Memory
+    memory: WatchState
     psi_threshold: float = PSI_ACT
+    cards: Mapping[str, Model] = field(default_factory=dict)
+    """The version's other cards. Each is compared with its own sample, if it has one."""
 
-    def observe(self, tally: Tally, at: datetime) -> list[Change]:
+    def observe(self, tally: Tally, at: datetime) -> list[AlertChange]:
         """Take in the next batch, and return the alerts that it raises or clears."""
         memory = self.memory
         usual = memory.usual = memory.usual or self.reference
@@ -120,7 +124,7 @@ class Watch:
         window = memory.window = memory.window + tally if memory.window else tally
         full = window.volume >= WINDOW
         if full or any(before < look <= window.volume for look in _EARLY_LOOKS):
-            changes += self._drift(self.reference or usual, window, full, at)
+            changes += self._drift(usual, window, full, at)
         if full:
             memory.window, memory.last_window = None, window
             learnt = usual.volume - (self.reference.volume if self.reference else 0)
@@ -145,23 +149,39 @@ class Watch:
         declines, usual_declines = (Count(t.outcomes[DECLINE], t.volume) for t in (tally, usual))
         yield "declines", None, declines, usual_declines
         usually_received = usual.volume + usual.errors
-        suspects = self.memory.alarms.stretches
+        suspects = self.memory.alarms.detectors
         for kind, now, then in (
             ("missing", tally.missing, usual.missing),
             ("invalid", tally.invalid, usual.invalid),
         ):
-            for field, hits, usual_hits in zip(self.inputs, now, then, strict=True):
-                if field.used and (hits or f"{kind}:{field.name}" in suspects):
+            for input, hits, usual_hits in zip(self.inputs, now, then, strict=True):
+                if input.used and (hits or f"{kind}:{input.name}" in suspects):
                     batch = Count(hits, received)
-                    yield kind, field.name, batch, Count(usual_hits, usually_received)
+                    yield kind, input.name, batch, Count(usual_hits, usually_received)
 
-    def _drift(self, baseline: Tally, window: Tally, full: bool, at: datetime) -> Iterator[Change]:
-        for subject, expected, actual in zip(
-            [None, *self.characteristics],
-            [baseline.scores, *baseline.characteristics],
-            [window.scores, *window.characteristics],
-            strict=True,
-        ):
+    def _distributions(
+        self, usual: Tally, window: Tally
+    ) -> Iterator[tuple[str | None, list[int], list[int]]]:
+        """Each subject, with its counts in the baseline and in the window. The score's is None."""
+        baseline = self.reference or usual
+        yield None, baseline.scores, window.scores
+        yield from zip(
+            self.characteristics, baseline.characteristics, window.characteristics, strict=True
+        )
+        for name, card in self.cards.items():
+            expected = card.reference or usual.cards.get(name)
+            actual = window.cards.get(name)
+            if expected and actual:
+                yield f"{name}.score", expected.scores, actual.scores
+                subjects = [f"{name}.{each.name}" for each in card.characteristics]
+                yield from zip(
+                    subjects, expected.characteristics, actual.characteristics, strict=True
+                )
+
+    def _drift(
+        self, usual: Tally, window: Tally, full: bool, at: datetime
+    ) -> Iterator[AlertChange]:
+        for subject, expected, actual in self._distributions(usual, window):
             kind = "characteristic_psi" if subject else "score_psi"
             key = f"{kind}:{subject or ''}"
             convincing = evidence(expected, actual) >= CONVINCING
@@ -174,4 +194,4 @@ class Watch:
                 verb = "has moved" if state == "raised" else "is stable again"
                 message = f"{subject or 'The score'} {verb}: PSI {value:.2f}"
                 message += f" over the last {window.volume:,} applications"
-                yield Change(state, kind, subject, at, value, window.volume, message)
+                yield AlertChange(state, kind, subject, at, value, window.volume, message)

@@ -8,7 +8,7 @@ import asyncio
 import signal
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -28,10 +28,10 @@ from scorestream_registry.monitoring.tallies import SEALS_AT_A_TIME
 from scorestream_worker.kafka.topics import require_topics
 from scorestream_worker.library_log import relay_library_errors
 from scorestream_worker.logs import log
-from scorestream_worker.monitor.credentials import credentials
+from scorestream_worker.monitor.faust_app import faust_app
 from scorestream_worker.monitor.metrics import serve_metrics
 from scorestream_worker.monitor.outcome_messages import decode_outcome, sending_time
-from scorestream_worker.monitor.rounds import Counter
+from scorestream_worker.monitor.rounds import MonitorRound
 from scorestream_worker.monitor.settings import MonitorSettings
 from scorestream_worker.settings import Cluster, Topics
 
@@ -49,7 +49,7 @@ def run_monitor(engine: Engine, cluster: Cluster, settings: MonitorSettings) -> 
     """Run until SIGINT or SIGTERM."""
 
     async def main(folder: str) -> None:
-        app = _faust_app(cluster.topics.prefix + settings.group, cluster.client, folder)
+        app = faust_app(cluster.topics.prefix + settings.group, cluster.client, folder)
         await Monitor(app, engine, cluster.topics, settings).run()
 
     require_topics(cluster, "tallies", "outcomes", "alerts")
@@ -59,31 +59,16 @@ def run_monitor(engine: Engine, cluster: Cluster, settings: MonitorSettings) -> 
         asyncio.run(main(folder))
 
 
-def _faust_app(group: str, kafka: Mapping[str, Any], folder: str) -> Any:
-    servers = str(kafka["bootstrap.servers"]).split(",")
-    return faust.App(
-        group,
-        broker=[f"kafka://{server.strip().rpartition('://')[2]}" for server in servers],
-        broker_credentials=credentials(kafka),
-        broker_session_timeout=6,
-        broker_heartbeat_interval=1,
-        datadir=folder,
-        key_serializer="raw",
-        value_serializer="raw",
-        stream_wait_empty=False,
-        table_standby_replicas=0,
-        topic_allow_declare=False,
-        topic_disable_leader=True,
-        web_enabled=False,
-    )
-
-
 class Monitor:
-    def __init__(self, app: Any, engine: Engine, topics: Topics, settings: MonitorSettings) -> None:
-        self._app = app
+    """Counts tallies, records loan outcomes and publishes alerts, until it is told to stop."""
+
+    def __init__(
+        self, app: faust.App, engine: Engine, topics: Topics, settings: MonitorSettings
+    ) -> None:
+        self._app: Any = app
         self._engine = engine
         self._alerts_topic = topics.name("alerts")
-        self._counter = Counter(engine, settings.psi_threshold)
+        self._round = MonitorRound(engine, settings.psi_threshold)
         self._tallies_waiting = asyncio.Event()
         self._counted = asyncio.Event()
         self._started = asyncio.Event()
@@ -147,7 +132,7 @@ class Monitor:
             with writing(self._engine) as connection:
                 return record_outcomes(connection, outcomes)
 
-        if unknown := await self._patiently(record):
+        if unknown := await self._retry_in_outage(record):
             log.warning("outcomes_without_decision", count=len(unknown))
         for event in events:
             await stream.ack(event)
@@ -156,9 +141,10 @@ class Monitor:
         swept = -float("inf")
         while True:
             self._tallies_waiting.clear()
-            counted = await self._patiently(self._counter.count)
+            counted = await self._retry_in_outage(self._round.count)
             if time.monotonic() - swept >= _SWEEP_SECONDS:
-                await self._patiently(self._counter.count_strays)
+                await self._retry_in_outage(self._round.count_unrouted)
+                await self._retry_in_outage(self._round.listen_for_silence)
                 swept = time.monotonic()
             self._counted.set()
             if counted < SEALS_AT_A_TIME:
@@ -170,23 +156,24 @@ class Monitor:
         await self._started.wait()
         while await self._counted.wait():
             self._counted.clear()
-            if not (alerts := await self._patiently(self._counter.claim_alerts)):
+            if not (alerts := await self._retry_in_outage(self._round.claim_alerts)):
                 continue
             try:
                 await self._send(alerts)
             except (KafkaError, ProducerSendError) as error:
                 log.warning("alerts_not_published", error=type(error).__name__)
             else:
-                await self._patiently(self._counter.mark_published, alerts)
+                await self._retry_in_outage(self._round.mark_published, alerts)
 
     async def _send(self, alerts: list[Alert]) -> None:
         producer = self._app.producer
         for alert in alerts:
-            key, value = (alert.model or "").encode(), msgspec.json.encode(alert)
+            key = (alert.model or "").encode()
+            value = msgspec.json.encode(alert)
             await producer.send_and_wait(self._alerts_topic, key, value, None, None, None)
             log.warning(f"alert_{alert.state}", **_fields(alert))
 
-    async def _patiently(self, work: Callable[..., T], *arguments: object) -> T:
+    async def _retry_in_outage(self, work: Callable[..., T], *arguments: object) -> T:
         """Do work on the database, off the event loop, and sit out any outage."""
         while True:
             try:

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Mapping
 from typing import Any
 
-from faust.auth import Credentials, GSSAPICredentials, SASLCredentials, SSLCredentials
+from faust.auth import Credentials, SASLCredentials, SSLCredentials
 
 from scorestream.errors import ScorestreamError
 
@@ -24,13 +24,10 @@ def credentials(settings: Mapping[str, Any]) -> Credentials | None:
     if not protocol.startswith("sasl"):
         return SSLCredentials(context) if context else None
     mechanism = str(settings.get("sasl.mechanism") or settings.get("sasl.mechanisms", "GSSAPI"))
-    if mechanism.upper() == "GSSAPI":
-        service = settings.get("sasl.kerberos.service.name", "kafka")
-        return GSSAPICredentials(kerberos_service_name=service, ssl_context=context)
     if mechanism.upper() not in _PASSWORD_MECHANISMS:
         raise ScorestreamError(
-            f"the monitor cannot log in with {mechanism}: use {', '.join(_PASSWORD_MECHANISMS)},"
-            " GSSAPI or a client certificate"
+            f"the monitor cannot log in with {mechanism}: use {', '.join(_PASSWORD_MECHANISMS)}"
+            " or a client certificate"
         )
     return SASLCredentials(
         username=settings.get("sasl.username"),
@@ -56,5 +53,7 @@ def _tls(settings: Mapping[str, Any]) -> ssl.SSLContext:
             context.load_cert_chain(certificate, settings.get("ssl.key.location"), password)
     except OSError as error:
         raise ScorestreamError(f"cannot load Kafka's certificates (ssl.*): {error}") from None
+    # Python 3.13 checks more strictly than librdkafka, and would refuse a CA that workers trust.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.check_hostname = settings.get("ssl.endpoint.identification.algorithm") != "none"
     return context

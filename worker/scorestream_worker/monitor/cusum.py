@@ -1,7 +1,7 @@
 """Noticing that a rate has risen, such as that of a missing field, and that it has come back.
 
 A window would dilute a sudden break with all that came before it. So, as in a CUSUM chart, we
-follow the stretch of applications since the rate was last ordinary, and judge that alone.
+follow the run of applications since the rate was last ordinary, and judge that alone.
 """
 
 import msgspec
@@ -46,16 +46,18 @@ class RateDetector(msgspec.Struct):
     worst_rate: float = 0.0
 
     def add(self, batch: Count, usual: Count) -> Count | None:
-        """Take in a batch. Returns the stretch, if any, that shows the rate has risen."""
-        high, very_high, calm = self.high + batch, self.very_high + batch, self.calm + batch
+        """Take in a batch. Returns the run, if any, that shows the rate has risen."""
+        high = self.high + batch
+        very_high = self.very_high + batch
+        calm = self.calm + batch
         ordinary = (usual.rate + _limit(usual)) / 2
         self.high = high if high.rate > ordinary else Count()
         self.very_high = very_high if very_high.rate > (usual.rate + 1) / 2 else Count()
         self.calm = calm if calm.rate <= ordinary else Count()
-        for stretch in (very_high, high):
-            if _has_risen(stretch, usual):
-                self.worst_rate = max(self.worst_rate, stretch.rate)
-                return stretch
+        for run in (very_high, high):
+            if _has_risen(run, usual):
+                self.worst_rate = max(self.worst_rate, run.rate)
+                return run
         return None
 
     def recovered(self, usual: Count) -> bool:
@@ -64,6 +66,6 @@ class RateDetector(msgspec.Struct):
         return self.calm.total >= _SHORTEST_CALM and spared >= _FEWEST_HITS
 
 
-def _has_risen(stretch: Count, usual: Count) -> bool:
-    large = stretch.hits >= _FEWEST_HITS and stretch.rate >= _limit(usual)
-    return large and stretch.evidence_against(usual) >= CONVINCING
+def _has_risen(run: Count, usual: Count) -> bool:
+    large = run.hits >= _FEWEST_HITS and run.rate >= _limit(usual)
+    return large and run.evidence_against(usual) >= CONVINCING

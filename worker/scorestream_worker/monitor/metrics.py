@@ -11,15 +11,20 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection, Engine
 
 from scorestream.errors import ScorestreamError
-from scorestream.reports.statistics.drift import Total, characteristic_drifts, score_drift
+from scorestream.reports.statistics.drift import (
+    Total,
+    characteristic_drifts,
+    other_card_drifts,
+    score_drift,
+)
 from scorestream.scoring import OUTCOMES, Model
 from scorestream_registry.database.connection import reading
 from scorestream_registry.models.catalog import Catalog
-from scorestream_registry.monitoring.alerts import recall
+from scorestream_registry.monitoring.alerts import load_state
 from scorestream_registry.monitoring.tallies import counted_totals
 from scorestream_worker.logs import log
-from scorestream_worker.monitor.alert_rules import Alarms, Memory
-from scorestream_worker.monitor.rounds import STRAYS, UnroutedDeadLetters
+from scorestream_worker.monitor.alert_rules import Alarms, WatchState
+from scorestream_worker.monitor.rounds import SILENCES, UNROUTED, Silences, UnroutedDeadLetters
 
 _DEFAULT_PORT = 9465
 _PREFIX = "scorestream_monitor_"
@@ -46,7 +51,7 @@ _Samples = Iterator[tuple[str, list[str], float | None]]
 def serve_metrics(engine: Engine, host: str, port: int | None) -> None:
     """Serve from a background thread. A second monitor on a machine finds a port of its own."""
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(Metrics(engine))
+    registry.register(MonitorMetrics(engine))
     for candidate in [_DEFAULT_PORT, 0] if port is None else [port]:
         try:
             server, _ = start_http_server(candidate, host, registry)
@@ -58,7 +63,7 @@ def serve_metrics(engine: Engine, host: str, port: int | None) -> None:
     raise ScorestreamError(f"cannot serve metrics on {host}: {cause}; try another --metrics-port")
 
 
-class Metrics(Collector):
+class MonitorMetrics(Collector):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._catalog = Catalog()
@@ -84,13 +89,16 @@ class Metrics(Collector):
     def _samples(self, connection: Connection) -> _Samples:
         for version, total in counted_totals(connection).items():
             model = self._catalog.version(connection, version).model
-            memory = msgspec.json.decode(recall(connection, str(version)), type=Memory)
+            memory = msgspec.json.decode(load_state(connection, str(version)), type=WatchState)
             samples = (*_counts(model, total), *_drift(model, memory), *_alerts(memory.alarms))
             for name, labels, value in samples:
                 yield name, [version.model, str(version.version), *labels], value
-        strays = msgspec.json.decode(recall(connection, STRAYS), type=UnroutedDeadLetters)
-        for name, labels, value in _alerts(strays.alarms):
+        unrouted = msgspec.json.decode(load_state(connection, UNROUTED), type=UnroutedDeadLetters)
+        for name, labels, value in _alerts(unrouted.alarms):
             yield name, ["", "", *labels], value
+        silences = msgspec.json.decode(load_state(connection, SILENCES), type=Silences)
+        for name in sorted({*silences.raised, *silences.cleared}):
+            yield "alert", [name, "", "silence", ""], int(name in silences.raised)
 
 
 def _counts(model: Model, total: Total) -> _Samples:
@@ -111,12 +119,14 @@ def _counts(model: Model, total: Total) -> _Samples:
         yield "reasons", [code], count
 
 
-def _drift(model: Model, memory: Memory) -> _Samples:
-    baseline, window = model.reference or memory.usual, memory.last_window
+def _drift(model: Model, memory: WatchState) -> _Samples:
+    baseline = model.reference or memory.usual
+    window = memory.last_window
     if baseline is None or window is None:
         return
     yield "score_psi", [], score_drift(model.description, baseline, window).psi
-    for drift in characteristic_drifts(model.description, baseline, window):
+    own = characteristic_drifts(model.description, baseline, window)
+    for drift in [*own, *other_card_drifts(model, memory.usual or baseline, window)]:
         yield "characteristic_psi", [drift.name], drift.psi
         yield "points_shift", [drift.name], drift.points_shift
 

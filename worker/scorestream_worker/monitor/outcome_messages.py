@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from scorestream.errors import ScorestreamError
+from scorestream.tables.labels import GOOD_OR_BAD
 from scorestream_registry.monitoring.loan_outcomes import LoanOutcome, observation_time
 
 
@@ -28,8 +29,8 @@ def decode_outcome(payload: bytes | None, sent_at: datetime) -> LoanOutcome:
         message = msgspec.json.decode(payload or b"", type=_Message)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ScorestreamError("not a JSON object with application_id and outcome") from None
-    outcome = message.outcome.strip().casefold()
-    if outcome not in ("good", "bad"):
+    bad = GOOD_OR_BAD.is_bad(message.outcome)
+    if bad is None:
         raise ScorestreamError("outcome must be good or bad")
     observed_at = observation_time(message.observed_at, sent_at)
-    return LoanOutcome(str(message.application_id), outcome == "bad", observed_at)
+    return LoanOutcome(str(message.application_id), bad, observed_at)

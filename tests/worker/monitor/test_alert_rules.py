@@ -8,7 +8,7 @@ import pytest
 
 from scorestream.scoring.description import Input
 from scorestream.scoring.tally import Tally
-from scorestream_worker.monitor.alert_rules import WINDOW, Memory, Watch
+from scorestream_worker.monitor.alert_rules import WINDOW, Watch, WatchState
 
 
 class Traffic:
@@ -23,7 +23,7 @@ class Traffic:
         self.now = datetime(2027, 1, 4, tzinfo=UTC)
         names = [f"x{number}" for number in range(characteristics)]
         inputs = [Input(name, True, True) for name in names]
-        self.watch = Watch(inputs, names, self.tally(sample) if sample else None, Memory())
+        self.watch = Watch(inputs, names, self.tally(sample) if sample else None, WatchState())
 
     def tally(self, size):
         draw = self.random
@@ -136,5 +136,5 @@ def test_a_watch_carries_on_from_its_stored_memory():
     for _ in range(50):
         changes += traffic.send(1, 1)
         stored = msgspec.json.encode(traffic.watch.memory)
-        traffic.watch.memory = msgspec.json.decode(stored, type=Memory)
+        traffic.watch.memory = msgspec.json.decode(stored, type=WatchState)
     assert changes == [("raised", "missing", "x0")]

@@ -1,19 +1,18 @@
-"""Rolling tallies up, on both databases."""
+"""Counting tallies and raising alerts, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 
-import msgspec
 import pytest
-from sqlalchemy import insert
+from sqlalchemy import update
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.database.connection import connect
-from scorestream_registry.database.schema.monitoring import tallies
-from scorestream_registry.monitoring.tallies import counted_totals, roll_tallies, version_totals
+from scorestream_registry.database.schema.monitoring import running_totals
+from scorestream_registry.monitoring.alerts import standing_alerts
+from scorestream_worker.monitor import rounds
 from scorestream_worker.monitor.credentials import credentials
-from scorestream_worker.monitor.rounds import Counter
+from scorestream_worker.monitor.rounds import MonitorRound
 from tests.support.estate import wait_until
 from tests.support.monitored_lender import MODEL, applications, record, scorecard
 
@@ -21,34 +20,8 @@ from tests.support.monitored_lender import MODEL, applications, record, scorecar
 @pytest.fixture
 def counter(estate):
     engine = connect(estate.url("worker"))
-    yield Counter(engine)
+    yield MonitorRound(engine)
     engine.dispose()
-
-
-def test_totals_never_overlap_and_hide_each_applicant_in_a_crowd(estate):
-    model = scorecard(estate.folder)
-    version = estate.release(MODEL, model)
-    one = model.tally(model.score_records([applications(1, seed=1)[0]["features"]]))
-    start = datetime(2027, 1, 4, tzinfo=UTC)
-    # One applicant every ten minutes, and each tenth committed long after its time.
-    minutes = [10 * n - (700 if n % 10 == 9 else 0) for n in range(300)]
-    for first in range(0, 300, 30):
-        with estate.transaction() as connection:
-            rows = [
-                {"seal": n, "decided_at": start + timedelta(minutes=minutes[n])}
-                for n in range(first, first + 30)
-            ]
-            tally = msgspec.json.encode(one).decode()
-            connection.execute(insert(tallies).values(**version._asdict(), tally=tally), rows)
-        with estate.transaction("privacy") as connection:
-            roll_tallies(connection)
-    with estate.transaction() as connection:
-        totals = version_totals(connection, version)
-        assert counted_totals(connection)[version].tally.volume == 300
-    assert estate.count("tallies") == 0
-    assert sum(total.tally.volume for total in totals) == 300
-    assert min(total.tally.volume for total in totals[:-1]) >= 50
-    assert all(earlier.last_at < later.first_at for earlier, later in pairwise(totals))
 
 
 def test_racing_monitors_count_each_tally_and_claim_each_alert_once(estate, counter):
@@ -85,7 +58,7 @@ def test_an_alert_outlives_a_monitor_that_died_before_publishing_it(estate, coun
 def test_messages_that_reach_no_version_raise_an_alert_too(estate, counter):
     estate.release(MODEL, scorecard(estate.folder))
     record(estate, [b"<xml/>"] * 60 + applications(40, seed=1))
-    [alert] = wait_until(lambda: counter.count_strays() or counter.claim_alerts())
+    [alert] = wait_until(lambda: counter.count_unrouted() or counter.claim_alerts())
     assert (alert.kind, alert.model, alert.value) == ("dead_letters", None, 0.6)
 
 
@@ -93,6 +66,7 @@ def test_messages_that_reach_no_version_raise_an_alert_too(estate, counter):
     ("settings", "named"),
     [
         ({"security.protocol": "sasl_ssl", "sasl.mechanism": "OAUTHBEARER"}, "OAUTHBEARER"),
+        ({"security.protocol": "sasl_plaintext", "sasl.mechanism": "GSSAPI"}, "with GSSAPI"),
         ({"security.protocol": "SSL", "ssl.keystore.location": "a.p12"}, "ssl.keystore.location"),
         ({"security.protocol": "ssl", "ssl.ca.location": "absent.pem"}, "certificates"),
     ],
@@ -100,3 +74,32 @@ def test_messages_that_reach_no_version_raise_an_alert_too(estate, counter):
 def test_security_settings_are_never_silently_dropped(settings, named):
     with pytest.raises(ScorestreamError, match=named):
         credentials(settings)
+
+
+def test_a_silent_model_raises_an_alert_that_its_next_application_clears(
+    estate, counter, monkeypatch
+):
+    estate.release(MODEL, scorecard(estate.folder))
+    record(estate, applications(30, seed=1))
+    counter.count()
+    counter.listen_for_silence()
+    assert counter.claim_alerts() == []
+
+    # A week later to the hour, the same hour has passed without an application.
+    [(decided_at,)] = estate.sql("SELECT last_at FROM running_totals")
+    decided_at = datetime.fromisoformat(str(decided_at)).replace(tzinfo=UTC)
+    quiet_since = decided_at + timedelta(weeks=1, minutes=-30)
+    with estate.transaction() as connection:
+        first_at = decided_at - timedelta(days=1)
+        connection.execute(update(running_totals).values(first_at=first_at, last_at=quiet_since))
+    monkeypatch.setattr(rounds, "now", lambda _: quiet_since + timedelta(hours=1))
+    counter.listen_for_silence()
+    with estate.transaction("auditor") as connection:
+        [alert] = standing_alerts(connection)
+    assert (alert.model, alert.kind, alert.value) == (MODEL, "silence", 3600)
+
+    with estate.transaction() as connection:
+        connection.execute(update(running_totals).values(last_at=quiet_since + timedelta(hours=1)))
+    counter.listen_for_silence()
+    with estate.transaction("auditor") as connection:
+        assert standing_alerts(connection) == []
