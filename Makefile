@@ -25,7 +25,7 @@ bench-large: .venv/installed-bench
 	$(BIN)/python -m benchmarks --large
 
 EXTRAS_demo := monitor
-EXTRAS_test := monitor,train,schema-registry,dev
+EXTRAS_test := monitor,pdf,train,schema-registry,dev
 EXTRAS_bench := $(EXTRAS_test),bench
 
 $(BIN)/python:

@@ -28,7 +28,7 @@ COMMANDS = {
     "audit": ("audit", "Explain, search, verify and erase recorded decisions."),
     "notice": ("notice", "Issue and track adverse-action notices."),
     "train": ("train", "Train a scorecard from a table of past loans."),
-    "report": ("report", "Report on score bands, drift and fairness."),
+    "report": ("report", "Report on score bands, validation, drift and fairness."),
 }
 
 

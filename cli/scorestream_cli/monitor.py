@@ -6,6 +6,9 @@ import click
 
 from scorestream.errors import ScorestreamError
 from scorestream_cli.common.options import cluster, database_option, kafka_option, setting_option
+from scorestream_cli.common.settings import database_url, section
+from scorestream_registry.database.connection import connect
+from scorestream_worker.monitor.settings import MonitorSettings
 
 
 @click.command()
@@ -26,10 +29,7 @@ def monitor() -> None:
     """
     if find_spec("faust") is None:
         raise ScorestreamError('the monitor needs Faust: pip install ".[monitor]"')
-    from scorestream_cli.common.settings import database_url, section
-    from scorestream_registry.database.connection import connect
     from scorestream_worker.monitor.app import run_monitor
-    from scorestream_worker.monitor.settings import MonitorSettings
 
     settings = section("monitor", MonitorSettings)
     run_monitor(connect(database_url(), worker=True), cluster(), settings)

@@ -1,6 +1,6 @@
 """One set of statistics and one document model, for every report."""
 
-from scorestream.reports.performance import performance_sections
+from scorestream.reports.performance import performance_sections, roc_chart
 from scorestream.reports.render.document import (
     Bars,
     BarsWithLine,
@@ -88,4 +88,5 @@ __all__ = [
     "psi",
     "ratio",
     "render_html",
+    "roc_chart",
 ]

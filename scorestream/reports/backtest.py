@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorestream import tables
+from scorestream.reports.loans import Target
 from scorestream.reports.render.document import (
     Bars,
     Block,
@@ -22,14 +23,15 @@ from scorestream.reports.render.document import (
     formatted,
 )
 from scorestream.reports.statistics.bands import band_edges, bands
-from scorestream.reports.statistics.discrimination import ScoreCounts, ratio
+from scorestream.reports.statistics.discrimination import Floats, ScoreCounts, ratio
 from scorestream.scoring import OUTCOMES, Model, Scores
 from scorestream.scoring.files import score_table
 
 RESULTS = (*OUTCOMES, "no outcome", "error")
-_APPROVE, _DECLINE, _NO_OUTCOME, _ERROR = map(
-    RESULTS.index, ("approve", "decline", "no outcome", "error")
-)
+_APPROVE = RESULTS.index("approve")
+_DECLINE = RESULTS.index("decline")
+_NO_OUTCOME = RESULTS.index("no outcome")
+_ERROR = RESULTS.index("error")
 
 
 class Side(NamedTuple):
@@ -40,7 +42,19 @@ class Side(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figures:
+class SwapGroup:
+    """Applications that the two versions treat in one way, and how the known loans went."""
+
+    name: str
+    applications: int
+    with_outcome: int
+    bads: int
+    bad_rate: float | None
+    """Among those with an outcome. Nothing is assumed of the others."""
+
+
+@dataclass(frozen=True)
+class SideFigures:
     mean_score: float | None
     approval_rate: float | None
     outcomes: dict[str, int]
@@ -49,15 +63,18 @@ class Figures:
 
 @dataclass(frozen=True)
 class Backtest:
+    """A candidate beside the live version. `--json` prints it."""
+
     applications: int
-    live: Figures
-    candidate: Figures
+    live: SideFigures
+    candidate: SideFigures
     mean_score_shift: float | None
     score_shifts: dict[str, int]
     swaps: dict[str, dict[str, int]]
     """By the live result, then the candidate's."""
     newly_approved: int
     no_longer_approved: int
+    swap_groups: list[SwapGroup]
     declined_by_both: int
     reasons_changed: int
     first_reason_changed: int
@@ -71,15 +88,21 @@ class Comparison:
     def __init__(self) -> None:
         self.missing_inputs: Counter[str] = Counter()
         self._swaps = np.zeros((len(RESULTS), len(RESULTS)), np.int64)
+        self._goods = np.zeros_like(self._swaps)
+        self._bads = np.zeros_like(self._swaps)
         self._score_sums = np.zeros(2)
         self._shift_sum = 0.0
         self._shifts = ScoreCounts.of([], [])
         self._reasons: tuple[Counter[str], Counter[str]] = Counter(), Counter()
         self._changed = np.zeros(2, np.int64)
 
-    def add(self, live: Side, candidate: Side) -> None:
+    def add(self, live: Side, candidate: Side, bad: Floats | None = None) -> None:
+        """Count some applications. `bad` is 1 or 0 for each one whose loan outcome is known."""
         results = _results(live.scores), _results(candidate.scores)
         np.add.at(self._swaps, results, 1)
+        if bad is not None:
+            np.add.at(self._goods, results, bad == 0)
+            np.add.at(self._bads, results, bad == 1)
         self._score_sums += [np.nansum(live.scores.score), np.nansum(candidate.scores.score)]
         shifts = candidate.scores.score - live.scores.score
         self._shift_sum += float(np.nansum(shifts))
@@ -93,7 +116,8 @@ class Comparison:
         self._changed += [differs.any(axis=1).sum(), differs[:, 0].sum()]
 
     def result(self) -> Backtest:
-        swaps, kept = self._swaps, self._swaps[_APPROVE, _APPROVE]
+        swaps = self._swaps
+        kept = swaps[_APPROVE, _APPROVE]
         shifts = bands(self._shifts, band_edges(self._shifts)) if self._shifts.total else []
         return Backtest(
             applications=int(swaps.sum()),
@@ -104,15 +128,33 @@ class Comparison:
             swaps={name: _by_result(row) for name, row in zip(RESULTS, swaps, strict=True)},
             newly_approved=int(swaps[:, _APPROVE].sum() - kept),
             no_longer_approved=int(swaps[_APPROVE].sum() - kept),
+            swap_groups=self._swap_groups(),
             declined_by_both=int(swaps[_DECLINE, _DECLINE]),
             reasons_changed=int(self._changed[0]),
             first_reason_changed=int(self._changed[1]),
             missing_inputs=dict(+self.missing_inputs),
         )
 
-    def _figures(self, side: int, counts: np.ndarray) -> Figures:
-        scored, decided = int(counts[:_ERROR].sum()), int(counts[:_NO_OUTCOME].sum())
-        return Figures(
+    def _swap_groups(self) -> list[SwapGroup]:
+        approved = np.arange(len(RESULTS)) == _APPROVE
+        cells = {
+            "Approved by both": np.outer(approved, approved),
+            "Newly approved": np.outer(~approved, approved),
+            "No longer approved": np.outer(approved, ~approved),
+            "Approved by neither": np.outer(~approved, ~approved),
+        }
+        groups = []
+        for name, chosen in cells.items():
+            bads = int(self._bads[chosen].sum())
+            known = bads + int(self._goods[chosen].sum())
+            applications = int(self._swaps[chosen].sum())
+            groups.append(SwapGroup(name, applications, known, bads, ratio(bads, known)))
+        return groups
+
+    def _figures(self, side: int, counts: np.ndarray) -> SideFigures:
+        scored = int(counts[:_ERROR].sum())
+        decided = int(counts[:_NO_OUTCOME].sum())
+        return SideFigures(
             ratio(float(self._score_sums[side]), scored),
             ratio(int(counts[_APPROVE]), int(counts.sum())) if decided else None,
             _by_result(counts),
@@ -121,15 +163,24 @@ class Comparison:
 
 
 def compare_on_table(
-    live: Model, candidate: Model, table: tables.Table, on_rows: Callable[[int], object]
+    live: Model,
+    candidate: Model,
+    table: tables.Table,
+    on_rows: Callable[[int], object],
+    target: Target | None = None,
 ) -> Comparison:
     """Score a table with both. A row that cannot be read is an error for both."""
     comparison = Comparison()
+    bad = target.of_every_row(table) if target else None
+    start = 0
     for pair in zip(score_table(live, table), score_table(candidate, table), strict=True):
         for scored in pair:
             scored.scores.score[list(scored.errors)] = np.nan
-        comparison.add(Side(live, pair[0].scores), Side(candidate, pair[1].scores))
-        on_rows(len(pair[0].rows))
+        end = start + len(pair[0].rows)
+        sides = Side(live, pair[0].scores), Side(candidate, pair[1].scores)
+        comparison.add(*sides, None if bad is None else bad[start:end])
+        on_rows(end - start)
+        start = end
     return comparison
 
 
@@ -143,7 +194,8 @@ def missing_input_warnings(result: Backtest) -> list[str]:
 
 
 def backtest_document(result: Backtest, candidate: str, source: str) -> Document:
-    live, new = result.live, result.candidate
+    live = result.live
+    new = result.candidate
     headline = [
         Figure("Applications", f"{result.applications:,}"),
         _moved("Approval rate", live.approval_rate, new.approval_rate, ".1%"),
@@ -174,16 +226,35 @@ def _moved(label: str, before: float | None, after: float | None, spec: str) -> 
 
 def _swap_set(result: Backtest) -> list[Block]:
     counts = result.live.outcomes, result.candidate.outcomes
-    shown = [name for name in RESULTS if name in OUTCOMES or any(each[name] for each in counts)]
+    usual = RESULTS[: _DECLINE + 1]
+    shown = [name for name in RESULTS if name in usual or any(each[name] for each in counts)]
     rows = [[name, *(result.swaps[name][other] for other in shown)] for name in shown]
     return [
         Table(["Live \\ candidate", *(Column(name, ",") for name in shown)], rows),
-        Text("Those newly approved were never lent to, so nobody knows whether they would repay."),
+        *_swap_bad_rates(result.swap_groups),
     ]
 
 
+def _swap_bad_rates(groups: list[SwapGroup]) -> list[Block]:
+    if not any(group.with_outcome for group in groups):
+        return [Text("No loan outcome is known, so nobody knows how those swapped would repay.")]
+    columns = {
+        "name": Column("Group"),
+        "applications": Column("Applications", ","),
+        "with_outcome": Column("With an outcome", ","),
+        "bads": Column("Bads", ","),
+        "bad_rate": Column("Bad rate", ".2%"),
+    }
+    caution = (
+        "A bad rate covers only the loans with a known outcome. Those who were never lent to have"
+        " none, and the few who were lent to by exception are no guide to them."
+    )
+    return [Table.of(groups, columns, "Bad rates"), Text(caution)]
+
+
 def _reasons(result: Backtest) -> list[Block]:
-    live, new = result.live.decline_reasons, result.candidate.decline_reasons
+    live = result.live.decline_reasons
+    new = result.candidate.decline_reasons
     rows = [(code, live.get(code, 0), new.get(code, 0)) for code in {**new, **live}]
     return [
         Text(

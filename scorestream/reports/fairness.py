@@ -29,18 +29,24 @@ _MOST_CHARACTERISTICS = 8
 
 @dataclass(frozen=True)
 class GroupCounts:
-    """A group's applications: how many the model approved, and how many stand approved now."""
+    """A group's applications, and how many of them were approved."""
 
-    tally: Tally
+    applications: int
     approved: int
-    finally_approved: int
+    """By the model."""
+    finally_approved: int | None
+    """After underwriters' decisions. None for a file, which has none."""
+    tally: Tally
+    """Of the applications that the described version scored, which need not be all."""
 
-    def __add__(self, other: "GroupCounts") -> "GroupCounts":
-        return GroupCounts(
-            self.tally + other.tally,
-            self.approved + other.approved,
-            self.finally_approved + other.finally_approved,
-        )
+
+@dataclass(frozen=True)
+class Dropped:
+    """The model without one characteristic, or as it is if `characteristic` is None."""
+
+    characteristic: str | None
+    impact_ratios: dict[str, float | None]
+    gini: float | None
 
 
 @dataclass(frozen=True)
@@ -68,23 +74,30 @@ class Group:
 
 @dataclass(frozen=True)
 class Fairness:
+    """The fairness report. `--json` prints it."""
+
     model: str
-    version: int
+    version: int | None
+    """The version whose characteristics are compared. None for a file."""
+    source: str
+    """The file, or the period and the versions that decided in it."""
+    high_is_bad: bool
     reference: str
     groups: list[Group]
     hidden_groups: int
     unmatched_labels: int
+    without: list[Dropped]
 
 
 def compare_groups(
     description: Description, counts: Mapping[str, GroupCounts], reference: str | None
 ) -> tuple[str, list[Group]]:
     """Return the reference group, by default the most approved, and the groups large enough."""
-    shown = {name: c for name, c in sorted(counts.items()) if c.tally.volume >= SMALLEST_GROUP}
+    shown = {name: c for name, c in sorted(counts.items()) if c.applications >= SMALLEST_GROUP}
     if not shown:
         raise ScorestreamError(f"no group has the {SMALLEST_GROUP} decisions needed to show it")
     if reference is None:
-        chosen = max(shown, key=lambda name: shown[name].approved / shown[name].tally.volume)
+        chosen = max(shown, key=lambda name: shown[name].approved / shown[name].applications)
     else:
         chosen = next((name for name in shown if name.casefold() == reference.casefold()), "")
     if not chosen:
@@ -96,9 +109,10 @@ def compare_groups(
 
 
 def _group(description: Description, name: str, own: GroupCounts, other: GroupCounts) -> Group:
-    size, other_size = own.tally.volume, other.tally.volume
+    size = own.applications
+    other_size = other.applications
     impact = impact_ratio(own.approved, size, other.approved, other_size)
-    final = impact_ratio(own.finally_approved, size, other.finally_approved, other_size)
+    final = impact_ratio(own.finally_approved or 0, size, other.finally_approved or 0, other_size)
     interval = None if own is other else impact
     return Group(
         name=name,
@@ -129,7 +143,8 @@ def _gaps(description: Description, reference: Tally, tally: Tally) -> list[Gap]
     return sorted(gaps, key=lambda gap: (sign * (gap.points or 0), -(gap.psi or 0)))
 
 
-def fairness_document(fairness: Fairness, high_is_bad: bool) -> Document:
+def fairness_document(fairness: Fairness) -> Document:
+    """Lay the report out: the findings first, then the characteristics behind each gap."""
     groups = fairness.groups
     rates = Series("Approved", [group.approval_rate for group in groups])
     blocks: list[Block] = [
@@ -147,14 +162,37 @@ def fairness_document(fairness: Fairness, high_is_bad: bool) -> Document:
         )
         blocks.append(Text(f"{text}."))
     if fairness.unmatched_labels:
-        text = (
-            f"Labels with no decision by this version in the period: {fairness.unmatched_labels:,}"
-        )
+        text = f"Labels with no decision in the period: {fairness.unmatched_labels:,}"
         blocks.append(Text(f"{text}."))
     blocks.append(Bars("Approval rate", [group.name for group in groups], [rates], ".0%"))
-    behind = [_behind(g, fairness.reference, high_is_bad) for g in groups if g.characteristics]
-    title = f"Fairness: {fairness.model}@{fairness.version}"
-    return Document(title, "Approval rates by group", [Section("", blocks), *behind])
+    behind = [
+        _behind(g, fairness.reference, fairness.high_is_bad) for g in groups if g.characteristics
+    ]
+    if behind and fairness.version is not None:
+        version = f"{fairness.model}@{fairness.version}"
+        blocks.append(Text(f"Mean scores and characteristics cover the decisions of {version}."))
+    sections = [Section("", blocks), *_without(fairness.without), *behind]
+    return Document(f"Fairness: {fairness.model}", fairness.source, sections)
+
+
+def _without(dropped: list[Dropped]) -> list[Section]:
+    if not dropped:
+        return []
+    columns = [Column("Without")]
+    columns += [Column(f"Impact ratio: {name}", ".3f") for name in dropped[0].impact_ratios]
+    rows: list[list[object]] = [
+        [each.characteristic or "(nothing)", *each.impact_ratios.values()] for each in dropped
+    ]
+    text = (
+        "Each row takes one characteristic's points away, and moves the cut-off so that as many"
+        " are approved. The others are not refitted, so train again before you decide."
+    )
+    if dropped[0].gini is None:
+        text += " With --target and --bad it also shows what that does to Gini."
+    else:
+        columns.append(Column("Gini", ".3f"))
+        rows = [[*row, each.gini] for row, each in zip(rows, dropped, strict=True)]
+    return [Section("Dropping a characteristic", [Text(text), Table(columns, rows)])]
 
 
 def _tone(group: Group) -> Tone:
@@ -181,8 +219,9 @@ def _ratios(groups: list[Group]) -> Table:
         "impact_ratio_after_overrides": Column("After overrides", ".3f"),
         "mean_score": Column("Mean score", score_format(groups[0].mean_score)),
     }
-    rows = [[getattr(group, name) for name in columns] for group in groups]
-    return Table(list(columns.values()), rows, tones=dict(enumerate(map(_tone, groups))))
+    if groups[0].impact_ratio_after_overrides is None:
+        del columns["impact_ratio_after_overrides"]
+    return Table.of(groups, columns, tones=[_tone(group) for group in groups])
 
 
 def _behind(group: Group, reference: str, high_is_bad: bool) -> Section:
@@ -190,6 +229,7 @@ def _behind(group: Group, reference: str, high_is_bad: bool) -> Section:
     columns = [Column("Characteristic"), Column("Gap in mean points", "+.2f"), Column("PSI", ".3f")]
     blocks: list[Block] = [Table(columns, [[gap.name, gap.points, gap.psi] for gap in gaps])]
     if any(gap.points for gap in gaps):
-        names, points = [gap.name for gap in gaps], [gap.points for gap in gaps]
+        names = [gap.name for gap in gaps]
+        points = [gap.points for gap in gaps]
         blocks.insert(0, SignedBars("Gap in mean points", names, points, "+.2f", high_is_bad))
     return Section(f"{group.name} against {reference}", blocks)

@@ -1,127 +1,150 @@
-"""Reading what reports need from a table: scores, good and bad outcomes, and group labels."""
+"""Reading what reports need from a table of loans: scores, loan outcomes, weights and groups."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports.statistics.discrimination import Floats
+from scorestream.scoring import Model, Scores
+from scorestream.scoring.files import score_table
 from scorestream.tables import Rows, Table, as_numbers
+from scorestream.tables.labels import is_missing_marker, target_labels
+from scorestream.tables.rows import Cells
 
-if TYPE_CHECKING:
-    from scorestream.scoring import Model
-
-_UNKNOWN = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "."})
-# More values than this are no outcomes but applicants' data, which no message may list.
-_MOST_OUTCOMES = 12
 _LARGEST_SCORE = 1e15
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """For each row 1 if it is bad, 0 if good, or NaN. `good_values` are those counted as good."""
+class Target:
+    """The column of loan outcomes, and those of its values that mean bad and good."""
 
-    bad: Floats
-    good_values: list[str]
+    column: str
+    bad: Sequence[str]
+    good: Sequence[str] = ()
+
+    def bad_flags(self, cells: Cells) -> Floats:
+        """Return for each cell 1 if it means bad, 0 if good, and NaN if neither."""
+        values = cells.cast(pa.string()).unique().to_pylist()
+        return target_labels(values, self.column, self.bad, self.good).bad_flags(cells)
+
+    def of_every_row(self, table: Table) -> Floats:
+        """Return the flags of all the table's rows, the unreadable ones too."""
+        table.require(self.column)
+        runs = [rows.column(self.column) for rows in table.rows([self.column])]
+        return self.bad_flags(pa.concat_arrays(runs)) if runs else np.empty(0)
 
 
 @dataclass(frozen=True)
-class ScoredLoans:
-    """Scores, with NaN for each row that `errors` tells of, and the outcome column as it is."""
+class Loans:
+    """A file's rows that have a score. `errors` tells of each of the others."""
 
-    scores: Floats
-    target: "pa.Array[Any]"
+    score: Floats
+    columns: dict[str, Cells]
+    lines: NDArray[np.int64]
     errors: list[str]
 
-
-def _label(value: object) -> str:
-    """Return a value as it is compared, so that `Bad` is `bad` and `1.0` is `1`."""
-    text = "" if value is None else str(value).strip().casefold()
-    with suppress(ValueError):
-        return f"{float(text.replace(',', '.')):.15g}"
-    return text
-
-
-def to_outcomes(
-    column: "pa.Array[Any]", name: str, bad: Sequence[str], good: Sequence[str]
-) -> Outcomes:
-    """Tell bads from goods. Unless `good` names some, every other known value is good."""
-    coded = column.cast(pa.string()).fill_null("").dictionary_encode()
-    labels = [_label(value) for value in coded.dictionary.to_pylist()]
-    present = set(labels) - _UNKNOWN
-    bads, goods = set(map(_label, bad)), set(map(_label, good))
-    if pa.types.is_boolean(column.type):
-        words = {"1": "true", "0": "false"}
-        bads, goods = ({words.get(value, value) for value in side} for side in (bads, goods))
-    if len(present) > _MOST_OUTCOMES:
-        raise ScorestreamError(f"{name} has {len(present):,} different values, so it is no outcome")
-    if bads & goods:
-        raise ScorestreamError("a value cannot be both --bad and --good")
-    if not present & (bads | goods):
-        has = f"it has {', '.join(sorted(present))}" if present else "it is empty"
-        raise ScorestreamError(f"{name} is never {' or '.join([*bad, *good])}; {has}")
-    goods = goods & present if goods else present - bads
-    meanings = [1.0 if label in bads else 0.0 if label in goods else math.nan for label in labels]
-    return Outcomes(np.array(meanings)[coded.indices.to_numpy()], sorted(goods))
+    def weights(self, name: str) -> Floats:
+        """Return a column of weights, none of which may be blank or negative."""
+        weights = as_numbers(self.columns[name]).to_numpy(zero_copy_only=False)
+        faulty = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+        if len(faulty):
+            line = self.lines[faulty[0]]
+            raise ScorestreamError(f"line {line}: the weight {name} must be a number, 0 or more")
+        return weights
 
 
-def scored_loans(table: Table, target: str, score: "str | Model") -> ScoredLoans:
-    """Take the scores from the named column, or from a model."""
-    table.require(target)
-    runs = (
-        _from_column(table, target, score)
-        if isinstance(score, str)
-        else _from_model(table, target, score)
-    )
-    scores, targets, errors = [], [], []
-    for rows, values, problems in runs:
-        absurd = np.flatnonzero(np.abs(values) > _LARGEST_SCORE).tolist()
-        problems = dict.fromkeys(absurd, f"the score is beyond {_LARGEST_SCORE:.0e}") | problems
-        values[list(problems)] = np.nan
-        readable = np.ones(len(rows), bool)
-        readable[list(rows.faults)] = False
-        scores.append(values[readable])
-        targets.append(rows.column(target).filter(pa.array(readable)))
-        errors += [
-            problem if row in rows.faults else f"line {rows.lines[row]}: {problem}"
-            for row, problem in sorted(problems.items())
-        ]
-    if not any(np.isfinite(part).any() for part in scores):
-        raise ScorestreamError(f"{table.path} has no row with a score" + _first(errors))
-    return ScoredLoans(np.concatenate(scores), pa.concat_arrays(targets), errors)
+@dataclass(frozen=True)
+class ScoredLoans(Loans):
+    """Loans that a model has scored, with all its results."""
+
+    scores: Scores
 
 
-def _first(errors: list[str]) -> str:
-    return f"; {errors[0]}" if errors else ""
+@dataclass(frozen=True)
+class _Run:
+    """Some rows, their scores, and what is wrong with those that have none."""
+
+    rows: Rows
+    score: Floats
+    problems: dict[int, str]
+
+    @classmethod
+    def of(cls, rows: Rows, score: Floats, problems: dict[int, str]) -> "_Run":
+        absurd = np.flatnonzero(np.abs(score) > _LARGEST_SCORE).tolist()
+        found = dict.fromkeys(absurd, f"the score is beyond {_LARGEST_SCORE:.0e}") | problems
+        placed = {row: f"line {rows.lines[row]}: {problem}" for row, problem in found.items()}
+        return cls(rows, score, placed | {row: str(fault) for row, fault in rows.faults.items()})
+
+    def usable(self) -> NDArray[np.bool_]:
+        mask = np.ones(len(self.rows), bool)
+        mask[list(self.problems)] = False
+        return mask
 
 
-_Runs = Iterator[tuple[Rows, Floats, dict[int, str]]]
+def read_loans(table: Table, score: str, keep: Sequence[str], numeric: Sequence[str] = ()) -> Loans:
+    """Take the scores from a column, and keep some other columns beside them."""
+    for name in (*keep, score):
+        table.require(name)
+    names = [*dict.fromkeys([score, *keep])]
+
+    def runs() -> Iterator[_Run]:
+        for rows in table.rows(names, [score, *numeric], skip_captions=True):
+            values = as_numbers(rows.column(score)).to_numpy(zero_copy_only=False)
+            lacking = np.flatnonzero(~np.isfinite(values)).tolist()
+            yield _Run.of(rows, values, dict.fromkeys(lacking, f"{score} is not a number"))
+
+    return _gather(table, runs(), keep)
 
 
-def _from_column(table: Table, target: str, score: str) -> _Runs:
-    table.require(score)
-    for rows in table.rows([score, target], numeric=[score]):
-        values = as_numbers(rows.column(score)).to_numpy(zero_copy_only=False, writable=True)
-        lacking = np.flatnonzero(~np.isfinite(values)).tolist()
-        problems = dict.fromkeys(lacking, f"{score} is not a number")
-        yield rows, values, problems | {row: str(fault) for row, fault in rows.faults.items()}
+def score_loans(
+    table: Table, model: Model, keep: Sequence[str], numeric: Sequence[str] = ()
+) -> ScoredLoans:
+    """Score the rows with a model, and keep some other columns beside them."""
+    for name in keep:
+        table.require(name)
+    parts = []
+
+    def runs() -> Iterator[_Run]:
+        # The kept columns are read apart, as the model may read one of them in another way.
+        kept = table.rows([*dict.fromkeys(keep)], numeric)
+        for scored, rows in zip(score_table(model, table), kept, strict=True):
+            problems = {row: str(error) for row, error in scored.errors.items()}
+            rows.faults.update(scored.rows.faults)
+            run = _Run.of(rows, scored.scores.score, problems)
+            scored.scores.outputs = None
+            parts.append(scored.scores.take(run.usable()))
+            yield run
+
+    loans = _gather(table, runs(), keep)
+    scores = Scores.concatenate(parts)
+    return ScoredLoans(loans.score, loans.columns, loans.lines, loans.errors, scores)
 
 
-def _from_model(table: Table, target: str, model: "Model") -> _Runs:
-    from scorestream.scoring.files import score_table
+def _gather(table: Table, runs: Iterable[_Run], keep: Sequence[str]) -> Loans:
+    scores = []
+    lines = []
+    errors: list[str] = []
+    columns: dict[str, list[Cells]] = {name: [] for name in keep}
+    for run in runs:
+        usable = run.usable()
+        scores.append(run.score[usable])
+        lines.append(run.rows.lines[usable])
+        errors += [run.problems[row] for row in sorted(run.problems)]
+        for name, parts in columns.items():
+            parts.append(run.rows.column(name).filter(pa.array(usable)))
+    if not any(map(len, scores)):
+        first = f"; {errors[0]}" if errors else ""
+        raise ScorestreamError(f"{table.path} has no row with a score{first}")
+    cells = {name: pa.concat_arrays(parts) for name, parts in columns.items()}
+    return Loans(np.concatenate(scores), cells, np.concatenate(lines), errors)
 
-    for scored in score_table(model, table, [target]):
-        problems = {row: str(error) for row, error in scored.errors.items()}
-        yield scored.rows, scored.scores.score.copy(), problems
 
-
-def as_ids(column: "pa.Array[Any] | pa.ChunkedArray[Any]") -> list[str | None]:
-    """Return ids as the text that an application would carry, whatever type a file gave them."""
+def as_text(column: "Cells | pa.ChunkedArray[pa.Scalar[pa.DataType]]") -> list[str | None]:
+    """Return cells as the text that an application would carry, whatever type a file gave them."""
     return column.cast(pa.string()).to_pylist()
 
 
@@ -133,9 +156,10 @@ def group_labels(table: Table, id_column: str, group_column: str) -> dict[str, s
     for rows in table.rows([id_column, group_column]):
         if rows.faults:
             raise ScorestreamError(f"{table.path}: {rows.faults[min(rows.faults)]}")
-        ids, labels = as_ids(rows.column(id_column)), as_ids(rows.column(group_column))
+        ids = as_text(rows.column(id_column))
+        labels = as_text(rows.column(group_column))
         for line, id, label in zip(rows.lines.tolist(), ids, labels, strict=True):
-            if id is None or label is None or label.casefold() in _UNKNOWN:
+            if id is None or label is None or is_missing_marker(label):
                 continue
             group = spellings.setdefault(label.casefold(), label)
             if groups.setdefault(id, group) != group:

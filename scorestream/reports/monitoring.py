@@ -18,23 +18,26 @@ from scorestream.reports.statistics.discrimination import (
 from scorestream.reports.statistics.drift import (
     BinDrift,
     Drift,
-    Step,
+    DriftPoint,
     Total,
     characteristic_drifts,
     combined,
     mean_score,
+    other_card_drifts,
     outcome_rate,
     over_time,
     score_drift,
 )
 from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW
+from scorestream.reports.verdict import Verdict, check_outcomes, check_performance, check_stability
+from scorestream.reports.vintages import Vintage
 from scorestream.scoring import Model
 from scorestream.scoring.results import APPROVE, DECLINE, OUTCOMES
 from scorestream.scoring.tally import Tally
 
 
 @dataclass(frozen=True)
-class Record:
+class VersionPeriod:
     """What one version did in a period, and how those of its loans with an outcome went."""
 
     version: int
@@ -43,6 +46,8 @@ class Record:
     loans: ScoreCounts
     promised: Floats | None
     """The probability of going bad that was given at each of the loans' scores."""
+    unmatured_loans: int
+    """Loans with an outcome that are left out of `loans` as too young."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Overrides:
 
 
 @dataclass(frozen=True)
-class Event:
+class TimelineEntry:
     """A deployment or an alert."""
 
     at: datetime
@@ -97,8 +102,11 @@ class VersionSummary:
 
 @dataclass(frozen=True)
 class Pack:
+    """The monitoring pack of one version over one period. `--json` prints it."""
+
     model: str
     version: int
+    verdict: Verdict
     first_at: datetime
     last_at: datetime
     decisions: int
@@ -110,7 +118,8 @@ class Pack:
     smoothed: bool
     score_bins: list[BinDrift]
     characteristics: list[Drift]
-    over_time: list[Step]
+    other_cards: list[Drift]
+    over_time: list[DriftPoint]
     outcomes: list[Rate]
     missing: list[Rate]
     invalid: list[Rate]
@@ -121,9 +130,11 @@ class Pack:
     pdo: float | None
     observed_pdo: float | None
     bands: list[Band]
+    unmatured_loans: int
+    vintages: list[Vintage]
     overrides: list[Overrides]
     versions: list[VersionSummary]
-    events: list[Event]
+    events: list[TimelineEntry]
 
     def moved(self) -> list[str]:
         """Return the names of whatever has a PSI that calls for action."""
@@ -134,21 +145,34 @@ class Pack:
 def build_pack(
     name: str,
     model: Model,
-    record: Record,
+    record: VersionPeriod,
     *,
     earlier: Total | None,
-    peers: Sequence[Record],
+    peers: Sequence[VersionPeriod],
     overrides: list[Overrides],
-    events: list[Event],
+    vintages: list[Vintage],
+    events: list[TimelineEntry],
 ) -> Pack:
     """Compare with `earlier` if given, else with the sample, else the period with itself."""
     whole = sum(record.totals[1:], record.totals[0])
-    tally, description, pdo = whole.tally, model.description, model.config.scaling.pdo
+    tally = whole.tally
+    description = model.description
+    pdo = model.config.scaling.pdo
+    loans = record.loans
     baseline, expected, actual = _comparison(model, record.totals, tally, earlier)
-    score, loans = score_drift(description, expected, actual), record.loans
+    score = score_drift(description, expected, actual)
+    drifts = characteristic_drifts(description, expected, actual)
+    other_cards = other_card_drifts(model, expected, actual)
+    psis = {"the score": score.psi, **{drift.name: drift.psi for drift in [*drifts, *other_cards]}}
+    checks = [
+        check_stability(psis),
+        check_outcomes(expected, actual),
+        *check_performance(loans, record.promised),
+    ]
     return Pack(
         model=name,
         version=record.version,
+        verdict=Verdict.of(checks),
         first_at=whole.first_at,
         last_at=whole.last_at,
         decisions=tally.volume,
@@ -159,7 +183,8 @@ def build_pack(
         psi=score.psi,
         smoothed=score.smoothed,
         score_bins=score.bins,
-        characteristics=characteristic_drifts(description, expected, actual),
+        characteristics=drifts,
+        other_cards=other_cards,
         over_time=over_time(description, expected, record.totals),
         outcomes=_outcome_rates(expected, tally),
         missing=_field_rates(model, expected, tally, "missing"),
@@ -171,6 +196,8 @@ def build_pack(
         pdo=None if pdo is None else abs(pdo),
         observed_pdo=observed_pdo(loans),
         bands=bands(loans, band_edges(loans)),
+        unmatured_loans=record.unmatured_loans,
+        vintages=vintages,
         overrides=overrides,
         versions=[_summary(peer) for peer in peers],
         events=events,
@@ -201,7 +228,7 @@ def _outcome_rates(baseline: Tally, tally: Tally) -> list[Rate]:
     return [
         Rate(name, tally.outcomes[index], outcome_rate(tally, index), outcome_rate(baseline, index))
         for index, name in enumerate(OUTCOMES)
-        if any(tally.outcomes)
+        if any(tally.outcomes) and (index <= DECLINE or tally.outcomes[index])
     ]
 
 
@@ -217,15 +244,18 @@ def _field_rates(model: Model, baseline: Tally, tally: Tally, kind: str) -> list
 
 def _reason_rates(model: Model, baseline: Tally, tally: Tally) -> list[Rate]:
     counts = zip(model.reason_table, tally.reasons, baseline.reasons, strict=True)
+    # A baseline that was counted before there was a cut-off says nothing about reasons.
+    comparable = any(baseline.outcomes) == any(tally.outcomes)
+    baseline_volume = baseline.volume if comparable else 0
     rates = [
-        Rate(text or code, now, ratio(now, tally.volume), ratio(then, baseline.volume))
+        Rate(text or code, now, ratio(now, tally.volume), ratio(then, baseline_volume))
         for (code, text), now, then in counts
         if now or then
     ]
     return sorted(rates, key=lambda rate: -rate.count)
 
 
-def _summary(record: Record) -> VersionSummary:
+def _summary(record: VersionPeriod) -> VersionSummary:
     tally = sum(record.totals[1:], record.totals[0]).tally
     return VersionSummary(
         version=record.version,

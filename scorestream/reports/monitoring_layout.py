@@ -18,29 +18,32 @@ from scorestream.reports.render.document import (
     SignedBars,
     Table,
     Text,
-    Tone,
     formatted,
     score_format,
 )
 from scorestream.reports.statistics.bands import band_edges
 from scorestream.reports.statistics.discrimination import ScoreCounts
 from scorestream.reports.statistics.drift import BinDrift, Drift
-from scorestream.reports.statistics.stability import PSI_ACT, PSI_LOOK, TOO_FEW
+from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW
+from scorestream.reports.verdict import FEW_BADS, psi_tone
+from scorestream.reports.vintages import vintage_blocks
 
 _CHARTED = 4
 _MOST_SHIFTS = 12
-_FEW_BADS = 30
 _TIME = "%Y-%m-%d %H:%M:%S"
 
 
 def pack_document(pack: Pack, loans: ScoreCounts) -> Document:
+    """Lay the pack out. `loans` are those of its period that have an outcome."""
     ranked = sorted(pack.characteristics, key=lambda drift: -(drift.psi or 0))
     sections = [
         Section("", _summary(pack)),
         Section("Drift", _drift(pack, ranked, loans.high_is_bad)),
         Section("Characteristics", _characteristics(ranked) if pack.baseline else []),
+        Section("Other cards", _characteristics(pack.other_cards)),
         Section("Decisions and data", _decisions(pack)),
         _performance(pack, loans),
+        Section("Vintages", vintage_blocks(pack.vintages)),
         Section("Champion and challengers", _versions(pack)),
         Section("Deployments and alerts", _events(pack)),
     ]
@@ -49,12 +52,6 @@ def pack_document(pack: Pack, loans: ScoreCounts) -> Document:
         f"Decisions from {pack.first_at:{_TIME}} to {pack.last_at:{_TIME}} UTC",
         [section for section in sections if section.blocks],
     )
-
-
-def _tone(psi: float | None) -> Tone:
-    if psi is None or psi < PSI_LOOK:
-        return "plain"
-    return "warning" if psi < PSI_ACT else "bad"
 
 
 def _summary(pack: Pack) -> list[Block]:
@@ -70,10 +67,10 @@ def _summary(pack: Pack) -> list[Block]:
             formatted(pack.mean_score, scores) or "n/a",
             note=_was(pack.baseline.mean_score if pack.baseline else None, scores),
         ),
-        Figure("Score PSI", formatted(pack.psi, ".3f") or "n/a", _tone(pack.psi), "act at 0.25"),
+        Figure("Score PSI", formatted(pack.psi, ".3f") or "n/a", psi_tone(pack.psi), "act at 0.25"),
         Figure("Gini", formatted(pack.gini, ".3f") or "n/a"),
     ]
-    blocks: list[Block] = [Headline(figures), _verdict(pack), *_lately(pack)]
+    blocks: list[Block] = [Headline(figures), *pack.verdict.blocks(), *_lately(pack)]
     if pack.baseline:
         few = pack.baseline.decisions < TOO_FEW
         caution = " That is too few to rely on." if few else ""
@@ -87,27 +84,14 @@ def _was(value: float | None, spec: str) -> str:
     return "" if value is None else f"baseline {formatted(value, spec)}"
 
 
-def _verdict(pack: Pack) -> Text:
-    if pack.too_few:
-        return Text(f"There are too few decisions for a PSI, which needs {TOO_FEW}.", "warning")
-    if pack.baseline is None:
-        text = "This version has no sample, and no earlier period to compare with yet."
-        return Text(text, "warning")
-    if moved := pack.moved():
-        return Text(f"Act: PSI has reached {PSI_ACT} for {', '.join(moved)}.", "bad")
-    indexes = [("the score", pack.psi), *((c.name, c.psi) for c in pack.characteristics)]
-    if stirring := [name for name, psi in indexes if _tone(psi) == "warning"]:
-        return Text(f"Look: PSI has reached {PSI_LOOK:.2f} for {', '.join(stirring)}.", "warning")
-    return Text(f"Stable: no PSI has reached {PSI_LOOK:.2f}.", "good")
-
-
 def _lately(pack: Pack) -> list[Block]:
     """A long, calm period can hide a change at its end."""
     if len(pack.over_time) < 2:
         return []
-    step, known = pack.over_time[-1], pack.moved()
+    step = pack.over_time[-1]
+    known = pack.moved()
     indexes = {"the score": step.psi, **step.characteristics}
-    moved = [name for name, psi in indexes.items() if _tone(psi) == "bad" and name not in known]
+    moved = [name for name, psi in indexes.items() if psi_tone(psi) == "bad" and name not in known]
     text = f"From {step.label} alone, PSI has reached {PSI_ACT} for {', '.join(moved)}."
     return [Text(text, "bad")] if moved else []
 
@@ -161,7 +145,7 @@ def _drift(pack: Pack, ranked: list[Drift], high_is_bad: bool) -> list[Block]:
     rows = [
         [s.label, s.decisions, s.approval_rate, s.decline_rate, s.mean_score, s.psi] for s in steps
     ]
-    tones = {row: _tone(step.psi) for row, step in enumerate(steps)}
+    tones = {row: psi_tone(step.psi) for row, step in enumerate(steps)}
     return [*blocks, Table(columns, rows, "Over time (UTC)", tones)]
 
 
@@ -180,7 +164,7 @@ def _characteristics(ranked: list[Drift]) -> list[Block]:
         name = f"{drift.name} *" if drift.smoothed else drift.name
         figures = [drift.psi, drift.points_shift, grown.label, grown.baseline_share, grown.share]
         rows.append([name, *figures])
-    tones = {row: _tone(drift.psi) for row, drift in enumerate(ranked)}
+    tones = {row: psi_tone(drift.psi) for row, drift in enumerate(ranked)}
     blocks: list[Block] = [Table(columns, rows, tones=tones)]
     if any(drift.smoothed for drift in ranked):
         blocks.append(Text("* A bin is empty on one side, so 0.5 was added to every count."))
@@ -221,9 +205,13 @@ def _decisions(pack: Pack) -> list[Block]:
 
 
 def _performance(pack: Pack, loans: ScoreCounts) -> Section:
+    too_young = (
+        f"{pack.unmatured_loans:,} loans have an outcome, but were decided after --matured-by"
+        " and are left out."
+    )
     if not loans.total:
-        text = "No loan of this period has an outcome yet. Record them with `scorestream outcomes`."
-        return Section("Performance", [Text(text)])
+        none = "No loan of this period has an outcome yet. Record them with `scorestream outcomes`."
+        return Section("Performance", [Text(too_young if pack.unmatured_loans else none)])
     [section] = performance_sections(loans, band_edges(loans), "Performance")
     headline, *rest = section.blocks
     scale = [
@@ -232,7 +220,9 @@ def _performance(pack: Pack, loans: ScoreCounts) -> Section:
         ("Points to double the odds, as designed", pack.pdo),
     ]
     notes = [Text("Only loans with an outcome are counted here, also in approval rates.")]
-    if loans.total < TOO_FEW or loans.bad_total < _FEW_BADS:
+    if pack.unmatured_loans:
+        notes.append(Text(too_young))
+    if loans.total < TOO_FEW or loans.bad_total < FEW_BADS:
         notes.append(Text("There are too few loans, or too few bads, to rely on.", "warning"))
     return Section(section.title, [headline, Facts(scale), *notes, *rest])
 

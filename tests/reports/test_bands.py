@@ -1,6 +1,7 @@
 import pytest
 
 from scorestream.errors import ScorestreamError
+from scorestream.reports import Bars, ScoreCounts, band_edges, performance_sections
 from tests.support import run, shared
 from tests.support.report_commands import figures, invoke, table
 
@@ -18,6 +19,37 @@ def test_a_score_column_gives_ks_gini_bands_and_cutoffs(tmp_path):
     assert (report["ks"], report["gini"]) == pytest.approx((0.228124, 0.303567), abs=1e-6)
     assert [(band["count"], band["bads"]) for band in report["bands"]] == [r[1:] for r in BOOK]
     assert [cutoff["approval_rate"] for cutoff in report["cutoffs"]] == [0.9, 0.7, 0.3, 0.1]
+
+
+def test_the_best_cutoff_declines_the_scores_that_lose_money(tmp_path):
+    # A score loses money above 1 bad in 25: 560 and 580 do, with 8% and 5%.
+    command = ["report", "bands", book(tmp_path), *BAD, "--profit", 100, "--loss", 2400]
+    best = figures(*command, "--bands", 2)["best_cutoff"]
+    assert (best["score"], best["approval_rate"]) == (580, 0.7)
+    assert best["profit"] == (7000 - 166) * 100 - 166 * 2400
+    assert [
+        line.split()[0]
+        for line in invoke(*command).stdout.splitlines()
+        if line.rstrip().endswith("best")
+    ] == ["580"]
+    assert figures(*command[:-1], 100)["best_cutoff"] is None
+
+
+def test_a_weight_counts_a_row_that_many_times(tmp_path):
+    rows = [(s, "bad", bads) for s, _, bads in BOOK] + [(s, "good", n - b) for s, n, b in BOOK]
+    loans = table(tmp_path / "weighted.csv", "score,status,loans", rows)
+    weighted = figures("report", "bands", loans, *BAD, "--weight", "loans")
+    assert weighted == figures("report", "bands", book(tmp_path), *BAD)
+    table(loans, "score,status,loans", [*rows, (600, "good", -1)])
+    with pytest.raises(ScorestreamError, match="line 12: the weight loans"):
+        invoke("report", "bands", loans, *BAD, "--weight", "loans")
+
+
+def test_the_distribution_is_drawn_in_equal_widths_whatever_the_bands():
+    counts = ScoreCounts.of([0, 10, 20, 100], [1, 0, 0, 0])
+    [section] = performance_sections(counts, band_edges(counts, "frequency", 2))
+    [chart] = [block for block in section.blocks if isinstance(block, Bars)]
+    assert chart.series[0].values == [0.75, 0.25]
 
 
 def test_a_high_score_may_be_the_bad_one(tmp_path):
@@ -51,7 +83,8 @@ def test_a_number_too_large_to_be_a_score_is_a_finding(tmp_path):
 
 def test_loans_that_are_still_running_can_be_left_out(tmp_path):
     loans = table(tmp_path / "l.csv", "score,status", [(1, "bad"), (2, "current"), (3, "paid")])
-    assert "current, paid all count as good" in invoke("report", "bands", loans, *BAD).stderr
+    with pytest.raises(ScorestreamError, match=r"say with --good .* are: current, paid"):
+        invoke("report", "bands", loans, *BAD)
     assert figures("report", "bands", loans, *BAD, "--good", "paid")["bad_rate"] == 0.5
 
 

@@ -84,7 +84,11 @@ def test_an_obvious_bad_value_is_taken_and_stated(target, good, bad):
         (LOANS, {"bins": {"home": {"groups": [["own"], ["Own"]]}}}, "home.*listed twice"),
         (LOANS, {"scale": {"odds": 50, "pdo": 20}}, "missing key scaledValue"),
         (LOANS, {"test": LOANS.assign(bad=LOANS.bad + 1)}, "values other than 0 and 1"),
-        (LOANS.assign(years=LOANS.years.map("{}%".format)), {}, "years holds numbers with a unit"),
+        (
+            LOANS.assign(years=LOANS.years.map("{} yrs".format)),
+            {},
+            "years holds numbers with a unit",
+        ),
         (LOANS[:0], {}, "no rows"),
     ],
 )

@@ -3,19 +3,27 @@
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from scorestream.reports.backtest import (
+    Comparison,
+    backtest_document,
+    compare_on_table,
+    missing_input_warnings,
+)
+from scorestream.reports.loans import Target
+from scorestream.scoring import Model
+from scorestream.tables import read_table
 from scorestream_cli.common.documents import output_option, show
+from scorestream_cli.common.loan_options import model_file_options, target_options
 from scorestream_cli.common.model_argument import is_file, resolve_model
 from scorestream_cli.common.options import FILE, Moment, database_option, transaction
 from scorestream_cli.common.output import json_option, progress, say
 from scorestream_cli.common.table_options import TableOptions, table_options
-
-if TYPE_CHECKING:
-    from scorestream.reports.backtest import Comparison
-    from scorestream.scoring import Model
+from scorestream_registry.models.deployments import live_deployments
+from scorestream_registry.models.versions import find_version
+from scorestream_registry.monitoring.backtest import LogBacktest
 
 
 @click.command()
@@ -29,8 +37,8 @@ if TYPE_CHECKING:
     metavar="MODEL",
     help="Whose decisions, or with --file any MODEL. Default: the candidate's own model.",
 )
-@click.option("--config", type=FILE, help="The model.toml of a PMML file.")
-@click.option("--sample", type=FILE, help="The table on which its baselines are computed.")
+@model_file_options
+@target_options(required=False)
 @output_option
 @json_option
 @table_options
@@ -44,6 +52,9 @@ def backtest(
     against: str | None,
     config: Path | None,
     sample: Path | None,
+    target: str | None,
+    bad: tuple[str, ...],
+    good: tuple[str, ...],
     output: Path | None,
     as_json: bool,
     reading: TableOptions,
@@ -51,23 +62,30 @@ def backtest(
     """See how a candidate would have decided: score shift, approvals, swap set and reasons.
 
     By default it rescores the audit log, which takes the auditor role. Nothing is published.
+    The swap set has bad rates where loan outcomes are recorded, or are in the file's --target.
 
     \b
     Example:
       scorestream model backtest personal-loan@4 --from 2027-01-01 --to 2027-04-01
       scorestream model backtest personal-loan@4 --file applications.csv --output backtest.html
     """
-    from scorestream.reports.backtest import backtest_document, missing_input_warnings
-
     if file and (recorded or start or end):
         raise click.UsageError("--recorded, --from and --to read the audit log, not --file")
+    if (target and not file) or ((bad or good) and not target):
+        raise click.UsageError("--bad and --good go with --target, which is a column of --file")
     if is_file(reference) and recorded:
         raise click.UsageError("a PMML file has no records: leave out --recorded")
     candidate = resolve_model(reference, config, sample, **reading)
     against = against or (_only_live_model() if is_file(reference) else reference.partition("@")[0])
     if file:
         source = f"Against {against}, on {file.name}"
-        comparison = _on_file(resolve_model(against), candidate, file, reading)
+        live = resolve_model(against)
+        table = read_table(
+            file, expected=[*live.stored_fields, *candidate.stored_fields], **reading
+        )
+        labels = Target(target, bad, good) if target else None
+        with progress("Scoring") as advance:
+            comparison = compare_on_table(live, candidate, table, advance, labels)
     else:
         source = f"Against the decisions of {against}{', as recorded' if recorded else ''}"
         comparison = _on_log(against, reference if recorded else candidate, start, end)
@@ -81,8 +99,6 @@ def backtest(
 
 
 def _only_live_model() -> str:
-    from scorestream_registry.models.deployments import live_deployments
-
     with transaction() as connection:
         names = {deployment.model for deployment in live_deployments(connection)}
     if len(names) != 1:
@@ -90,22 +106,10 @@ def _only_live_model() -> str:
     return names.pop()
 
 
-def _on_file(live: "Model", candidate: "Model", file: Path, reading: TableOptions) -> "Comparison":
-    from scorestream.reports.backtest import compare_on_table
-    from scorestream.tables import read_table
-
-    table = read_table(file, expected=[*live.stored_fields, *candidate.stored_fields], **reading)
-    with progress("Scoring") as advance:
-        return compare_on_table(live, candidate, table, advance)
-
-
 def _on_log(
-    name: str, candidate: "Model | str", start: datetime | None, end: datetime | None
-) -> "Comparison":
+    name: str, candidate: Model | str, start: datetime | None, end: datetime | None
+) -> Comparison:
     """A candidate that is given by name is compared from its records."""
-    from scorestream_registry.models.versions import find_version
-    from scorestream_registry.monitoring.backtest import LogBacktest
-
     with transaction() as connection, progress("Comparing") as advance:
         log = LogBacktest(connection, name, start, end, advance)
         if isinstance(candidate, str):

@@ -6,6 +6,7 @@ from scorestream_cli.common.lazy_group import LazyGroup
 
 COMMANDS = {
     "bands": ("bands", "Score bands, KS, Gini and cut-offs, from a file of loans."),
+    "validation": ("validation", "Judge a model on loans that it was not trained on."),
     "monitoring": ("monitoring", "Drift and performance of a live model over a period."),
     "fairness": ("fairness", "Approval rates between groups."),
 }
@@ -13,7 +14,7 @@ COMMANDS = {
 
 @click.group(cls=LazyGroup, package=__name__, commands_by_name=COMMANDS)
 def report() -> None:
-    """Report on score bands, drift and fairness: as tables, JSON, or a page with charts.
+    """Report on score bands, validation, drift and fairness: as tables, JSON, or a page.
 
     \b
     Example:

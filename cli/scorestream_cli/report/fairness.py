@@ -6,72 +6,106 @@ from pathlib import Path
 import click
 
 from scorestream.errors import ScorestreamError
+from scorestream.reports.fairness import fairness_document
+from scorestream.reports.fairness_on_file import fairness_on_file
+from scorestream.reports.loans import Target, group_labels, score_loans
+from scorestream.tables import read_table
 from scorestream_cli.common.documents import output_option, show
+from scorestream_cli.common.loan_options import (
+    exit_if_rows_left_out,
+    model_file_options,
+    rows_left_out,
+    target_options,
+)
+from scorestream_cli.common.model_argument import resolve_model
 from scorestream_cli.common.options import FILE, Moment, database_option, transaction
 from scorestream_cli.common.output import json_option
 from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_registry.monitoring.groups import fairness_on_log
+from scorestream_registry.monitoring.period import Period
 
 _IDS = ("application_id", "applicant_id")
 
 
 @click.command()
-@click.argument("name")
-@click.option(
-    "--groups",
-    type=FILE,
-    required=True,
-    help="A table of application_id or applicant_id, and a group.",
-)
+@click.argument("name", metavar="MODEL")
+@click.option("--groups", type=FILE, help="A table of application_id or applicant_id, and a group.")
+@click.option("--file", type=FILE, help="Score this table, which has the groups too, instead.")
 @click.option("--column", help="The column of groups.  [default: group, or the only other one]")
 @click.option("--reference", metavar="GROUP", help="[default: the group most often approved]")
 @click.option("--from", "start", type=Moment(), help="Decisions from this time.")
 @click.option("--to", "end", type=Moment(), help="Decisions before this time.")
+@model_file_options
+@target_options(required=False)
 @output_option
 @json_option
 @table_options
 @database_option
 def fairness(
     name: str,
-    groups: Path,
+    groups: Path | None,
+    file: Path | None,
     column: str | None,
     reference: str | None,
     start: datetime | None,
     end: datetime | None,
+    config: Path | None,
+    sample: Path | None,
+    target: str | None,
+    bad: tuple[str, ...],
+    good: tuple[str, ...],
     output: Path | None,
     as_json: bool,
     reading: TableOptions,
 ) -> None:
     """Compare approval rates between groups, and show the characteristics behind a gap.
 
-    The groups are never sent to the database. NAME is the champion at the end of the period;
-    NAME@3 is that version.
+    With --groups it reads the audit log: NAME is every version that decided in the period, and
+    NAME@3 that one. The groups are never sent to the database.
+
+    With --file, MODEL may be a PMML file too, and the report shows what dropping each
+    characteristic would do to the impact ratio and, with --target, to Gini.
 
     \b
     Example:
       scorestream report fairness personal-loan --groups groups.csv --output fairness.html
+      scorestream report fairness model.pmml --config model.toml --file loans.csv --column sex
     """
-    from scorestream.reports.fairness import Fairness, compare_groups, fairness_document
-    from scorestream.reports.loans import group_labels
-    from scorestream.tables import read_table
-    from scorestream_registry.models.versions import load_model
-    from scorestream_registry.monitoring.groups import count_groups
-    from scorestream_registry.monitoring.period import Period, reported_version
+    if file and not (groups or start or end):
+        if (bad or good) and not target:
+            raise click.UsageError("--bad and --good go with --target")
+        column = column or "group"
+        model = resolve_model(name, config, sample, **reading)
+        table = read_table(file, expected=[column, *model.stored_fields], **reading)
+        loans = score_loans(table, model, [column, target] if target else [column])
+        labels = Target(target, bad, good) if target else None
+        source = f"On {file.name}, by {column}.{rows_left_out(loans.errors)}"
+        result = fairness_on_file(Path(name).name, source, model, loans, column, reference, labels)
+        show(fairness_document(result), result, as_json=as_json, output=output)
+        exit_if_rows_left_out(loans.errors)
+    elif groups and not (file or config or sample or target or bad or good):
+        id_column, by_id = _read_groups(groups, column, reading)
+        with transaction() as connection:
+            period = Period(start, end)
+            result = fairness_on_log(connection, name, period, id_column, by_id, reference)
+        show(fairness_document(result), result, as_json=as_json, output=output)
+    else:
+        raise click.UsageError(
+            "give either --groups, to read the audit log (with --from and --to), or --file"
+            " (with --config, --sample and --target)"
+        )
 
-    table = read_table(groups, expected=[*_IDS, column or "group"], **reading)
+
+def _read_groups(
+    path: Path, column: str | None, reading: TableOptions
+) -> tuple[str, dict[str, str]]:
+    """Return which id the file has, and each id's group."""
+    table = read_table(path, expected=[*_IDS, column or "group"], **reading)
     ids = {id: found for id in _IDS if (found := table.find(id))}
     if not ids:
-        raise ScorestreamError(f"{groups} needs a column {' or '.join(_IDS)}")
+        raise ScorestreamError(f"{path} needs a column {' or '.join(_IDS)}")
     others = [other for other in table.columns if other not in ids.values()]
     if not (column or table.find("group") or len(others) == 1):
-        raise ScorestreamError(f"name the column of groups in {groups} with --column")
-    id_column, period = next(iter(ids)), Period(start, end)
-    labels = group_labels(table, id_column, column or table.find("group") or others[0])
-    with transaction() as connection:
-        version = reported_version(connection, name, period)
-        model = load_model(connection, version)
-        counts, unmatched = count_groups(connection, version, model, period, id_column, labels)
-    if not counts:
-        raise ScorestreamError(f"no {id_column} of {groups} has a decision by {version} to compare")
-    chosen, shown = compare_groups(model.description, counts, reference)
-    result = Fairness(*version, chosen, shown, len(counts) - len(shown), unmatched)
-    show(fairness_document(result, model.high_is_bad), result, as_json=as_json, output=output)
+        raise ScorestreamError(f"name the column of groups in {path} with --column")
+    id_column = next(iter(ids))
+    return id_column, group_labels(table, id_column, column or table.find("group") or others[0])

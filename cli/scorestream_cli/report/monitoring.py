@@ -6,9 +6,11 @@ from pathlib import Path
 
 import click
 
+from scorestream.reports.monitoring_layout import pack_document
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.options import Moment, database_option, transaction
 from scorestream_cli.common.output import json_option, say
+from scorestream_registry.monitoring.period import Period, monitoring_pack, reported_version
 
 
 @click.command()
@@ -36,16 +38,13 @@ def monitoring(
     """Show a model's drift, performance, overrides and challengers over a period.
 
     NAME is the champion at the end of the period; NAME@3 is that version. It is compared with its
-    sample or, if it has none, with its earlier decisions. The exit status is 1 if any PSI reaches
-    0.25, or if nothing was decided.
+    sample or, if it has none, with its earlier decisions. The exit status is 1 if the verdict on
+    stability, outcomes, ranking and calibration is "act", or if nothing was decided.
 
     \b
     Example:
       scorestream report monitoring personal-loan --from 2027-01-01 --to 2027-04-01 -o q1.html
     """
-    from scorestream.reports.monitoring_layout import pack_document
-    from scorestream_registry.monitoring.period import Period, monitoring_pack, reported_version
-
     period = Period(start, end)
     baseline = Period(baseline_from, baseline_to or start) if baseline_from or baseline_to else None
     with transaction() as connection:
@@ -56,7 +55,7 @@ def monitoring(
         sys.exit(1)
     pack, loans = found
     show(pack_document(pack, loans), pack, as_json=as_json, output=output)
-    if pack.moved():
+    if pack.verdict.level == "act":
         if as_json or output:
-            say(f"PSI has reached 0.25 for {', '.join(pack.moved())}")
+            say(pack.verdict.summary())
         sys.exit(1)

@@ -6,20 +6,25 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+import numpy as np
 from sqlalchemy import ColumnElement, Connection, Select, and_, select
 
 from scorestream.reports.backtest import Comparison, Side
+from scorestream.reports.statistics.discrimination import Floats
 from scorestream.scoring import Model
+from scorestream_registry.audit.rows import decisions
 from scorestream_registry.audit.score_columns import from_rows
 from scorestream_registry.audit.search import Criteria
 from scorestream_registry.database.bulk import records
-from scorestream_registry.database.schema.audit import decisions, shadow_scores
+from scorestream_registry.database.schema.audit import shadow_scores
+from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.versions import VersionId
 
 _CHUNK_ROWS = 10_000
 _RESULT = ("score", "raw_score", "bad_probability", "grade", "outcome", "reasons")
+_LOAN = ("application_id", "model", "decided_at")
 _decode = msgspec.json.Decoder().decode
 
 
@@ -34,15 +39,18 @@ class LogBacktest:
         end: datetime | None,
         on_rows: Callable[[int], object] = lambda _: None,
     ) -> None:
-        self.comparison, name = Comparison(), reference.partition("@")[0]
-        self._connection, self._name, self._on_rows = connection, name, on_rows
+        self.comparison = Comparison()
+        self._connection = connection
+        self._name = reference.partition("@")[0]
+        self._on_rows = on_rows
         self._catalog = Catalog()
         self._period = Criteria(start, end, reference).conditions(connection)
 
     def rescore(self, candidate: Model) -> None:
         """Score the logged inputs, against what was really decided."""
         for model, rows in self._by_version(self._decisions(decisions.c.inputs)):
-            self.comparison.add(_stored(model, rows), self._scored(candidate, model, rows))
+            scored = self._scored(candidate, model, rows)
+            self.comparison.add(_stored(model, rows), scored, _bad_flags(rows))
 
     def from_shadow(self, candidate: VersionId) -> None:
         """What the candidate scored as a shadow, against the real decisions."""
@@ -59,7 +67,8 @@ class LogBacktest:
                 )
                 for row in rows
             ]
-            self.comparison.add(_stored(model, rows), _stored(self._model(candidate), theirs))
+            shadowed = _stored(self._model(candidate), theirs)
+            self.comparison.add(_stored(model, rows), shadowed, _bad_flags(rows))
 
     def from_challenger(self, candidate: VersionId) -> None:
         """What the candidate decided as a challenger, against the champion of that time."""
@@ -75,13 +84,16 @@ class LogBacktest:
                 )
             for model, rows in self._by_version(query):
                 live = self._model(VersionId(self._name, champion.version))
-                self.comparison.add(
-                    Side(live, live.score_records(_inputs(rows))), _stored(model, rows)
-                )
+                rescored = Side(live, live.score_records(_inputs(rows)))
+                self.comparison.add(rescored, _stored(model, rows), _bad_flags(rows))
 
     def _decisions(self, *more: ColumnElement[Any]) -> Select[Any]:
         columns = [decisions.c.version, *(decisions.c[name] for name in _RESULT), *more]
-        return select(*columns).where(*self._period)
+        loans = loan_outcomes.c
+        # An outcome belongs to one of an application's decisions, so a loan is counted once.
+        its_loan = and_(*(loans[name] == decisions.c[name] for name in _LOAN))
+        joined = select(*columns, loans.bad).outerjoin_from(decisions, loan_outcomes, its_loan)
+        return joined.where(*self._period)
 
     def _by_version(self, query: Select[Any]) -> Iterator[tuple[Model, list[Any]]]:
         result = self._connection.execute(query.execution_options(yield_per=_CHUNK_ROWS))
@@ -108,6 +120,10 @@ class LogBacktest:
 
 def _stored(model: Model, rows: list[Any]) -> Side:
     return Side(model, from_rows(model, rows))
+
+
+def _bad_flags(rows: list[Any]) -> Floats:
+    return np.array([row.bad for row in rows], np.float64)
 
 
 def _inputs(rows: list[Any]) -> list[dict[str, Any]]:

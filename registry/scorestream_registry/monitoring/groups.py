@@ -1,69 +1,122 @@
 """Counting decisions by group. Only ids go to the database, and never a group."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from scorestream.errors import ScorestreamError
-from scorestream.reports.fairness import GroupCounts
-from scorestream.scoring import Model
-from scorestream_registry.database.schema.audit import decisions
+from scorestream.reports.fairness import Fairness, GroupCounts, compare_groups
+from scorestream.scoring import Tally
+from scorestream_registry.audit.rows import decisions
+from scorestream_registry.audit.search import Criteria
 from scorestream_registry.database.schema.compliance import override_records
-from scorestream_registry.models.versions import VersionId
-from scorestream_registry.monitoring.period import Period, rescore
+from scorestream_registry.models.versions import load_model
+from scorestream_registry.monitoring.period import Period, reported_version, rescore
 
 _IDS_AT_A_TIME = 10_000
+_TIME = "%Y-%m-%d %H:%M:%S"
 
 
-def count_groups(
+class _Decided(NamedTuple):
+    id: str
+    application_id: str
+    version: int
+    decided_at: datetime
+    outcome: str | None
+    final_outcome: str | None
+    inputs: str
+
+
+def fairness_on_log(
     connection: Connection,
-    version: VersionId,
-    model: Model,
+    reference: str,
     period: Period,
     id_column: str,
     labels: Mapping[str, str],
-) -> tuple[dict[str, GroupCounts], int]:
-    """Return each group's counts, and how many ids have no decision.
+    reference_group: str | None,
+) -> Fairness:
+    """Compare groups over all that NAME, or NAME@3, decided in a period.
 
-    An application that the version decided more than once counts once, as it was decided last.
+    `labels` gives the group of each application_id or applicant_id, as `id_column` says. An
+    application counts once, as it was decided last. Versions differ in their characteristics, so
+    those are compared for one: the champion at the end of the period.
     """
-    counts: dict[str, GroupCounts] = {}
+    described = reported_version(connection, reference, period)
+    model = load_model(connection, described)
+    applications: Counter[str] = Counter()
+    approved: Counter[str] = Counter()
+    finally_approved: Counter[str] = Counter()
+    tallies: dict[str, Tally] = defaultdict(model.empty_tally)
+    versions: set[int] = set()
+    times: list[datetime] = []
+    matched = 0
     # Sorted, so that the order of the queries says nothing about the groups.
-    ids, unmatched = sorted(labels), len(labels)
+    ids = sorted(labels)
     for start in range(0, len(ids), _IDS_AT_A_TIME):
-        rows = _latest(connection, version, period, id_column, ids[start : start + _IDS_AT_A_TIME])
-        unmatched -= len({row.id for row in rows})
-        by_group = defaultdict(list)
+        rows = _latest(
+            connection, reference, period, id_column, ids[start : start + _IDS_AT_A_TIME]
+        )
+        matched += len({row.id for row in rows})
+        inputs = defaultdict(list)
         for row in rows:
             if row.outcome is None:
+                version = f"{described.model}@{row.version}"
                 raise ScorestreamError(f"{version} has no cut-off, so it approves nobody")
-            by_group[labels[row.id]].append(row)
-        for group, own in by_group.items():
-            more = GroupCounts(
-                rescore(model, (row.inputs for row in own)),
-                sum(row.outcome == "approve" for row in own),
-                sum(row.final_outcome == "approve" for row in own),
-            )
-            counts[group] = counts[group] + more if group in counts else more
-    return counts, unmatched
+            group = labels[row.id]
+            applications[group] += 1
+            approved[group] += row.outcome == "approve"
+            finally_approved[group] += row.final_outcome == "approve"
+            if row.version == described.version:
+                inputs[group].append(row.inputs)
+        for group, own in inputs.items():
+            tallies[group] += rescore(model, own)
+        versions.update(row.version for row in rows)
+        times += [extreme(row.decided_at for row in rows) for extreme in (min, max) if rows]
+    if not matched:
+        raise ScorestreamError(f"no {id_column} of the groups has a decision by {reference}")
+    counts = {
+        group: GroupCounts(count, approved[group], finally_approved[group], tallies[group])
+        for group, count in applications.items()
+    }
+    chosen, shown = compare_groups(model.description, counts, reference_group)
+    numbers = ", ".join(map(str, sorted(versions)))
+    return Fairness(
+        model=described.model,
+        version=described.version,
+        source=(
+            f"{applications.total():,} applications decided from {min(times):{_TIME}}"
+            f" to {max(times):{_TIME}} UTC, by version{'s' * (len(versions) > 1)} {numbers}"
+        ),
+        high_is_bad=model.high_is_bad,
+        reference=chosen,
+        groups=shown,
+        hidden_groups=len(counts) - len(shown),
+        unmatched_labels=len(labels) - matched,
+        without=[],
+    )
 
 
 def _latest(
-    connection: Connection, version: VersionId, period: Period, id_column: str, ids: list[str]
-) -> list[Any]:
-    decided, acts = decisions.c, override_records.c
-    overrides_it = (acts.application_id == decided.application_id) & (acts.decision == decided.key)
+    connection: Connection, reference: str, period: Period, id_column: str, ids: list[str]
+) -> list[_Decided]:
+    decided = decisions.c
+    overrides = override_records.c
+    overrides_it = (overrides.application_id == decided.application_id) & (
+        overrides.decision == decided.key
+    )
     rows = connection.execute(
         select(
-            *decided["application_id", "outcome", "inputs"],
             decided[id_column].label("id"),
-            func.coalesce(acts.outcome, decided.outcome).label("final_outcome"),
+            *decided["application_id", "version", "decided_at", "outcome"],
+            func.coalesce(overrides.outcome, decided.outcome),
+            decided.inputs,
         )
         .outerjoin_from(decisions, override_records, overrides_it)
-        .where(decided[id_column].in_(ids), version.matches(decisions))
-        .where(period.holds(decided.decided_at))
-        .order_by(decided.decided_at, decided.source_offset, acts.recorded_at)
+        .where(decided[id_column].in_(ids))
+        .where(*Criteria(period.start, period.end, reference).conditions(connection))
+        .order_by(decided.seal, decided.source_offset, overrides.seal)
     )
-    return list({row.application_id: row for row in rows}.values())
+    return list({(row.id, row.application_id): _Decided._make(row) for row in rows}.values())

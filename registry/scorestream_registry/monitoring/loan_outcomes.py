@@ -1,32 +1,31 @@
 """Which loans went good or bad."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 from sqlalchemy import (
-    Boolean,
+    ColumnElement,
     Connection,
+    Integer,
     Subquery,
-    Text,
     case,
     cast,
     delete,
+    extract,
     func,
-    literal,
-    literal_column,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import parse_time
-from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.schema.audit import decisions
-from scorestream_registry.database.schema.columns import Time
+from scorestream_registry.audit.rows import decisions
+from scorestream_registry.database.expressions import in_utc, insert_for, json_rows
 from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.database.session import lock
+from scorestream_registry.models.versions import VersionId
 
 _ERASURE_LOCK = "loan outcomes"
 _IDS_AT_A_TIME = 10_000
@@ -36,6 +35,41 @@ class LoanOutcome(NamedTuple):
     application_id: str
     bad: bool
     observed_at: datetime
+
+
+@dataclass
+class ReportedLoans:
+    """The loans of one month of decision that have an outcome."""
+
+    count: int = 0
+    bads: Counter[int] = field(default_factory=Counter)
+    """By the calendar months from the decision to when the loan was seen to be bad."""
+
+
+def reported_loans(
+    connection: Connection, version: VersionId, chosen: ColumnElement[bool]
+) -> dict[int, ReportedLoans]:
+    """Return a version's chosen loans, by the `month_number` of their decision."""
+    loans = loan_outcomes.c
+    decided = _month_number(loans.decided_at).label("decided")
+    observed = _month_number(loans.observed_at).label("observed")
+    rows = connection.execute(
+        select(decided, observed, loans.bad, func.count())
+        .where(version.matches(loan_outcomes), chosen)
+        .group_by("decided", "observed", loans.bad)
+    )
+    months: dict[int, ReportedLoans] = {}
+    for decided_in, observed_in, bad, count in rows:
+        month = months.setdefault(decided_in, ReportedLoans())
+        month.count += count
+        if bad:
+            month.bads[max(observed_in - decided_in, 0)] += count
+    return months
+
+
+def _month_number(time: ColumnElement[datetime]) -> ColumnElement[int]:
+    utc = in_utc(time)
+    return cast(extract("year", utc) * 12 + extract("month", utc) - 1, Integer)
 
 
 def observation_time(
@@ -65,8 +99,9 @@ def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> 
     reported = _as_rows(connection, latest.values())
     matched = _with_decisions(reported)
     names = [column.name for column in loan_outcomes.c]
-    statement = (postgresql if is_postgresql(connection) else sqlite).insert(loan_outcomes)
-    new, old = statement.excluded, loan_outcomes.c
+    statement = insert_for(connection, loan_outcomes)
+    new = statement.excluded
+    old = loan_outcomes.c
     wins = new.observed_at >= old.observed_at
     known = connection.scalars(
         statement.from_select(
@@ -89,31 +124,15 @@ def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> 
 
 def _as_rows(connection: Connection, outcomes: Iterable[LoanOutcome]) -> Subquery:
     """Return the outcomes as a table, which travels as one parameter."""
-    rows = [
-        (id, bad, at.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds"))
-        for id, bad, at in outcomes
-    ]
-    document = literal(msgspec.json.encode(rows).decode(), Text)
-    cells: list[Any]
-    if is_postgresql(connection):
-        each = func.jsonb_array_elements(cast(document, postgresql.JSONB)).table_valued("value")
-        kinds: list[Any] = [Text, Boolean, Time]
-        cells = [
-            cast(each.c.value.op("->>")(literal_column(str(n))), kind)
-            for n, kind in enumerate(kinds)
-        ]
-    else:
-        each = func.json_each(document).table_valued("value")
-        cells = [func.json_extract(each.c.value, f"$[{n}]") for n in range(3)]
-    named = zip(cells, LoanOutcome._fields, strict=True)
-    return select(*(cell.label(name) for cell, name in named)).subquery()
+    columns = {name: loan_outcomes.c[name].type for name in LoanOutcome._fields}
+    return json_rows(connection, outcomes, columns)
 
 
 def _with_decisions(reported: Subquery) -> Subquery:
     decided = decisions.c
     recency = func.row_number().over(
         partition_by=[decided.application_id, decided.model],
-        order_by=[decided.decided_at.desc(), decided.source_offset.desc()],
+        order_by=[decided.seal.desc(), decided.source_offset.desc()],
     )
     return (
         select(

@@ -1,5 +1,6 @@
 """What SQL knows of a model's period: everything that the monitoring pack is built from."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,16 +11,20 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, and_, func, select, true
 
 from scorestream.errors import ScorestreamError
-from scorestream.reports.monitoring import Event, Overrides, Pack, Record, build_pack
+from scorestream.reports.monitoring import Overrides, Pack, TimelineEntry, VersionPeriod, build_pack
 from scorestream.reports.statistics.discrimination import ScoreCounts
 from scorestream.reports.statistics.drift import Total, combined
-from scorestream.scoring import Model, Tally
-from scorestream_registry.database.schema.audit import dead_letter_records, decisions
+from scorestream.reports.vintages import Vintage, month_number, month_start, vintage
+from scorestream.scoring import OUTCOMES, Model, Tally
+from scorestream_registry.audit.rows import decisions
+from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.database.schema.monitoring import alerts, loan_outcomes
+from scorestream_registry.database.session import now
 from scorestream_registry.models.deployments import Deployment, deployments
 from scorestream_registry.models.versions import VersionId, find_version, load_model
 from scorestream_registry.monitoring.alerts import stored_alerts
+from scorestream_registry.monitoring.loan_outcomes import ReportedLoans, reported_loans
 from scorestream_registry.monitoring.tallies import version_totals
 
 _INSTANT = timedelta(microseconds=1)
@@ -99,6 +104,7 @@ def monitoring_pack(
         earlier=earlier,
         peers=[records[number] for number in sorted(records)],
         overrides=_overrides(connection, version, span),
+        vintages=_vintages(connection, version, history, span),
         events=_events(connection, version, served, span),
     )
     return pack, records[version.version].loans
@@ -148,11 +154,12 @@ class _History:
         served: list[Deployment],
         span: Period,
         matured_by: datetime | None,
-    ) -> Record:
+    ) -> VersionPeriod:
         loans = loan_outcomes.c
+        own = self._version.matches(loan_outcomes) & span.holds(loans.decided_at)
         rows = self._connection.execute(
             select(loans.score, loans.bad, func.count(), func.sum(loans.bad_probability))
-            .where(self._version.matches(loan_outcomes), span.holds(loans.decided_at))
+            .where(own)
             .where(Period(end=matured_by).holds(loans.decided_at))
             .group_by(loans.score, loans.bad)
         )
@@ -161,7 +168,44 @@ class _History:
         promised = np.bincount(np.searchsorted(counts.scores, scores), expected) / counts.accounts
         roles = dict.fromkeys(d.role for d in served if d.version == self._version.version)
         known = None if np.isnan(promised).any() else promised
-        return Record(self._version.version, ", ".join(roles), totals, counts, known)
+        young = select(func.count()).where(own, Period(start=matured_by).holds(loans.decided_at))
+        unmatured = self._connection.execute(young).scalar_one() if matured_by else 0
+        number = self._version.version
+        return VersionPeriod(number, ", ".join(roles), totals, counts, known, unmatured)
+
+
+def _vintages(
+    connection: Connection, version: VersionId, history: _History, span: Period
+) -> list[Vintage]:
+    """Return a vintage for each month of the period, if any of its loans has an outcome."""
+    reported = reported_loans(connection, version, span.holds(loan_outcomes.c.decided_at))
+    if not reported:
+        return []
+    this_month = month_number(now(connection))
+    totals = history.totals(span)
+    vintages = []
+    for month in range(month_number(totals[0].first_at), month_number(totals[-1].last_at) + 1):
+        start = month_start(month)
+        shared = span.overlap(start, month_start(month + 1) - _INSTANT)
+        if shared is None:
+            continue
+        during = Period(shared[0], shared[1] + _INSTANT)
+        loans = reported.get(month, ReportedLoans())
+        # A version without a cut-off approves nobody, yet its loans have outcomes.
+        booked = max(_approvals(connection, version, history, during), loans.count)
+        if booked:
+            vintages.append(vintage(f"{start:%Y-%m}", booked, loans.bads, this_month - month))
+    return vintages
+
+
+def _approvals(connection: Connection, version: VersionId, history: _History, span: Period) -> int:
+    """Count the decisions that stand as an approval or a counteroffer, after any override."""
+    whole = combined(history.totals(span))
+    counts = Counter(dict(zip(OUTCOMES, whole.tally.outcomes, strict=True)) if whole else {})
+    for change in _overrides(connection, version, span):
+        counts[change.model_outcome or ""] -= change.count
+        counts[change.outcome] += change.count
+    return counts["approve"] + counts["counteroffer"]
 
 
 def _served(deployment: Deployment, period: Period) -> bool:
@@ -172,11 +216,14 @@ def _served(deployment: Deployment, period: Period) -> bool:
 
 def _overrides(connection: Connection, version: VersionId, span: Period) -> list[Overrides]:
     """Count the period's overridden decisions, each by its latest override."""
-    acts, decided = override_records.c, decisions.c
-    recency = func.row_number().over(partition_by=acts.decision, order_by=acts.recorded_at.desc())
+    overrides = override_records.c
+    decided = decisions.c
+    recency = func.row_number().over(
+        partition_by=overrides.decision, order_by=overrides.seal.desc()
+    )
     overridden = (
-        select(decided.outcome.label("model_outcome"), acts.outcome, recency.label("recency"))
-        .join_from(override_records, decisions, decided.key == acts.decision)
+        select(decided.outcome.label("model_outcome"), overrides.outcome, recency.label("recency"))
+        .join_from(override_records, decisions, decided.key == overrides.decision)
         .where(version.matches(decisions), span.holds(decided.decided_at))
         .subquery()
     )
@@ -188,14 +235,19 @@ def _overrides(connection: Connection, version: VersionId, span: Period) -> list
 
 def _events(
     connection: Connection, version: VersionId, served: list[Deployment], span: Period
-) -> list[Event]:
+) -> list[TimelineEntry]:
     """Return the deployments in force, and the version's latest alerts."""
     raised = stored_alerts(connection, version.matches(alerts), span.holds(alerts.c.at))
     events = [
         *(
-            Event(d.effective_at, d.version, f"{d.action}: {d.role}", f"{d.actor}: {d.reason}")
+            TimelineEntry(
+                d.effective_at, d.version, f"{d.action}: {d.role}", f"{d.actor}: {d.reason}"
+            )
             for d in served
         ),
-        *(Event(a.at, a.version, f"alert {a.state}", a.message) for a in raised[-_MOST_ALERTS:]),
+        *(
+            TimelineEntry(a.at, a.version, f"alert {a.state}", a.message)
+            for a in raised[-_MOST_ALERTS:]
+        ),
     ]
     return sorted(events, key=lambda event: event.at)

@@ -60,6 +60,18 @@ class Table:
     title: str = ""
     tones: Mapping[int, Tone] = field(default_factory=dict)
 
+    @classmethod
+    def of(
+        cls,
+        records: Sequence[object],
+        columns: Mapping[str, Column],
+        title: str = "",
+        tones: Sequence[Tone] = (),
+    ) -> "Table":
+        """Return a row for each record. `columns` is keyed by the attribute that each shows."""
+        rows = [[getattr(record, name) for name in columns] for record in records]
+        return cls(list(columns.values()), rows, title, dict(enumerate(tones)))
+
     def names(self) -> list[str]:
         return [column if isinstance(column, str) else column.name for column in self.columns]
 

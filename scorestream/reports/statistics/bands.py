@@ -44,6 +44,20 @@ class Cutoff:
     bad_rate: float | None
     bads_declined: float | None
     goods_declined: float | None
+    profit: float | None = None
+    """What the approved loans earn in all, if prices were given."""
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What a good loan earns, and what a bad one loses. Both are positive amounts."""
+
+    profit: float
+    loss: float
+
+    def earnings(self, counts: ScoreCounts) -> Floats:
+        """Return the profit at each score, riskiest first. Unknown outcomes earn nothing."""
+        return (counts.goods * self.profit - counts.bads * self.loss)[counts.riskiest_first]
 
 
 def band_edges(counts: ScoreCounts, method: BandMethod = "width", count: int = 10) -> list[float]:
@@ -95,7 +109,8 @@ def _labels(counts: ScoreCounts, edges: list[float]) -> list[str]:
     return [*(f"{low} to <{high}" for low, high in lower), f"{top[0]} to {top[1]}"]
 
 
-def _band_of(counts: ScoreCounts, edges: list[float]) -> NDArray[np.intp]:
+def band_indexes(counts: ScoreCounts, edges: list[float]) -> NDArray[np.intp]:
+    """Return the band of each distinct score, counted from the lowest."""
     return np.searchsorted(edges[1:-1], counts.scores, side="right")
 
 
@@ -105,7 +120,7 @@ def bands(counts: ScoreCounts, edges: list[float]) -> list[Band]:
         return []
     lowest, highest = float(counts.scores[0]), float(counts.scores[-1])
     edges = [min(edges[0], lowest), *edges[1:-1], max(edges[-1], highest)]
-    position, labels = _band_of(counts, edges), _labels(counts, edges)
+    position, labels = band_indexes(counts, edges), _labels(counts, edges)
     sums = np.column_stack(
         [
             np.bincount(position, part, len(labels))
@@ -145,21 +160,34 @@ def _band(
     )
 
 
-def cutoffs(counts: ScoreCounts, edges: list[float]) -> list[Cutoff]:
+def cutoffs(counts: ScoreCounts, edges: list[float], prices: Prices | None = None) -> list[Cutoff]:
     """Return a cut-off at the safest score seen in each band but the last, most lenient first."""
+    riskiest_first = band_indexes(counts, edges)[counts.riskiest_first]
+    band_starts = np.flatnonzero(np.diff(riskiest_first)) + 1
+    return [_cutoff(counts, declined, prices) for declined in band_starts.tolist()]
+
+
+def best_cutoff(counts: ScoreCounts, prices: Prices) -> Cutoff | None:
+    """Return the most profitable cut-off at any score, or None if approving everyone earns most.
+
+    Of several that earn the same, the one that approves most is taken.
+    """
+    given_up = np.concatenate([[0.0], np.cumsum(prices.earnings(counts))])
+    declined = int(np.argmin(given_up))
+    return _cutoff(counts, declined, prices) if declined else None
+
+
+def _cutoff(counts: ScoreCounts, declined: int, prices: Prices | None) -> Cutoff:
+    """The effect of declining that many of the riskiest distinct scores."""
     order = counts.riskiest_first
-    scores, accounts = counts.scores[order], counts.accounts[order]
-    goods, bads = counts.goods[order], counts.bads[order]
-    result = []
-    for first_approved in np.flatnonzero(np.diff(_band_of(counts, edges)[order])) + 1:
-        approved_bads = bads[first_approved:].sum()
-        result.append(
-            Cutoff(
-                score=float(scores[first_approved - 1]),
-                approval_rate=ratio(accounts[first_approved:].sum(), counts.total),
-                bad_rate=ratio(approved_bads, approved_bads + goods[first_approved:].sum()),
-                bads_declined=ratio(bads[:first_approved].sum(), counts.bad_total),
-                goods_declined=ratio(goods[:first_approved].sum(), counts.good_total),
-            )
-        )
-    return result
+    goods = counts.goods[order]
+    bads = counts.bads[order]
+    approved_bads = bads[declined:].sum()
+    return Cutoff(
+        score=float(counts.scores[order][declined - 1]),
+        approval_rate=ratio(counts.accounts[order][declined:].sum(), counts.total),
+        bad_rate=ratio(approved_bads, approved_bads + goods[declined:].sum()),
+        bads_declined=ratio(bads[:declined].sum(), counts.bad_total),
+        goods_declined=ratio(goods[:declined].sum(), counts.good_total),
+        profit=float(prices.earnings(counts)[declined:].sum()) if prices else None,
+    )

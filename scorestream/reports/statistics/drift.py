@@ -1,5 +1,6 @@
 """How a version's applications differ from its baseline, bin by bin."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,6 +8,7 @@ from itertools import groupby
 
 from scorestream.reports.statistics.discrimination import ratio
 from scorestream.reports.statistics.stability import TOO_FEW, points_shift, psi
+from scorestream.scoring import Model
 from scorestream.scoring.description import Characteristic, Description
 from scorestream.scoring.results import APPROVE, DECLINE
 from scorestream.scoring.tally import Tally
@@ -30,7 +32,8 @@ class Total:
     tally: Tally
 
     def __add__(self, other: "Total") -> "Total":
-        first, last = min(self.first_at, other.first_at), max(self.last_at, other.last_at)
+        first = min(self.first_at, other.first_at)
+        last = max(self.last_at, other.last_at)
         return Total(first, last, self.tally + other.tally)
 
 
@@ -56,7 +59,7 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Step:
+class DriftPoint:
     """One point of the drift over time."""
 
     label: str
@@ -104,6 +107,20 @@ def characteristic_drifts(description: Description, baseline: Tally, tally: Tall
     return drifts
 
 
+def other_card_drifts(model: Model, baseline: Tally, tally: Tally) -> list[Drift]:
+    """Return the drift of each other card's score and characteristics, named as `fraud.age`."""
+    drifts = []
+    for name, card in model.cards.items():
+        expected = baseline.cards.get(name) or card.reference or card.empty_tally()
+        actual = tally.cards.get(name) or card.empty_tally()
+        own = [
+            score_drift(card.description, expected, actual),
+            *characteristic_drifts(card.description, expected, actual),
+        ]
+        drifts += [dataclasses.replace(drift, name=f"{name}.{drift.name}") for drift in own]
+    return drifts
+
+
 def _shift(characteristic: Characteristic, expected: list[int], actual: list[int]) -> float | None:
     points = [*(bin.mean_points for bin in characteristic.bins), 0.0]
     unknown = (p is None and e + a for p, e, a in zip(points, expected, actual, strict=True))
@@ -130,7 +147,9 @@ def _drift(
     return Drift(name, index.value, index.smoothed, shift, rows)
 
 
-def over_time(description: Description, baseline: Tally, totals: Sequence[Total]) -> list[Step]:
+def over_time(
+    description: Description, baseline: Tally, totals: Sequence[Total]
+) -> list[DriftPoint]:
     """Return a step per day, or whichever unit suits. One with too few decisions joins the next."""
     if not totals:
         return []
@@ -146,10 +165,10 @@ def over_time(description: Description, baseline: Tally, totals: Sequence[Total]
     return [_step(description, baseline, step, pattern) for step in steps]
 
 
-def _step(description: Description, baseline: Tally, total: Total, pattern: str) -> Step:
+def _step(description: Description, baseline: Tally, total: Total, pattern: str) -> DriftPoint:
     tally = total.tally
     drifts = characteristic_drifts(description, baseline, tally)
-    return Step(
+    return DriftPoint(
         label=total.first_at.strftime(pattern),
         first_at=total.first_at,
         decisions=tally.volume,

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scorestream.reports.statistics.intervals import Z_95
+
 PSI_LOOK = 0.10
 PSI_ACT = 0.25
 # Below this many records, chance alone often takes PSI past its thresholds.
 TOO_FEW = 500
-
-_Z_95 = 1.959963984540054
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def impact_ratio(
     counted = approved or 0.5
     centre = (counted / total) / (reference_approved / reference_total)
     variance = 1 / counted - 1 / total + 1 / reference_approved - 1 / reference_total
-    margin = math.exp(_Z_95 * math.sqrt(max(variance, 0.0)))
+    margin = math.exp(Z_95 * math.sqrt(max(variance, 0.0)))
     return ImpactRatio(ratio, min(ratio, centre / margin), centre * margin)
 
 
