@@ -3,20 +3,14 @@
 import json
 import shlex
 from contextlib import chdir
-from itertools import count
 
 from click.testing import CliRunner
 from sqlalchemy import text
 
 from scorestream.errors import ScorestreamError
 from scorestream_cli.main import scorestream
-from scorestream_registry.audit.batch import Source
-from scorestream_registry.audit.recording import Recording
-from scorestream_registry.audit.rows import key_secret
-from scorestream_registry.audit.shadows import record_shadow
 from scorestream_registry.database.schema import metadata
-from scorestream_registry.models.catalog import Catalog
-from scorestream_worker.messages.decoding import decode
+from tests.support.desk import Desk
 from tests.support.estate import Estate
 
 LENDER = """
@@ -44,24 +38,17 @@ class Office(Estate):
     def __init__(self, folder, database=None):
         super().__init__(folder, database)
         self.configure(LENDER)
-        self._offsets = count()
-        self._catalog = Catalog()
 
     def configure(self, settings):
         (self.folder / "scorestream.toml").write_text(settings)
 
     def decide(self, *messages, partition=0):
         """Record one batch as a worker does, without Kafka."""
-        payloads = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
-        offsets, size = [next(self._offsets) for _ in payloads], len(payloads)
-        source = Source("group", "applications", [partition] * size, offsets, [0] * size, payloads)
-        with self.transaction("worker") as connection:
-            secret, batch = key_secret(connection), decode(source, None)
-            recorded = Recording(connection, self._catalog, secret, batch).run(look_up_keys=True)
-            for new in recorded.new:
-                if shadow := new.lineup.shadow:
-                    record_shadow(connection, shadow, new, recorded.keys, recorded.decided_at)
-        return recorded
+        desk = Desk(self)
+        try:
+            return desk.decide(*messages, partition=partition)
+        finally:
+            desk.close()
 
     def __call__(self, command, *more, status=0, role=None):
         """Run a command under the least role that the manual gives for it."""
