@@ -37,8 +37,8 @@ def worker(drain: bool) -> None:
       scorestream worker --processes 2
     """
     from scorestream_cli.common.settings import database_url, message_settings, section
+    from scorestream_worker.service import run_workers
     from scorestream_worker.settings import WorkerOptions, WorkerSettings
-    from scorestream_worker.supervisor import run_workers
 
     url, options = database_url(required=True), section("worker", WorkerOptions)
     sys.exit(run_workers(WorkerSettings(url, cluster(), options, drain, message_settings())))

@@ -16,14 +16,14 @@ STEPS = {
     "scored": "scorestream_registry.seals.sealing:OpenSeal.add_many",
     "copying": "scorestream_registry.database.bulk.contents",
     "inserted": "scorestream_registry.seals.sealing:OpenSeal.close",
-    "recorded": "scorestream_worker.loop:Worker._publish",
+    "recorded": "scorestream_worker.outputs:Outputs.publish",
     "publishing": "scorestream_worker.kafka.publisher:Publisher.wait",
     "published": "scorestream_worker.kafka.consumer:BatchConsumer.advance",
-    "committed": "scorestream_worker.recorder:Recorder.record_shadows",
+    "committed": "scorestream_registry.audit.decider:Decider.record_shadows",
 }
 # With Kafka transactions there is one more: all is delivered, and nothing committed.
 _ALL_STEPS = STEPS | {
-    "committing": "scorestream_worker.kafka.transactions:TransactionalPublisher._commit"
+    "committing": "scorestream_worker.kafka.transactions:TransactionalPublisher.commit"
 }
 
 

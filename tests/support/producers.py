@@ -11,7 +11,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 
-from scorestream_registry.audit.batch import Source
+from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_worker.messages.codec import Decoder
 from scorestream_worker.messages.settings import MessageOptions, MessageSettings
 
@@ -99,7 +99,7 @@ def decoder(registry=None, **options):
     def batch(*messages, headers=()):
         payloads = [json.dumps(m).encode() if isinstance(m, dict) else m for m in messages]
         zeros = [0] * len(payloads)
-        return decode(Source("group", "applications", zeros, zeros, zeros, payloads, headers))
+        return decode(KafkaOrigin("group", "applications", zeros, zeros, zeros, payloads, headers))
 
     return batch
 

@@ -1,10 +1,15 @@
 """The log: events and counts, never an applicant's value. JSON unless it goes to a terminal."""
 
+import logging
+import math
 import sys
 import traceback
 
 import structlog
 from structlog.typing import FilteringBoundLogger, Processor
+
+# In an outage a Kafka client may repeat itself ten times a second.
+_QUIET_SECONDS = 30
 
 
 class _StandardError:
@@ -36,9 +41,32 @@ log: FilteringBoundLogger = structlog.wrap_logger(
 
 
 def redacted_traceback(error: BaseException) -> dict[str, object]:
-    """An unexpected error's kind and frames. Its message is left out: it may quote data."""
+    """Return an unexpected error's kind and frames. Its message is left out: it may quote data."""
     frames = traceback.extract_tb(error.__traceback__)
     return {
         "error": type(error).__name__,
         "frames": [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames],
     }
+
+
+def relay_library_errors() -> None:
+    """Pass libraries' errors on to our log. Left alone, Python prints them with their data."""
+    logging.getLogger().addHandler(_LibraryErrorRelay())
+
+
+class _LibraryErrorRelay(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self._last_logged: dict[tuple[str, int], float] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        source_line = (record.pathname, record.lineno)
+        if record.created - self._last_logged.get(source_line, -math.inf) < _QUIET_SECONDS:
+            return
+        self._last_logged[source_line] = record.created
+        # A Kafka client's arguments are brokers and error codes. Others' may quote a message.
+        is_kafka_client = "kafka" in record.name.partition(".")[0]
+        detail = record.getMessage() if is_kafka_client else str(record.msg)
+        error = record.exc_info and record.exc_info[0]
+        kind = error.__name__ if error else None
+        log.warning("library_error", library=record.name, detail=detail, error=kind)

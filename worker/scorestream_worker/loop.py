@@ -5,153 +5,137 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-import msgspec
-
 from scorestream.errors import Outage
 from scorestream_registry.audit.batch import Batch
-from scorestream_registry.audit.messages import dead_letter_message, decision_messages
+from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.origins import KafkaOrigin
+from scorestream_registry.audit.positions import Progress
 from scorestream_registry.audit.recording import Recorded
+from scorestream_registry.database.connection import connect
 from scorestream_registry.database.errors import DatabaseUnavailable
-from scorestream_registry.models.heartbeats import HEARTBEAT_SECONDS
-from scorestream_worker.kafka.consumer import BatchConsumer
-from scorestream_worker.kafka.publisher import Publisher
+from scorestream_worker.heartbeat import Heartbeat, log_problem
+from scorestream_worker.kafka.consumer import COMMIT_SECONDS, BatchConsumer
+from scorestream_worker.kafka.fetched import Fetched
 from scorestream_worker.kafka.topics import TopicWatch
-from scorestream_worker.kafka.transactions import TransactionalPublisher
 from scorestream_worker.logs import log
-from scorestream_worker.messages.codec import Decoder, Encoder
-from scorestream_worker.metrics import Metrics
-from scorestream_worker.recorder import Recorder
+from scorestream_worker.messages.codec import Decoder
+from scorestream_worker.metrics import WorkerMetrics
+from scorestream_worker.outputs import Outputs
 from scorestream_worker.settings import WorkerSettings
 
-_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.1, 2.0
-_REPORT_SECONDS = 10.0
+_FIRST_RETRY_SECONDS = 0.1
+_LAST_RETRY_SECONDS = 2.0
+_OUTBOX_SECONDS = 0.25
+_OUTBOX_BATCH_SIZE = 2000
 
 
 class Worker:
     def __init__(
-        self, settings: WorkerSettings, metrics: Metrics, stopping: Callable[[], bool]
+        self, settings: WorkerSettings, metrics: WorkerMetrics, stopping: Callable[[], bool]
     ) -> None:
-        cluster = settings.cluster
-        self._settings, self._topics, self._stopping = settings, cluster.topics, stopping
+        self._settings = settings
         self._metrics = metrics
-        self._decoder = Decoder(settings.messages, settings.options.model)
-        self._encoder = Encoder(settings.messages, cluster.topics)
-        self._watch = TopicWatch(cluster)
-        self._heartbeat_due = self._report_due = 0.0
+        self._stopping = stopping
+        self._outbox_due = 0.0
+        self._outbox_has_more = False
         self._assignments_checked = 0
+        self._decoder = Decoder(settings.messages, settings.options.model)
+        self._topic_watch = TopicWatch(settings.cluster)
+        self._engine = connect(settings.database_url, worker=True)
         with ExitStack() as stack:
-            self._recorder = stack.enter_context(
-                closing(Recorder(settings.database_url, self._watch.stream))
-            )
-            name = settings.options.transactional_id
-            self._publisher = stack.enter_context(
-                closing(
-                    TransactionalPublisher(cluster, name, stopping) if name else Publisher(cluster)
-                )
-            )
-            # A producer of their own, so that no decision ever waits for a tally.
-            self._tallies = stack.enter_context(closing(Publisher(cluster)))
-            self._input = stack.enter_context(
-                closing(BatchConsumer(cluster, settings.drain, stopping))
-            )
+            self._decider = stack.enter_context(closing(Decider(self._engine, log_problem)))
+            self._outputs = stack.enter_context(closing(Outputs(settings, self._keep_waiting)))
+            consumer = BatchConsumer(settings.cluster, settings.drain, self._keep_waiting)
+            self._consumer = stack.enter_context(closing(consumer))
             self._resources = stack.pop_all()
+        self._heartbeat = Heartbeat(self._engine, self._decider, metrics)
 
     def run(self) -> None:
-        """Work until told to stop or, when draining, until the input ends."""
-        delay, cause = _FIRST_RETRY_SECONDS, None
+        """Work until told to stop or, when draining, until the input and the outbox are done."""
+        retry_seconds = _FIRST_RETRY_SECONDS
+        last_cause = None
+        is_drained = False
         with self._resources:
-            while not self._stopping():
+            while not is_drained and not self._stopping():
                 try:
-                    if self._step():
-                        break
+                    is_drained = self._turn()
                 except Outage as outage:
-                    if str(outage) != cause:
-                        log.warning("waiting", cause=(cause := str(outage)))
-                    self._metrics.loop_completed(self._input.lag(), outage=True)
-                    self._back_off(outage, delay)
-                    delay = min(2 * delay, _LAST_RETRY_SECONDS)
+                    if str(outage) != last_cause:
+                        last_cause = str(outage)
+                        log.warning("waiting", cause=last_cause)
+                    self._back_off(outage, retry_seconds)
+                    retry_seconds = min(2 * retry_seconds, _LAST_RETRY_SECONDS)
                 else:
-                    self._metrics.loop_completed(self._input.lag(), outage=False)
-                    if cause:
+                    self._metrics.loop_completed()
+                    if last_cause:
                         log.info("resumed")
-                    delay, cause = _FIRST_RETRY_SECONDS, None
+                    retry_seconds = _FIRST_RETRY_SECONDS
+                    last_cause = None
+                self._metrics.lag.set(self._consumer.lag())
             log.info("stopped", **self._metrics.totals)
 
-    def _step(self) -> bool:
-        source, next_offsets = self._input.poll(self._settings.options.batch_size)
-        self._heartbeat_if_due()
-        if source.offsets:
-            self._settle(self._decoder.decode(source), next_offsets)
-            return False
-        if next_offsets:
-            self._recorder.record_empty_offsets(self._input.starts, next_offsets)
-        self._input.commit(next_offsets)
-        return self._settings.drain and self._input.drained()
+    def _turn(self) -> bool:
+        """Do the work that is waiting, and return whether a drain is complete."""
+        wait_seconds = 0 if self._outbox_has_more else COMMIT_SECONDS
+        fetched = self._consumer.poll(self._settings.options.batch_size, wait_seconds)
+        progress = Progress(self._topic_watch.stream, self._consumer.starts, fetched.next_offsets)
+        self._heartbeat_if_due(progress._replace(next_offsets={}))
+        if fetched:
+            self._handle(fetched, progress)
+        elif progress.next_offsets:
+            self._decider.record_progress(progress)
+            self._outputs.commit(self._consumer, progress.next_offsets)
+        return self._settings.drain and not fetched and self._consumer.is_drained()
 
-    def _settle(self, batch: Batch, next_offsets: dict[int, int]) -> None:
+    def _handle(self, fetched: Fetched, progress: Progress) -> None:
+        origin = fetched.to_origin(progress)
+        batch = self._decoder.decode(origin, fetched.unreadable)
+        recorded = self._settle(batch, progress)
+        self._outputs.offer_tallies(recorded)
+        self._decider.record_shadows(recorded)
+        oldest_ms = min(origin.timestamps_ms)
+        self._metrics.settled(recorded, oldest_ms / 1000 if oldest_ms > 0 else None)
+        _log_dead_letters(origin, recorded)
+
+    def _settle(self, batch: Batch, progress: Progress) -> Recorded:
         """Record, publish, then commit. After a crash at any step, the batch can be replayed."""
-        recorded = self._recorder.record(batch, self._input.starts, next_offsets)
-        self._offer_tallies(recorded)
-        if isinstance(self._publisher, TransactionalPublisher):
-            with self._publisher.transaction(*self._input.for_transaction(next_offsets)):
-                self._publish(batch, recorded)
-            self._input.advance(next_offsets)
-        else:
-            self._publish(batch, recorded)
-            self._input.commit(next_offsets)
-        self._recorder.record_shadows(recorded)
-        self._metrics.settled(batch, recorded)
-        _log_dead_letters(batch, recorded)
+        recorded = self._decider.decide(batch)
+        self._outputs.publish(batch, recorded)
+        self._outputs.commit(self._consumer, progress.next_offsets)
+        return recorded
 
-    def _publish(self, batch: Batch, recorded: Recorded) -> None:
-        keys = [application.application_id or None for application in batch.applications]
-        decisions = zip(keys, decision_messages(batch, recorded.answers()), strict=True)
-        letters = ((keys[x.place], dead_letter_message(batch, x)) for x in recorded.dead_letters)
-        for purpose, messages, places in (
-            ("decisions", decisions, range(len(keys))),
-            ("dead_letters", letters, [letter.place for letter in recorded.dead_letters]),
-        ):
-            self._publisher.send(
-                self._topics.name(purpose),
-                self._encoder.encode(purpose, messages),
-                self._encoder.headers(batch.source, places),
-            )
-        self._publisher.wait()
+    def _heartbeat_if_due(self, progress: Progress) -> None:
+        """New partitions are checked against the audit log at once."""
+        assignments = self._consumer.assignment_count
+        if self._heartbeat.is_due() or assignments != self._assignments_checked:
+            self._topic_watch.check()
+            self._heartbeat.beat(progress)
+            self._assignments_checked = assignments
 
-    def _offer_tallies(self, recorded: Recorded) -> None:
-        for each in recorded.tallies:
-            self._tallies.offer(self._topics.name("tallies"), each.model, msgspec.json.encode(each))
-
-    def _heartbeat_if_due(self) -> None:
-        moment = time.monotonic()
-        if moment >= self._heartbeat_due or self._assignments_checked != self._input.assignments:
-            self._watch.check()
-            self._recorder.heartbeat(self._input.starts)
-            self._heartbeat_due = moment + HEARTBEAT_SECONDS
-            self._assignments_checked = self._input.assignments
-        if moment >= self._report_due and self._metrics.totals:
-            log.info("progress", **self._metrics.totals)
-            self._report_due = moment + _REPORT_SECONDS
+    def _keep_waiting(self) -> bool:
+        self._metrics.still_alive()
+        return not self._stopping()
 
     def _back_off(self, outage: Outage, seconds: float) -> None:
         """The next poll is the retry, so the worker keeps its place in the group."""
-        self._input.rewind()
+        self._metrics.loop_completed(outage)
+        self._consumer.rewind()
         if isinstance(outage, DatabaseUnavailable):
-            self._recorder.reset_after_outage()
-        self._heartbeat_due = 0.0
+            self._decider.reset_after_outage()
+        self._heartbeat.make_due()
         time.sleep(seconds)
 
 
-def _log_dead_letters(batch: Batch, recorded: Recorded) -> None:
+def _log_dead_letters(origin: KafkaOrigin, recorded: Recorded) -> None:
     """One line for each code, so that a flood of poison is no flood of lines."""
     counts = Counter(letter.error.code for letter in recorded.dead_letters)
     examples = {letter.error.code: letter for letter in recorded.dead_letters}
-    for code, (place, error, _) in examples.items():
+    for code, letter in examples.items():
         log.warning(
             "dead_letter",
             code=code,
             count=counts[code],
-            field=error.field,
-            partition=batch.source.partitions[place],
-            offset=batch.source.offsets[place],
+            field=letter.error.field,
+            partition=origin.partitions[letter.index],
+            offset=origin.offsets[letter.index],
         )

@@ -1,10 +1,11 @@
 """What a worker is told."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
-from scorestream_worker.messages.settings import MessageSettings
+from scorestream_worker.messages.settings import ClientSettings, MessageSettings
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -21,6 +22,7 @@ class Topics(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     alerts: str = "alerts"
 
     def name(self, purpose: str) -> str:
+        """Return the full name of the topic that a key of this section configures."""
         return f"{self.prefix}{getattr(self, purpose)}"
 
 
@@ -38,7 +40,7 @@ class WorkerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Cluster(msgspec.Struct, frozen=True):
     """A Kafka cluster: librdkafka's settings for it, and our topics in it."""
 
-    client: dict[str, Any]
+    client: ClientSettings
     topics: Topics = Topics()
 
     @property
@@ -55,6 +57,16 @@ class WorkerSettings(msgspec.Struct, frozen=True):
     options: WorkerOptions = WorkerOptions()
     drain: bool = False
     messages: MessageSettings = MessageSettings()
+
+    def for_process(self, number: int) -> "WorkerSettings":
+        """Return these with a suffix on each name that Kafka lets only one client have."""
+        options = self.options
+        if options.transactional_id:
+            options = replace(options, transactional_id=f"{options.transactional_id}-{number}")
+        client = dict(self.cluster.client)
+        if instance := client.get("group.instance.id"):
+            client["group.instance.id"] = f"{instance}-{number}"
+        return replace(self, options=options, cluster=replace(self.cluster, client=client))
 
     def __repr__(self) -> str:
         return f"WorkerSettings({self.cluster}, {self.options})"

@@ -1,114 +1,135 @@
-"""Running workers as processes: signals, restarts and a clean stop."""
+"""Running a service as one process or several: signals, restarts, probes and a clean stop."""
 
-import gc
 import multiprocessing
 import os
 import signal
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from tempfile import TemporaryDirectory
 
-from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, multiprocess
 
 from scorestream.errors import Outage, ScorestreamError
-from scorestream.runtime import skip_pandas
-from scorestream_registry.database.connection import connect
-from scorestream_worker.kafka.topics import require_group, require_topics
-from scorestream_worker.library_log import relay_library_errors
-from scorestream_worker.logs import log, redacted_traceback
-from scorestream_worker.loop import Worker
-from scorestream_worker.metrics import Metrics
-from scorestream_worker.probes import serving
-from scorestream_worker.settings import WorkerSettings
+from scorestream.runtime import prepare_for_batches
+from scorestream_worker.logs import log, redacted_traceback, relay_library_errors
+from scorestream_worker.probes import serving_probes
 
-REFUSED = 2
 _RESTART_SECONDS = 1.0
 _STOP_SECONDS = 25.0
 
 
-def run_workers(settings: WorkerSettings) -> int:
-    """Check the database and Kafka, run until stopped or drained, and return the exit status."""
-    stopping = _stop_on_signals()
-    connect(settings.database_url).dispose()
-    require_topics(settings.cluster, "applications", "decisions", "dead_letters")
-    require_group(settings.cluster)
-    log.info("started", group=settings.cluster.group, processes=settings.options.processes)
-    options, registry = settings.options, CollectorRegistry()
-    with serving(registry, options.metrics_host, options.metrics_port):
-        if options.processes == 1:
-            return min(_work(settings, registry, stopping), REFUSED)
+class Exit(IntEnum):
+    FINISHED = 0
+    REFUSED = 2
+    """Only an operator can help."""
+    RETRY = 3
+    """A restart may help. Only a supervisor sees this: a command exits with REFUSED."""
+
+
+@dataclass(frozen=True)
+class ProcessContext:
+    """What the supervisor gives each process of a service."""
+
+    number: int | None
+    """From 0, and the same after a restart. None if the service has only one process."""
+    registry: CollectorRegistry
+    stopping: Callable[[], bool]
+    """Whether to finish the work in hand and return."""
+
+
+Work = Callable[[ProcessContext], None]
+"""The life of one process. For several processes it must be fit to pickle."""
+
+
+def run_service(
+    work: Work,
+    processes: int = 1,
+    *,
+    metrics_host: str = "127.0.0.1",
+    metrics_port: int | None = None,
+    runs_to_an_end: bool = False,
+) -> Exit:
+    """Run the work until SIGTERM or SIGINT, and return the command's exit status.
+
+    Of several processes, one that dies is started again, and one that raises ScorestreamError
+    stops them all. One that returns is started again too, unless the work `runs_to_an_end`.
+    """
+    stopping = stop_on_signals()
+    registry = CollectorRegistry()
+    with serving_probes(registry, metrics_host, metrics_port):
+        if processes == 1:
+            return min(_run(work, ProcessContext(None, registry, stopping)), Exit.REFUSED)
         with TemporaryDirectory(prefix="scorestream-metrics-") as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-            return _supervise(settings, stopping)
+            return _supervise(work, processes, stopping, runs_to_an_end)
 
 
-def _stop_on_signals() -> Callable[[], bool]:
-    """A handler only sets a flag, so that the batch in hand is finished."""
-    received: list[int] = []
+_signals_received: list[int] = []
+
+
+def stop_on_signals() -> Callable[[], bool]:
+    """Make SIGTERM and SIGINT only set a flag, and return the function that reads it."""
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: received.append(number))
-    return lambda: bool(received)
+        signal.signal(number, lambda number, _: _signals_received.append(number))
+    return lambda: bool(_signals_received)
 
 
-def _work(
-    settings: WorkerSettings, registry: CollectorRegistry, stopping: Callable[[], bool]
-) -> int:
-    """Returns 0, REFUSED if only an operator can help, or more if a restart may."""
-    # A batch is tens of thousands of short-lived objects without cycles.
-    gc.freeze()
-    gc.set_threshold(200_000)
+def _run(work: Work, context: ProcessContext) -> Exit:
+    prepare_for_batches()
     relay_library_errors()
     try:
-        Worker(settings, Metrics(registry), stopping).run()
+        work(context)
     except ScorestreamError as error:
         log.error("stopped", cause=str(error))
-        return REFUSED + isinstance(error, Outage)
+        return Exit.RETRY if isinstance(error, Outage) else Exit.REFUSED
     except Exception as error:
         log.error("crashed", **redacted_traceback(error))
-        return REFUSED + 1
-    return 0
+        return Exit.RETRY
+    return Exit.FINISHED
 
 
-def _child(settings: WorkerSettings) -> None:
-    skip_pandas()
-    signalled, parent = _stop_on_signals(), multiprocessing.parent_process()
-    sys.exit(
-        _work(
-            settings, CollectorRegistry(), lambda: signalled() or not (parent and parent.is_alive())
-        )
-    )
+def _run_child(work: Work, number: int) -> None:
+    signalled = stop_on_signals()
+    parent = multiprocessing.parent_process()
+
+    def stopping() -> bool:
+        return signalled() or parent is None or not parent.is_alive()
+
+    sys.exit(_run(work, ProcessContext(number, CollectorRegistry(), stopping)).value)
 
 
-def _start_child(settings: WorkerSettings, number: int) -> BaseProcess:
-    if name := settings.options.transactional_id:
-        options = replace(settings.options, transactional_id=f"{name}-{number}")
-        settings = replace(settings, options=options)
+def _start_child(work: Work, number: int) -> BaseProcess:
     # Kafka clients have threads, which do not survive a fork.
-    child = multiprocessing.get_context("spawn").Process(target=_child, args=(settings,))
+    child = multiprocessing.get_context("spawn").Process(target=_run_child, args=(work, number))
     child.start()
     return child
 
 
-def _supervise(settings: WorkerSettings, stopping: Callable[[], bool]) -> int:
-    children = {n: _start_child(settings, n) for n in range(settings.options.processes)}
+def _supervise(
+    work: Work, processes: int, stopping: Callable[[], bool], runs_to_an_end: bool
+) -> Exit:
+    children = {number: _start_child(work, number) for number in range(processes)}
     try:
         while children and not stopping():
             wait([child.sentinel for child in children.values()], timeout=0.2)
-            for number in [n for n, child in children.items() if child.exitcode is not None]:
+            ended = [number for number, child in children.items() if child.exitcode is not None]
+            for number in ended:
                 child = children.pop(number)
                 multiprocess.mark_process_dead(child.pid)  # type: ignore[no-untyped-call]
-                if child.exitcode == REFUSED:
-                    return REFUSED
-                if not stopping() and not (settings.drain and child.exitcode == 0):
+                if child.exitcode == Exit.REFUSED:
+                    return Exit.REFUSED
+                is_done = runs_to_an_end and child.exitcode == Exit.FINISHED
+                if not is_done and not stopping():
                     log.error("restarting", child=child.pid, exit_code=child.exitcode)
                     time.sleep(_RESTART_SECONDS)
-                    children[number] = _start_child(settings, number)
-        return 0
+                    children[number] = _start_child(work, number)
+        return Exit.FINISHED
     finally:
         _stop(list(children.values()))
 

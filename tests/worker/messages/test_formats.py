@@ -145,7 +145,7 @@ def test_a_schema_id_in_a_header_is_kept_with_the_bytes(registry):
 
     batch = decode(write(application(1)), headers=[context.headers])
 
-    assert features(batch) == features(decode(*batch.source.payloads))
+    assert features(batch) == features(decode(*batch.origin.payloads))
     assert features(batch) == [{"income": 20_000, "home": "rent"}]
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
-from scorestream_registry.audit.batch import Application, Source
+from scorestream_registry.audit.batch import Application
+from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_registry.audit.recording import CONFLICT
 from scorestream_registry.audit.redrive import Choice, chosen_letters, decisions_on
 from scorestream_worker.messages.codec import Decoder, Keyed
-from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES
 
 
 class Redriven(msgspec.Struct):
@@ -50,7 +50,7 @@ class Redrive:
     def _applications(self, letters: Sequence[Any]) -> list[Application]:
         """Whose each is. Ids that were unreadable then may be readable with today's settings."""
         zeros, payloads = [0] * len(letters), [letter.payload for letter in letters]
-        today = self._decoder.decode(Source("", self._topic, zeros, zeros, zeros, payloads))
+        today = self._decoder.decode(KafkaOrigin("", self._topic, zeros, zeros, zeros, payloads))
         return [
             Application(
                 now.event_id or letter.event_id or "",
@@ -62,7 +62,7 @@ class Redrive:
         ]
 
     def _fate(self, letter: Any, application: Application, decisions: Sequence[Any]) -> str:
-        if not letter.payload or len(letter.payload) > MAX_MESSAGE_BYTES:
+        if not letter.payload or letter.code == "too_large":
             return "hopeless"
         if (digest := sha256(letter.payload).digest()[:16]) in self._seen:
             return "copies"

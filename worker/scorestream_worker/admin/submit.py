@@ -14,8 +14,7 @@ from scorestream_registry.database.session import now
 from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.versions import VersionId, load_model, version_states
 from scorestream_worker.kafka.publisher import Publisher
-from scorestream_worker.messages.codec import SUBMITTED
-from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES
+from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES, SUBMITTED
 from scorestream_worker.messages.schema_registry.values import double
 
 ID_COLUMNS = ("application_id", "event_id", "applicant_id")

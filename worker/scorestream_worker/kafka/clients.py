@@ -2,27 +2,32 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from scorestream.errors import Outage, ScorestreamError
+from scorestream.errors import ScorestreamError
 from scorestream_worker.logs import log
+from scorestream_worker.messages.settings import ClientSettings
+from scorestream_worker.outages import KafkaUnavailable
 from scorestream_worker.settings import Cluster
 
 Client = TypeVar("Client")
 
+KeepWaiting = Callable[[], bool]
+"""Called now and then during a long wait, as a sign of life. False means: give up."""
+
 REQUEST_SECONDS = 5
 
 # Each setting that the guarantee rests on, with the other spellings of its value.
-_CONSUMER_MUSTS = {
+_CONSUMER_REQUIRED = {
     "enable.auto.commit": ["false", "0"],
     "enable.auto.offset.store": ["false", "0"],
     "auto.offset.reset": ["error"],
     "isolation.level": ["read_committed"],
 }
-_PRODUCER_MUSTS = {
+_PRODUCER_REQUIRED = {
     "enable.idempotence": ["true", "1"],
     "acks": ["all", "-1"],
     "request.required.acks": ["all", "-1"],
@@ -30,9 +35,14 @@ _PRODUCER_MUSTS = {
 _CONSUMER_DEFAULTS = {
     "fetch.queue.backoff.ms": 5,
     "fetch.wait.max.ms": 100,
-    # About one batch of prefetch. It caps each fetch too, and so bounds a worker's memory.
+    # About one batch of prefetch, counted after decompression.
     "queued.max.messages.kbytes": 5000,
+    # The client decompresses a whole response at once, and 16 kB can grow to over 100 MB. A
+    # broker always sends at least one record batch, however large, so nothing gets stuck.
+    "fetch.max.bytes": 16_384,
 }
+# A consumer sends no messages, but the client refuses a fetch.max.bytes below this setting.
+_CONSUMER_FIXED = {"message.max.bytes": 1000}
 # With librdkafka's 45 s, a dead worker's partitions would lie idle that long. Under the
 # "consumer" group protocol the broker sets these.
 _CLASSIC_GROUP_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
@@ -52,44 +62,47 @@ _REFUSALS = {
     KafkaError.MSG_SIZE_TOO_LARGE: "raise the topic's max.message.bytes, or message.max.bytes",
     KafkaError.RECORD_LIST_TOO_LARGE: "raise the topic's segment.bytes",
     KafkaError.INVALID_RECORD: "check the topic's cleanup.policy and validation",
+    KafkaError.FENCED_INSTANCE_ID: "give each worker a group.instance.id of its own",
+    KafkaError.UNRELEASED_INSTANCE_ID: "give each worker a group.instance.id of its own",
     KafkaError._FATAL: "start the worker again",
 }
 
 
-def consumer(cluster: Cluster, **extra: Any) -> Consumer:
+def consumer(cluster: Cluster, **extra: object) -> Consumer:
     classic = cluster.client.get("group.protocol", "classic") == "classic"
     defaults = _CONSUMER_DEFAULTS | (_CLASSIC_GROUP_DEFAULTS if classic else {})
-    return _create(
-        Consumer, cluster, defaults, _CONSUMER_MUSTS, {"group.id": cluster.group, **extra}
-    )
+    extra = {"group.id": cluster.group, **_CONSUMER_FIXED, **extra}
+    return _create(Consumer, cluster, defaults, _CONSUMER_REQUIRED, extra)
 
 
-def producer(cluster: Cluster, **extra: Any) -> Producer:
-    return _create(Producer, cluster, _PRODUCER_DEFAULTS, _PRODUCER_MUSTS, extra)
+def producer(cluster: Cluster, **extra: object) -> Producer:
+    return _create(Producer, cluster, _PRODUCER_DEFAULTS, _PRODUCER_REQUIRED, extra)
 
 
-def admin(cluster: Cluster, **extra: Any) -> AdminClient:
+def admin(cluster: Cluster, **extra: object) -> AdminClient:
     return _create(AdminClient, cluster, {}, {}, extra)
 
 
 def failure(error: KafkaError, doing: str) -> ScorestreamError:
-    """An outage, unless only an operator can mend it."""
-    fix = _REFUSALS.get(KafkaError._FATAL if error.fatal() else error.code())
+    """Return the error to raise: an outage, unless only an operator can mend it."""
+    fix = _REFUSALS.get(error.code())
+    if error.fatal():
+        fix = fix or _REFUSALS[KafkaError._FATAL]
     if fix:
         return ScorestreamError(f"Kafka refused while {doing}: {error.str()}; {fix}")
-    return Outage(f"Kafka failed while {doing}: {error.str()}")
+    return KafkaUnavailable(f"Kafka failed while {doing}: {error.str()}")
 
 
 def _create(
-    kind: Callable[[dict[str, Any]], Client],
+    kind: Callable[[ClientSettings], Client],
     cluster: Cluster,
-    defaults: Mapping[str, Any],
-    musts: Mapping[str, list[str]],
-    extra: Mapping[str, Any],
+    defaults: Mapping[str, object],
+    required: Mapping[str, list[str]],
+    extra: Mapping[str, object],
 ) -> Client:
     if not cluster.client.get("bootstrap.servers"):
         raise ScorestreamError("set SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS to the brokers' HOST:PORT")
-    for key, allowed in (_CONSUMER_MUSTS | _PRODUCER_MUSTS).items():
+    for key, allowed in (_CONSUMER_REQUIRED | _PRODUCER_REQUIRED).items():
         if str(cluster.client.get(key, allowed[0])).lower() not in allowed:
             raise ScorestreamError(
                 f"the Kafka setting {key} must stay {allowed[0]}, or decisions could be lost: "
@@ -104,7 +117,7 @@ def _create(
         "error_cb": _log_error,
         **defaults,
         **cluster.client,
-        **{key: allowed[0] for key, allowed in musts.items()},
+        **{key: allowed[0] for key, allowed in required.items()},
         **extra,
     }
     try:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from scorestream.errors import Outage
 from scorestream_worker.kafka.clients import REQUEST_SECONDS, failure
+from scorestream_worker.outages import KafkaUnavailable
 
 
 class Extent(NamedTuple):
+    """A partition's oldest offset, the one after its newest, and the group's, if it has one."""
+
     first: int
     end: int
     committed: int | None
@@ -26,7 +28,7 @@ class Extent(NamedTuple):
 def extents(
     consumer: Consumer, topic: str, partitions: Iterable[int] | None = None
 ) -> dict[int, Extent]:
-    """The extent of these partitions, or of all, for the consumer's group."""
+    """Return the extent of these partitions, or of all, for the consumer's group."""
     found = {}
     try:
         if partitions is None:
@@ -37,7 +39,7 @@ def extents(
                 raise KafkaException(each.error)
             bounds = consumer.get_watermark_offsets(each, REQUEST_SECONDS)
             if bounds is None:
-                raise Outage(f"Kafka timed out while reading the offsets of {topic}")
+                raise KafkaUnavailable(f"Kafka timed out while reading the offsets of {topic}")
             found[each.partition] = Extent(*bounds, each.offset if each.offset >= 0 else None)
     except KafkaException as error:
         raise failure(error.args[0], f"reading the offsets of {topic}") from None

@@ -3,33 +3,40 @@
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
-from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ClusterMetadata,
+    NewTopic,
+    TopicDescription,
+)
 
-from scorestream.errors import Outage, ScorestreamError
+from scorestream.errors import ScorestreamError
 from scorestream_registry.audit.positions import HOW_TO_RESUME, Stream
 from scorestream_worker.kafka import clients
 from scorestream_worker.kafka.clients import REQUEST_SECONDS
+from scorestream_worker.outages import KafkaUnavailable
 from scorestream_worker.settings import Cluster
 
 _DAY_MS = 86_400_000
 _PURPOSES = ("applications", "decisions", "dead_letters", "outcomes", "tallies", "alerts")
+RETENTION_DAYS = 14
 # The tally of a batch of one is that applicant's bins, so it is not kept for long.
-_CONFIGS = {"tallies": {"retention.ms": str(_DAY_MS), "segment.ms": str(_DAY_MS)}}
+_TALLY_RETENTION_DAYS = 1
 
 
-def create_topics(cluster: Cluster, partitions: int, replication: int | None) -> dict[str, bool]:
+def create_topics(
+    cluster: Cluster, partitions: int, replication: int | None, retention_days: int = RETENTION_DAYS
+) -> dict[str, bool]:
     """Create those that are missing, and say of each topic whether it is new."""
     admin, metadata = _reach(cluster)
     names = {cluster.topics.name(purpose): purpose for purpose in _PURPOSES}
     missing = [name for name in names if name not in metadata.topics]
     if missing and not _is_embedded(metadata):
         copies = replication or min(3, len(metadata.brokers))
-        safe = {"min.insync.replicas": str(min(2, copies - 1) or 1)}
         topics = [
-            NewTopic(name, partitions, copies, config=safe | _CONFIGS.get(names[name], {}))
+            NewTopic(name, partitions, copies, config=_config(names[name], copies, retention_days))
             for name in missing
         ]
         for name, future in admin.create_topics(topics, request_timeout=30).items():
@@ -45,6 +52,7 @@ def create_topics(cluster: Cluster, partitions: int, replication: int | None) ->
 
 
 def require_topics(cluster: Cluster, *purposes: str) -> None:
+    """Raise, with the fix, unless Kafka can be reached and has these of our topics."""
     if missing := _missing(cluster, map(cluster.topics.name, purposes)):
         raise ScorestreamError(
             f"Kafka has no topic {', '.join(missing)} that this user may see: run "
@@ -53,7 +61,7 @@ def require_topics(cluster: Cluster, *purposes: str) -> None:
 
 
 def require_group(cluster: Cluster) -> None:
-    """Without its ACL, a consumer's requests for the group's offsets merely time out."""
+    """Raise if the group's ACL is lacking, which a consumer would only see as timeouts."""
     admin, metadata = _reach(cluster)
     if not _is_embedded(metadata):
         asked = admin.describe_consumer_groups([cluster.group], request_timeout=REQUEST_SECONDS)
@@ -76,16 +84,29 @@ class TopicWatch:
         self.stream = Stream(cluster.group, self._topic, topic_id)
 
     def check(self) -> None:
-        """Never waits. Old offsets would skip a new topic's first messages, unnoticed."""
+        """Raise if the topic was recreated, as old offsets would skip its messages. Never waits."""
         if self._question is None or not self._question.done():
             return
-        answer, self._question = self._question, self._ask()
+        answer = self._question
+        self._question = self._ask()
         if not answer.exception() and str(answer.result().topic_id) != self.stream.topic_id:
             raise ScorestreamError(f"{self._topic} was deleted and created again. {HOW_TO_RESUME}")
 
-    def _ask(self) -> Future[Any]:
+    def _ask(self) -> Future[TopicDescription]:
         topics = TopicCollection([self._topic])
         return self._admin.describe_topics(topics, request_timeout=REQUEST_SECONDS)[self._topic]
+
+
+def _config(purpose: str, copies: int, retention_days: int) -> dict[str, str]:
+    """A broker's own defaults may keep applicants' data for ever, or compact applications away."""
+    days = _TALLY_RETENTION_DAYS if purpose == "tallies" else retention_days
+    return {
+        "min.insync.replicas": "2" if copies >= 3 else "1",
+        "cleanup.policy": "delete",
+        "retention.ms": str(days * _DAY_MS),
+        # Only a closed segment is deleted.
+        "segment.ms": str(_DAY_MS),
+    }
 
 
 def _missing(cluster: Cluster, names: Iterable[str]) -> list[str]:
@@ -115,7 +136,7 @@ def _reach(cluster: Cluster) -> tuple[AdminClient, ClusterMetadata]:
             f"Kafka refused the login: {cause.str()}. Check sasl.username, sasl.password and "
             "sasl.mechanism"
         )
-    raise Outage(
+    raise KafkaUnavailable(
         f"Kafka cannot be reached: {cause.str()}. Check SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS, "
         "security.protocol and ssl.ca.location"
     )

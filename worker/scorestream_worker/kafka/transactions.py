@@ -1,56 +1,116 @@
 """Publishing a batch and committing its offsets in one Kafka transaction."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
 from functools import partial
 from threading import Thread
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 
-from scorestream.errors import Outage, ScorestreamError
-from scorestream_worker.kafka.clients import REQUEST_SECONDS
+from scorestream.errors import ScorestreamError
+from scorestream_registry.audit.origins import Headers
+from scorestream_worker.kafka import clients
+from scorestream_worker.kafka.clients import REQUEST_SECONDS, KeepWaiting
+from scorestream_worker.kafka.consumer import BatchConsumer
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.logs import log
+from scorestream_worker.outages import KafkaUnavailable
 from scorestream_worker.settings import Cluster
 
+TimedCall = Callable[[float], object]
+
 # A dead worker's open transaction holds up `read_committed` readers for this long.
-_TIMEOUTS = {"transaction.timeout.ms": 15_000, "message.timeout.ms": 15_000}
+_TIMEOUT_MS = 15_000
 
 
 class TransactionalPublisher(Publisher):
-    def __init__(self, cluster: Cluster, transactional_id: str, stopping: Callable[[], bool]):
-        self._cluster, self._stopping = cluster, stopping
-        self._settings = {key: cluster.client.get(key, value) for key, value in _TIMEOUTS.items()}
-        self._settings["transactional.id"] = transactional_id
+    """What is sent becomes visible at `commit`, together with the offsets, or not at all.
+
+    After an Outage nothing is open, and the batch can be tried again.
+    """
+
+    def __init__(self, cluster: Cluster, transactional_id: str, keep_waiting: KeepWaiting) -> None:
+        timeout_ms = int(cluster.client.get("transaction.timeout.ms", _TIMEOUT_MS))
+        self._cluster = cluster
+        self._keep_waiting = keep_waiting
+        self._timeout_seconds = timeout_ms / 1000
+        self._settings = {
+            "transactional.id": transactional_id,
+            "transaction.timeout.ms": timeout_ms,
+            "message.timeout.ms": cluster.client.get("message.timeout.ms", timeout_ms),
+        }
+        self._began_at: float | None = None
         self._connect()
 
-    def _connect(self) -> None:
-        """A new producer. It fences any earlier one of our name, and aborts what that left open."""
-        super().__init__(self._cluster, **self._settings)
-        self._until_done(self._producer.init_transactions)
+    def send(
+        self,
+        topic: str,
+        messages: Iterable[tuple[str | None, bytes | None]],
+        headers: Iterable[Headers | None] | None = None,
+    ) -> None:
+        self._begin()
+        super().send(topic, messages, headers)
 
-    @contextmanager
-    def transaction(self, offsets: list[TopicPartition], group_metadata: object) -> Iterator[None]:
-        """What is sent inside becomes visible together with the offsets, or not at all."""
-        self._until_done(lambda _: self._producer.begin_transaction())
+    def commit(self, consumer: BatchConsumer, next_offsets: Mapping[int, int]) -> None:
+        self._begin()
         try:
-            yield
-            self._commit(offsets, group_metadata)
+            if next_offsets:
+                send_offsets = partial(
+                    self._producer.send_offsets_to_transaction,
+                    consumer.topic_partitions(next_offsets),
+                    consumer.group_metadata(),
+                )
+                self._until_done(partial(_abandoning_if_stuck, send_offsets))
+            self._until_done(self._producer.commit_transaction)
         except TimeoutError:
             self._connect()
-            raise Outage("the group's coordinator did not take a transaction's offsets") from None
-        except Outage:
+            raise KafkaUnavailable(
+                "the group's coordinator did not take a transaction's offsets"
+            ) from None
+        except KafkaException as error:
+            raise self._failure(error.args[0], "committing a transaction") from None
+        self._began_at = None
+        consumer.advance(next_offsets)
+
+    def _connect(self) -> None:
+        """Start a new producer, which fences any other of our name and aborts what it left open."""
+        super().__init__(self._cluster, **self._settings)
+        self._began_at = None
+        try:
+            self._until_done(self._producer.init_transactions)
+        except KafkaException as error:
+            raise _cannot_go_on(error.args[0]) from None
+
+    def _begin(self) -> None:
+        if self._began_at is None:
+            self._began_at = time.monotonic()
+            try:
+                self._producer.begin_transaction()
+            except KafkaException as error:
+                raise self._failure(error.args[0], "beginning a transaction") from None
+
+    def _failure(self, error: KafkaError, doing: str) -> ScorestreamError:
+        """Abort the transaction, and return what to raise.
+
+        A broker fences a producer whose transaction timed out, just as it fences one whose name
+        another has taken. Only the transaction's age tells the two apart.
+        """
+        fatal_error = None
+        try:
             self._until_done(self._producer.abort_transaction)
-            self._failures.clear()
-            raise
+        except KafkaException as abort_error:
+            fatal_error = abort_error.args[0]
+        age_seconds = time.monotonic() - (self._began_at or time.monotonic())
+        self._began_at = None
+        self._failures.clear()
+        if age_seconds >= self._timeout_seconds:
+            self.close()
+            self._connect()
+            return KafkaUnavailable(f"a Kafka transaction timed out while {doing}")
+        return _cannot_go_on(fatal_error) if fatal_error else clients.failure(error, doing)
 
-    def _commit(self, offsets: list[TopicPartition], group_metadata: object) -> None:
-        send_offsets = self._producer.send_offsets_to_transaction
-        self._until_done(partial(_in_time, partial(send_offsets, offsets, group_metadata)))
-        self._until_done(self._producer.commit_transaction)
-
-    def _until_done(self, call: Callable[[float], object]) -> None:
+    def _until_done(self, call: TimedCall) -> None:
         """A commit that timed out may yet succeed, so it is tried again and never aborted."""
         while True:
             try:
@@ -58,18 +118,22 @@ class TransactionalPublisher(Publisher):
                 return
             except KafkaException as exception:
                 error: KafkaError = exception.args[0]
-            if error.txn_requires_abort():
-                raise Outage(f"a Kafka transaction failed: {error.str()}")
-            if not error.retriable() or self._stopping():
-                raise ScorestreamError(
-                    f"Kafka transactions cannot go on: {error.str()}. Give each worker a "
-                    "--transactional-id of its own, and start this one again"
-                )
+                if error.txn_requires_abort() or not error.retriable():
+                    raise
+            if not self._keep_waiting():
+                raise KafkaUnavailable(f"Kafka did not finish a transaction: {error.str()}")
             log.warning("waiting", cause=error.str())
 
 
-def _in_time(call: Callable[[float], object], seconds: float) -> object:
-    """Raises TimeoutError, and leaves the call behind, if it overstays its own timeout.
+def _cannot_go_on(error: KafkaError) -> ScorestreamError:
+    return ScorestreamError(
+        f"Kafka transactions cannot go on: {error.str()}. Give each worker a "
+        "--transactional-id of its own, and start this one again"
+    )
+
+
+def _abandoning_if_stuck(call: TimedCall, seconds: float) -> object:
+    """Raise TimeoutError, and leave the call behind, if it overstays its own timeout.
 
     If the group's coordinator has just died, librdkafka 2.16's `send_offsets_to_transaction`
     waits for that very broker to come back.

@@ -1,74 +1,88 @@
 """The lender's formats, event shape and headers, between Kafka and our own messages."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from hashlib import sha256
+from typing import TYPE_CHECKING
 
 from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream_registry.audit.batch import Batch, Headers, Source
-from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES, decode, parse_partial
+from scorestream_registry.audit.batch import Batch
+from scorestream_registry.audit.origins import Headers, KafkaOrigin, Oversized
+from scorestream_worker.messages import headers as header_names
+from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES, ApplicationReader
 from scorestream_worker.messages.headers import PassedHeaders
-from scorestream_worker.messages.mapping import EventMapping
 from scorestream_worker.messages.settings import MessageSettings
-from scorestream_worker.messages.strict_json import parse_object
 from scorestream_worker.settings import Topics
 
 if TYPE_CHECKING:
     from scorestream_worker.messages.schema_registry.client import SchemaRegistry
 
 Keyed = tuple[str | None, bytes | None]
+"""A Kafka message's key and value. With no value, there is nothing to publish."""
 
-SUBMITTED = {"sender": "scorestream"}
-"""How the messages of `submit` begin. They have our own shape, so no mapping applies to them."""
-_SUBMITTED = b'{"sender":"scorestream",'
-_SCHEMA_ID_HEADER = "__value_schema_id"
-_SCHEMAS = {"decisions": "decision", "dead_letters": "dead-letter"}
+KEPT_PREFIX_BYTES = 1024
+"""How much of a message that is too large goes into its dead letter."""
+
+_SCHEMA_NAMES = {"decisions": "decision", "dead_letters": "dead-letter"}
+_UNREADABLE_BATCH = InvalidApplication(
+    "unreadable_batch",
+    None,
+    "the Kafka record batch that holds this message could not be opened, as when it decompresses "
+    "to over 100 MB: its producer must send the message again",
+)
 
 
 class Decoder:
     def __init__(self, settings: MessageSettings, default_model: str | None) -> None:
-        options, self._default_model = settings.options, default_model
-        self._mapping = EventMapping(options) if EventMapping.is_set(options) else None
-        self._writers = None
+        self._reader = ApplicationReader(settings.options, default_model)
+        self._schemas = None
         if settings.registry:
             registry = _connect(settings)
-            from scorestream_worker.messages.schema_registry.framing import Writers
+            from scorestream_worker.messages.schema_registry.framing import WriterSchemas
 
-            self._writers = Writers(registry)
+            self._schemas = WriterSchemas(registry)
 
-    def decode(self, source: Source) -> Batch:
-        """Raises Outage, and makes no dead letter, if a schema is needed and cannot be had."""
-        if source.headers:
-            payloads = list(map(self._framed, source.payloads, source.headers))
-            source = replace(source, payloads=payloads)
-        if self._writers:
-            self._writers.learn(source.payloads)
-        to_json = self._writers.to_json if self._writers else None
-        read = self._read_mapped if self._mapping else parse_object
-        return decode(source, self._default_model, to_json, read, self._read_ids)
+    def decode(self, origin: KafkaOrigin, unopened: Set[int] = frozenset()) -> Batch:
+        """Return the batch. `unopened` has the indexes of messages that Kafka could not give.
 
-    def _framed(self, payload: bytes | None, headers: Headers | None) -> bytes | None:
+        Raises Outage, and makes no dead letter, if a schema is needed and cannot be had.
+        """
+        event_ids: dict[int, str] = {}
+        if origin.headers:
+            origin = self._with_headers_read(origin, event_ids)
+        if self._schemas:
+            self._schemas.learn(origin.payloads)
+        to_json = self._schemas.to_json if self._schemas else None
+        decoded = self._reader.read(origin.payloads, event_ids=event_ids, to_json=to_json)
+        unreadable = decoded.unreadable | dict.fromkeys(unopened, _UNREADABLE_BATCH)
+        origin = _with_oversized_cut(origin, unreadable)
+        return Batch(origin, decoded.applications, unreadable, decoded.skipped - unopened)
+
+    def _with_headers_read(self, origin: KafkaOrigin, event_ids: dict[int, str]) -> KafkaOrigin:
+        """Return the origin with what its headers say, and add CloudEvents' ids to `event_ids`."""
+        payloads = list(origin.payloads)
+        redriven = {}
+        for index, headers in enumerate(origin.headers):
+            for name, value in headers or ():
+                if not value:
+                    continue
+                if name == header_names.SCHEMA_ID:
+                    payloads[index] = self._framed(origin.payloads[index], value)
+                elif name == header_names.CLOUD_EVENT_ID:
+                    with suppress(UnicodeDecodeError):
+                        event_ids[index] = value.decode().replace("\0", "")
+                elif name == header_names.REDRIVEN:
+                    with suppress(ValueError):
+                        redriven[index] = bytes.fromhex(value.decode())
+        return replace(origin, payloads=payloads, redriven=redriven)
+
+    def _framed(self, payload: bytes | None, schema_id: bytes) -> bytes | None:
         """A schema id in a header joins the bytes, so that a dead letter can be read again."""
-        for name, value in headers or ():
-            if name == _SCHEMA_ID_HEADER and value and payload is not None:
-                is_plain = not self._writers and payload.startswith(b"{")
-                return payload if is_plain else value + payload
-        return payload
-
-    def _read_mapped(self, payload: bytes) -> dict[str, Any]:
-        if self._mapping and not payload.startswith(_SUBMITTED):
-            return self._mapping.apply(parse_object(payload))
-        return parse_object(payload)
-
-    def _read_ids(self, payload: bytes) -> dict[str, Any]:
-        if self._writers and len(payload) <= MAX_MESSAGE_BYTES:
-            with suppress(InvalidApplication):
-                payload = self._writers.to_json(payload)
-        event = parse_partial(payload)
-        if self._mapping and not payload.startswith(_SUBMITTED):
-            return self._mapping.ids(event)
-        return event
+        if payload is None or len(payload) > MAX_MESSAGE_BYTES:
+            return payload
+        is_plain_json = not self._schemas and payload.startswith(b"{")
+        return payload if is_plain_json else schema_id + payload
 
 
 class Encoder:
@@ -79,21 +93,41 @@ class Encoder:
             registry = _connect(settings)
             from scorestream_worker.messages.schema_registry.framing import writer
 
-            for purpose, name in _SCHEMAS.items():
+            for purpose, name in _SCHEMA_NAMES.items():
                 self._writers[purpose] = writer(registry, output, name, topics.name(purpose))
 
     def encode(self, purpose: str, messages: Iterable[Keyed]) -> Iterable[Keyed]:
-        """Our JSON messages for this topic, in the output format."""
+        """Return our JSON messages for this topic, in the output format."""
         if (write := self._writers.get(purpose)) is None:
             return messages
         return ((key, value and write(value)) for key, value in messages)
 
-    def headers(self, source: Source, places: Iterable[int]) -> Iterator[Headers] | None:
-        """The headers for the answers to these messages."""
-        return (self._passed.of(source.headers[p]) for p in places) if source.headers else None
+    def headers(self, origin: KafkaOrigin, indexes: Iterable[int]) -> Iterator[Headers] | None:
+        """Return the headers for the answers to these messages."""
+        if not origin.headers:
+            return None
+        return (self._passed.of(origin.headers[index]) for index in indexes)
+
+
+def _with_oversized_cut(origin: KafkaOrigin, refused: Iterable[int]) -> KafkaOrigin:
+    """Stored whole, a huge message would break every tool that reads its row."""
+    whole = {
+        index: payload
+        for index in refused
+        if (payload := origin.payloads[index]) and len(payload) > MAX_MESSAGE_BYTES
+    }
+    if not whole:
+        return origin
+    payloads = list(origin.payloads)
+    oversized = {}
+    for index, payload in whole.items():
+        payloads[index] = payload[:KEPT_PREFIX_BYTES]
+        oversized[index] = Oversized(len(payload), sha256(payload).digest())
+    return replace(origin, payloads=payloads, oversized=oversized)
 
 
 def _connect(settings: MessageSettings) -> "SchemaRegistry":
+    """Its libraries are an extra, so nothing imports them before this has found them."""
     if not settings.registry.get("url"):
         raise ScorestreamError(
             "set SCORESTREAM_SCHEMA_REGISTRY_URL: [schema_registry] and [messages] output need it"

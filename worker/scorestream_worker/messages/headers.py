@@ -1,34 +1,19 @@
-"""Kafka headers: reading them, and choosing the ones that an answer carries on."""
+"""Choosing the Kafka headers that an answer carries on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
 
-from confluent_kafka import Message
-
-from scorestream_registry.audit.batch import Headers
+from scorestream_registry.audit.origins import Headers
 
 MAX_PASSED_BYTES = 2048
-_BYTES_OF_LENGTHS = 4
+SCHEMA_ID = "__value_schema_id"
+CLOUD_EVENT_ID = "ce_id"
+REDRIVEN = "__scorestream_redriven"
+"""On a message that `redrive` sent: the key of its dead letter, in hexadecimal."""
 
-
-def read_headers(messages: list[Message]) -> Sequence[Headers | None]:
-    """Each message's headers, or nothing at all if none has any."""
-    found: list[Any]
-    try:
-        found = list(map(Message.headers, messages))
-    except (UnicodeDecodeError, SystemError):
-        found = list(map(_readable, messages))
-    return found if any(found) else ()
-
-
-def _readable(message: Message) -> Any:
-    """The client cannot give the headers of a message when one's name is not UTF-8."""
-    try:
-        return message.headers()
-    except (UnicodeDecodeError, SystemError):
-        return None
+# Kafka writes the lengths of a header's name and value before them.
+_LENGTH_BYTES = 4
 
 
 class PassedHeaders:
@@ -37,20 +22,22 @@ class PassedHeaders:
     def __init__(self, patterns: Iterable[str] | str) -> None:
         listed = patterns.split(",") if isinstance(patterns, str) else patterns
         self._patterns = [pattern.strip().lower() for pattern in listed]
-        self._cost = lru_cache(maxsize=256)(self._cost_of_name)
+        self._passes = lru_cache(maxsize=256)(self._matches_a_pattern)
 
     def of(self, headers: Headers | None) -> Headers:
-        """A header that does not fit in what is left of the limit is dropped whole."""
-        passed, room = [], MAX_PASSED_BYTES
-        for header in headers or ():
-            name, value = header
-            cost = len(name) < MAX_PASSED_BYTES and self._cost(name)
-            if cost and (cost := cost + len(value or b"")) <= room:
-                passed.append(header)
-                room -= cost
+        """Return those that pass. One that does not fit in what is left of the limit is dropped."""
+        passed = []
+        room = MAX_PASSED_BYTES
+        for name, value in headers or ():
+            if len(name) < MAX_PASSED_BYTES and self._passes(name):
+                size = len(name.encode()) + len(value or b"") + _LENGTH_BYTES
+                if size <= room:
+                    passed.append((name, value))
+                    room -= size
         return passed
 
-    def _cost_of_name(self, name: str) -> int:
-        """0 if it does not pass. A name that begins with `__` describes the input's own bytes."""
-        asked = any(fnmatchcase(name.lower(), pattern) for pattern in self._patterns)
-        return len(name.encode()) + _BYTES_OF_LENGTHS if asked and name[:2] != "__" else 0
+    def _matches_a_pattern(self, name: str) -> bool:
+        """A name that begins with `__` describes the input's own bytes, so it never passes."""
+        if name.startswith("__"):
+            return False
+        return any(fnmatchcase(name.lower(), pattern) for pattern in self._patterns)

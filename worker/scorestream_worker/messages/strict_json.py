@@ -1,93 +1,148 @@
-"""Reading a JSON object that has one meaning, and that the audit log can hold."""
+"""Reading a JSON object that has one meaning, and that the audit log can hold.
+
+Refused: a repeated key, deep nesting, and NUL, which PostgreSQL cannot keep in text.
+"""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from itertools import chain
-from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from scorestream.errors import InvalidApplication
 
+JsonValue = Any
+JsonObject = dict[str, JsonValue]
+
 MAX_NESTING = 32
 
+_MAX_NAME_CHARACTERS = 200
 _FRAMED = "the message is not JSON. If it has a schema id, set SCORESTREAM_SCHEMA_REGISTRY_URL"
-_BRACKET, _BACKSLASH = b"[\\"
+_ENCODED_TWICE = "the message is a JSON string, and must be an object: was it encoded twice?"
+# Python's json.dumps writes these words, which JSON lacks. A model refuses infinity as text.
+_CONSTANTS = {b"NaN": b"null", b"Infinity": b'"Infinity"', b"-Infinity": b'"-Infinity"'}
+_STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity')
+_BRACKET = ord("[")
+_BACKSLASH = ord("\\")
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
 
-class _Pairs(list[tuple[str, Any]]):
+class ParsedBlock(NamedTuple):
+    documents: list[JsonObject]
+    lone_keys: set[str]
+    """The key of each object, at any depth, that has just one member."""
+
+
+class _Members(list[tuple[str, JsonValue]]):
     """An object's members, with any repeated key still there."""
 
 
-def parse_object(payload: bytes) -> dict[str, Any]:
+def parse_object(payload: bytes) -> JsonObject:
+    """Return the object in a message, or raise InvalidApplication with the cause."""
+    payload = payload.removeprefix(BOM_UTF8)
+    if b"NaN" in payload or b"Infinity" in payload:
+        payload = _STRING_OR_CONSTANT.sub(lambda word: _CONSTANTS.get(word[0], word[0]), payload)
     try:
         document = _decode(payload)
     except UnicodeDecodeError:
-        raise InvalidApplication("malformed_message", None, "the message is not UTF-8") from None
+        raise _malformed(None, "the message is not UTF-8") from None
     except msgspec.DecodeError as error:
-        if payload.startswith(BOM_UTF8) and not payload.startswith(BOM_UTF8 * 2):
-            return parse_object(payload.removeprefix(BOM_UTF8))
-        if payload.startswith((b"\0", b"\1")):
-            raise InvalidApplication("malformed_message", None, _FRAMED) from None
         # msgspec names a byte or a path, and quotes no value.
-        raise InvalidApplication("malformed_message", None, _short(str(error))) from None
+        cause = _FRAMED if payload.startswith((b"\0", b"\1")) else str(error)
+        raise _malformed(None, cause[:_MAX_NAME_CHARACTERS]) from None
     except RecursionError:
         raise _too_deep(None) from None
+    if type(document) is str:
+        raise _malformed(None, _ENCODED_TWICE)
     if type(document) is not dict:
-        raise InvalidApplication("malformed_message", None, "the message must be a JSON object")
-    if _doubtful(payload, document):
-        check_value(_with_repeats(payload))
+        raise _malformed(None, "the message must be a JSON object")
+    if _may_break_a_rule(payload, document):
+        check_value(_with_repeated_keys(payload))
     return document
 
 
-def parse_flat(payloads: Sequence[bytes]) -> list[dict[str, Any]] | None:
-    """What `parse_object` gives for each, if a few counts over them all can vouch for that."""
+def parse_block(payloads: Sequence[bytes]) -> ParsedBlock | None:
+    """Return what `parse_object` gives for each message, or None if any needs a closer look.
+
+    Every key in the text has a colon, and a parser drops a repeated key. So no key is repeated if
+    the parsed objects have as many keys as the text has colons that could follow one.
+    """
     joined = b"".join(payloads)
-    text = np.frombuffer(joined, np.uint8)
-    if _BRACKET in joined or _BACKSLASH in joined:
-        return None
-    if np.count_nonzero(text == ord("{")) != 2 * len(payloads):
+    if _BACKSLASH in joined and b"\\u0000" in joined:
         return None
     try:
         documents = list(map(_decode, payloads))
-        keys = sum(map(dict.__len__, chain(documents, map(itemgetter("features"), documents))))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError, TypeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
+    if set(map(type, documents)) != {dict}:
+        return None
+    text = np.frombuffer(joined, np.uint8)
     # A key's colon follows a quote or white space, unlike those in a time of day.
-    colons = np.count_nonzero((text[1:] == ord(":")) & (text[:-1] <= ord('"')))
-    return documents if colons == keys else None
+    uncounted = int(np.count_nonzero((text[1:] == ord(":")) & (text[:-1] <= ord('"'))))
+    most_arrays = _most_arrays(text, payloads) if _BRACKET in joined else 0
+    lone_keys: set[str] = set()
+    objects = documents
+    # One level is kept spare for empty objects, which have no keys to count.
+    for _ in range(MAX_NESTING - most_arrays - 1):
+        sizes = list(map(len, objects))
+        if 1 in sizes:
+            lone_keys.update(*(each for each in objects if len(each) == 1))
+        uncounted -= sum(sizes)
+        if uncounted == 0:
+            return ParsedBlock(documents, lone_keys)
+        objects = _inner_objects(objects, has_arrays=most_arrays > 0)
+        if not objects:
+            break
+    return None
 
 
-def check_value(value: Any, name: str | None = None, depth: int = 1) -> None:
-    """Refuse deep nesting, a repeated key, and NUL, which PostgreSQL cannot hold in text."""
+def check_value(value: JsonValue, field: str | None = None, depth: int = 1) -> None:
+    """Raise InvalidApplication if a parsed value breaks a rule. `field` is where it lies."""
     if isinstance(value, str) and "\0" in value:
-        raise InvalidApplication("malformed_message", name, f"{name} holds a NUL character")
+        raise _malformed(field, f"{field} holds a NUL character")
     if not isinstance(value, list | dict):
         return
     if depth > MAX_NESTING:
-        raise _too_deep(name)
-    if not isinstance(value, _Pairs | dict):
+        raise _too_deep(field)
+    if not isinstance(value, _Members | dict):
         for item in value:
-            check_value(item, name, depth + 1)
+            check_value(item, field, depth + 1)
         return
+    # Only these keys are named in an error. Any other may be an applicant's data.
+    keys_are_fields = depth == 1 or (depth == 2 and field == "features")
     seen = set()
     for key, item in value.items() if isinstance(value, dict) else value:
-        # Any other key may be data.
-        is_field = depth == 1 or (depth == 2 and name == "features")
-        field = _short(key.replace("\0", "")) if is_field else name
+        inner_field = key.replace("\0", "")[:_MAX_NAME_CHARACTERS] if keys_are_fields else field
         if key in seen:
-            raise InvalidApplication("malformed_message", field, f"a key is repeated at {field}")
+            raise _malformed(inner_field, f"a key is repeated at {inner_field}")
         seen.add(key)
-        check_value(key, field)
-        check_value(item, field, depth + 1)
+        check_value(key, inner_field)
+        check_value(item, inner_field, depth + 1)
 
 
-def _doubtful(payload: bytes, document: dict[str, Any]) -> bool:
+def _most_arrays(text: np.typing.NDArray[np.uint8], payloads: Sequence[bytes]) -> int:
+    """Return the most opening brackets in any one message, which bounds its arrays' depth."""
+    ends = np.cumsum(list(map(len, payloads)))
+    messages = np.searchsorted(ends, np.flatnonzero(text == _BRACKET), side="right")
+    return int(np.bincount(messages).max())
+
+
+def _inner_objects(objects: list[JsonObject], *, has_arrays: bool) -> list[JsonObject]:
+    """Return the objects that are members of these, directly or inside arrays."""
+    values = list(chain.from_iterable(map(dict.values, objects)))
+    found = [value for value in values if type(value) is dict]
+    while has_arrays and values:
+        values = list(chain.from_iterable([value for value in values if type(value) is list]))
+        found += [value for value in values if type(value) is dict]
+    return found
+
+
+def _may_break_a_rule(payload: bytes, document: JsonObject) -> bool:
     """Cheap tests that clear most messages. A repeated key takes its colon with it."""
     if payload.count(b"[") + payload.count(b"{") > MAX_NESTING:
         return True
@@ -96,17 +151,17 @@ def _doubtful(payload: bytes, document: dict[str, Any]) -> bool:
     return _encode(document).count(b":") != payload.count(b":")
 
 
-def _with_repeats(payload: bytes) -> Any:
+def _with_repeated_keys(payload: bytes) -> JsonValue:
     try:
-        return json.loads(payload, object_pairs_hook=_Pairs, parse_int=str)
+        return json.loads(payload, object_pairs_hook=_Members, parse_int=str)
     except RecursionError:
         raise _too_deep(None) from None
 
 
-def _too_deep(name: str | None) -> InvalidApplication:
-    message = f"{name or 'the message'} is nested more than {MAX_NESTING} levels deep"
-    return InvalidApplication("too_deep", name, message)
+def _malformed(field: str | None, message: str) -> InvalidApplication:
+    return InvalidApplication("malformed_message", field, message)
 
 
-def _short(text: str) -> str:
-    return text[:200]
+def _too_deep(field: str | None) -> InvalidApplication:
+    message = f"{field or 'the message'} is nested more than {MAX_NESTING} levels deep"
+    return InvalidApplication("too_deep", field, message)

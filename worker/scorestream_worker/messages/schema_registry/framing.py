@@ -2,12 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 from uuid import UUID
 
 from scorestream.errors import InvalidApplication
+from scorestream_worker.messages.decoding import Converted
 from scorestream_worker.messages.schema_registry import avro, avro_output, protobuf
 from scorestream_worker.messages.schema_registry.client import NotFound, SchemaRegistry
 from scorestream_worker.messages.schema_registry.values import UnsupportedSchema
@@ -23,7 +25,7 @@ _FRAME_BYTES = (5, 17)
 _READERS = {"AVRO": avro.reader, "PROTOBUF": protobuf.reader}
 
 
-class Writers:
+class WriterSchemas:
     """The schemas that messages were written with. Each is fetched once."""
 
     def __init__(self, registry: SchemaRegistry) -> None:
@@ -51,19 +53,22 @@ class Writers:
                 misses += 1
                 time.sleep(_PAUSE_AFTER_MISS_SECONDS)
 
-    def to_json(self, payload: bytes) -> bytes:
-        """A message of the batch just learnt, as JSON. One without a frame is JSON already."""
+    def to_json(self, payloads: Sequence[bytes]) -> Sequence[Converted]:
+        """Return messages of the batch just learnt as JSON. One without a frame is JSON already."""
+        return list(map(self._one_to_json, payloads))
+
+    def _one_to_json(self, payload: bytes) -> Converted:
         if payload[0] > 1:
             return payload
         frame = payload[: _FRAME_BYTES[payload[0]]]
         if (transcode := self._readers.get(frame)) is None:
-            raise self._refusal(frame)
-        try:
-            return transcode(payload[len(frame) :])
-        except Exception:
-            # Bad bytes make the libraries raise errors of every kind, and some quote the bytes.
-            message = f"the message does not fit its schema, {_id(frame)}"
-            raise InvalidApplication("malformed_message", None, message) from None
+            return self._refusal(frame)
+        # Bad bytes make the libraries raise errors of every kind, and some quote the bytes.
+        with suppress(Exception):
+            if text := transcode(payload[len(frame) :]):
+                return text
+        message = f"the message does not fit its schema, {_id(frame)}"
+        return InvalidApplication("malformed_message", None, message)
 
     def _fetch(self, frame: bytes) -> bool:
         """Whether the registry has the schema."""
