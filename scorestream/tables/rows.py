@@ -93,6 +93,8 @@ class Sheet:
     rows: list[list[str]]
     decimal_mark: str | None
     """The mark that the format itself uses in numbers, if it has one."""
+    first_row: int = 0
+    """The position in the file of the first of `rows`."""
 
 
 class Source(Protocol):

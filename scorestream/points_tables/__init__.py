@@ -1,0 +1,1 @@
+"""Points tables: a card as modellers and credit committees keep it, in and out."""
