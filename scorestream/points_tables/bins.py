@@ -53,7 +53,9 @@ def resolve_bins(
             ]
             resolved = _resolve_numbers(labels, parsed, closed)
             if is_stated:
-                return replace(resolved, kind="whole number" if "whole" in stated_kind else "number")
+                return replace(
+                    resolved, kind="whole number" if "whole" in stated_kind else "number"
+                )
             return resolved
     return _resolve_categories(labels, [parser.as_categories(label.text) for label in labels])
 
@@ -114,7 +116,9 @@ def _resolve_numbers(
     if any("%" in label.text.replace("%,%", "") for label in labels):
         notes.append("percentages are read as written, so send 25 for 25%")
     claims = [
-        _Claim(row, labels[row], edges) for row, label in enumerate(parsed) for edges in label.ranges
+        _Claim(row, labels[row], edges)
+        for row, label in enumerate(parsed)
+        for edges in label.ranges
     ]
     for claim in claims:
         if claim.edges.low > claim.edges.high:
@@ -246,7 +250,9 @@ def _gaps(covered: list[Range]) -> list[Range]:
         is_joined = below.high == above.low and (below.includes_high or above.includes_low)
         has_code = below.low == below.high or above.low == above.high
         if not is_joined and not (has_code and above.low - below.high > 1):
-            gaps.append(Range(below.high, above.low, not below.includes_high, not above.includes_low))
+            gaps.append(
+                Range(below.high, above.low, not below.includes_high, not above.includes_low)
+            )
     return gaps
 
 

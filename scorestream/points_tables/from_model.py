@@ -32,7 +32,7 @@ def table_of(model: Model) -> ModelTable:
     document = model.scorer.engine.document
     scorecard = document.model
     if not isinstance(scorecard, Scorecard):
-        raise _no_table(f"it is no single Scorecard, but of the kind: {model.description.kind}")
+        raise _no_table(f"its kind is: {model.description.kind}")
     scaling = model.config.scaling
     if scorecard.target or scaling.output_field or scaling.model_output not in (None, "points"):
         raise _no_table("its score is not the plain sum of its points")
@@ -99,6 +99,4 @@ def _beyond_a_table(attributes: Partition[int]) -> Iterator[str]:
 
 
 def _no_table(reason: str) -> ScorestreamError:
-    return ScorestreamError(
-        f"this model cannot be written as a points table: {reason}. Export it as PMML"
-    )
+    return ScorestreamError(f"the model is no points table, since {reason}")

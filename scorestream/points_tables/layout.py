@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables.header import HEAD_ROWS
+from scorestream.tables.header import HEAD_ROWS, filled_width
 from scorestream.tables.rows import Sheet
 
 DIRECTION_LABEL = "A higher score is"
@@ -222,6 +222,11 @@ class TableLayout:
         current = title if columns.variable is None and not is_named else self._heading_above()
         name = ""
         for row in range(self._header_row + 1, len(self.sheet.rows)):
+            if self.sheet.name is None and filled_width(self.sheet.rows[row]) > len(self.header):
+                raise ScorestreamError(
+                    f"{self._cell(row, None)} has more cells than the header;"
+                    " put quotes round a label that holds a comma"
+                )
             variable = self._cell(row, columns.variable)
             label = self._label(row)
             points = self._cell(row, columns.points)
@@ -313,7 +318,7 @@ class TableLayout:
 
     def _cell(self, row: int, column: int | None) -> Cell:
         if column is None:
-            return Cell("", f"row {row + 1}")
+            return Cell("", f"row {row + self.sheet.first_row + 1}")
         cells = self.sheet.rows[row]
         text = cells[column] if column < len(cells) else ""
         return Cell(text, f"cell {xl_rowcol_to_cell(max(row + self.sheet.first_row, 0), column)}")

@@ -118,7 +118,9 @@ def _write_points(
         row += 1
     row += 1
     headings = [
-        styles.number_heading if name in ("Points", "Baseline", "Share of sample") else styles.heading
+        styles.number_heading
+        if name in ("Points", "Baseline", "Share of sample")
+        else styles.heading
         for name in _COLUMNS
     ]
     _write_row(sheet, row, list(_COLUMNS), headings)

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,8 +17,12 @@ from scorestream.scoring.results import DECLINE, Scores
 from scorestream.tables import Rows, Table, private_output, write_table
 from scorestream.tables.formats.csv_output import text_bytes
 from scorestream.tables.prefetch import prefetched
-from scorestream.tables.rows import blanked
+from scorestream.tables.rows import Cells, blanked
 
+ID_COLUMN = "application_id"
+
+_ERRORS_LISTED = 5
+_JSON_MEMBERS = {"reasons", "outputs", "offer", "cards"}
 _encoder = msgspec.json.Encoder()
 
 
@@ -41,15 +44,63 @@ class ScoredRows:
         return int(unexplained.sum())
 
 
-def score_table(model: Model, table: Table, keep: Sequence[str] = ()) -> Iterator[ScoredRows]:
+@dataclass
+class FileSummary:
+    """What came of scoring a file."""
+
+    keys_never_sent: set[str]
+    """The fields that the model uses and that no line of a JSON Lines file has."""
+    rows: int = 0
+    errors: int = 0
+    unexplained_declines: int = 0
+    first_errors: list[str] = field(default_factory=list)
+
+    def add(self, scored: ScoredRows) -> None:
+        self.rows += len(scored.rows)
+        self.errors += len(scored.errors)
+        self.unexplained_declines += scored.unexplained_declines()
+        for row in sorted(scored.errors)[: _ERRORS_LISTED - len(self.first_errors)]:
+            place = "" if row in scored.rows.faults else f"line {scored.rows.lines[row]}: "
+            self.first_errors.append(f"{place}{scored.errors[row]}")
+        if self.keys_never_sent:
+            self.keys_never_sent.difference_update(*scored.rows.objects or ())
+
+
+def score_file(
+    model: Model,
+    table: Table,
+    output: Path | None,
+    format: str,
+    keep: Sequence[str] = (),
+    on_progress: Callable[[float], object] = lambda share: None,
+) -> FileSummary:
+    """Write one result for each row of a table, after the row's id and its `keep` columns."""
+    for name in keep:
+        table.require(name)
+    # Finding a key in JSON Lines means reading it all, and a line of JSON needs no header.
+    has_id = (table.is_json and format == "jsonl") or table.find(ID_COLUMN)
+    kept = list(dict.fromkeys([ID_COLUMN, *keep] if has_id else keep))
+    runs = score_table(model, table, kept)
+    summary = FileSummary({each.name for each in model.inputs if each.used and table.is_json})
+    with _result_writer(model, output, format, kept) as write:
+        for scored in runs:
+            write(scored)
+            summary.add(scored)
+            on_progress(scored.rows.progress)
+    return summary
+
+
+def score_table(
+    model: Model, table: Table, keep: Sequence[str] = (), *, skip_captions: bool = False
+) -> Iterator[ScoredRows]:
     """Stream a table's results. The rows hold the model's inputs and the `keep` columns."""
     if table.is_json:
-        runs = table.objects([*(field.name for field in model.inputs), *keep])
+        runs = table.objects([*(each.name for each in model.inputs), *keep])
         return (_scored(r, model.score_records(r.objects or [], outputs=True)) for r in runs)
-    inputs = [field for field in model.inputs if field.used or table.find(field.name)]
-    names = [field.name for field in inputs]
-    numeric = [field.name for field in inputs if field.numeric]
-    runs = prefetched(table.rows([*dict.fromkeys([*names, *keep])], numeric))
+    inputs = [each for each in model.inputs if each.used or table.find(each.name)]
+    names = [each.name for each in inputs]
+    columns = list(dict.fromkeys([*names, *keep]))
+    runs = prefetched(table.rows(columns, inputs=inputs, skip_captions=skip_captions))
     if not names:
         # A batch without columns does not know its length.
         return (_scored(r, model.score_records([{}] * len(r), outputs=True)) for r in runs)
@@ -63,25 +114,28 @@ def _scored(rows: Rows, scores: Scores) -> ScoredRows:
 
 
 @contextmanager
-def write_scores(
+def _result_writer(
     model: Model, path: Path | None, format: str, keep: Sequence[str]
 ) -> Iterator[Callable[[ScoredRows], object]]:
-    """Yield a function that writes one line for each row, after the row's `keep` columns."""
-    nothing = model.score_records([], outputs=True)
-    results = [*_result_columns(model, nothing), "error"]
-    if taken := set(keep) & {*results, "reasons", "outputs"}:
+    results = _result_columns(model, model.score_records([], outputs=True))
+    if taken := set(keep) & {*results, "error", *_JSON_MEMBERS}:
         raise ScorestreamError(f"cannot keep {min(taken)}: the results have a column of that name")
     if format == "jsonl":
         with private_output(path) as stream:
             yield lambda scored: stream.write(_json_lines(model, scored, keep))
     else:
-        with write_table(path, [*keep, *results], format) as writer:
+        types = {name: _stored_type(column.type) for name, column in results.items()}
+        with write_table(path, [*keep, *results, "error"], format, types) as writer:
             yield lambda scored: writer.write_batch(_flat(model, scored, keep))
 
 
-def _result_columns(model: Model, scores: Scores) -> "dict[str, pa.Array[Any]]":
+def _stored_type(kind: pa.DataType) -> pa.DataType:
+    return pa.string() if pa.types.is_dictionary(kind) or pa.types.is_null(kind) else kind
+
+
+def _result_columns(model: Model, scores: Scores) -> dict[str, Cells]:
     results = frames.to_table(scores, model.grades, model.reason_table).drop_columns("error")
-    columns: dict[str, Any] = {name: results[name].chunk(0) for name in results.column_names}
+    columns: dict[str, Cells] = {name: results[name].chunk(0) for name in results.column_names}
     return columns | {f"output_{name}": column for name, column in (scores.outputs or {}).items()}
 
 
@@ -96,10 +150,11 @@ def _flat(model: Model, scored: ScoredRows, keep: Sequence[str]) -> pa.RecordBat
 
 
 def _json_lines(model: Model, scored: ScoredRows, keep: Sequence[str]) -> memoryview:
-    outputs: list[Any] = []
-    for name, column in (scored.scores.outputs or {}).items():
-        outputs += [b"," * bool(outputs) + _encoder.encode(name) + b":", _json_cells(column)]
-    result = [model.encode(scored.scores), b',"outputs":{', *outputs, b"}"]
+    result: list[Cells | bytes] = [pa.array(model.encode(scored.scores), pa.binary())]
+    result.append(b',"outputs":{')
+    for position, (name, column) in enumerate((scored.scores.outputs or {}).items()):
+        result += [b"," * bool(position) + _encoder.encode(name) + b":", _json_cells(column)]
+    result.append(b"}")
     if scored.errors:
         failed = np.zeros(len(scored.rows), bool)
         failed[list(scored.errors)] = True
@@ -110,23 +165,24 @@ def _json_lines(model: Model, scored: ScoredRows, keep: Sequence[str]) -> memory
 
 
 def _json_error(scored: ScoredRows, row: int) -> bytes:
-    error, line = scored.errors[row], int(scored.rows.lines[row])
+    error = scored.errors[row]
+    line = int(scored.rows.lines[row])
     facts = {"code": error.code, "field": error.field, "message": error.message, "line": line}
     return b'"error":' + _encoder.encode(facts)
 
 
-def _json_member(rows: Rows, name: str) -> "pa.Array[Any]":
+def _json_member(rows: Rows, name: str) -> Cells:
     """Return `"name":value,` for each row, or nothing where the row has no value."""
     if rows.objects is None:
         cells = _encoded(rows.column(name).to_pylist())
     else:
         cells = _encoded([row.get(name) for row in rows.objects])
     members = _joined(_encoder.encode(name) + b":", cells, b",")
-    member: pa.Array[Any] = pc.if_else(pc.equal(cells, pa.scalar(b"null")), b"", members)
+    member: Cells = pc.if_else(pc.equal(cells, pa.scalar(b"null")), b"", members)
     return member
 
 
-def _json_cells(column: "pa.Array[Any]") -> "pa.Array[Any]":
+def _json_cells(column: Cells) -> Cells:
     """Return each cell as JSON, encoding each distinct value once."""
     if pa.types.is_null(column.type):
         return _encoded([None] * len(column))
@@ -134,9 +190,10 @@ def _json_cells(column: "pa.Array[Any]") -> "pa.Array[Any]":
     return _encoded(coded.dictionary.to_pylist()).take(coded.indices).fill_null(b"null")
 
 
-def _encoded(values: list[Any]) -> "pa.Array[Any]":
+def _encoded(values: Sequence[object]) -> Cells:
     return pa.array(_encoder.encode_lines(values).split(b"\n")[:-1], pa.binary())
 
 
-def _joined(*parts: Any) -> Any:
-    return pc.binary_join_element_wise(*parts, pa.scalar(b""))
+def _joined(*parts: "Cells | bytes") -> Cells:
+    joined: Cells = pc.call_function("binary_join_element_wise", [*parts, b""])
+    return joined

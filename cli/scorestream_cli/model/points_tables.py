@@ -74,9 +74,9 @@ def export_points_table(
     """Write a version as "xlsx" or "sql" to the file `out`. SQL may go to standard output."""
     if out is not None and out.is_dir():
         raise ScorestreamError(f"{out} is a folder; --format {format} writes one file")
+    notes: list[str] = []
     if format == "sql":
-        query, notes = write_sql(model, sql_table)
-        content = query.encode()
+        content = write_sql(model, sql_table).encode()
     elif out is None:
         raise ScorestreamError("--format xlsx needs --out FILE.xlsx")
     else:
