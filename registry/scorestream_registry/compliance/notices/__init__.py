@@ -1,1 +1,1 @@
-"""Adverse-action notices: what they say, issuing them, and their 30-day clock."""
+"""Notices: what their letters say, issuing and mailing them, and their 30-day clock."""

@@ -1,7 +1,7 @@
-"""Issuing a notice from the stored decision and its version, and recording that it was sent."""
+"""Issuing the letters that are owed. Each is written and stored once, then only printed again."""
 
-from collections.abc import Callable, Collection
-from datetime import date, datetime
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -9,174 +9,184 @@ import msgspec
 from sqlalchemy import Connection
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.compliance.history.explanation import recorded_reasons
-from scorestream_registry.compliance.history.loading import load_dossiers
-from scorestream_registry.compliance.history.records import Decision, Notice
-from scorestream_registry.compliance.history.status import (
-    ApplicationStatus,
-    exempt_versions,
-    standings,
-    status_for_model,
-)
-from scorestream_registry.compliance.notices.credit_report import IncompleteNotice, disclosures
-from scorestream_registry.compliance.notices.letters import Content, LetterTemplates
-from scorestream_registry.compliance.staff_actions import ActionLog, locked_action_log
-from scorestream_registry.database.schema.compliance import notice_records, sendings
-from scorestream_registry.models.catalog import Catalog
+from scorestream_registry.compliance.history.records import Notice
+from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
+from scorestream_registry.compliance.notices.addresses import AddressBook, Addressee
+from scorestream_registry.compliance.notices.content import LetterFile, LetterFormat, LetterHeldBack
+from scorestream_registry.compliance.notices.drafting import LetterDrafter
+from scorestream_registry.compliance.notices.letters import Letter, as_letter
+from scorestream_registry.compliance.notices.printing import LetterPrinter
+from scorestream_registry.compliance.notices.settings import Lender, NoticeSettings
+from scorestream_registry.compliance.notices.wording import same_language
+from scorestream_registry.compliance.staff_actions import locked_action_log
+from scorestream_registry.database.schema.notices import notice_records
+from scorestream_registry.database.session import now
 
-_UNSENT = ("notice", "sending")
+Addresses = AddressBook | Addressee | None
+"""A book to look each applicant up in, the one addressee of a single letter, or no address."""
 
 
-class Issued(NamedTuple):
-    notice: Notice
+class IssuedLetter(NamedTuple):
+    """A stored letter, and its files in the formats that were asked for."""
+
+    letter: Letter
+    files: dict[LetterFormat, LetterFile]
+    addressee: Addressee | None
     is_new: bool
-    asked_language: str | None
+    warnings: list[str]
 
 
-class Refused(NamedTuple):
+class HeldBack(NamedTuple):
+    """A letter that is owed, and why it was not issued."""
+
     application_id: str | None
+    applicant_id: str | None
+    model: str | None
     problem: str
 
 
-class Issuer:
-    """Writes letters. The stationery is fetched only when a new one is needed."""
+class IssueResult(NamedTuple):
+    """Both lists are empty if no record has the application's id."""
 
-    def __init__(self, stationery: Callable[[], LetterTemplates]) -> None:
-        self._stationery = stationery
-        self._catalog = Catalog()
+    issued: list[IssuedLetter]
+    held_back: list[HeldBack]
+
+
+class Issuer:
+    """Writes and stores letters. It reads the templates only once a new letter needs them."""
+
+    def __init__(self, lender: Lender, settings: NoticeSettings) -> None:
+        self.printer = LetterPrinter(settings)
+        self._lender = lender
+        self._settings = settings
+
+    def preview(self, connection: Connection, owed: Iterable[ApplicationStatus]) -> list[Letter]:
+        """Return these letters as they are stored, or as they would be if issued now."""
+        stamp = {"recorded_at": now(connection), "actor": "", "self_declared": True, "seal": 0}
+        return [
+            as_letter(
+                status.notice or self._write(connection, status, stamp),
+                status.history,
+                is_current=True,
+            )
+            for status in owed
+        ]
 
     def issue(
-        self, connection: Connection, application_id: str, model: str | None
-    ) -> Issued | None:
-        """The notice for an application's decline: the stored one, or else a new one."""
-        with locked_action_log(connection) as turn:
-            if not (dossiers := load_dossiers(connection, [application_id])):
-                return None
-            exempt = exempt_versions(connection)
-            declines = [
-                s for s in standings(dossiers[0]) if s.notice or s.waiting_for(exempt) == "notice"
-            ]
-            if (standing := status_for_model(declines, model)) is None:
-                earlier = "; `notice show` prints its earlier one" if dossiers[0].notices else ""
-                raise ScorestreamError(
-                    "no notice is owed: the application's latest decision or override is no "
-                    f"decline, or its version has `notices = false`{earlier}"
+        self,
+        connection: Connection,
+        choose: Callable[[Connection], list[ApplicationStatus]],
+        formats: Collection[LetterFormat],
+        addresses: Addresses,
+    ) -> IssueResult:
+        """Issue the letters that `choose` finds owed, while nobody else can decide or issue."""
+        result = IssueResult([], [])
+        with locked_action_log(connection) as log:
+            owed = choose(connection)
+            if isinstance(addresses, Addressee) and len(owed) > 1:
+                raise ScorestreamError("it has several applicants: choose the one at this address")
+            new_notices: list[Notice] = []
+            stamp = {**log.stamp, "seal": log.seal.id}
+            for status in owed:
+                try:
+                    notice = status.notice or self._write(connection, status, stamp)
+                    letter = as_letter(notice, status.history, is_current=True)
+                    addressee = addressee_of(letter, addresses)
+                    printed = self.printer.print(letter, formats, addressee, [])
+                except LetterHeldBack as error:
+                    result.held_back.append(_held_back(status, error))
+                    continue
+                is_new = status.notice is None
+                if is_new:
+                    new_notices.append(notice)
+                warnings = _warnings(letter, status.language)
+                result.issued.append(
+                    IssuedLetter(letter, printed.files, printed.addressee, is_new, warnings)
                 )
-            issued = self._issue(turn, standing)
-            _store(turn, [issued])
-        return issued
+            log.add(notice_records, list(map(msgspec.structs.asdict, new_notices)))
+        return result
 
-    def issue_unsent(
-        self, connection: Connection, application_ids: Collection[str], model: str | None
-    ) -> tuple[list[Issued], list[Refused]]:
-        """Every notice that these applications still wait for, whether or not it is stored."""
-        issued, refused = [], []
-        with locked_action_log(connection) as turn:
-            exempt = exempt_versions(connection)
-            for dossier in load_dossiers(connection, application_ids):
-                for each in standings(dossier):
-                    if model in (None, each.basis.model) and each.waiting_for(exempt) in _UNSENT:
-                        try:
-                            issued.append(self._issue(turn, each))
-                        except IncompleteNotice as error:
-                            refused.append(Refused(dossier.application_id, str(error)))
-            _store(turn, issued)
-        return issued, refused
+    @cached_property
+    def _drafter(self) -> LetterDrafter:
+        return LetterDrafter(self._lender, self._settings)
 
-    def _issue(self, turn: ActionLog, standing: ApplicationStatus) -> Issued:
-        basis, language = standing.basis, standing.basis.language
-        if standing.notice:
-            return Issued(standing.notice, False, language)
-        content = self._content(turn.connection, standing, turn.time.date())
-        notice = Notice(
-            key=uuid4(),
-            application_id=basis.application_id,
-            applicant_id=basis.applicant_id,
-            decision=basis.key,
-            about=standing.final_decision.key,
-            model=basis.model,
-            due_on=standing.due_on,
-            reasons=msgspec.json.encode(content.reasons).decode(),
-            **self._stationery().write(content, language)._asdict(),
-            **turn.stamp,
-        )
-        return Issued(notice, True, language)
-
-    def _content(self, connection: Connection, standing: ApplicationStatus, today: date) -> Content:
-        basis, known = standing.basis, self._stationery().bureaus
-        decision = basis if isinstance(basis, Decision) else None
-        report = basis.credit_report
-        bureau, credit_score = disclosures(report, known) if report else (None, None)
-        return Content(
-            application_id=" ".join(str(basis.application_id).split()),
-            applicant_id=basis.applicant_id,
-            date=today,
-            reasons=self._reasons(connection, standing),
-            bureau=bureau,
-            credit_score=credit_score,
-            inputs=msgspec.json.decode(decision.inputs) if decision else {},
+    def _write(
+        self, connection: Connection, status: ApplicationStatus, stamp: dict[str, Any]
+    ) -> Notice:
+        """Return a new notice's record. `stamp` has its time, actor and seal."""
+        key = uuid4()
+        content = self._drafter.content(connection, status, key, stamp["recorded_at"].date())
+        written = self._drafter.templates.write(content)
+        return Notice(
+            key=key,
+            application_id=status.application_id,
+            applicant_id=status.applicant_id,
+            decision=status.basis.key,
+            about=status.final_decision.key,
+            model=status.model,
+            due_on=status.due_on,
+            language=content.language,
+            reasons=msgspec.json.encode(content.reasons or content.items_needed).decode(),
+            text=written.text,
+            html=written.html,
+            **stamp,
         )
 
-    def _reasons(self, connection: Connection, standing: ApplicationStatus) -> list[str]:
-        """The underwriter's, then the model's unless it approved. Each is said once."""
-        basis, override = standing.basis, standing.override
-        texts: list[str] = msgspec.json.decode(override.notice_reasons) if override else []
-        if isinstance(basis, Decision) and basis.outcome in ("refer", "decline"):
-            model = self._catalog.version(connection, basis.version_id).model
-            for reason in recorded_reasons(basis.reasons, model, basis.language):
-                if reason.text is None:
-                    raise IncompleteNotice(f"{basis.version_id} has no wording for {reason.code}")
-                texts.append(reason.text)
-        if not texts:
-            raise IncompleteNotice("the decline has no reason: give one with `audit override`")
-        return list(dict.fromkeys(texts))
+
+def addressee_of(letter: Letter, addresses: Addresses) -> Addressee | None:
+    """Return who a letter goes to. Raises LetterHeldBack if the addresses do not say."""
+    if isinstance(addresses, AddressBook):
+        return addresses.addressee(letter.application_id, letter.applicant_id, letter.is_joint)
+    if addresses and not addresses.is_complete:
+        raise LetterHeldBack("it needs both a name and an address")
+    return addresses
 
 
-def _store(turn: ActionLog, issued: list[Issued]) -> None:
-    turn.add(notice_records, [msgspec.structs.asdict(e.notice) for e in issued if e.is_new])
-
-
-def stored_notices(connection: Connection, application_id: str, model: str | None) -> list[Notice]:
-    """The notices that were issued for an application, oldest first."""
-    dossiers = load_dossiers(connection, [application_id])
-    return [n for dossier in dossiers for n in dossier.notices if model in (None, n.model)]
-
-
-def record_sendings(
-    connection: Connection,
-    application_ids: Collection[str],
-    *,
-    at: datetime | None = None,
-    channel: str | None = None,
-    model: str | None = None,
-) -> list[tuple[Notice, datetime]]:
-    """Note that each application's latest notice went out. Returns when each first did."""
-    with locked_action_log(connection) as turn:
-        dossiers = {d.application_id: d for d in load_dossiers(connection, application_ids)}
-        records: list[dict[str, Any]] = []
-        first_sent = []
-        for id in dict.fromkeys(application_ids):
-            notice = _latest(id, dossiers[id].notices if id in dossiers else [], model)
-            sent_at = at or turn.time
-            if sent_at > turn.time or sent_at.date() < notice.recorded_at.date():
-                raise ScorestreamError(
-                    f"{id}: --at must lie between {notice.recorded_at.date()}, when the notice "
-                    "was issued, and now"
-                )
-            ids = {"application_id": id, "applicant_id": notice.applicant_id}
-            records.append({**ids, "notice": notice.key, "sent_at": sent_at, "channel": channel})
-            first_sent.append((notice, min(dossiers[id].sent_at(notice) or sent_at, sent_at)))
-        turn.add(sendings, records)
-    return first_sent
-
-
-def _latest(application_id: str, notices: list[Notice], model: str | None) -> Notice:
-    notices = [notice for notice in notices if model in (None, notice.model)]
-    if not notices:
+def owed_on_application(
+    connection: Connection, application_id: str, model: str | None, applicant_id: str | None
+) -> list[ApplicationStatus]:
+    """Return what each applicant is to be told, sent or not. Empty if the id is unknown."""
+    statuses = load_statuses(connection, [application_id])
+    if not statuses:
+        return []
+    owed = [s for s in _owed(statuses, model) if applicant_id in (None, s.applicant_id)]
+    if not owed:
+        earlier = "; `notice show` prints its earlier one" if statuses[0].history.notices else ""
+        whom = " to that applicant" if applicant_id else ""
         raise ScorestreamError(
-            f"{application_id} has no notice, so nothing was recorded: "
-            "run `scorestream notice issue` first"
+            f"no notice is owed{whom}: what stands is no decline, counteroffer or request for "
+            f"more, or its version has `notices = false`{earlier}"
         )
-    if len({notice.model for notice in notices} - {None}) > 1 and model is None:
-        raise ScorestreamError(f"{application_id} has notices from several models: give --model")
-    return notices[-1]
+    if len(models := {status.model for status in owed if status.model}) > 1:
+        listed = ", ".join(sorted(models))
+        raise ScorestreamError(f"it went to several models ({listed}): choose one with --model")
+    return owed
+
+
+def owed_and_unsent(
+    connection: Connection, application_ids: Collection[str], model: str | None
+) -> list[ApplicationStatus]:
+    """Return what these applications' applicants have yet to be told."""
+    owed = _owed(load_statuses(connection, application_ids), model)
+    return [s for s in owed if s.notice is None or s.history.sent_at(s.notice) is None]
+
+
+def _owed(statuses: Iterable[ApplicationStatus], model: str | None) -> list[ApplicationStatus]:
+    owed = filter(None, (status.adverse_action for status in statuses))
+    return [status for status in owed if model in (None, status.model)]
+
+
+def _held_back(status: ApplicationStatus, error: LetterHeldBack) -> HeldBack:
+    return HeldBack(status.application_id, status.applicant_id, status.model, str(error))
+
+
+def _warnings(letter: Letter, asked_language: str | None) -> list[str]:
+    warnings = []
+    if letter.issued_at.date() > letter.due_on:
+        warnings.append("the notice is late: it was issued after its 30 days")
+    if not same_language(asked_language, letter.language):
+        warnings.append(
+            "the letter is in English, for want of the applicant's language in its wording "
+            "or its reasons"
+        )
+    return warnings

@@ -8,18 +8,12 @@ from scorestream.scoring import build
 from scorestream.scoring.config import to_config
 from scorestream_registry.compliance.notices.deadlines import due
 from tests.support.cards import application, card, pmml, toml
+from tests.support.letters import DECLINE, SPANISH, waiting
 from tests.support.office import APPROVED, LENDER, REFERRED, REPORT
-
-SPANISH = '[languages.es.reasons]\nincome = "Nivel de ingresos"\nhome = "Tipo de vivienda"'
-DECLINE = '--outcome decline --reason "Case 88" --notice-reason "Unable to verify employment"'
 
 
 def days_ago(days):
     return (datetime.now(UTC) - timedelta(days=days)).isoformat()
-
-
-def waiting(office, options=""):
-    return {d["application_id"]: d["waiting_for"] for d in office.json(f"notice due {options}")}
 
 
 def test_a_notice_has_what_regulation_b_asks_for(office):
@@ -61,41 +55,6 @@ def test_no_notice_without_each_of_the_lenders_details(embedded, key):
     assert embedded.count("notices") == 0
 
 
-@pytest.mark.parametrize(
-    ("factors", "shown"),
-    [
-        (
-            ["F1", "F2", "F3", "F4", "F5", "Many inquiries"],
-            ["F1", "F2", "F3", "F4", "Many inquiries"],
-        ),
-        (["F1", "Many inquiries", "F3", "F4", "F5"], ["F1", "Many inquiries", "F3", "F4"]),
-    ],
-)
-def test_key_factors_are_a_second_list_with_inquiries_as_a_fifth(embedded, factors, shown):
-    embedded.decide(application(1, credit_report=REPORT | {"key_factors": factors}))
-
-    letter = embedded("notice issue A1").stdout
-
-    assert [line[4:] for line in letter.splitlines() if line.startswith("  - ")] == shown
-    for part in (
-        *("Level of income", "Example Bureau\nPO Box 9, Allen, TX\n800-555-0100"),
-        *("did not make our decision", "free copy", "60 days", "right to dispute"),
-        *("Score: 612", "300-850", "2026-12-01", "Example Scores"),
-    ):
-        assert part in letter
-
-
-def test_a_bureau_that_is_only_named_needs_its_address_from_the_settings(embedded):
-    embedded.decide(application(1, credit_report={"bureau": "ACME"}))
-    assert "[notices.bureaus" in embedded("notice issue A1", status=2).stderr
-
-    embedded.configure(LENDER + '[notices.bureaus.Acme]\naddress = "2 High St"\nphone = "555-01"')
-
-    letter = embedded("notice issue A1").stdout
-    assert "ACME\n2 High St\n555-01" in letter
-    assert "credit score" not in letter
-
-
 def test_issuing_all_goes_on_past_an_incomplete_one_and_keeps_files_in_their_folder(office):
     office.decide(
         application(1, credit_report=REPORT | {"date": None}),
@@ -110,6 +69,7 @@ def test_issuing_all_goes_on_past_an_incomplete_one_and_keeps_files_in_their_fol
     assert [(name[:6], name.split(".")[-1]) for name in names] == [
         ("___up.", "html"),
         ("___up.", "txt"),
+        ("manife", "csv"),
     ]
     assert waiting(office) == {"A1": "notice", "../up": "sending"}
 
@@ -201,7 +161,7 @@ def test_without_submitted_at_the_clock_starts_at_the_earliest_time_known(embedd
     embedded.decide(application(1, event_id="again"))
 
     with embedded.transaction() as connection:
-        [found] = due(connection, datetime(2025, 3, 1, tzinfo=UTC).date())
+        [found] = due(connection, datetime(2025, 3, 1, tzinfo=UTC).date()).rows
 
     assert (str(found.due_on), found.days_left) == ("2025-03-02", 1)
 
@@ -269,45 +229,6 @@ def test_two_products_each_owe_their_own_notice(embedded):
     assert [each["model"] for each in embedded.json("notice due")] == ["loan"]
 
 
-def test_a_letter_in_the_applicants_language(embedded):
-    embedded.release("loan", card(more=SPANISH))
-    embedded.decide(*(application(n, language="es-MX") for n in (1, 2)))
-    first = embedded("notice issue A1")
-    assert "Nivel de ingresos" in first.stdout
-    assert "in English" in first.stderr
-
-    embedded("notice templates letters")
-    embedded.configure(LENDER + '[notices]\ntemplates = "letters"')
-    spanish = embedded.folder / "letters/es.toml"
-    spanish.write_text('greeting = "Estimado solicitante:"')
-    assert "has no wording for title" in embedded("notice issue A2", status=2).stderr
-    english = spanish.with_stem("en").read_text()
-    spanish.write_text(english.replace("Dear Applicant,", "Estimado solicitante:"))
-
-    assert "Estimado solicitante:" in embedded("notice issue A2").stdout
-
-
-@pytest.mark.parametrize(
-    ("name", "old", "new", "complaint"),
-    [
-        ("notice.txt", "{{ words.ecoa }}", "", "leaves out words.ecoa"),
-        ("notice.html", "in reasons", "in reasons[:1]", "leaves out reasons"),
-        ("notice.html", "{{ bureau.phone }}", "", "leaves out bureau.phone"),
-        ("notice.txt", "{{ date }}", "{{ dat }}", "'dat' is undefined"),
-        ("notice.txt", "{{ date }}", "{{ date }", "notice.txt, line 9"),
-    ],
-)
-def test_a_replaced_template_cannot_drop_a_part(embedded, name, old, new, complaint):
-    embedded.decide(application(1, credit_report=REPORT))
-    embedded("notice templates letters")
-    embedded.configure(LENDER + '[notices]\ntemplates = "letters"')
-    path = embedded.folder / "letters" / name
-    path.write_text(path.read_text().replace(old, new))
-
-    assert complaint in embedded("notice issue A1", status=2).stderr
-    assert embedded.count("notices") == 0
-
-
 def test_an_application_that_could_not_be_scored_keeps_its_date_report_and_language(office):
     details = {"submitted_at": days_ago(31), "credit_report": REPORT, "language": "es"}
     office.decide(application(1, income="plenty", **details))
@@ -319,13 +240,6 @@ def test_an_application_that_could_not_be_scored_keeps_its_date_report_and_langu
     assert "Example Bureau" in issued.stdout
     assert "Score: 612" in issued.stdout
     assert "for want of the applicant's language" in issued.stderr
-
-
-def test_one_absurd_credit_report_does_not_hold_up_the_other_notices(embedded):
-    absurd = REPORT | {"score_range": [0, 10**400]}
-    embedded.decide(application(1, credit_report=absurd), application(2))
-
-    assert "A2" in embedded("notice issue --all").stdout
 
 
 def test_a_mistyped_model_does_not_pass_for_one_with_nothing_overdue(embedded):

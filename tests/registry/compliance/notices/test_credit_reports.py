@@ -1,0 +1,116 @@
+"""The FCRA's section: what it shows, and the reports that hold a letter back."""
+
+import tomllib
+
+import pytest
+
+from scorestream.scoring import build
+from scorestream.scoring.config import to_config
+from tests.support.cards import application, pmml, toml
+from tests.support.letters import waiting
+from tests.support.office import LENDER, REPORT
+
+FOUR = ["F1", "F2", "F3", "F4"]
+
+
+@pytest.mark.parametrize(
+    ("factors", "shown"),
+    [
+        (
+            ["F1", "F2", "F3", "F4", "F5", "Many inquiries"],
+            ["F1", "F2", "F3", "F4", "Many inquiries"],
+        ),
+        (["F1", "Many inquiries", "F3", "F4", "F5"], ["F1", "Many inquiries", "F3", "F4"]),
+        ([*FOUR, "F5", "Demasiadas consultas"], [*FOUR, "Demasiadas consultas"]),
+        ([*FOUR, {"text": "Hard pulls", "inquiries": True}], [*FOUR, "Hard pulls"]),
+        ([*FOUR, {"text": "Consultancy debts", "inquiries": False}], FOUR),
+    ],
+)
+def test_key_factors_are_a_second_list_with_inquiries_as_a_fifth(embedded, factors, shown):
+    embedded.decide(application(1, credit_report=REPORT | {"key_factors": factors}))
+
+    letter = embedded("notice issue A1").stdout
+
+    assert [line[4:] for line in letter.splitlines() if line.startswith("  - ")] == shown
+    for part in (
+        *("Level of income", "Example Bureau\nPO Box 9, Allen, TX\n800-555-0100"),
+        *("did not make our decision", "free copy", "60 days", "right to dispute"),
+        *("Score: 612", "300-850", "December 1, 2026", "Example Scores"),
+    ):
+        assert part in letter
+
+
+def test_a_bureau_that_is_only_named_needs_its_address_from_the_settings(embedded):
+    embedded.decide(application(1, credit_report={"bureau": "ACME"}))
+    assert "[notices.bureaus" in embedded("notice issue A1", status=2).stderr
+
+    embedded.configure(LENDER + '[notices.bureaus.Acme]\naddress = "2 High St"\nphone = "555-01"')
+
+    letter = embedded("notice issue A1").stdout
+    assert "ACME\n2 High St\n555-01" in letter
+    assert "credit score" not in letter
+
+
+def test_one_absurd_credit_report_does_not_hold_up_the_other_notices(embedded):
+    absurd = REPORT | {"score_range": [0, 10**400]}
+    embedded.decide(application(1, credit_report=absurd), application(2))
+
+    assert "A2" in embedded("notice issue --all").stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"score": 9003}, "a score outside its score_range"),
+        ({"score": "good"}, "a score that is not a number"),
+        ({"score_range": [850, 300]}, "not a lowest and a highest score"),
+        ({"score_range": "wide"}, "not a lowest and a highest score"),
+        ({"date": "yesterday"}, "a date that cannot be read"),
+        ({"date": "01/02/2026"}, "its day or its month first"),
+        ({"date": "2999-01-01"}, "a date in the future"),
+        ({"key_factors": []}, "no key_factors"),
+        ({"key_factors": [" "]}, "no key_factors"),
+        ({"score": None}, "key_factors, but no score"),
+        ({"score": None, "credit_score": 612}, "unknown field `credit_score`"),
+    ],
+)
+def test_a_report_that_cannot_be_right_holds_its_letter_back(embedded, change, cause):
+    embedded.decide(application(1, credit_report=REPORT | change))
+
+    assert cause in embedded("notice issue A1", status=2).stderr
+    assert waiting(embedded) == {"A1": "notice"}
+
+
+def test_a_score_as_producers_write_it(embedded):
+    changes = [
+        {"score": "612", "score_range": "300 to 850", "date": "1 Dec 2026"},
+        {"score": 612.0, "score_range": {"min": 300, "max": 850.0}, "date": "2026-12-01T09:30:00Z"},
+    ]
+    embedded.decide(*(application(n, credit_report=REPORT | c) for n, c in enumerate(changes)))
+
+    for application_id in ("A0", "A1"):
+        letter = embedded("notice issue", application_id).stdout
+        assert "Score: 612\nRange of possible scores: 300-850\n" in letter
+        assert "Date of the score: December 1, 2026\n" in letter
+
+
+def test_the_highest_score_needs_no_key_factors(embedded):
+    embedded.decide(application(1, credit_report=REPORT | {"score": 850, "key_factors": []}))
+
+    assert "Score: 850" in embedded("notice issue A1").stdout
+
+
+def test_a_correction_without_a_report_keeps_the_earlier_one(embedded):
+    embedded.decide(application(1, credit_report=REPORT))
+    embedded.decide(application(1, event_id="corrected", income=21_000))
+
+    assert "Score: 612" in embedded("notice issue A1").stdout
+
+
+def test_a_version_can_declare_that_it_needs_a_report(embedded):
+    settings = toml().replace("[policy]", "[policy]\nneeds_credit_report = true")
+    embedded.release("loan", build(pmml(), to_config(tomllib.loads(settings))))
+    embedded.decide(application(1), application(2, credit_report=REPORT))
+
+    assert "needs_credit_report" in embedded("notice issue --all", status=1).stderr
+    assert waiting(embedded) == {"A1": "notice", "A2": "sending"}
