@@ -3,7 +3,11 @@ import gc
 import gzip
 import io
 import json
+import signal
 import stat
+import subprocess
+import sys
+import time
 
 import pyarrow.csv
 import pyarrow.parquet
@@ -15,7 +19,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.scoring import load
 from scorestream.tables import read_table, write_table
 from scorestream_cli.main import scorestream
-from tests.support import ROOT, run, shared
+from tests.support import ROOT, environment, run, shared
 from tests.support.pmml import ALWAYS, characteristic, pmml, scorecard, when
 
 CARD = ROOT / "examples" / "application"
@@ -179,3 +183,98 @@ def test_a_scored_batch_is_freed_without_waiting_for_the_collector(tmp_path):
     gc.collect()
     model.score_batch(applicants, outputs=True)
     assert gc.collect() == 0
+
+
+def case_scores(name, table="rows.csv", *options):
+    """Each row's score, or its error, under the model of one of the small cases."""
+    folder = ROOT / "tests" / "data" / "cases" / name
+    arguments = ["score", folder / "model.pmml", folder / table, "--format=jsonl", *options]
+    result = CliRunner().invoke(scorestream, [*map(str, arguments)], catch_exceptions=False)
+    found = map(json.loads, result.stdout.splitlines())
+    return [line["error"]["message"] if "error" in line else line["score"] for line in found]
+
+
+def test_a_code_that_pandas_wrote_as_a_float_is_its_category():
+    assert case_scores("code-written-as-float") == [570, 550, 555, 570]
+
+
+def test_markers_among_numbers_are_missing():
+    assert case_scores("r-na-in-number") == [535] * 5
+
+
+def test_padded_totals_and_headings_are_errors_in_their_place():
+    total, heading = "is a row of totals", "is a heading or a note, not an applicant"
+    assert case_scores("padded-footer-scored") == [
+        540,
+        f"line 3 {total}",
+        f"line 4 {total}",
+        505,
+        f"line 6 {heading}",
+        540,
+    ]
+
+
+def test_a_percentage_is_its_number():
+    assert case_scores("percent-sign", "loans.csv")[:2] == [540, 505]
+
+
+def save_card(save, *attributes, **fields):
+    save(pmml(scorecard(characteristic(*attributes)), **fields).decode(), "model.pmml")
+    return save("", "model.toml").parent
+
+
+def test_a_percentage_is_refused_where_the_model_expects_a_fraction(save):
+    card = save_card(save, (when("x", "lessThan", 0.5), 10), (ALWAYS, 30))
+    percentage, fraction = lines(save("x\n25%\n0.25\n"), card=card)
+    assert "the model expects a fraction" in percentage["error"]["message"]
+    assert fraction["score"] == 10
+
+
+def test_na_in_text_is_a_null_unless_it_is_a_category(save):
+    table = save("x\nNA\nnone\n")
+    missing = (when("x", "isMissing"), 1)
+    card = save_card(save, missing, (when("x", "equal", "EU"), 2), (ALWAYS, 3), x="string")
+    assert [line["score"] for line in lines(table, card=card)] == [1, 3]
+    assert "NA in x was read as missing" in score(table, card=card).stderr
+    assert [line["score"] for line in lines(table, "--missing", "", card=card)] == [3, 3]
+    assert [line["score"] for line in lines(table, "--missing", "None", card=card)] == [1, 1]
+    card = save_card(save, missing, (when("x", "equal", "NA"), 2), (ALWAYS, 3), x="string")
+    assert [line["score"] for line in lines(table, card=card)] == [2, 3]
+
+
+def test_an_unknown_category_under_a_guessed_code_page_is_no_catch_all(save, tmp_path):
+    card = save_card(save, (when("x", "equal", "Łódź"), 2), (ALWAYS, 3), x="string")
+    table = tmp_path / "t.csv"
+    table.write_bytes("x\nLisbon\nKraków\n".encode("cp1250"))
+    plain, accented = lines(table, card=card)
+    assert plain["score"] == 3
+    assert "may be garbled; give --charset" in accented["error"]["message"]
+    assert [line["score"] for line in lines(table, "--charset", "cp1250", card=card)] == [3, 3]
+
+
+def test_parquet_results_have_their_types(save, tmp_path):
+    score(save(f"{HEADER}A,{BEST}C,1\n"), "--output", tmp_path / "out.parquet")
+    written = pyarrow.parquet.read_table(tmp_path / "out.parquet")
+    assert written["score"].to_pylist() == [620.0, None]
+    assert written["outcome"].to_pylist() == ["approve", None]
+
+
+@pytest.mark.parametrize(("stop", "name"), [(signal.SIGTERM, "o.xlsx"), (signal.SIGINT, "o.csv")])
+def test_a_stopped_run_leaves_no_applicant_in_any_file(save, tmp_path, stop, name):
+    table = save(HEADER + f"A,{BEST}" * 2_000_000)
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    command = [sys.executable, "-m", "scorestream_cli", "score", CARD / "model.pmml", table]
+    with subprocess.Popen(
+        [*command, "-o", scratch / name],
+        env=environment({"TMPDIR": str(scratch)}),
+        # A shell starts a background job with Ctrl-C ignored, and its children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not any(
+            path.is_file() and path.stat().st_size for path in scratch.rglob("*")
+        ):
+            time.sleep(0.005)
+        process.send_signal(stop)
+    assert process.returncode == 128 + stop
+    assert list(scratch.iterdir()) == []
