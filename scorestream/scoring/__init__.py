@@ -1,5 +1,6 @@
 """Score applications with a PMML model and its model.toml."""
 
+from scorestream.scoring.amending import amend
 from scorestream.scoring.checks import check, require_registrable
 from scorestream.scoring.checks.fairness import protected_hint
 from scorestream.scoring.checks.findings import FailedCheck, Finding
@@ -39,6 +40,7 @@ __all__ = [
     "Result",
     "Scores",
     "Tally",
+    "amend",
     "build",
     "check",
     "load",

@@ -61,6 +61,8 @@ class Baselines(Section, frozen=True):
 
     method: Literal["max", "min", "mean", "cutoff", "neutral", "other"] = "other"
     values: dict[str, float] = {}
+    cut_off: float | None = None
+    """The cut-off at which the values of `method = "cutoff"` were measured."""
 
 
 class Rule(Section, frozen=True, kw_only=True):
@@ -193,6 +195,8 @@ class Reference(Section, frozen=True):
     """In the order of the policy's rules. Empty if the policy has changed since the count."""
     lacking: tuple[str, ...] = ()
     """The fields that the policy reads, and for which the sample had no column."""
+    cut_off_baselines: dict[str, str] = {}
+    """What the baselines of `method = "cutoff"` would be at other cut-offs."""
     thin_rows: int = 0
     """How many of the scored rows lacked half or more of the inputs that count."""
 
@@ -203,8 +207,8 @@ class Config(Section, frozen=True):
     about: About = About()
     scaling: Scaling = Scaling()
     baselines: Baselines | None = None
-    values: dict[Text, Text] = {}
-    """Named formulas."""
+    values: dict[Text, Text | int | float] = {}
+    """Named formulas and numbers."""
     policy: Policy = Policy()
     cards: dict[Text, CardFiles] = {}
     offer: dict[Text, Term] = {}

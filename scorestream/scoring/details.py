@@ -5,10 +5,21 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from scorestream.scoring.results import OUTCOMES, CardResult, Scores, Terms
+from scorestream.scoring.results import OUTCOMES, CardResult, Scores, Terms, card_results
 
-_OUTCOME_NAMES = (*OUTCOMES, None)
 _OUTCOME_INDEXES = {name: index for index, name in enumerate(OUTCOMES)} | {None: -1}
+
+
+class _StoredCard(msgspec.Struct, gc=False):
+    """A CardResult as it is read back. A row in error has no score."""
+
+    score: float | None = None
+    outcome: str | None = None
+
+
+class _StoredDetails(msgspec.Struct, gc=False):
+    offer: Terms | None = None
+    cards: dict[str, _StoredCard] = {}
 
 
 class _Details(msgspec.Struct, gc=False):
@@ -19,7 +30,7 @@ class _Details(msgspec.Struct, gc=False):
 
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_decode = msgspec.json.Decoder(_Details).decode
+_decode = msgspec.json.Decoder(_StoredDetails).decode
 
 
 def to_details(scores: Scores) -> list[bytes] | None:
@@ -34,13 +45,13 @@ def to_details(scores: Scores) -> list[bytes] | None:
 
 def restore_offers(details: Sequence[bytes | str | None]) -> list[Terms | None]:
     """Return the terms that `to_details` wrote."""
-    return [_decode(row or "{}").offer or None for row in details]
+    return [_decode(row or "{}").offer for row in details]
 
 
 def restore_cards(details: Sequence[bytes | str | None], names: Sequence[str]) -> dict[str, Scores]:
     """Return the cards' scores and outcomes that `to_details` wrote. The rest is null."""
-    rows = [_decode(row or "{}").cards or {} for row in details]
-    absent = CardResult(np.nan, None)
+    rows = [_decode(row or "{}").cards for row in details]
+    absent = _StoredCard()
     cards = {}
     for name in names:
         results = [row.get(name, absent) for row in rows]
@@ -54,22 +65,3 @@ def restore_cards(details: Sequence[bytes | str | None], names: Sequence[str]) -
             reason_points=None,
         )
     return cards
-
-
-def card_results(cards: dict[str, Scores]) -> list[dict[str, CardResult]]:
-    """Return each row's results by card."""
-    rows: list[dict[str, CardResult]] = []
-    for name, scores in cards.items():
-        outcomes = map(_OUTCOME_NAMES.__getitem__, scores.outcome.tolist())
-        results = map(CardResult, plain_numbers(scores.score.tolist()), outcomes)
-        if not rows:
-            rows = [{name: result} for result in results]
-            continue
-        for row, result in zip(rows, results, strict=True):
-            row[name] = result
-    return rows
-
-
-def plain_numbers(numbers: list[float]) -> list[float]:
-    """Return the numbers with the whole ones as integers, which JSON writes without a point."""
-    return [int(n) if n.is_integer() and -1e15 < n < 1e15 else n for n in numbers]

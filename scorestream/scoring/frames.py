@@ -12,6 +12,8 @@ from scorestream.pmml.values import to_value
 from scorestream.scoring.inputs.records import FieldNames
 from scorestream.scoring.results import OUTCOMES, Scores
 
+_TERM_TYPES = {"string": pa.string(), "boolean": pa.bool_()}
+
 
 def to_arrow(frame: Any, names: FieldNames) -> pa.Table:
     """Return the columns of a frame that may be the model's."""
@@ -39,9 +41,15 @@ def as_same_frame_type(frame: Any, table: pa.Table) -> Any:
 
 
 def to_table(
-    scores: Scores, grades: Sequence[str], reasons: Sequence[tuple[str, str | None]]
+    scores: Scores,
+    grades: Sequence[str],
+    reasons: Sequence[tuple[str, str | None]],
+    term_types: Mapping[str, str] | None = None,
 ) -> pa.Table:
-    """Return flat columns, with a message for each error. Text is dictionary-encoded."""
+    """Return flat columns, with a message for each error.
+
+    `term_types` has the PMML type of each term of the offer. Most text is dictionary-encoded.
+    """
     columns = {
         "score": _numbers(scores.score),
         "raw_score": _numbers(scores.raw_score),
@@ -50,11 +58,18 @@ def to_table(
         "outcome": _texts(OUTCOMES, scores.outcome),
     }
     if scores.reasons is not None and scores.reason_points is not None:
-        codes, texts = [code for code, _ in reasons], [text for _, text in reasons]
+        codes = [code for code, _ in reasons]
+        texts = [text for _, text in reasons]
         for place, entries in enumerate(scores.reasons.T, 1):
             columns[f"reason_{place}"] = _texts(codes, entries)
             columns[f"reason_{place}_text"] = _texts(texts, entries)
             columns[f"reason_{place}_points"] = _numbers(scores.reason_points[:, place - 1])
+    for name, data_type in (term_types or {}).items():
+        values = [terms and terms[name] for terms in scores.offer or ()]
+        columns[f"offer_{name}"] = pa.array(values, _TERM_TYPES.get(data_type, pa.float64()))
+    for name, card in (scores.cards or {}).items():
+        columns[f"{name}_score"] = _numbers(card.score)
+        columns[f"{name}_outcome"] = _texts(OUTCOMES, card.outcome)
     columns["error"] = error_messages(scores.errors, len(scores))
     return pa.table(columns)
 

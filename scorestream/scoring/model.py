@@ -1,16 +1,17 @@
 """A version of a model, ready to score."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scorestream.errors import InvalidApplication, ScorestreamError
+from scorestream.errors import InvalidApplication
 from scorestream.pmml.values import Column, fold
 from scorestream.scoring import frames
-from scorestream.scoring.card import Card, read_model
+from scorestream.scoring.card import Card
 from scorestream.scoring.config import to_toml
 from scorestream.scoring.definition import Definition
 from scorestream.scoring.description import Characteristic, Description
@@ -18,6 +19,14 @@ from scorestream.scoring.details import restore_cards, restore_offers, to_detail
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.inputs.arrow import Batch
 from scorestream.scoring.inputs.records import FieldNames, Record
+from scorestream.scoring.policy.assembly import (
+    assemble,
+    check_card_names,
+    policy_formulas,
+    read_card,
+)
+from scorestream.scoring.policy.explanation import explain
+from scorestream.scoring.policy.lending_policy import LendingPolicy, card_of, wordings_of
 from scorestream.scoring.result_json import ResultEncoder
 from scorestream.scoring.results import Explanation, Result, Scores
 from scorestream.scoring.tally import Tally
@@ -36,69 +45,91 @@ class _Rows(list[bytes]):
 class Model:
     """Scores applications. It never changes, and threads may share it."""
 
-    def __init__(self, definition: Definition, engine: CompiledModel | None = None) -> None:
-        """Rebuild a stored version. `engine` spares `build` from reading the PMML twice."""
+    def __init__(
+        self,
+        definition: Definition,
+        engine: CompiledModel | None = None,
+        cards: "Mapping[str, Model] | None" = None,
+    ) -> None:
+        """Rebuild a stored version. `engine` and `cards` spare `build` from reading it twice."""
         self.definition = definition
         self.config = config = definition.config
-        if config.values or config.offer or any(rule.when for rule in config.policy.rules):
-            raise ScorestreamError("model.toml: formulas and offers are not implemented")
-        engine = engine or read_model(definition.pmml, config, config.format)
-        self.card = Card(engine, config)
-        """The version's own PMML, with its scale, cut-offs and reasons."""
-        self.cards = {name: Model(card) for name, card in definition.cards.items()}
+        check_card_names(config)
+        if cards is None:
+            cards = {name: Model(card) for name, card in definition.cards.items()}
+        self.cards = dict(sorted(cards.items()))
         """The other cards of the same decision, by name."""
+        others = {name: card._decider for name, card in self.cards.items()}
+        engine = engine or read_card(definition.pmml, config)
+        self._decider: Card | LendingPolicy = assemble(definition.pmml, config, engine, others)
+        self.card = card_of(self._decider)
+        """The version's own PMML, with its scale, cut-offs and reasons."""
+        self.policy = self._decider if isinstance(self._decider, LendingPolicy) else None
+        """What lies above the card, if the version has formulas, other cards or an offer."""
+        self.plain = self.policy is None
+        """Whether the version is just its card."""
         self.scorer = self.card.scorer
-        self.inputs = self.card.inputs
+        self.inputs = self._decider.inputs
+        self.names = self._decider.names
+        """Which input a feature's name means."""
         kept = {fold(name): name.strip() for name in config.audit.keep}
-        others = [name for name in kept.values() if not self.card.names.meaning(name)]
-        self.stored_fields = (*(item.name for item in self.inputs), *others)
+        unused = [name for name in kept.values() if not self.names.meaning(name)]
+        self.stored_fields = (*(item.name for item in self.inputs), *unused)
         self.grades = self.card.grades
         """From the highest score down."""
         self.high_is_bad = self.card.high_is_bad
-        self.reason_table = self.card.reason_table
-        self.reason_width = self.card.reason_width
+        self.reason_table = self._decider.reason_table
+        self.reason_width = self._decider.reason_width
         self.languages = tuple(config.languages)
         self.reference = config.reference.tally if config.reference else None
         self._stored = FieldNames(self.stored_fields)
         self._encoder = ResultEncoder(self.grades, self.reason_table)
+        # One call fewer is a measurable share of the time that one application takes.
+        self.score = self._decider.score  # type: ignore[method-assign]
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Definition]]:
         return Model, (self.definition,)
 
     def prepare(self) -> None:
         """Do now the slow work that the first application would otherwise wait for."""
-        self.card.prepare()
+        self._decider.prepare()
 
     def score(self, features: Record) -> Result:
         """Score one application. Raises InvalidApplication if it cannot be scored."""
-        return self.card.score(features)
+        return self._decider.score(features)
 
     def score_records(
         self, records: Sequence[Record], keys: Collection[str] | None = None, outputs: bool = False
     ) -> Scores:
         """Score decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        return self.card.score_records(records, keys, outputs)
+        return self._decider.score_records(records, keys, outputs)
 
     def score_batch(self, batch: Batch, outputs: bool = False) -> Scores:
         """Score Arrow columns of any type. Each field that the version uses must have one."""
-        return self.card.score_batch(batch, outputs)
+        return self._decider.score_batch(batch, outputs)
 
     def score_frame(self, frame: Any) -> Any:
         """Score a pandas, polars or Arrow table, and return the results as the same kind."""
-        scores = self.score_batch(frames.to_arrow(frame, self.card.names))
+        scores = self.score_batch(frames.to_arrow(frame, self.names))
         return frames.as_same_frame_type(frame, self.to_arrow(scores))
 
     def explain(self, features: Record) -> Explanation:
         """Score one application and show the working. Raises InvalidApplication."""
-        return self.card.explain(features)
+        return explain(self._decider, features)
 
     def results(self, scores: Scores) -> list[Result | InvalidApplication]:
         """Return each row's result, or its error."""
-        return self.card.results(scores)
+        return self._decider.results(scores)
 
     def to_arrow(self, scores: Scores) -> pa.Table:
         """Return the results as flat columns."""
-        return frames.decoded(frames.to_table(scores, self.grades, self.reason_table))
+        return frames.decoded(self.to_table(scores))
+
+    def to_table(self, scores: Scores) -> pa.Table:
+        """Return the columns of `to_arrow` with text dictionary-encoded, for writing a file."""
+        terms = self.policy.formulas.terms if self.policy else {}
+        types = {name: term.type for name, term in terms.items()}
+        return frames.to_table(scores, self.grades, self.reason_table, types)
 
     def encode(self, scores: Scores) -> _Rows:
         """Return each row's JSON members from `score` on, without braces."""
@@ -121,7 +152,7 @@ class Model:
 
     def tally(self, scores: Scores) -> Tally:
         """Count results over the version's frozen bins."""
-        return self.card.tally(scores)
+        return self._decider.tally(scores)
 
     def empty_tally(self) -> Tally:
         """Return the tally of no applications."""
@@ -129,15 +160,23 @@ class Model:
 
     def wording(self, reason_index: int, language: str | None = None) -> str | None:
         """Return an entry of `reason_table` in a language, or else in the default wording."""
-        return self.card.wording(reason_index, language)
+        return wordings_of(self._decider).text(reason_index, language)
 
     def translation(self, reason_index: int, language: str) -> str | None:
         """Return an entry of `reason_table` in a language, or None if the version lacks it."""
-        return self.card.scorer.table.translation(reason_index, language)
+        return wordings_of(self._decider).translation(reason_index, language)
 
     def probability_at(self, scores: Column) -> Column:
         """Return the bad rate that the scale promises at each score, or NaN without a scale."""
         return self.card.probability_at(scores)
+
+    @cached_property
+    def as_policy(self) -> LendingPolicy:
+        """The version as a policy even if it is plain, for looking at its rules one by one."""
+        if self.policy:
+            return self.policy
+        formulas = policy_formulas(self.definition.pmml, self.config, self.card, {})
+        return LendingPolicy(self.card, {}, formulas, self.config)
 
     @property
     def description(self) -> Description:
@@ -166,8 +205,8 @@ class Model:
 
     def unsent(self, feature_names: Iterable[str]) -> list[str]:
         """Return the fields that the version uses and that none of these names means."""
-        return self.card.unsent(feature_names)
+        return self._decider.unsent(feature_names)
 
     def same_inputs(self, a: Record, b: Record) -> bool:
         """Whether two applications give the same value to each of the version's inputs."""
-        return self.card.same_inputs(a, b)
+        return self._decider.same_inputs(a, b)

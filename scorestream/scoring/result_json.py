@@ -72,7 +72,10 @@ class ResultEncoder:
 
     def _by_column(self, scores: Scores) -> list[bytes]:
         """Join the pieces of all rows, and split them at line ends, which JSON has nowhere else."""
-        width = 0 if scores.reasons is None else scores.reasons.shape[1]
+        width = 0
+        if scores.reasons is not None:
+            # A version with many rules has many places that no row of a batch fills.
+            width = int(np.flatnonzero(scores.reasons.max(axis=0) >= 0).max(initial=0)) + 1
         pieces = np.empty((len(scores), 5 + 2 * width), object)
         pieces[:, 0] = _numbers(scores.score, b'"score":', whole=True)
         pieces[:, 1] = _numbers(scores.raw_score, b',"raw_score":')
@@ -80,10 +83,12 @@ class ResultEncoder:
         pieces[:, 3] = self._verdict_pieces[scores.grade, scores.outcome]
         pieces[:, -1] = b"null\n"
         if scores.reasons is not None and scores.reason_points is not None:
-            pieces[:, 4] = self._first_heads[scores.reasons[:, 0]]
-            pieces[:, 6:-1:2] = self._later_heads[scores.reasons[:, 1:]]
-            points = _numbers(scores.reason_points.ravel(), b"", b"}").reshape(-1, width)
-            points[scores.reasons < 0] = b""
+            entries = scores.reasons[:, :width]
+            pieces[:, 4] = self._first_heads[entries[:, 0]]
+            pieces[:, 6:-1:2] = self._later_heads[entries[:, 1:]]
+            points = _numbers(scores.reason_points[:, :width].ravel(), b"", b"}")
+            points = points.reshape(-1, width)
+            points[entries < 0] = b""
             pieces[:, 5:-1:2] = points
             pieces[:, -1] = b"]\n"
         return b"".join(pieces.ravel().tolist()).split(b"\n")[:-1]

@@ -1,5 +1,6 @@
 """What scoring gives back: one result, columns of results, and an explanation."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,7 @@ from scorestream.errors import InvalidApplication
 OUTCOMES = ("approve", "refer", "decline", "counteroffer")
 """Stored tallies count by these positions. Only the first three run from best to worst."""
 APPROVE, REFER, DECLINE, COUNTEROFFER = range(len(OUTCOMES))
+_OUTCOME_NAMES = (*OUTCOMES, None)
 
 Value = bool | int | float | str
 Terms = dict[str, Value | None]
@@ -98,6 +100,20 @@ class Scores:
             taken.cards = {name: scores.take(chosen) for name, scores in self.cards.items()}
         return taken
 
+    def clear(self, rows: list[int]) -> None:
+        """Make these rows null, in the other cards' scores too."""
+        for numbers in (self.score, self.raw_score, self.bad_probability, self.reason_points):
+            if numbers is not None:
+                numbers[rows] = np.nan
+        for indexes in (self.outcome, self.grade, self.reasons, self.bins):
+            if indexes is not None:
+                indexes[rows] = -1
+        if self.offer is not None:
+            for row in rows:
+                self.offer[row] = None
+        for scores in (self.cards or {}).values():
+            scores.clear(rows)
+
     @staticmethod
     def concatenate(parts: "Sequence[Scores]") -> "Scores":
         """Return the rows of one version's batches, in order."""
@@ -136,6 +152,59 @@ class Scores:
             self.bins,
             self.states,
         )
+
+
+def to_results(
+    scores: Scores, grades: Sequence[str], reason_table: Sequence[tuple[str, str | None]]
+) -> list[Result | InvalidApplication]:
+    """Return each row's result, or its error."""
+    nothing = [None] * len(scores)
+    results = map(
+        Result,
+        scores.score.tolist(),
+        scores.raw_score.tolist(),
+        map(_number_or_none, scores.bad_probability.tolist()),
+        map((*grades, None).__getitem__, scores.grade.tolist()),
+        map(_OUTCOME_NAMES.__getitem__, scores.outcome.tolist()),
+        _reason_lists(scores, reason_table),
+        scores.offer or nothing,
+        card_results(scores.cards) if scores.cards else nothing,
+    )
+    return [scores.errors.get(row) or result for row, result in enumerate(results)]
+
+
+def card_results(cards: dict[str, Scores]) -> list[dict[str, CardResult]]:
+    """Return each row's results by card."""
+    rows: list[dict[str, CardResult]] = []
+    for name, scores in cards.items():
+        outcomes = map(_OUTCOME_NAMES.__getitem__, scores.outcome.tolist())
+        results = map(CardResult, plain_numbers(scores.score.tolist()), outcomes)
+        if not rows:
+            rows = [{name: result} for result in results]
+            continue
+        for row, result in zip(rows, results, strict=True):
+            row[name] = result
+    return rows
+
+
+def plain_numbers(numbers: list[float]) -> list[float]:
+    """Return the numbers with the whole ones as integers, which JSON writes without a point."""
+    return [int(n) if n.is_integer() and -1e15 < n < 1e15 else n for n in numbers]
+
+
+def _reason_lists(
+    scores: Scores, reason_table: Sequence[tuple[str, str | None]]
+) -> list[list[Reason] | None]:
+    if scores.reasons is None or scores.reason_points is None:
+        return [None] * len(scores)
+    return [
+        [Reason(*reason_table[entry], _number_or_none(cost)) for entry, cost in row if entry >= 0]
+        for row in map(zip, scores.reasons.tolist(), scores.reason_points.tolist())
+    ]
+
+
+def _number_or_none(number: float) -> float | None:
+    return None if math.isnan(number) else number
 
 
 class Contribution(msgspec.Struct, frozen=True):

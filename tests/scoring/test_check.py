@@ -122,12 +122,12 @@ def test_the_elderly_get_at_least_the_best_younger_points(elderly, sign, breaks)
     assert errors(model_of(document, fields={"age": "x"}, policy=policy)) == ["age_rule"] * breaks
 
 
-def test_a_protected_field_is_an_error_if_declared_and_a_warning_by_its_name():
+def test_a_protected_field_is_an_error_if_declared_or_by_its_name():
     document = pmml(linear(applicantGender=1), applicantGender="double", race="double")
     assert errors(model_of(document, fields={"protected": ["applicantgender", "race"]})) == [
         "protected_field"
     ]
-    assert len(found(model_of(document), "protected_field", "warning")) == 1
+    assert len(found(model_of(document), "protected_field", "error")) == 1
 
 
 def test_hints_go_by_whole_words():

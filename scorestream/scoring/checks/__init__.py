@@ -1,15 +1,20 @@
 """`model check`: what is wrong with a version, found before it decides anything."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from scorestream.scoring.checks.coverage import check_coverage
 from scorestream.scoring.checks.expected_scores import check_expected, check_verification
-from scorestream.scoring.checks.fairness import check_fairness
+from scorestream.scoring.checks.fairness import check_declarations, check_fairness
 from scorestream.scoring.checks.findings import FailedCheck, Finding, Severity
-from scorestream.scoring.checks.reasons import check_decisions
+from scorestream.scoring.checks.reasons import check_reasons
+from scorestream.scoring.checks.rules import check_rules
+from scorestream.scoring.checks.wording import check_wording
+from scorestream.scoring.config import Fields
 from scorestream.scoring.model import Model
 
 
@@ -20,13 +25,22 @@ def check(model: Model, expect: str | Path | None = None, **reading: Any) -> lis
     `expect` is a table of inputs with the modeller's own scores, and `reading` holds
     `read_table`'s options for it.
     """
+    config = model.config
     findings = [
-        *check_verification(model.scorer),
-        *(() if expect is None else check_expected(model.scorer, expect, reading)),
-        *check_decisions(model),
-        *check_fairness(model.scorer),
-        *check_coverage(model.scorer.engine),
+        *check_verification(model.card.scorer),
+        *(() if expect is None else check_expected(model.card.scorer, expect, reading)),
+        *_check_card(model, config.fields, config.policy.notices),
     ]
+    for name, card in model.cards.items():
+        # The version's declarations and its duty to give notices hold for each of its cards.
+        fields = _joined(config.fields, card.config.fields)
+        findings += [
+            replace(finding, place=f"card {name}, {finding.place}")
+            for finding in (
+                *check_verification(card.card.scorer),
+                *_check_card(card, fields, config.policy.notices),
+            )
+        ]
     return sorted(dict.fromkeys(findings), key=lambda f: get_args(Severity).index(f.severity))
 
 
@@ -41,3 +55,25 @@ def require_registrable(
     if errors := [finding for finding in findings if finding.severity == "error"]:
         raise FailedCheck(errors)
     return findings
+
+
+def _check_card(model: Model, fields: Fields, notices: bool) -> Iterator[Finding]:
+    """Yield the findings on one PMML file and its model.toml."""
+    severity: Severity = "error" if notices else "warning"
+    yield from check_reasons(model, severity)
+    yield from check_wording(model, severity)
+    yield from check_rules(model)
+    for place, caution in model.card.engine.document.names.cautions:
+        fix = 'If that is not meant, give one side dataType="double"'
+        yield Finding("warning", "integer_division", place, caution, fix)
+    yield from check_declarations(model)
+    yield from check_fairness(model, fields)
+    yield from check_coverage(model.card.engine)
+
+
+def _joined(version: Fields, card: Fields) -> Fields:
+    return Fields(
+        age=card.age or version.age,
+        protected=(*version.protected, *card.protected),
+        not_protected=version.not_protected | card.not_protected,
+    )

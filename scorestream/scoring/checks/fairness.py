@@ -1,13 +1,19 @@
-"""Fields that Regulation B keeps out of a score, and its rule for applicants of 62 and over."""
+"""Fields that Regulation B keeps out of a decision, known by declaration or by their names."""
 
 import re
 from collections.abc import Iterator
 
-from scorestream.pmml.values import fold
-from scorestream.scoring.checks.age import check_age
-from scorestream.scoring.checks.findings import Finding
-from scorestream.scoring.scorer import Scorer
+import numpy as np
 
+from scorestream.pmml.values import fold
+from scorestream.scoring.checks.age import ELDERLY, check_age, check_birth_year
+from scorestream.scoring.checks.findings import Finding, Severity
+from scorestream.scoring.config import Fields, Policy, Scaling
+from scorestream.scoring.formats import Fix
+from scorestream.scoring.model import Model
+from scorestream.scoring.policy.lending_policy import LendingPolicy
+
+_BIRTH = r"dob|yob|born|birth\w*"
 _HINTS = {
     "sex": r"sex|gender|male|female|pregnan\w*",
     "race": r"race|racial|ethnic\w*|hispanic",
@@ -15,42 +21,126 @@ _HINTS = {
     "national origin": r"nationality|national origin|foreign worker|birthplace|"
     r"(country|place) of (birth|origin)|(birth|native) country",
     "marital status": r"marital\w*|married|marriage|divorced|widowed|civil status|personal status",
-    "age": r"age|dob|birth\w*",
+    "public assistance": r"(public|government|social) ?assistance|welfare|food ?stamps?|tanf|"
+    r"medicaid|snap (benefits?|recipient)",
+    "age": rf"age|{_BIRTH}",
 }
 _THINGS_WITH_AN_AGE = re.compile(
     r"\b(accounts?|acct|credit|file|oldest|newest|trades?|tradelines?|lines?|loan|vehicle|car|"
     r"business|company|property|email|phone|device|bureau|history|relationship)\b"
 )
+_WHOLE_AGES = np.arange(18, 101)
+_TRY_A_SAMPLE = "Check it on a sample of applicants"
 
 
 def protected_hint(name: str) -> str | None:
     """Return the protected ground that a field's name suggests, such as "sex" or "age"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    words = " ".join(re.findall(r"[^\W\d_]+", spaced.casefold()))
+    words = _words(name)
     for ground, pattern in _HINTS.items():
         if re.search(rf"\b({pattern})\b", words):
             return None if ground == "age" and _THINGS_WITH_AN_AGE.search(words) else ground
     return None
 
 
-def check_fairness(scorer: Scorer) -> Iterator[Finding]:
-    """Yield errors for fields that model.toml declares, and warnings going by names."""
-    engine, declared = scorer.engine, scorer.config.fields
-    protected = set(map(fold, declared.protected))
-    age = engine.reader.names.meaning(declared.age)
-    if declared.age is not None and age is None:
-        message = f"age names {declared.age}, which is not an input of the model"
-        yield Finding("error", "unknown_field", "[fields]", message, "Correct it or remove it")
-    for name in (item.name for item in engine.inputs if item.used):
-        hint = protected_hint(name)
-        if fold(name) in protected:
+def protected_ground(name: str, fields: Fields) -> str | None:
+    """Return why a field is protected, by what [fields] declares or else by its name."""
+    if fold(name) in map(fold, fields.protected):
+        return "declared"
+    if fold(name) == fold(fields.age or ""):
+        return "age"
+    return None if fold(name) in map(fold, fields.not_protected) else protected_hint(name)
+
+
+def check_fairness(model: Model, fields: Fields) -> Iterator[Finding]:
+    """Yield the findings on the fields that the version's own card and its formulas use."""
+    by_name: Severity = "error" if model.config.has_fix(Fix.STRICT_CHECKS) else "warning"
+    used = [item.name for item in model.card.inputs if item.used]
+    used += [field.name for field in model.policy.formulas.fields] if model.policy else []
+    for name in dict.fromkeys(used):
+        ground = protected_ground(name, fields)
+        declaration = f'not_protected = {{ "{name}" = "WHAT IT IS" }} under [fields]'
+        if ground == "declared":
             message = "a protected field may not be scored or used by a rule"
             yield Finding("error", "protected_field", name, message, "Take it out of the model")
-        elif name == age:
-            yield from check_age(engine, name, "error")
-        elif hint == "age" and age is None:
-            yield from check_age(engine, name, "warning")
-        elif hint not in (None, "age"):
-            message = f"its name suggests {hint}, which is protected and may not be scored"
-            fix = "If it is that, take it out of the model"
-            yield Finding("warning", "protected_field", name, message, fix)
+        elif fold(name) == fold(fields.age or ""):
+            yield from _age_findings(model, name, "error")
+        elif ground == "age":
+            # With no scale and no policy, nothing says which way is against the applicant.
+            has_direction = model.config.scaling != Scaling() or model.config.policy != Policy()
+            for found in _age_findings(model, name, by_name if has_direction else "warning"):
+                fix = f"{found.fix}. If this is not about the applicant's age, put {declaration}"
+                yield Finding(found.severity, found.code, found.place, found.message, fix)
+        elif ground is not None:
+            message = f"its name suggests {ground}, which is protected and may not be used"
+            fix = f"Take it out of the model. If it is something else, put {declaration}"
+            yield Finding(by_name, "protected_field", name, message, fix)
+
+
+def check_declarations(model: Model) -> Iterator[Finding]:
+    """Yield an error for each setting that names no input, and show each exemption."""
+    config = model.config
+    named = [
+        ("[fields]", "age", [config.fields.age] if config.fields.age else []),
+        ("[fields]", "not_protected", list(config.fields.not_protected)),
+        ("[fields]", "fixed", list(config.fields.fixed)),
+        ("[fields]", "special_codes", list(config.fields.special_codes)),
+        ("[policy]", "optional_inputs", list(config.policy.optional_inputs)),
+    ]
+    for place, key, names in named:
+        for name in names:
+            if model.names.meaning(name) is None:
+                message = f"{key} names {name}, which is not an input of the model"
+                yield Finding("error", "unknown_field", place, message, "Correct it or remove it")
+    for name in config.policy.optional_inputs:
+        if model.names.meaning(name) and not model.card.names.meaning(name):
+            message = f"optional_inputs has no effect on {name}, which this card does not score"
+            fix = "List it in the model.toml of the card that does, or test it with missing()"
+            yield Finding("warning", "unknown_field", "[policy]", message, fix)
+    for name, reason in config.fields.not_protected.items():
+        message = f"declared not to be protected: {reason.rstrip('. ')}"
+        fix = "Whoever approves the version should confirm this"
+        yield Finding("warning", "not_protected", name, message, fix)
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+", spaced.casefold()))
+
+
+def _age_findings(model: Model, name: str, severity: Severity) -> Iterator[Finding]:
+    words = _words(name)
+    is_birth = bool(re.search(rf"\b({_BIRTH})\b", words)) and "age" not in words.split()
+    # Format 1 took any such field for an age, and its versions must pass as they did.
+    is_birth &= model.config.has_fix(Fix.STRICT_CHECKS)
+    if name in (item.name for item in model.card.inputs):
+        check = check_birth_year if is_birth else check_age
+        yield from check(model.card.engine, name, severity)
+    if model.policy:
+        yield from _age_in_formulas(model.policy, name, is_birth, severity)
+
+
+def _age_in_formulas(
+    policy: LendingPolicy, name: str, is_birth: bool, severity: Severity
+) -> Iterator[Finding]:
+    """Try each rule on every age, with all else unknown. False is best, and true is worst."""
+    ages = _WHOLE_AGES
+    values = np.arange(2100, 1899, -1) if is_birth else ages
+    lines = policy.read([{name: value} for value in values.tolist()]).lines
+    unchecked = f"the rule for those of {ELDERLY} and over could not be fully checked"
+    for rule, line in zip(policy.formulas.rules, np.nan_to_num(lines, nan=0.5), strict=False):
+        if name not in rule.test.inputs:
+            continue
+        place = f"rule {rule.code}"
+        if is_birth:
+            is_worse = (np.diff(line) > 0).any()
+        else:
+            is_worse = line[ages >= ELDERLY].max() > line[ages < ELDERLY].min()
+        if is_worse:
+            message = f"it turns away applicants of {ELDERLY} and over for their age"
+            yield Finding(severity, "age_rule", place, message, "Remove the rule")
+        elif (line == 0.5).all():
+            message = f"{unchecked}, as the rule joins age with other fields"
+            yield Finding("warning", "age_rule", place, message, _TRY_A_SAMPLE)
+    if any(name in term.inputs for term in policy.formulas.terms.values()):
+        message = f"{unchecked}, as the offer depends on age"
+        yield Finding("warning", "age_rule", "[offer]", message, _TRY_A_SAMPLE)

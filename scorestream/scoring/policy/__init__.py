@@ -1,0 +1,1 @@
+"""The decision above the cards: formulas, rules, other cards and the offer."""
