@@ -1,8 +1,8 @@
 """Score applications with a PMML model and its model.toml."""
 
 from scorestream.scoring.amending import amend
+from scorestream.scoring.approval.trials import NoExactAnswer
 from scorestream.scoring.checks import check, require_registrable
-from scorestream.scoring.checks.fairness import protected_hint
 from scorestream.scoring.checks.findings import FailedCheck, Finding
 from scorestream.scoring.config import Config, read_config
 from scorestream.scoring.definition import Definition
@@ -10,6 +10,7 @@ from scorestream.scoring.description import Bin, Characteristic, Description, In
 from scorestream.scoring.formats import Fix
 from scorestream.scoring.loading import build, load
 from scorestream.scoring.model import Model
+from scorestream.scoring.protected import protected_hint
 from scorestream.scoring.results import (
     OUTCOMES,
     CardResult,
@@ -36,6 +37,7 @@ __all__ = [
     "Fix",
     "Input",
     "Model",
+    "NoExactAnswer",
     "Reason",
     "Result",
     "Scores",

@@ -160,6 +160,17 @@ class Fields(Section, frozen=True):
     special_codes: dict[Text, tuple[float, ...]] = {}
     """By field, the numbers that stand for something other than a quantity."""
 
+    def joined(self, other: "Fields") -> "Fields":
+        """Return what these and another card's settings declare together."""
+        names = (self.age, other.age)
+        return Fields(
+            age=next(filter(None, names), None),
+            protected=(*self.protected, *other.protected),
+            not_protected=other.not_protected | self.not_protected,
+            fixed=(*self.fixed, *other.fixed, *filter(None, names)),
+            special_codes=other.special_codes | self.special_codes,
+        )
+
 
 class About(Section, frozen=True):
     """Who answers for the version."""

@@ -11,6 +11,8 @@ import pyarrow as pa
 from scorestream.errors import InvalidApplication
 from scorestream.pmml.values import Column, fold
 from scorestream.scoring import frames
+from scorestream.scoring.approval.search import smallest_change
+from scorestream.scoring.approval.trials import NoExactAnswer
 from scorestream.scoring.card import Card
 from scorestream.scoring.config import to_toml
 from scorestream.scoring.definition import Definition
@@ -28,7 +30,7 @@ from scorestream.scoring.policy.assembly import (
 from scorestream.scoring.policy.explanation import explain
 from scorestream.scoring.policy.lending_policy import LendingPolicy, card_of, wordings_of
 from scorestream.scoring.result_json import ResultEncoder
-from scorestream.scoring.results import Explanation, Result, Scores
+from scorestream.scoring.results import Change, Explanation, Result, Scores
 from scorestream.scoring.tally import Tally
 
 
@@ -116,6 +118,22 @@ class Model:
     def explain(self, features: Record) -> Explanation:
         """Score one application and show the working. Raises InvalidApplication."""
         return explain(self._decider, features)
+
+    def to_approve(self, features: Record) -> list[Change] | None:
+        """Return the smallest change of inputs that this version would approve.
+
+        The list is empty for an approval, and None means that no change would do. Age, protected
+        and fixed fields are never changed, and no value is made missing. Raises InvalidApplication,
+        or NoExactAnswer for a model that is not a scorecard.
+        """
+        if self.score(features).outcome in (None, "approve"):
+            return []
+        changes = smallest_change(self.as_policy, features)
+        if changes is not None:
+            changed = {**self.names.renamed(features), **{c.field: c.value for c in changes}}
+            if self.score(changed).outcome != "approve":
+                raise NoExactAnswer("the change that the bins gave is not approved when scored")
+        return changes
 
     def results(self, scores: Scores) -> list[Result | InvalidApplication]:
         """Return each row's result, or its error."""

@@ -33,7 +33,7 @@ def check(model: Model, expect: str | Path | None = None, **reading: Any) -> lis
     ]
     for name, card in model.cards.items():
         # The version's declarations and its duty to give notices hold for each of its cards.
-        fields = _joined(config.fields, card.config.fields)
+        fields = card.config.fields.joined(config.fields)
         findings += [
             replace(finding, place=f"card {name}, {finding.place}")
             for finding in (
@@ -69,11 +69,3 @@ def _check_card(model: Model, fields: Fields, notices: bool) -> Iterator[Finding
     yield from check_declarations(model)
     yield from check_fairness(model, fields)
     yield from check_coverage(model.card.engine)
-
-
-def _joined(version: Fields, card: Fields) -> Fields:
-    return Fields(
-        age=card.age or version.age,
-        protected=(*version.protected, *card.protected),
-        not_protected=version.not_protected | card.not_protected,
-    )

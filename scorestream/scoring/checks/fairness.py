@@ -1,6 +1,5 @@
 """Fields that Regulation B keeps out of a decision, known by declaration or by their names."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,43 +11,10 @@ from scorestream.scoring.config import Fields, Policy, Scaling
 from scorestream.scoring.formats import Fix
 from scorestream.scoring.model import Model
 from scorestream.scoring.policy.lending_policy import LendingPolicy
+from scorestream.scoring.protected import is_birth_date, protected_ground
 
-_BIRTH = r"dob|yob|born|birth\w*"
-_HINTS = {
-    "sex": r"sex|gender|male|female|pregnan\w*",
-    "race": r"race|racial|ethnic\w*|hispanic",
-    "religion": r"religio\w*|faith",
-    "national origin": r"nationality|national origin|foreign worker|birthplace|"
-    r"(country|place) of (birth|origin)|(birth|native) country",
-    "marital status": r"marital\w*|married|marriage|divorced|widowed|civil status|personal status",
-    "public assistance": r"(public|government|social) ?assistance|welfare|food ?stamps?|tanf|"
-    r"medicaid|snap (benefits?|recipient)",
-    "age": rf"age|{_BIRTH}",
-}
-_THINGS_WITH_AN_AGE = re.compile(
-    r"\b(accounts?|acct|credit|file|oldest|newest|trades?|tradelines?|lines?|loan|vehicle|car|"
-    r"business|company|property|email|phone|device|bureau|history|relationship)\b"
-)
 _WHOLE_AGES = np.arange(18, 101)
 _TRY_A_SAMPLE = "Check it on a sample of applicants"
-
-
-def protected_hint(name: str) -> str | None:
-    """Return the protected ground that a field's name suggests, such as "sex" or "age"."""
-    words = _words(name)
-    for ground, pattern in _HINTS.items():
-        if re.search(rf"\b({pattern})\b", words):
-            return None if ground == "age" and _THINGS_WITH_AN_AGE.search(words) else ground
-    return None
-
-
-def protected_ground(name: str, fields: Fields) -> str | None:
-    """Return why a field is protected, by what [fields] declares or else by its name."""
-    if fold(name) in map(fold, fields.protected):
-        return "declared"
-    if fold(name) == fold(fields.age or ""):
-        return "age"
-    return None if fold(name) in map(fold, fields.not_protected) else protected_hint(name)
 
 
 def check_fairness(model: Model, fields: Fields) -> Iterator[Finding]:
@@ -102,16 +68,9 @@ def check_declarations(model: Model) -> Iterator[Finding]:
         yield Finding("warning", "not_protected", name, message, fix)
 
 
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W\d_]+", spaced.casefold()))
-
-
 def _age_findings(model: Model, name: str, severity: Severity) -> Iterator[Finding]:
-    words = _words(name)
-    is_birth = bool(re.search(rf"\b({_BIRTH})\b", words)) and "age" not in words.split()
     # Format 1 took any such field for an age, and its versions must pass as they did.
-    is_birth &= model.config.has_fix(Fix.STRICT_CHECKS)
+    is_birth = is_birth_date(name) and model.config.has_fix(Fix.STRICT_CHECKS)
     if name in (item.name for item in model.card.inputs):
         check = check_birth_year if is_birth else check_age
         yield from check(model.card.engine, name, severity)

@@ -36,7 +36,7 @@ class PolicyFormulas:
         self.condition_count = len(conditions)
         self.expressions = [*conditions, *self.terms.values(), *self.named.values()]
         self.strings = scope.symbols.strings
-        self._outputs = scope.outputs
+        self.outputs = scope.outputs
         self._codes = {
             name: np.array([*map(self.strings.code, output.choices), np.nan])
             for name, output in scope.outputs.items()
@@ -51,7 +51,7 @@ class PolicyFormulas:
     ) -> Column:
         """Return the lines of results, given each card's scores and its rows of thin data."""
         supplied = {}
-        for name, output in self._outputs.items():
+        for name, output in self.outputs.items():
             column = getattr(scores[output.card], output.member)
             if output.choices:
                 column = self._codes[name][column]

@@ -17,7 +17,7 @@ from scorestream.scoring.config import Config
 from scorestream.scoring.inputs.arrow import Batch, find_columns
 from scorestream.scoring.inputs.records import Features, Record
 from scorestream.scoring.policy.formulas import PolicyFormulas
-from scorestream.scoring.policy.inputs import CombinedInputs, describe_field
+from scorestream.scoring.policy.inputs import CombinedInputs, States, describe_field
 from scorestream.scoring.policy.reasons import CombinedReasons, Ranked, Wordings
 from scorestream.scoring.policy.scope import OWN_CARD
 from scorestream.scoring.policy.verdicts import UNKNOWN, reach_verdict
@@ -154,12 +154,7 @@ class LendingPolicy:
         scores = replace(
             own,
             outcome=np.array([plan.outcome for plan in plans], np.int8),
-            states=self._combined.states(
-                [
-                    *(s.states for s in (own, *others) if s.states is not None),
-                    evidence.features.states.T,
-                ]
-            ),
+            states=self.states(evidence),
             errors=dict(evidence.features.errors),
             cards=dict(zip(self.others, others, strict=True)) or None,
         )
@@ -177,6 +172,11 @@ class LendingPolicy:
         if scores.errors:
             scores.clear(list(scores.errors))
         return scores
+
+    def states(self, evidence: Evidence) -> States:
+        """Return whether each input of the version was valid, missing or invalid in each row."""
+        cards = [scores.states for scores in evidence.scores.values() if scores.states is not None]
+        return self._combined.states([*cards, evidence.features.states.T])
 
     def results(self, scores: Scores) -> list[Result | InvalidApplication]:
         """Return each row's result, or its error."""
@@ -208,7 +208,7 @@ class LendingPolicy:
         return all(reader.same_inputs(a, b) for reader in readers)
 
     def _evidence(self, scores: dict[str, Scores], features: Features) -> Evidence:
-        thin = {name: _thin(card_of(card), scores[name]) for name, card in self._cards.items()}
+        thin = {name: thin_rows(card_of(card), scores[name]) for name, card in self._cards.items()}
         return Evidence(scores, thin, features, self.formulas.evaluate(features, scores, thin))
 
     def _patterns(self, evidence: Evidence) -> list[bytes]:
@@ -289,7 +289,8 @@ def _rule_wordings(formulas: PolicyFormulas, config: Config) -> ReasonTable:
     return ReasonTable([*codes, MISSING_INFORMATION], config, dict.fromkeys(doubtful, ()))
 
 
-def _thin(card: Card, scores: Scores) -> Mask:
+def thin_rows(card: Card, scores: Scores) -> Mask:
+    """Return the rows in which a card lacks information."""
     test = getattr(card, "thin", None)
     return np.zeros(len(scores), bool) if test is None else test(_for_card(card, scores))
 

@@ -1,0 +1,1 @@
+"""What an applicant would have needed: the smallest change of inputs that is approved."""
