@@ -12,8 +12,8 @@ from scorestream.scoring.reasons.wording import truncated_list
 
 _PLACEHOLDER = re.compile(
     r"(?-i:\b(TODO|TBD|TBC|FIXME|XXX+)\b)|lorem ipsum|placeholder|\?\?|\{\w*\}|"
-    r"^\W*(todo|to do|tbd|tbc|fixme|xx+|n/?a|none|null|test|text|wording|(reason|code)( code)? ?\d*|"
-    r"fill (me |this )?in|change ?me|\d*)\W*$",
+    r"^\W*(todo|to do|tbd|tbc|fixme|xx+|n/?a|none|null|test|text|wording|"
+    r"(reason|code)( code)? ?\d*|fill (me |this )?in|change ?me|\d*)\W*$",
     re.IGNORECASE,
 )
 # Regulation B, 1002.9(b)(2): neither a failed score nor the lender's own standards is a reason.
