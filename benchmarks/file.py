@@ -1,8 +1,9 @@
 """A million-row CSV through `scorestream score`, against pypmml and jpmml-evaluator.
 
-Both sides read CSV and write CSV with the score and four reasons; ours also writes their wording
-and points, and the outcome. Our time is the whole command's. The peers are timed warm on fewer
-rows, and scaled to the whole file. The ratio is the worst of the three cards.
+Both sides read CSV, and write CSV with the id, the score and four reason codes; ours adds its empty
+`error` column. Our time is the whole command's. The peers are timed warm on fewer rows, and scaled
+to the whole file. The ratio is the worst of the three cards. Our time with every result column is
+shown beside it.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from benchmarks.peer_files import PEERS
 
 BLOCK_ROWS = 20_000
 PEER_CELLS = 400_000
+PEER_RESULTS = ["score", "reason_1", "reason_2", "reason_3", "reason_4"]
 
 
 def write_applicants(path, rows, characteristics):
@@ -38,9 +40,10 @@ def write_applicants(path, rows, characteristics):
     return path
 
 
-def ours(pmml, config, table, output):
+def ours(pmml, config, table, output, results=()):
     """Return the command's seconds and its peak memory in MB."""
     command = ["-m", "scorestream_cli", "score", pmml, table, "--config", config, "-o", output]
+    command += [f"--only={name}" for name in results]
     start = time.perf_counter()
     process = psutil.Popen([sys.executable, *command], stderr=subprocess.PIPE)
     peak = 0
@@ -77,8 +80,10 @@ def compare(folder, characteristics, rows):
     peer_rows = min(PEER_CELLS // characteristics, rows // 10)
     with table.open() as file:
         (folder / "part.csv").write_text("".join(next(file) for _ in range(peer_rows + 1)))
-    seconds, memory = ours(pmml, config, table, folder / "ours.csv")
-    scores, peers = first_scores(folder / "ours.csv", "score"), {}
+    with_every_column, _ = ours(pmml, config, table, folder / "whole.csv")
+    seconds, memory = ours(pmml, config, table, folder / "ours.csv", PEER_RESULTS)
+    scores = first_scores(folder / "ours.csv", "score")
+    peers = {}
     for peer in PEERS:
         peers[peer] = theirs(
             peer, with_score_output(pmml), folder / "part.csv", folder / "theirs.csv", rows
@@ -88,7 +93,8 @@ def compare(folder, characteristics, rows):
     ratio = min(peers.values()) / seconds
     print(
         f"{characteristics} characteristics, {rows:,} rows: scorestream {seconds:.1f} s in"
-        f" {memory:.0f} MB; {', '.join(f'{peer} {s:.0f} s' for peer, s in peers.items())}"
+        f" {memory:.0f} MB ({with_every_column:.1f} s with every column);"
+        f" {', '.join(f'{peer} {s:.0f} s' for peer, s in peers.items())}"
         f" (from {peer_rows:,} rows); {ratio:.1f}x",
         flush=True,
     )

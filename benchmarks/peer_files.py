@@ -34,7 +34,8 @@ def main():
     import pyarrow.csv
 
     predict = PEERS[peer](pmml)
-    start_up, best = time.perf_counter() - start, math.inf
+    start_up = time.perf_counter() - start
+    best = math.inf
     end = time.perf_counter() + SECONDS
     while (start := time.perf_counter()) < end:
         applicants = pd.read_csv(table, engine="pyarrow", index_col="application_id")

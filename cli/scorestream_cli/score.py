@@ -36,6 +36,12 @@ from scorestream_cli.common.table_options import TableOptions, table_options
 @click.option(
     "--keep", metavar="COLUMN", multiple=True, help="Copy a column to the results. May be repeated."
 )
+@click.option(
+    "--only",
+    metavar="RESULT",
+    multiple=True,
+    help="Write just this result column, such as score or reason_1. May be repeated.",
+)
 @table_options
 @database_option
 def score(
@@ -46,6 +52,7 @@ def score(
     format: str | None,
     output: Path | None,
     keep: tuple[str, ...],
+    only: tuple[str, ...],
     reading: TableOptions,
 ) -> None:
     """Score each row of a CSV, xlsx, Parquet or JSON Lines file. Nothing is recorded.
@@ -64,7 +71,7 @@ def score(
         say(f"The result is taken from the Output field {output_field}")
     table = read_table(file, expected=[ID_COLUMN, *(each.name for each in model.inputs)], **reading)
     with _progress_bar(shown=bool(output) or not sys.stdout.isatty()) as on_progress:
-        summary = score_file(model, table, output, format, keep, on_progress)
+        summary = score_file(model, table, output, format, keep, only, on_progress)
     _report(summary)
     if summary.errors:
         sys.exit(1)

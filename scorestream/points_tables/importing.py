@@ -165,14 +165,15 @@ def _decimal_mark(layout: TableLayout, labels: Sequence[str]) -> str | None:
 
 
 def _to_config(layout: TableLayout, table: PointsTable, sheets: Sequence[Sheet]) -> Config:
-    """Return the settings that an exported workbook carries, with the table's own wording."""
+    """Return the settings that an exported workbook carries, with the table's wording and cut-offs."""
     settings = next((sheet for sheet in sheets if sheet.name == SETTINGS_SHEET), None)
     lines = [row[0] for row in settings.rows if row] if settings else []
     try:
         config = to_config(tomllib.loads("\n".join(lines)), f"the sheet {SETTINGS_SHEET}")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ScorestreamError(f"the sheet {SETTINGS_SHEET} is not valid TOML: {error}") from None
-    config = replace(config, reasons=config.reasons | _wording(layout))
+    policy = replace(config.policy, **layout.cut_offs)
+    config = replace(config, policy=policy, reasons=config.reasons | _wording(layout))
     if settings or not (codes := dict(_special_codes(table))):
         return config
     return replace(config, fields=replace(config.fields, special_codes=codes))

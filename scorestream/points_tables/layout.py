@@ -13,6 +13,7 @@ from scorestream.tables.header import HEAD_ROWS, filled_width
 from scorestream.tables.rows import Sheet
 
 DIRECTION_LABEL = "A higher score is"
+CUT_OFFS = ("decline_at_or_below", "refer_at_or_below", "decline_at_or_above", "refer_at_or_above")
 SETTINGS_SHEET = "model.toml"
 
 # The names of each column, the surest first.
@@ -112,6 +113,8 @@ class TableLayout:
         """The label of the base points, if there are any."""
         self.base_points = 0.0
         self.high_is_bad = False
+        self.cut_offs: dict[str, float] = {}
+        """Those above the header, by their keys in model.toml."""
         self.variables: dict[str, VariableRows] = {}
         self._header_row = header_row
         self.columns = self._find_columns(points_column)
@@ -187,7 +190,7 @@ class TableLayout:
         return [at for at in range(before) if not all(map(_NUMBER.fullmatch, self._body(at)))]
 
     def _read_preamble(self) -> None:
-        """Read what the rows above the header say of the base points and the direction."""
+        """Read what the rows above the header say of the base points, direction and cut-offs."""
         rows = self.sheet.rows[: self._header_row]
         has_scale = any(_SCALE_WORDS.search(_plain(text)) for row in rows for text in row)
         for number, row in enumerate(rows):
@@ -195,6 +198,8 @@ class TableLayout:
                 name = _plain(label.text)
                 if name == _plain(DIRECTION_LABEL):
                     self.high_is_bad = _plain(value.text) == "worse"
+                elif name.replace(" ", "_") in CUT_OFFS:
+                    self.cut_offs[name.replace(" ", "_")] = _points(value)
                 elif _BASE.fullmatch(name) and name != "base score":
                     self._set_base(label, value)
                 elif _BASE.fullmatch(name) and has_scale:

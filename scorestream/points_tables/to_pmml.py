@@ -3,7 +3,7 @@
 import math
 
 from lxml import etree
-from lxml.builder import ElementMaker
+from lxml.builder import ElementMaker  # type: ignore[import-not-found]
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.xml import Element

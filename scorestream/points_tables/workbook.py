@@ -13,7 +13,7 @@ from scorestream.pmml.values import fold
 from scorestream.points_tables.bin_labels import write_label
 from scorestream.points_tables.card import PointsTable, number_text
 from scorestream.points_tables.from_model import ModelTable, table_of
-from scorestream.points_tables.layout import DIRECTION_LABEL, SETTINGS_SHEET
+from scorestream.points_tables.layout import CUT_OFFS, DIRECTION_LABEL, SETTINGS_SHEET
 from scorestream.scoring import Model
 from scorestream.scoring.config import Config, Rule, to_toml
 
@@ -24,13 +24,17 @@ _COLUMNS = {
     "Characteristic": 26,
     "Attribute": 34,
     "Points": 10,
-    "Baseline": 10,
-    "Share of sample": 10,
+    "Baseline": 12,
+    "Share of sample": 12,
     "Reason code": 20,
-    "Reason": 44,
+    "Reason": 52,
     "Field": 20,
-    "Type": 14,
+    "Type": 16,
 }
+_HOW_TO_EDIT = (
+    "The score is the base points plus the points of one attribute of each characteristic."
+    " Changes to the table and the cut-offs are read back by scorestream model import."
+)
 _NAVY = "#1F3864"
 _OPERATOR_WORDS = {
     "equal": "is",
@@ -112,7 +116,8 @@ def _write_points(
         is_empty = name == "Share of sample" and model.reference is None
         sheet.set_column(column, column, width, None, {"hidden": is_empty})
     _write_row(sheet, 0, [title], [styles.title])
-    row = 2
+    _write_row(sheet, 1, [_HOW_TO_EDIT], [styles.aside])
+    row = 3
     for fact in _facts(model, exported.table):
         _write_row(sheet, row, fact, [styles.label, styles.plain])
         row += 1
@@ -131,7 +136,7 @@ def _write_points(
         _write_row(sheet, row, cells, styles.first_row if cells[0] else styles.later_row)
 
 
-def _facts(model: Model, table: PointsTable) -> Iterator[tuple[str, str]]:
+def _facts(model: Model, table: PointsTable) -> Iterator[tuple[str, CellValue]]:
     config = model.config
     lowest, highest = (number_text(round(score, 6)) for score in table.score_range)
     scaling = config.scaling
@@ -145,20 +150,10 @@ def _facts(model: Model, table: PointsTable) -> Iterator[tuple[str, str]]:
         odds = f"{scaling.good_odds} good" if scaling.good_odds else f"{scaling.bad_odds} bad"
         anchor = number_text(scaling.base_score)
         yield "Scale", f"{anchor} at {odds} odds; {number_text(scaling.pdo)} points double them"
-    for label, cut_off in _cut_offs(config):
-        yield label, number_text(cut_off)
+    for key in CUT_OFFS:
+        if (cut_off := getattr(config.policy, key)) is not None:
+            yield key.replace("_", " ").capitalize(), cut_off
     yield "Digest when exported", model.definition.digest
-
-
-def _cut_offs(config: Config) -> list[tuple[str, float]]:
-    policy = config.policy
-    cut_offs = {
-        "Decline at or below": policy.decline_at_or_below,
-        "Refer at or below": policy.refer_at_or_below,
-        "Decline at or above": policy.decline_at_or_above,
-        "Refer at or above": policy.refer_at_or_above,
-    }
-    return [(label, score) for label, score in cut_offs.items() if score is not None]
 
 
 def _table_rows(model: Model, exported: ModelTable) -> Iterator[list[CellValue]]:
@@ -193,7 +188,6 @@ def _write_policy(sheet: Worksheet, styles: _Styles, config: Config, notes: list
     _write_row(sheet, 1, [edit_elsewhere], [styles.aside])
     grades = sorted(config.grades.items(), key=lambda grade: -grade[1])
     sections: dict[tuple[str, ...], Sequence[Sequence[CellValue]]] = {
-        ("Cut-off", "At"): _cut_offs(config),
         ("Rule", "When", "Reason"): [
             (rule.outcome.capitalize(), _rule_text(rule), config.reasons.get(rule.code, rule.code))
             for rule in config.policy.rules
@@ -222,7 +216,10 @@ def _settings(config: Config, table: PointsTable) -> str:
     """Return the model.toml without what the table holds, or what edited points would outdate."""
     codes = {fold(bin.code or "") for each in table.characteristics for bin in each.bins}
     reasons = {code: text for code, text in config.reasons.items() if fold(code) not in codes}
-    settings = to_toml(replace(config, reasons=reasons, baselines=None, reference=None))
+    policy = replace(config.policy, **dict.fromkeys(CUT_OFFS))
+    settings = to_toml(
+        replace(config, policy=policy, reasons=reasons, baselines=None, reference=None)
+    )
     return f"# The rest of model.toml. `scorestream model import` reads it back.\n{settings}"
 
 

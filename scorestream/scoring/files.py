@@ -17,7 +17,7 @@ from scorestream.scoring.results import DECLINE, Scores
 from scorestream.tables import Rows, Table, private_output, write_table
 from scorestream.tables.formats.csv_output import text_bytes
 from scorestream.tables.prefetch import prefetched
-from scorestream.tables.rows import Cells, blanked
+from scorestream.tables.rows import Cells, as_cells, blanked
 
 ID_COLUMN = "application_id"
 
@@ -72,17 +72,22 @@ def score_file(
     output: Path | None,
     format: str,
     keep: Sequence[str] = (),
+    results: Sequence[str] = (),
     on_progress: Callable[[float], object] = lambda share: None,
 ) -> FileSummary:
-    """Write one result for each row of a table, after the row's id and its `keep` columns."""
+    """Write one result for each row of a table, after the row's id and its `keep` columns.
+
+    `results` are the flat result columns to write, if not all. `error` is always written.
+    """
     for name in keep:
         table.require(name)
     # Finding a key in JSON Lines means reading it all, and a line of JSON needs no header.
     has_id = (table.is_json and format == "jsonl") or table.find(ID_COLUMN)
     kept = list(dict.fromkeys([ID_COLUMN, *keep] if has_id else keep))
-    runs = score_table(model, table, kept)
+    outputs = not results or any(name.startswith("output_") for name in results)
+    runs = score_table(model, table, kept, outputs=outputs)
     summary = FileSummary({each.name for each in model.inputs if each.used and table.is_json})
-    with _result_writer(model, output, format, kept) as write:
+    with _result_writer(model, output, format, kept, results) as write:
         for scored in runs:
             write(scored)
             summary.add(scored)
@@ -91,21 +96,21 @@ def score_file(
 
 
 def score_table(
-    model: Model, table: Table, keep: Sequence[str] = (), *, skip_captions: bool = False
+    model: Model, table: Table, keep: Sequence[str] = (), *, skip_captions: bool = False, outputs: bool = False
 ) -> Iterator[ScoredRows]:
     """Stream a table's results. The rows hold the model's inputs and the `keep` columns."""
     if table.is_json:
         runs = table.objects([*(each.name for each in model.inputs), *keep])
-        return (_scored(r, model.score_records(r.objects or [], outputs=True)) for r in runs)
+        return (_scored(r, model.score_records(r.objects or [], outputs=outputs)) for r in runs)
     inputs = [each for each in model.inputs if each.used or table.find(each.name)]
     names = [each.name for each in inputs]
     columns = list(dict.fromkeys([*names, *keep]))
     runs = prefetched(table.rows(columns, inputs=inputs, skip_captions=skip_captions))
     if not names:
         # A batch without columns does not know its length.
-        return (_scored(r, model.score_records([{}] * len(r), outputs=True)) for r in runs)
+        return (_scored(r, model.score_records([{}] * len(r), outputs=outputs)) for r in runs)
     return prefetched(
-        _scored(r, model.score_batch(r.data.select(names), outputs=True)) for r in runs
+        _scored(r, model.score_batch(r.data.select(names), outputs=outputs)) for r in runs
     )
 
 
@@ -115,18 +120,21 @@ def _scored(rows: Rows, scores: Scores) -> ScoredRows:
 
 @contextmanager
 def _result_writer(
-    model: Model, path: Path | None, format: str, keep: Sequence[str]
+    model: Model, path: Path | None, format: str, keep: Sequence[str], chosen: Sequence[str]
 ) -> Iterator[Callable[[ScoredRows], object]]:
     results = _result_columns(model, model.score_records([], outputs=True))
     if taken := set(keep) & {*results, "error", *_JSON_MEMBERS}:
         raise ScorestreamError(f"cannot keep {min(taken)}: the results have a column of that name")
-    if format == "jsonl":
+    if unknown := set(chosen) - {*results}:
+        raise ScorestreamError(f"there is no result {min(unknown)}; there are {', '.join(results)}")
+    if format == "jsonl" and not chosen:
         with private_output(path) as stream:
             yield lambda scored: stream.write(_json_lines(model, scored, keep))
     else:
-        types = {name: _stored_type(column.type) for name, column in results.items()}
-        with write_table(path, [*keep, *results, "error"], format, types) as writer:
-            yield lambda scored: writer.write_batch(_flat(model, scored, keep))
+        names = list(dict.fromkeys(chosen or results))
+        types = {name: _stored_type(results[name].type) for name in names}
+        with write_table(path, [*keep, *names, "error"], format, types) as writer:
+            yield lambda scored: writer.write_batch(_flat(model, scored, keep, names))
 
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:
@@ -134,13 +142,16 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _result_columns(model: Model, scores: Scores) -> dict[str, Cells]:
-    results = frames.to_table(scores, model.grades, model.reason_table).drop_columns("error")
-    columns: dict[str, Cells] = {name: results[name].chunk(0) for name in results.column_names}
+    table = frames.to_table(scores, model.grades, model.reason_table).drop_columns("error")
+    columns = {name: as_cells(table[name]) for name in table.column_names}
     return columns | {f"output_{name}": column for name, column in (scores.outputs or {}).items()}
 
 
-def _flat(model: Model, scored: ScoredRows, keep: Sequence[str]) -> pa.RecordBatch:
-    columns = _result_columns(model, scored.scores)
+def _flat(
+    model: Model, scored: ScoredRows, keep: Sequence[str], names: Sequence[str]
+) -> pa.RecordBatch:
+    results = _result_columns(model, scored.scores)
+    columns = {name: results[name] for name in names}
     errors = frames.error_messages(scored.errors, len(scored.rows))
     if scored.errors:
         failed = np.asarray(errors.is_valid())

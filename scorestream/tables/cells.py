@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -126,7 +126,7 @@ class CellReader:
         if not may_hold(column, b"Nn.,"):
             return column
         known = {category.strip().casefold() for category in field.categories}
-        distinct = column.unique().drop_null().to_pylist()
+        distinct: Iterable[str] = filter(None, column.unique().to_pylist())
         unknown = [text for text in distinct if text.casefold() not in known]
         if self._source.guessed_code_page and not all(map(str.isascii, known)):
             doubtful = pa.array([text for text in unknown if not text.isascii()], pa.string())
@@ -147,7 +147,8 @@ class CellReader:
             return column
         positions = pc.index_in(column, pa.array(list(meanings), pa.string()))
         meant = pa.array(list(meanings.values()), NO_TEXT.type).take(positions)
-        return pc.if_else(positions.is_valid(), meant, column)
+        respelt: Cells = pc.if_else(positions.is_valid(), meant, column)
+        return respelt
 
 
 def missing_labels(missing: Collection[str]) -> set[str]:

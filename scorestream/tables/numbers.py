@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorestream.tables.labels import MISSING_MARKERS
-from scorestream.tables.rows import NO_TEXT, PLAIN_NUMBER, Cells, may_hold, true_rows
+from scorestream.tables.rows import NO_TEXT, PLAIN_NUMBER, Cells, as_cells, may_hold, true_rows
 
 PERCENT = "%"
 
@@ -137,7 +137,7 @@ def _half_width(cells: Cells) -> Cells:
 
 def as_numbers(column: "Cells | pa.ChunkedArray[pa.Scalar[pa.DataType]]") -> Cells:
     """Return a column as float64, with null for each cell that is not a number."""
-    cells: Cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    cells = as_cells(column)
     if pa.types.is_string(cells.type):
         style = NumberStyle(decimal_mark([cells]), point_is_decimal=True)
         cells, _ = plain_numbers(split_units(cells)[0], style)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, cast
 
 import msgspec
 import numpy as np
@@ -124,6 +124,13 @@ def json_text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     return _encode_json(value).decode()
+
+
+def as_cells(column: "Cells | pa.ChunkedArray[Any]") -> Cells:
+    """Return a table's column in one piece, without a copy if it is in one already."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return cast(Cells, column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
 
 
 def blanked(column: Cells, rows: NDArray[np.bool_]) -> Cells:

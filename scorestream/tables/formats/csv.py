@@ -23,6 +23,7 @@ from scorestream.tables.rows import (
     Cells,
     Rows,
     Sheet,
+    as_cells,
     bad_row,
     may_hold,
     text_columns,
@@ -171,7 +172,7 @@ class Delimited:
             return None
         if parsed.num_rows != line_count + 1:
             return None
-        return [column.combine_chunks()[:-1] for column in parsed.columns]
+        return [as_cells(column)[:-1] for column in parsed.columns]
 
     def _by_row(
         self,

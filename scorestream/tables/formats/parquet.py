@@ -66,7 +66,7 @@ class Parquet:
 
 def _decoded_bytes(column: Cells) -> int:
     if isinstance(column, pa.DictionaryArray) and column.dictionary.type in _TEXT_TYPES:
-        lengths: Cells = pc.binary_length(column.dictionary).take(column.indices)
+        lengths: Cells = pc.call_function("binary_length", [column.dictionary]).take(column.indices)
         return int(pc.sum(lengths).as_py() or 0)
     return column.nbytes
 
