@@ -96,7 +96,12 @@ def score_file(
 
 
 def score_table(
-    model: Model, table: Table, keep: Sequence[str] = (), *, skip_captions: bool = False, outputs: bool = False
+    model: Model,
+    table: Table,
+    keep: Sequence[str] = (),
+    *,
+    skip_captions: bool = False,
+    outputs: bool = False,
 ) -> Iterator[ScoredRows]:
     """Stream a table's results. The rows hold the model's inputs and the `keep` columns."""
     if table.is_json:
@@ -142,7 +147,7 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _result_columns(model: Model, scores: Scores) -> dict[str, Cells]:
-    table = frames.to_table(scores, model.grades, model.reason_table).drop_columns("error")
+    table = model.to_table(scores).drop_columns("error")
     columns = {name: as_cells(table[name]) for name in table.column_names}
     return columns | {f"output_{name}": column for name, column in (scores.outputs or {}).items()}
 

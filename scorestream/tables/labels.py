@@ -63,7 +63,9 @@ class TargetLabels:
         """Return for each row 1 if it is bad, 0 if it is good, and otherwise NaN."""
         coded = column.cast(pa.string()).fill_null("").dictionary_encode()
         meanings = map(self.is_bad, coded.dictionary.to_pylist())
-        flags: NDArray[np.float64] = np.array([math.nan if bad is None else float(bad) for bad in meanings])
+        flags: NDArray[np.float64] = np.array(
+            [math.nan if bad is None else float(bad) for bad in meanings]
+        )
         return flags.take(coded.indices.to_numpy())
 
 

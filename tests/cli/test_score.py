@@ -19,7 +19,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.scoring import load
 from scorestream.tables import read_table, write_table
 from scorestream_cli.main import scorestream
-from tests.support import ROOT, environment, run, shared
+from tests.support import ROOT, cards, environment, run, shared
 from tests.support.pmml import ALWAYS, characteristic, pmml, scorecard, when
 
 CARD = ROOT / "examples" / "application"
@@ -278,3 +278,28 @@ def test_a_stopped_run_leaves_no_applicant_in_any_file(save, tmp_path, stop, nam
         process.send_signal(stop)
     assert process.returncode == 128 + stop
     assert list(scratch.iterdir()) == []
+
+
+def test_only_the_chosen_results_are_written_and_errors_still_show(save):
+    table = save(f"{HEADER}A,84000,12.5,96,mortgage,0\n")
+    output = score(table, "--only", "score", "--only", "reason_1").stdout
+    assert output == "application_id,score,reason_1,error\nA,615,housing,\n"
+    with pytest.raises(ScorestreamError, match="no result points; there are score, raw_score"):
+        score(table, "--only", "points")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
+def test_the_offer_and_the_other_cards_are_in_every_format(save, tmp_path, suffix):
+    model = cards.lending_policy()
+    for name, content in model.files().items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    table = save(",".join(cards.APPROVED) + "\n" + ",".join(map(str, cards.APPROVED.values())))
+    score(table, "--output", tmp_path / f"out.{suffix}", card=tmp_path)
+    (written,) = next(read_table(tmp_path / f"out.{suffix}").rows()).records()
+    expected = model.score(cards.APPROVED)
+    if suffix == "jsonl":
+        found = written["offer"]["limit"], written["cards"]["fraud"]["score"]
+    else:
+        found = float(written["offer_limit"]), float(written["fraud_score"])
+    assert found == (expected.offer["limit"], expected.cards["fraud"].score)
