@@ -96,9 +96,7 @@ def import_table(
 
 def _with_header(path: str | Path, sheet: Sheet) -> Sheet:
     if max(map(filled_width, sheet.rows), default=0) != 3:
-        raise ScorestreamError(
-            f"{path} needs a header, unless it has just variable, bin and points"
-        )
+        raise ScorestreamError(f"{path} needs a header, unless it is just variable, bin, points")
     rows = [["variable", "bin", "points"], *sheet.rows]
     return Sheet(sheet.name, rows, sheet.decimal_mark, first_row=-1)
 
