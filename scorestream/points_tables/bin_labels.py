@@ -35,7 +35,7 @@ _PANDAS_ARRAY = re.compile(
 _LIST_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED}|[^\s,()]+)")
 _PLAIN_CATEGORY = re.compile(r"""[^\W\d][^;:="'\[\]\n]*(?<! )""")
 _NUMBER = r"[+-]?\d+(?:\.\d+)?"
-_NUMBER_PAIR = re.compile(rf"({_NUMBER}) ?, ?({_NUMBER})")
+_NUMBER_PAIR = re.compile(rf"({_NUMBER}|-[Ii]nf) ?, ?({_NUMBER}|[Ii]nf)")
 _AND_OR_MORE = "(?! (?:more|over|above|older|up|higher|greater|longer|less|fewer|under|below"
 _AND_OR_MORE += "|younger|lower|equal))"
 # From the surest way of joining the parts of a numeric label to the least sure.
@@ -97,6 +97,9 @@ class LabelParser:
         label = " ".join(unicodedata.normalize("NFKC", label).split())
         if self._dialect == "scorecardpy":
             return self._numeric_parts(label.split(_SCORECARDPY_JOINT))
+        if self._dialect == "optbinning" and label.startswith("[") and label.endswith("]"):
+            # Its ranges are open on the right, so `[1, 5]` is a list of two categories.
+            return None
         if self._dialect == "scorestream":
             return self._numeric_parts(_split_outside_quotes(label, ";"))
         if parsed := self._numeric_part(label):

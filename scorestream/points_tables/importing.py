@@ -163,7 +163,7 @@ def _decimal_mark(layout: TableLayout, labels: Sequence[str]) -> str | None:
 
 
 def _to_config(layout: TableLayout, table: PointsTable, sheets: Sequence[Sheet]) -> Config:
-    """Return the settings that an exported workbook carries, with the table's wording and cut-offs."""
+    """Return an exported workbook's settings, with the table's wording and cut-offs."""
     settings = next((sheet for sheet in sheets if sheet.name == SETTINGS_SHEET), None)
     lines = [row[0] for row in settings.rows if row] if settings else []
     try:

@@ -2,14 +2,17 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import pyarrow as pa
 from xlsxwriter.utility import xl_rowcol_to_cell
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables.header import HEAD_ROWS, filled_width
+from scorestream.tables.numbers import as_numbers
 from scorestream.tables.rows import Sheet
 
 DIRECTION_LABEL = "A higher score is"
@@ -44,6 +47,7 @@ _BASE = re.compile(
 _TOTAL = re.compile(r"(sub|grand )?totals?")
 _SCALE_WORDS = re.compile(r"\b(pdo|odds)\b")
 _DUMMY = re.compile(r"([^:=<>]+?) ?[:=] ?(.+)")
+_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _UNBOUNDED = {"", "na", "nan", "null", "none", "-", "."}
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -150,7 +154,8 @@ class TableLayout:
         label = labels[0] if labels else None
         if not variables:
             first_of_bin = min(at for at in (label, low) if at is not None)
-            variables = self._text_columns(first_of_bin)[-1:]
+            unnamed = [at for at in self._text_columns(len(names)) if not names[at] and at != label]
+            variables = self._text_columns(first_of_bin)[-1:] or unnamed[:1]
         name = _first(names, "characteristic")
         return Columns(
             points=points,
@@ -416,10 +421,15 @@ def _split_dummy(label: Cell) -> tuple[str, str]:
 
 
 def _points(cell: Cell) -> float:
-    text = cell.text.replace("\u2212", "-").replace("\u2013", "-").replace(" ", "")
+    """Return a number of points. They seldom reach thousands, so a lone mark is a decimal one."""
+    text = unicodedata.normalize("NFKC", cell.text).translate(_MINUS_SIGNS)
     text = re.sub(r"^\((.*)\)$", r"-\1", text)
-    if not _NUMBER.fullmatch(text) or not math.isfinite(points := float(text.replace(",", "."))):
-        raise ScorestreamError(f"{cell} should be a number of points")
-    if re.fullmatch(r"[+-]?[1-9],000", text):
+    if re.fullmatch(r"[+-]?[1-9],\d00", text):
         raise ScorestreamError(f"{cell} may have a decimal comma or not; write it without one")
+    if _NUMBER.fullmatch(text):
+        points: float | None = float(text.replace(",", "."))
+    else:
+        points = as_numbers(pa.array([text]))[0].as_py()
+    if points is None or not math.isfinite(points):
+        raise ScorestreamError(f"{cell} should be a number of points")
     return points + 0.0

@@ -114,6 +114,7 @@ RIGHT = ["22 or less", "over 22 to 30", "over 30"]
             ["under 22; missing", "at least 22", "exactly -9; exactly -8"],
         ),
         (["0", "1, 2", "3 or more"], ["exactly 0", "exactly 1; exactly 2", "at least 3"]),
+        (["[1, 5]", "[7, 9]", "Special"], ['"1"; "5"', '"7"; "9"']),
         (["01", "02", "else"], ['"01"', '"02"', "any other"]),
         (["OWN, RENT, _MISSING_, _UNKNOWN_", "none"], ["OWN; RENT; any other; missing", "none"]),
         (["own, mortgage", "rent"], ["own, mortgage; own; mortgage", "rent"]),
@@ -168,6 +169,11 @@ def test_other_layouts(imported, content):
 def test_nothing_is_guessed(imported, content, message):
     with pytest.raises(ScorestreamError, match=message):
         imported(content)
+
+
+def test_pairs_may_begin_and_end_at_infinity(imported):
+    card = imported(table("-inf,22", "22,inf"), closed="left")
+    assert understood(card) == {"age": ["under 22", "at least 22"]}
 
 
 def test_an_edge_that_neither_bin_claims_is_pointed_out_and_is_an_error(imported):

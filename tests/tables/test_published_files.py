@@ -111,6 +111,11 @@ def test_totals_and_headings_are_never_applicants(tmp_path, suffix):
     assert notes == [f"{path}: left out the totals or headings on these lines: 3, 5, 6, 8"]
 
 
+def test_a_row_of_dashes_is_no_applicant_but_a_row_of_markers_is(tmp_path):
+    (tmp_path / "t.csv").write_text("income,debt\n,-\n100,5\nNA,\n")
+    assert faults(read_table(tmp_path / "t.csv")) == ["line 2 holds nothing but dashes"]
+
+
 def test_an_applicant_with_one_value_is_no_heading(tmp_path):
     rows = [["own", 1], ["with parents", None], ["Total Wireless", 2], ["rent", None]]
     assert faults(read_table(written(tmp_path / "t.csv", ["home", "n"], rows))) == []
