@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"
 COMMANDS = {
-    line.split()[2].split("/")[0]: line.split()[1:]
+    line.split()[3].split("/")[0]: line.split()[1:]
     for line in (EXAMPLES / "README.md").read_text().splitlines()
     if line.startswith("scorestream ")
 }
@@ -38,6 +38,13 @@ DECISIONS = {
         (269, "refer", "email_age_days"),
         (881, "decline", "applications_from_device"),
     ],
+    "policy": [
+        (620, "approve", ""),
+        (620, "counteroffer", "amount_requested"),
+        (620, "decline", "affordability"),
+        (620, "decline", "applications_from_device"),
+        (620, "refer", "affordability"),
+    ],
 }
 
 
@@ -50,7 +57,7 @@ def test_the_readme_command_gives_these_decisions(card, monkeypatch):
     assert (result.exit_code, decisions) == (0, DECISIONS[card])
 
 
-@pytest.mark.parametrize("card", DECISIONS)
+@pytest.mark.parametrize("card", sorted(DECISIONS.keys() - {"policy"}))
 def test_model_check_finds_nothing_in_the_card(card):
     folder = EXAMPLES / card
     sample = next(folder.glob("sample.csv"), None)

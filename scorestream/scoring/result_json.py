@@ -1,6 +1,6 @@
 """Results as JSON. The worker and the `score` command both write exactly these bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from scorestream.scoring.results import OUTCOMES, Scores
 _json = msgspec.json.encode
 
 # Below this many rows, NumPy's calls cost more than they save.
-_FEW_ROWS = 24
+_FEW_ROWS = 40
 _NUMBERS = b'"score":%b,"raw_score":%b,"bad_probability":%b'
 
 Pieces = NDArray[np.object_]
@@ -71,27 +71,29 @@ class ResultEncoder:
         return lists
 
     def _by_column(self, scores: Scores) -> list[bytes]:
-        """Join the pieces of all rows, and split them at line ends, which JSON has nowhere else."""
-        width = 0
-        if scores.reasons is not None:
-            # A version with many rules has many places that no row of a batch fills.
-            width = int(np.flatnonzero(scores.reasons.max(axis=0) >= 0).max(initial=0)) + 1
-        pieces = np.empty((len(scores), 5 + 2 * width), object)
-        pieces[:, 0] = _numbers(scores.score, b'"score":', whole=True)
-        pieces[:, 1] = _numbers(scores.raw_score, b',"raw_score":')
-        pieces[:, 2] = _numbers(scores.bad_probability, b',"bad_probability":')
-        pieces[:, 3] = self._verdict_pieces[scores.grade, scores.outcome]
-        pieces[:, -1] = b"null\n"
-        if scores.reasons is not None and scores.reason_points is not None:
-            entries = scores.reasons[:, :width]
-            pieces[:, 4] = self._first_heads[entries[:, 0]]
-            pieces[:, 6:-1:2] = self._later_heads[entries[:, 1:]]
-            points = _numbers(scores.reason_points[:, :width].ravel(), b"", b"}")
-            points = points.reshape(-1, width)
-            points[entries < 0] = b""
-            pieces[:, 5:-1:2] = points
-            pieces[:, -1] = b"]\n"
-        return b"".join(pieces.ravel().tolist()).split(b"\n")[:-1]
+        columns = [
+            _numbers(scores.score, b'"score":', whole=True).tolist(),
+            _numbers(scores.raw_score, b',"raw_score":').tolist(),
+            _numbers(scores.bad_probability, b',"bad_probability":').tolist(),
+            self._verdict_pieces[scores.grade, scores.outcome].tolist(),
+            *self._reason_columns(scores),
+        ]
+        return list(map(b"".join, zip(*columns, strict=True)))
+
+    def _reason_columns(self, scores: Scores) -> Iterator[list[bytes]]:
+        if scores.reasons is None or scores.reason_points is None:
+            yield [b"null"] * len(scores)
+            return
+        # A version with many rules has many places that no row of a batch fills.
+        width = int(np.flatnonzero(scores.reasons.max(axis=0) >= 0).max(initial=0)) + 1
+        entries = scores.reasons.T[:width]
+        points = _numbers(scores.reason_points.T[:width].ravel(), b"", b"}").reshape(width, -1)
+        points[entries < 0] = b""
+        for place in range(width):
+            heads = self._later_heads if place else self._first_heads
+            yield heads.take(entries[place]).tolist()
+            yield points[place].tolist()
+        yield [b"]"] * len(scores)
 
 
 def _number(value: float) -> bytes:
@@ -107,4 +109,4 @@ def _numbers(values: Column, before: bytes, after: bytes = b"", whole: bool = Fa
     if whole:
         text = text.replace(b".0,", b",")
     texts = (before + text.replace(b",", after + b"\n" + before)).split(b"\n")
-    return np.array(texts, object)[positions]
+    return np.array(texts, object).take(positions)

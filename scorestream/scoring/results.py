@@ -193,12 +193,12 @@ def plain_numbers(numbers: list[float]) -> list[float]:
 
 
 def _reason_lists(
-    scores: Scores, reason_table: Sequence[tuple[str, str | None]]
+    scores: Scores, table: Sequence[tuple[str, str | None]]
 ) -> list[list[Reason] | None]:
     if scores.reasons is None or scores.reason_points is None:
         return [None] * len(scores)
     return [
-        [Reason(*reason_table[entry], _number_or_none(cost)) for entry, cost in row if entry >= 0]
+        [Reason(table[at][0], table[at][1], _number_or_none(cost)) for at, cost in row if at >= 0]
         for row in map(zip, scores.reasons.tolist(), scores.reason_points.tolist())
     ]
 

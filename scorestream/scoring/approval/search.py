@@ -14,7 +14,7 @@ from itertools import combinations, compress, product
 
 import numpy as np
 
-from scorestream.pmml.inputs import MISSING
+from scorestream.pmml.inputs import MISSING, VALID, InputField
 from scorestream.pmml.models.base import Predictor
 from scorestream.pmml.models.segmentation import Segmentation
 from scorestream.pmml.values import NUMERIC, fold, to_value
@@ -95,7 +95,7 @@ class _Search:
             failing = line.start
             while values := line.between(failing, float(changes[name])):
                 found = self._trials.run([changes | {name: value} for value in values])
-                approved = found.meets(everything) & (found.states[position] == 0)
+                approved = found.meets(everything) & (found.states[position] == VALID)
                 for value, is_approved in zip(values, approved.tolist(), strict=True):
                     if is_approved and value not in self.fields[name].special_codes:
                         changes[name] = value
@@ -224,7 +224,7 @@ def _changeable_fields(
 
 def _types(policy: LendingPolicy) -> Mapping[str, str]:
     """Return each input's PMML type. A field whose presence alone is tested is text."""
-    fields = []
+    fields: list[InputField] = []
     for scorer in (policy, *policy.others.values()):
         fields += card_of(scorer).engine.reader.fields
     for scorer in (policy, *policy.others.values()):

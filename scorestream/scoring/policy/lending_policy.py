@@ -14,6 +14,7 @@ from scorestream.pmml.inputs import INVALID, MISSING
 from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.card import Card
 from scorestream.scoring.config import Config
+from scorestream.scoring.description import Input
 from scorestream.scoring.inputs.arrow import Batch, find_columns
 from scorestream.scoring.inputs.records import Features, Record
 from scorestream.scoring.policy.formulas import PolicyFormulas
@@ -73,7 +74,7 @@ class LendingPolicy:
             *(other.inputs for other in others.values()),
             list(map(describe_field, formulas.fields)),
         )
-        self.inputs = self._combined.inputs
+        self.inputs: tuple[Input, ...] = self._combined.inputs
         self.names = self._combined.names
         self.rule_wordings = _rule_wordings(formulas, config)
         other_wordings = {name: wordings_of(other) for name, other in others.items()}
