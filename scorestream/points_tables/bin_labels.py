@@ -14,6 +14,7 @@ from scorestream.points_tables.ranges import WrittenRange, has_brackets, parse_r
 Dialect = Literal["scorecardpy", "toad", "optbinning", "scorestream", "hand-made"]
 """Who wrote a table. It decides what a comma means, and whether `1-5` is a range or a category."""
 
+_LONGEST_NUMERIC_LABEL = 500
 _SCORECARDPY_JOINT = "%,%"
 _MISSING = re.compile(
     r"[(<_]?(missing( values?| data)?|null|nan|na|blank)[)>_]?|is null|#n/a|\.|缺失值?|空值?"
@@ -30,11 +31,11 @@ _SPECIAL = re.compile(r"(?:exactly|special(?:[ _](?:values?|codes?))?)(?![a-z]):
 _ORDER_PREFIX = re.compile(r"(\d{1,2}|[a-z])[.:)] +(?=\S)")
 _QUOTED = r""""(?:[^"]|"")*"|'(?:[^'\\]|\\.)*'"""
 _PANDAS_ARRAY = re.compile(
-    r"(?:<\w+>\s*)?\[(?P<items>.*?)\](?:\s*(?:Length|Categories)\b.*)?", re.DOTALL
+    r"(?:<\w+>\s*)?\[(?P<items>.*?)\](?P<footer>\s*(?:Length|Categories)\b.*)?", re.DOTALL
 )
 _LIST_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED}|[^\s,()]+)")
 _PLAIN_CATEGORY = re.compile(r"""[^\W\d][^;:="'\[\]\n]*(?<! )""")
-_NUMBER = r"[+-]?\d+(?:\.\d+)?"
+_NUMBER = r"[+-]?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
 _NUMBER_PAIR = re.compile(rf"({_NUMBER}|-[Ii]nf) ?, ?({_NUMBER}|[Ii]nf)")
 _AND_OR_MORE = "(?! (?:more|over|above|older|up|higher|greater|longer|less|fewer|under|below"
 _AND_OR_MORE += "|younger|lower|equal))"
@@ -104,6 +105,8 @@ class LabelParser:
             return self._numeric_parts(_split_outside_quotes(label, ";"))
         if parsed := self._numeric_part(label):
             return parsed
+        if len(label) > _LONGEST_NUMERIC_LABEL:
+            return None
         if self._dialect == "hand-made" and (prefix := _ORDER_PREFIX.match(label)):
             return self.as_numbers(label[prefix.end() :])
         for joint in _NUMERIC_JOINTS:
@@ -144,6 +147,10 @@ class LabelParser:
             return _split_outside_quotes(label, ";")
         if listed := _PANDAS_ARRAY.fullmatch(label):
             items = listed["items"]
+            if listed["footer"]:
+                # pandas does not escape a quote within a category.
+                found = re.findall(r"'(.*?)'(?=,\s|$)|([^\s,]+)", items)
+                return [bare or _quoted(text) for text, bare in found]
             is_bare_list = "," in items and not re.search(_QUOTED, items)
             return items.split(",") if is_bare_list else _LIST_ITEM.findall(items)
         if _MISSING.fullmatch(label.casefold()) or label.casefold() == "n/a":
@@ -169,7 +176,7 @@ class LabelParser:
             return ParsedLabel(any_other=True)
         if special := _SPECIAL.fullmatch(folded):
             codes = [code for code in re.split(r"[,;()\[\] ]+", special[1]) if code]
-            if not all(re.fullmatch(rf"{_NUMBER}(e[+-]?\d+)?", code) for code in codes):
+            if not all(re.fullmatch(_NUMBER, code) for code in codes):
                 return None
             return ParsedLabel(special_values=[*map(float, codes)], unlisted_special=not codes)
         if self._dialect == "scorestream" and part.startswith('"'):
@@ -220,6 +227,10 @@ def _category_label(category: str, kind: ValueKind) -> str:
     is_reserved = _is_keyword(category) or is_row_name(category)
     if kind == "text" and _PLAIN_CATEGORY.fullmatch(category) and not is_reserved:
         return category
+    return _quoted(category)
+
+
+def _quoted(category: str) -> str:
     return '"' + category.replace('"', '""') + '"'
 
 

@@ -47,7 +47,7 @@ def resolve_bins(
     if not _TEXT_KINDS.fullmatch(stated_kind):
         numeric = [_as_numbers(parser, label) for label in labels]
         is_stated = dialect == "scorestream" and "number" in stated_kind
-        if is_stated or _are_numeric(numeric):
+        if is_stated or _are_numeric(labels, numeric):
             parsed = [
                 found or _refuse_label(label) for found, label in zip(numeric, labels, strict=True)
             ]
@@ -70,11 +70,14 @@ def _as_numbers(parser: LabelParser, label: Cell) -> ParsedLabel | None:
         ) from None
 
 
-def _are_numeric(parsed: list[ParsedLabel | None]) -> bool:
+def _are_numeric(labels: list[Cell], parsed: list[ParsedLabel | None]) -> bool:
     """One range makes a characteristic numeric; single numbers do only if there is nothing else."""
     found = [label for label in parsed if label]
     if any(edges.low != edges.high for label in found for edges in label.ranges):
         return True
+    # With no range beside it, `36 months` is a category.
+    if any(re.search(r"\d ?[^\W\d]{2}", cell.text) for cell in labels):
+        return False
     has_numbers = any(label.ranges or label.special_values for label in found)
     return has_numbers and len(found) == len(parsed)
 

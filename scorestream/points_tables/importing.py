@@ -33,6 +33,8 @@ MOST_CELLS = 200_000
 MOST_LABEL_CHARACTERS = 10_000
 MOST_BINS = 1_000
 
+# These tell the separator of a CSV file whose labels are full of other separators.
+_USUAL_HEADINGS = ("variable", "characteristic", "bin", "attribute", "points", "score")
 _MOST_JSON_CHARACTERS = 10_000_000
 _DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})(?![\d.])|(?<![\d.,])0,\d")
 _DECIMAL_POINT = re.compile(r"\d\.(\d{1,2}|\d{4,})(?!\d)|(?<![\d.,])0\.\d")
@@ -77,7 +79,7 @@ def import_table(
     and the points. The other options are those of `read_table`.
     """
     sheets = _read_json(Path(path), charset) or read_sheets(
-        path, most_cells=MOST_CELLS, charset=charset, sheet=sheet
+        path, most_cells=MOST_CELLS, expected=_USUAL_HEADINGS, charset=charset, sheet=sheet
     )
     if not header:
         sheets = [_with_header(path, each) for each in sheets]

@@ -177,6 +177,8 @@ class TableLayout:
                 found = [at for at in found if word in names[at].split()] or found
         if len(found) > 1:
             cells = " and ".join(str(self._cell(self._header_row, at)) for at in found)
+            if len({names[at] for at in found}) == 1:
+                raise ScorestreamError(f"{cells} head two tables; put one below the other")
             raise ScorestreamError(f"{cells} may each hold the points; name one with --points")
         return found[0]
 

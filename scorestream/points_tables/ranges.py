@@ -96,7 +96,7 @@ def parse_range(
     """
     text = label.casefold()
     if any(map(str.isalpha, variable)):
-        text = re.sub(rf"(?<![a-z_]){re.escape(variable.casefold())}(?![a-z_])", " x ", text)
+        text = re.sub(rf"(?<![\w.]){re.escape(variable.casefold())}(?![a-z_])", " x ", text)
     text = " ".join(text.translate(_SYMBOLS).split())
     if in_brackets := text.startswith(("[", "(", "]")):
         decimal_mark = decimal_mark or "."

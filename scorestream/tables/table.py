@@ -215,6 +215,7 @@ def read_sheets(
     path: str | os.PathLike[str],
     *,
     most_cells: int,
+    expected: Collection[str] = (),
     charset: str | None = None,
     sheet: str | None = None,
 ) -> list[Sheet]:
@@ -225,7 +226,7 @@ def read_sheets(
 
         return read_workbook_sheets(file, sheet, most_cells)
     if file.kind == "text" and not _is_json_lines(text_file := TextFile(file, charset)):
-        return [Delimited(text_file, expected=(), has_header=True).sheet(most_cells)]
+        return [Delimited(text_file, expected, has_header=True).sheet(most_cells)]
     table = read_table(path, charset=charset)
     rows = [table.columns]
     for batch in table.batches():
