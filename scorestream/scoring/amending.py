@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring.config import Baselines, Config, to_config, to_settings
+from scorestream.scoring.frames import SampleSource
 from scorestream.scoring.loading import build
 from scorestream.scoring.model import Model
 from scorestream.scoring.reasons.baselines import COMPUTED
@@ -24,7 +25,9 @@ class _Setting(NamedTuple):
     """None removes the key."""
 
 
-def amend(model: Model, settings: Iterable[str] = (), sample: Any = None, **reading: Any) -> Model:
+def amend(
+    model: Model, settings: Iterable[str] = (), sample: SampleSource | None = None, **reading: Any
+) -> Model:
     """Return the model in the present format, with each `KEY=VALUE` applied to its model.toml.
 
     A key is dotted, as in `policy.decline_at_or_below`. A rule is named by its code, as in
@@ -34,7 +37,9 @@ def amend(model: Model, settings: Iterable[str] = (), sample: Any = None, **read
     return _amended(model, list(map(_parse, settings)), sample, reading)
 
 
-def _amended(model: Model, settings: list[_Setting], sample: Any, reading: dict[str, Any]) -> Model:
+def _amended(
+    model: Model, settings: list[_Setting], sample: SampleSource | None, reading: dict[str, Any]
+) -> Model:
     document = to_settings(_dated_baselines(model.config))
     by_card: dict[str, list[_Setting]] = {name: [] for name in model.cards}
     for setting in settings:

@@ -286,6 +286,7 @@ def to_toml(config: Config) -> str:
 
 
 def _not_finite(value: object, place: str) -> Iterator[str]:
+    """Yield the place of each infinity or NaN, which TOML allows and JSON cannot store."""
     if isinstance(value, float) and not math.isfinite(value):
         yield place
     elif isinstance(value, dict):
@@ -298,6 +299,7 @@ def _not_finite(value: object, place: str) -> Iterator[str]:
 
 
 def _in_plain_words(message: str) -> str:
+    """Return msgspec's message in the terms of model.toml, with a guess at a misspelt key."""
     problem, _, place = message.partition(" - at ")
     where = f" in {place.replace('`', '').replace('$.', '')}" if place else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):

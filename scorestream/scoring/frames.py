@@ -2,20 +2,27 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from os import PathLike
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream.pmml.values import to_value
+from scorestream.pmml.values import Column, to_value
 from scorestream.scoring.inputs.records import FieldNames
 from scorestream.scoring.results import OUTCOMES, Scores
+
+Frame: TypeAlias = Any
+"""A pandas or polars DataFrame, or an Arrow table. The first two libraries are optional."""
+SampleSource: TypeAlias = str | PathLike[str] | Frame
+"""The path of a table, or a frame."""
 
 _TERM_TYPES = {"string": pa.string(), "boolean": pa.bool_()}
 
 
-def to_arrow(frame: Any, names: FieldNames) -> pa.Table:
+def to_arrow(frame: Frame, names: FieldNames) -> pa.Table:
     """Return the columns of a frame that may be the model's."""
     if _library(frame) == "pandas":
         wanted = [at for at, name in enumerate(frame.columns) if names.meaning(name)]
@@ -29,7 +36,7 @@ def to_arrow(frame: Any, names: FieldNames) -> pa.Table:
     return pa.table(frame)
 
 
-def as_same_frame_type(frame: Any, table: pa.Table) -> Any:
+def as_same_frame_type(frame: Frame, table: pa.Table) -> Frame:
     """Return the table as the same kind of frame, with a pandas frame's index."""
     if _library(frame) == "pandas":
         return table.to_pandas().set_axis(frame.index)
@@ -87,7 +94,7 @@ def decoded(table: pa.Table) -> pa.Table:
     return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
 
 
-def _library(frame: Any) -> str | None:
+def _library(frame: Frame) -> str | None:
     for name in ("pandas", "polars"):
         if name in sys.modules and isinstance(frame, sys.modules[name].DataFrame):
             return name
@@ -107,11 +114,13 @@ def _from_pandas(series: Any) -> Any:
     )
 
 
-def _numbers(values: Any) -> Any:
+def _numbers(values: Column) -> "pa.Array[Any]":
     return pa.array(values, from_pandas=True)
 
 
-def _texts(choices: Sequence[str | None], indexes: Any) -> Any:
+def _texts(
+    choices: Sequence[str | None], indexes: NDArray[np.signedinteger[Any]]
+) -> "pa.Array[Any]":
     return pa.DictionaryArray.from_arrays(
         indexes, pa.array(choices, pa.string()), indexes < 0, safe=False
     )

@@ -15,6 +15,7 @@ from scorestream.scoring.config import Baselines, CardFiles, Config, Reference, 
 from scorestream.scoring.definition import Definition
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.formats import FORMAT
+from scorestream.scoring.frames import SampleSource
 from scorestream.scoring.model import Model
 from scorestream.scoring.policy.assembly import check_card_names, read_card
 from scorestream.scoring.reasons.baselines import COMPUTED, resolve
@@ -32,7 +33,10 @@ from scorestream.scoring.sample import Survey, open_sample
 
 
 def load(
-    path: str | Path, config: str | Path | Config | None = None, sample: Any = None, **reading: Any
+    path: str | Path,
+    config: str | Path | Config | None = None,
+    sample: SampleSource | None = None,
+    **reading: Any,
 ) -> Model:
     """Return the model in a PMML file, with the other cards that its model.toml names.
 
@@ -55,7 +59,7 @@ def load(
 def build(
     pmml: bytes,
     config: Config | None = None,
-    sample: Any = None,
+    sample: SampleSource | None = None,
     *,
     cards: Mapping[str, Model] | None = None,
     **reading: Any,
@@ -108,7 +112,7 @@ def _load_card(name: str, files: CardFiles, reading: dict[str, Any]) -> Model:
 
 
 def _surveyed(
-    engine: CompiledModel, config: Config, sample: Any, reading: dict[str, Any]
+    engine: CompiledModel, config: Config, sample: SampleSource | None, reading: dict[str, Any]
 ) -> Config:
     """Return the settings with the bands and baselines that a sample gives."""
     baselines = config.baselines or _default_baselines(engine)

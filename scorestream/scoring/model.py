@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from scorestream.errors import InvalidApplication
@@ -32,16 +30,6 @@ from scorestream.scoring.policy.lending_policy import LendingPolicy, card_of, wo
 from scorestream.scoring.result_json import ResultEncoder
 from scorestream.scoring.results import Change, Explanation, Result, Scores
 from scorestream.scoring.tally import Tally
-
-
-class _Rows(list[bytes]):
-    """A list that also answers as the Arrow array which its callers still expect."""
-
-    def to_numpy(self, zero_copy_only: bool = False) -> Any:
-        return np.array(self, object)
-
-    def to_pylist(self) -> list[bytes]:
-        return list(self)
 
 
 class Model:
@@ -110,7 +98,7 @@ class Model:
         """Score Arrow columns of any type. Each field that the version uses must have one."""
         return self._decider.score_batch(batch, outputs)
 
-    def score_frame(self, frame: Any) -> Any:
+    def score_frame(self, frame: frames.Frame) -> frames.Frame:
         """Score a pandas, polars or Arrow table, and return the results as the same kind."""
         scores = self.score_batch(frames.to_arrow(frame, self.names))
         return frames.as_same_frame_type(frame, self.to_arrow(scores))
@@ -149,12 +137,12 @@ class Model:
         types = {name: term.type for name, term in terms.items()}
         return frames.to_table(scores, self.grades, self.reason_table, types)
 
-    def encode(self, scores: Scores) -> _Rows:
+    def encode(self, scores: Scores) -> list[bytes]:
         """Return each row's JSON members from `score` on, without braces."""
         rows = self._encoder.encode(scores)
         if details := to_details(scores):
             rows = [b"%b,%b" % (row, more[1:-1]) for row, more in zip(rows, details, strict=True)]
-        return _Rows(rows)
+        return rows
 
     def details(self, scores: Scores) -> list[bytes] | None:
         """Return each row's `offer` and `cards` as a JSON object, if the version has either."""

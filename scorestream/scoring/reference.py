@@ -49,7 +49,7 @@ class SampleRows(NamedTuple):
 class SampleTable:
     """A sample in a file or a frame, read afresh for each pass."""
 
-    def __init__(self, model: Model, source: Any, reading: dict[str, Any]) -> None:
+    def __init__(self, model: Model, source: frames.SampleSource, reading: dict[str, Any]) -> None:
         names = [item.name for item in model.inputs]
         self._runs: Callable[[], Iterator[SampleRows]]
         if isinstance(source, str | PathLike):

@@ -153,7 +153,7 @@ def test_stored_columns_encode_to_the_same_bytes(model):
         scores.reason_points[:2, :2].copy(),
     )
     encoded = model.encode(scores)
-    assert model.encode(stored).to_pylist() == encoded[:2]
+    assert model.encode(stored) == encoded[:2]
     assert (
         encoded[1] == b'"score":320,"raw_score":320.0,"bad_probability":null,'
         b'"grade":null,"outcome":"approve","reasons":[]'

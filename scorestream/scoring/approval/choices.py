@@ -44,8 +44,8 @@ class Field(NamedTuple):
     current: Value | None
     """None if it is missing."""
     special_codes: Collection[float]
-    hidden_cuts: Sequence[float]
-    """Edges that may matter only once another input changes too."""
+    is_joined: bool
+    """Whether some of its edges may matter only once another input changes too."""
 
 
 class NumberLine:
@@ -142,11 +142,11 @@ def _numbers(field: Field, line: NumberLine, seen: dict[Value, Signature]) -> li
         if len(run) == 1 and run[0] < 0 <= line.start:
             continue
         steps = max(1, abs(at - home))
-        for part in _split_at(run, field.hidden_cuts):
+        for part in _split_at(run, field.input.cuts if field.is_joined else ()):
             choices.append(Choice(min(part, key=lambda value: abs(value - line.start)), steps))
-        # Where a formula joins this input to another, no edge shows until the other changes too.
-        ends = [end for end in (values[0], values[-1]) if end in run]
-        choices += [Choice(end, steps + 1) for end in ends]
+            # With another input changed too, a formula may hold only at a bin's far end.
+            if field.is_joined:
+                choices += [Choice(part[0], steps + 1), Choice(part[-1], steps + 1)]
     nearest: dict[Value, Choice] = {}
     for choice in sorted(choices, key=lambda c: (c.steps, abs(float(c.value) - line.start))):
         if choice.value != field.current:

@@ -216,9 +216,9 @@ def _changeable_fields(
         name = item.name
         if item.used and fold(name) not in fixed and protected_ground(name, declared) is None:
             current = None if name in missing else _current(trials.record[name], types[name])
-            hidden = item.cuts if is_segmented or name in linked or name in shared else ()
+            is_joined = is_segmented or name in linked or name in shared
             codes = special_codes.get(fold(name), ())
-            fields[name] = Field(item, types[name], current, codes, hidden)
+            fields[name] = Field(item, types[name], current, codes, is_joined)
     return fields
 
 

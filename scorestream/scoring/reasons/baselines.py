@@ -13,20 +13,21 @@ from scorestream.scoring.engine.factors import Factor
 from scorestream.scoring.reasons.wording import truncated_list
 
 COMPUTED = ("max", "min", "mean", "cutoff")
+"""The methods whose baselines follow from the model or a sample, and need not be given."""
 
 
 def resolve(engine: CompiledModel, baselines: Baselines, sampled: Mapping[str, float]) -> Baselines:
     """Return the baselines with a value for every factor, under its own name.
 
-    A method is followed wherever it can be. Given values stand in where it cannot, which is how
-    an exported model.toml does without its sample.
+    `sampled` has what the method gave on a sample. The values in model.toml are used only where
+    the method gives none, which is how an exported model.toml does without its sample.
     """
     if engine.obstacle:
         raise ScorestreamError(
             f"model.toml [baselines]: the {engine.obstacle} is not a sum of parts, "
             "so the model can have no reasons; remove the section"
         )
-    values = {} if baselines.method in COMPUTED else _own(engine.factors)
+    values = {} if baselines.method in COMPUTED else _declared(engine.factors)
     values |= _given(engine.factors, baselines.values)
     values |= sampled
     if baselines.method in ("max", "min"):
@@ -53,12 +54,13 @@ def in_force(engine: CompiledModel, baselines: Baselines | None) -> dict[str, fl
         card = section.part.source
         if isinstance(card, Scorecard) and card.uses_codes:
             for factor in section.factors:
-                _require_own(factor)
-            values |= _own(section.factors)
+                _require_declared(factor)
+            values |= _declared(section.factors)
     return values
 
 
-def _require_own(factor: Factor) -> None:
+def _require_declared(factor: Factor) -> None:
+    """Refuse a characteristic for which the PMML has no baseline, or lacks a reason code."""
     assert factor.characteristic
     if factor.characteristic.baseline is None:
         lacks = "baselineScore"
@@ -73,7 +75,8 @@ def _require_own(factor: Factor) -> None:
     )
 
 
-def _own(factors: Sequence[Factor]) -> dict[str, float]:
+def _declared(factors: Sequence[Factor]) -> dict[str, float]:
+    """Return the baselines that the PMML itself declares."""
     return {
         factor.name: factor.characteristic.baseline
         for factor in factors
@@ -82,7 +85,7 @@ def _own(factors: Sequence[Factor]) -> dict[str, float]:
 
 
 def _given(factors: Sequence[Factor], values: Mapping[str, float]) -> dict[str, float]:
-    """Values by factor. A key is a factor's name, or else its PMML name or its input field."""
+    """Return model.toml's values by factor. A key is its name, its PMML name or its input field."""
     names = {factor.name for factor in factors}
     result: dict[str, float] = {}
     for key in sorted(values.keys() - names):
@@ -101,4 +104,7 @@ def _aliases(factor: Factor) -> set[str]:
 
 
 def _example(names: Sequence[str]) -> str:
-    return f"{{ {msgspec.json.encode(names[0]).decode()} = POINTS{', ...' * (len(names) > 1)} }}"
+    """Return what to write for `values`, as an error message shows it."""
+    key = msgspec.json.encode(names[0]).decode()
+    more = ", ..." if len(names) > 1 else ""
+    return f"{{ {key} = POINTS{more} }}"

@@ -147,7 +147,7 @@ def random_model(rng):
     return model_of(document, policy=policy, fields={"fixed": fixed}), fixed
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [*range(25), 245])
 def test_no_approved_application_differs_in_fewer_inputs(seed):
     rng = random.Random(seed)
     model, fixed = random_model(rng)
