@@ -37,10 +37,12 @@ _LIST_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED}|[^\s,()]+)")
 _PLAIN_CATEGORY = re.compile(r"""[^\W\d][^;:="'\[\]\n]*(?<! )""")
 _NUMBER = r"[+-]?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
 _NUMBER_PAIR = re.compile(rf"({_NUMBER}|-[Ii]nf) ?, ?({_NUMBER}|[Ii]nf)")
-_AND_OR_MORE = "(?! (?:more|over|above|older|up|higher|greater|longer|less|fewer|under|below"
-_AND_OR_MORE += "|younger|lower|equal))"
+_NO_DIRECTION = (
+    "(?! (?:more|over|above|older|up|higher|greater|longer"
+    "|less|fewer|under|below|younger|lower|equal))"
+)
 # From the surest way of joining the parts of a numeric label to the least sure.
-_NUMERIC_JOINTS = ["; ?", r" ?\| ?", f" or{_AND_OR_MORE} ", ", ", r" \+ | / | & | and ", "[,/]"]
+_NUMERIC_JOINTS = ["; ?", r" ?\| ?", f" or{_NO_DIRECTION} ", ", ", r" \+ | / | & | and ", "[,/]"]
 _CATEGORY_JOINTS = r"\s*[,;|/]\s*| or "
 
 

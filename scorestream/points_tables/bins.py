@@ -11,7 +11,8 @@ from scorestream.errors import ScorestreamError
 from scorestream.pmml.values import fold
 from scorestream.points_tables.bin_labels import Dialect, LabelParser, ParsedLabel
 from scorestream.points_tables.card import Condition, Range, ValueKind, number_text
-from scorestream.points_tables.layout import Cell, VariableRows
+from scorestream.points_tables.headings import Cell
+from scorestream.points_tables.layout import VariableRows
 from scorestream.points_tables.ranges import UnclearNumber, WrittenRange
 
 ClosedSide = Literal["left", "right"]

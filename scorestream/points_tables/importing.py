@@ -92,7 +92,7 @@ def import_table(
         build(pmml, None if config.cards else config)
     except ScorestreamError as error:
         raise ScorestreamError(f"{path}: {error}") from None
-    points_name = layout.header[layout.columns.points]
+    points_name = layout.headings.header[layout.headings.columns.points]
     return ImportedCard(table, points_name, pmml, _config_to_fill_in(table, config))
 
 
@@ -118,7 +118,9 @@ def _to_table(
     if long := next((cell for cell in cells if len(cell.text) > MOST_LABEL_CHARACTERS), None):
         raise ScorestreamError(f"{long.place} has over {MOST_LABEL_CHARACTERS:,} characters")
     labels = [cell.text for cell in cells]
-    dialect = detect_dialect(labels, layout.header, layout.base.text if layout.base else "")
+    dialect = detect_dialect(
+        labels, layout.headings.header, layout.base.text if layout.base else ""
+    )
     mark = decimal or ("." if dialect == "scorestream" else _decimal_mark(layout, labels))
     notes = list(layout.notes)
     has_baselines = any(variable.baseline is not None for variable in layout.variables.values())
@@ -151,17 +153,18 @@ def _to_table(
 
 def _decimal_mark(layout: TableLayout, labels: Sequence[str]) -> str | None:
     """Return the decimal mark of the labels, or None if nothing in the table shows it."""
+    headings = layout.headings
     # In brackets or alone between two numbers, a comma may separate the edges.
     telling = [text for text in labels if not re.fullmatch(r"[\[(][^;]*|[-\d., ]+", text)]
     telling += [text for text in labels if re.fullmatch(r"[\d.,]+ ?- ?[\d.,]+", text)]
-    if layout.sheet.name is None:
-        telling += layout.written_points()
+    if headings.sheet.name is None:
+        telling += headings.written_points()
     if any(map(_DECIMAL_COMMA.search, telling)):
         return None if any(map(_DECIMAL_POINT.search, telling)) else ","
-    is_written_by_program = layout.sheet.name is None or layout.columns.low is not None
+    is_written_by_program = headings.sheet.name is None or headings.columns.low is not None
     if any(map(_DECIMAL_POINT.search, [*labels, *telling])):
         return "."
-    return layout.sheet.decimal_mark if is_written_by_program else None
+    return headings.sheet.decimal_mark if is_written_by_program else None
 
 
 def _to_config(layout: TableLayout, table: PointsTable, sheets: Sequence[Sheet]) -> Config:
