@@ -7,10 +7,12 @@ import math
 from collections.abc import Sequence, Set
 
 from scorestream.pmml import xml
+from scorestream.pmml.dates import CALENDAR_TYPES, COUNT_TYPES, TEMPORAL
 from scorestream.pmml.expressions import Constant, Expression
-from scorestream.pmml.functions import FUNCTIONS, INTEGER_DIVISION, Call, If
+from scorestream.pmml.functions import FUNCTIONS, INTEGER_DIVISION, Call, If, Parameter
 from scorestream.pmml.predicates import ORDERINGS, compare
 from scorestream.pmml.symbols import SymbolTable
+from scorestream.pmml.text_functions import compile_pattern, read_replacement
 from scorestream.pmml.values import NUMERIC
 from scorestream.pmml.xml import Element
 
@@ -51,17 +53,43 @@ def apply(
         if not isinstance(first, Constant) and len(written) == len(others) and None not in written:
             return compare(first, name, list(map(str, written)), names)
         arguments = _alike(arguments, names, NUMERIC - {"float"})
-    strings = [argument.type == "string" for argument in arguments]
-    if function.takes == "text":
-        if name != "concat" and (not strings[0] or any(strings[1:])):
-            raise ValueError(f"{name} is given an argument of the wrong type")
-    elif any(strings) and (function.takes == "numbers" or name in ORDERINGS):
+    types = {argument.type for argument in arguments}
+    if function.takes == "plain":
+        _check_plain_arguments(name, function.parameters, arguments)
+    elif "string" in types and (function.takes == "numbers" or name in ORDERINGS):
         raise ValueError(f"{name} needs numbers, and is given a string")
     data_type = function.type or _widest(arguments).replace("boolean", "integer")
+    if function.takes == "numbers" and not (name in ("min", "max") and len(types) == 1):
+        if not types.isdisjoint(CALENDAR_TYPES):
+            raise ValueError(f"{name} needs numbers; make one of a date with dateDaysSinceYear")
+        data_type = "integer" if data_type in COUNT_TYPES else data_type
     if name == "/" and data_type == "integer":
         function = INTEGER_DIVISION
         names.cautions.append((place, "an integer divided by an integer loses its fraction"))
     return Call(function, arguments, data_type, invalid_as_missing, place)
+
+
+def _check_plain_arguments(
+    name: str, parameters: Sequence[Parameter], arguments: Sequence[Expression]
+) -> None:
+    accepted = {
+        "text": {"string"},
+        "number": {*NUMERIC, "boolean"},
+        "moment": {"string", *TEMPORAL},
+    }
+    patterns = []
+    for parameter, argument in zip(parameters, arguments, strict=False):
+        if parameter == "pattern":
+            constant = argument.origin
+            if not isinstance(constant, Constant) or argument.type != "string":
+                raise ValueError(f"scorestream needs {name}'s pattern and replacement as Constants")
+            patterns.append(constant.written or "")
+        elif parameter != "any" and argument.type not in accepted[parameter]:
+            raise ValueError(f"{name} is given an argument of the wrong type")
+    if patterns:
+        compile_pattern(patterns[0])
+    if len(patterns) > 1:
+        read_replacement(*patterns)
 
 
 def _alike(
@@ -79,13 +107,18 @@ def _alike(
             argument = Constant(model.type, names.compared(model, str(written)), written)
         if (argument.type == "string") != (model.type == "string"):
             raise ValueError("it mixes strings with other types")
+        if argument.type != model.type and {argument.type, model.type} & CALENDAR_TYPES.keys():
+            raise ValueError("it mixes dates or times with other types")
+        if argument.type != model.type and {argument.type, model.type} <= COUNT_TYPES.keys():
+            raise ValueError("it mixes dates or times that count from different points")
         result.append(argument)
     return result
 
 
 def _widest(arguments: Sequence[Expression]) -> str:
     types = {argument.type for argument in arguments}
-    return next(t for t in ("string", "double", "float", "integer", "boolean") if t in types)
+    by_width = ("string", "double", "float", "integer", "boolean", *TEMPORAL)
+    return next(data_type for data_type in by_width if data_type in types)
 
 
 def count_arguments(arguments: Sequence[Expression], least: int, most: int) -> None:

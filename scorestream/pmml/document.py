@@ -5,30 +5,38 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from scorestream.pmml import xml
+from scorestream.pmml.classes import two_classes
 from scorestream.pmml.expression_parser import column_name, declare_fields, read_rows
 from scorestream.pmml.expressions import Derived, Expression, Field, Input, Treated
 from scorestream.pmml.inputs import InputField, Treatment, read_input, read_treatment
+from scorestream.pmml.models import general_regression
 from scorestream.pmml.models.base import SHARED_ELEMENTS, Predictor, read_target
-from scorestream.pmml.models.regression import Regression
+from scorestream.pmml.models.forest import Forest
+from scorestream.pmml.models.pooling import CHOICES, SUMS, Pooling, read_pooling
+from scorestream.pmml.models.regression import read_regression
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.models.segmentation import CHOICES, METHODS, Segment, Segmentation
-from scorestream.pmml.models.trees import Forest, Tree
+from scorestream.pmml.models.segmentation import Segment, Segmentation
+from scorestream.pmml.models.trees import Tree, class_labels
 from scorestream.pmml.outputs import as_input, merge, predicted_value, read_outputs
 from scorestream.pmml.predicates import PREDICATES, read_predicate
 from scorestream.pmml.symbols import SymbolTable
-from scorestream.pmml.xml import Children, Element, refuse
+from scorestream.pmml.xml import Children, Element, refuse, unsupported
 
 MAX_MODEL_DEPTH = 10
 MAX_CHAIN = 100
 
-# Each model element, and the element that holds its substance.
-_MODELS = {
-    "Scorecard": "Characteristics",
-    "RegressionModel": "RegressionTable",
-    "TreeModel": "Node",
-    "MiningModel": "Segmentation",
+# Each model element, and the elements that hold its substance.
+_MODELS: dict[str, Sequence[str]] = {
+    "Scorecard": ["Characteristics"],
+    "RegressionModel": ["RegressionTable"],
+    "GeneralRegressionModel": general_regression.ELEMENTS,
+    "TreeModel": ["Node"],
+    "MiningModel": ["Segmentation"],
 }
+_FUNCTIONS = ("regression", "classification")
 _TARGET_USAGES = ("target", "predicted")
 _USAGES = ("active", *_TARGET_USAGES, "supplementary", "frequencyWeight", "analysisWeight")
 
@@ -69,21 +77,25 @@ class Document:
 def read_document(data: bytes) -> Document:
     """Read a PMML file, refusing by element and line anything that is not implemented."""
     root = xml.parse(data)
-    if not root.get("version", "4.4").startswith("4."):
-        raise refuse(root, f'version="{root.get("version")}" is not implemented; use 4.1 to 4.4')
+    if not root.get("version", "4.4").startswith(("3.", "4.")):
+        raise unsupported(root, f'version="{root.get("version")}"', "export it as PMML 3.0 to 4.4")
     children = Children(root, "DataDictionary", "TransformationDictionary", *_MODELS)
     element, *others = children.some(*_MODELS)
     if others:
-        raise refuse(others[0], "a file may hold only one model")
+        raise unsupported(others[0], "a second model in one file", "export each on its own")
     schema = _mining_fields(_sections(element))
     inputs = _read_inputs(children.one("DataDictionary"), schema)
     names = SymbolTable(fields={field.name: Input(field) for field in inputs})
+    names.classes = _declared_classes(children.one("DataDictionary"), schema)
     if (dictionary := children.optional("TransformationDictionary")) is not None:
         shared = Children(dictionary, "DefineFunction", "DerivedField")
         names.functions.update((xml.text(f, "name"), f) for f in shared.all("DefineFunction"))
         declare_fields(shared.all("DerivedField"), names)
     names = _enter(element, names, 0)
     model = _read_model(element, names, 0)
+    if isinstance(model, Forest) and model.classes and np.isnan(model.values).all():
+        advice = "export it with a ScoreDistribution in each leaf"
+        raise unsupported(element, "a tree that gives classes but no probabilities", advice)
     targets = {
         xml.text(field, "name"): predicted_value(model, names)
         for field in schema
@@ -95,7 +107,7 @@ def read_document(data: bytes) -> Document:
 
 
 def _sections(model: Element) -> Children:
-    return Children(model, *SHARED_ELEMENTS, _MODELS[xml.tag(model)])
+    return Children(model, *SHARED_ELEMENTS, *_MODELS[xml.tag(model)])
 
 
 def _mining_fields(sections: Children) -> list[Element]:
@@ -121,22 +133,32 @@ def _read_inputs(dictionary: Element, schema: Sequence[Element]) -> list[InputFi
     return list(inputs.values())
 
 
+def _declared_classes(dictionary: Element, schema: Sequence[Element]) -> list[str]:
+    targets = {field.get("name") for field in schema if field.get("usageType") in _TARGET_USAGES}
+    return [
+        xml.text(value, "value")
+        for field in dictionary.iterfind("{*}DataField")
+        if field.get("name") in targets
+        for value in field.iterfind("{*}Value")
+        if value.get("property", "valid") == "valid"
+    ]
+
+
 def _read_model(element: Element, names: SymbolTable, depth: int) -> Predictor:
     sections = _sections(element)
     kind = xml.tag(element)
-    functions = ("regression",) if kind == "Scorecard" else ("regression", "classification")
-    xml.choice(element, "functionName", functions)
+    xml.choice(element, "functionName", ("regression",) if kind == "Scorecard" else _FUNCTIONS)
     model: Predictor
     if kind == "Scorecard":
         model = Scorecard(element, [sections.one("Characteristics")], names)
     elif kind == "RegressionModel":
-        model = Regression(element, sections.some("RegressionTable"), names)
+        model = read_regression(element, sections.some("RegressionTable"), names)
+    elif kind == "GeneralRegressionModel":
+        model = general_regression.read_general_regression(element, sections, names)
     elif kind == "TreeModel":
-        model = Forest(element, [Tree(element, sections.one("Node"), names)], [1.0])
+        model = _read_forest(element, [(element, names)], [1.0], Pooling())
     else:
         model = _read_segmentation(element, sections.one("Segmentation"), names, depth)
-    if isinstance(model, Forest):
-        names.progress.columns += len(model.columns)
     if (targets := sections.optional("Targets")) is not None and not model.classes:
         model.target = read_target(targets)
     if (output := sections.optional("Output")) is not None:
@@ -173,8 +195,8 @@ def _enter(element: Element, outer: SymbolTable, depth: int) -> SymbolTable:
 def _read_segmentation(
     model: Element, element: Element, names: SymbolTable, depth: int
 ) -> Predictor:
-    method = xml.choice(element, "multipleModelMethod", METHODS)
-    xml.choice(element, "missingPredictionTreatment", ("continue", "returnMissing"), "continue")
+    pooling = read_pooling(element)
+    method = pooling.method
     items = Children(element, "Segment").some("Segment")
     if method == "modelChain":
         names.progress.chained += len(items)
@@ -186,13 +208,11 @@ def _read_segmentation(
         raise refuse(element, "weights may not be negative, or all zero")
     parts = [Children(item, *PREDICATES, *_MODELS) for item in items]
     if method not in CHOICES and all(map(_is_plain_tree, parts)):
-        scale = sum(weights) if method in ("average", "weightedAverage") else 1.0
-        trees = [
-            Tree(tree, _sections(tree).one("Node"), _enter(tree, names, depth + 1))
-            for tree in (part.one("TreeModel") for part in parts)
-        ]
-        return Forest(model, trees, [weight / scale for weight in weights])
-    names, segments = names.inner(), list[Segment]()
+        trees = [part.one("TreeModel") for part in parts]
+        entered = [(tree, _enter(tree, names, depth + 1)) for tree in trees]
+        return _read_forest(model, entered, weights, pooling)
+    names = names.inner()
+    segments: list[Segment] = []
     for position, (item, part, weight) in enumerate(zip(items, parts, weights, strict=True), 1):
         predicate = read_predicate(part.one(*PREDICATES), names)
         nested = part.one(*_MODELS)
@@ -202,11 +222,32 @@ def _read_segmentation(
             so_far = [segment.model.offered for segment in segments]
             for name in inner.offered:
                 names.fields[name] = partial(as_input, name, so_far)
-    result = Segmentation(model, method, segments)
+    result = Segmentation(model, pooling, segments)
     if method in CHOICES:
         result.outputs = merge(segment.model.outputs for segment in result.deciding)
         result.offered = merge(segment.model.offered for segment in segments)
     return result
+
+
+def _read_forest(
+    model: Element,
+    trees: Sequence[tuple[Element, SymbolTable]],
+    weights: Sequence[float],
+    pooling: Pooling,
+) -> Forest:
+    functions = {xml.choice(tree, "functionName", _FUNCTIONS) for tree, _ in trees}
+    if len(functions) > 1:
+        raise refuse(model, "its segments do not predict the same thing")
+    classes: tuple[str, ...] = ()
+    if functions == {"classification"}:
+        labels = (label for tree, _ in trees for label in class_labels(tree))
+        classes = two_classes(model, trees[0][1].classes, labels)
+    if classes and pooling.method in SUMS and len(trees) > 1:
+        raise refuse(model, "probabilities cannot be summed")
+    if pooling.votes and not classes:
+        raise refuse(model, "only classifiers can vote")
+    read = [Tree(tree, _sections(tree).one("Node"), names, classes) for tree, names in trees]
+    return Forest(model, read, weights, pooling, classes)
 
 
 def _is_plain_tree(segment: Children) -> bool:
@@ -214,7 +255,7 @@ def _is_plain_tree(segment: Children) -> bool:
     return (
         xml.tag(segment.one(*PREDICATES)) == "True"
         and xml.tag(tree) == "TreeModel"
-        and not _sections(tree).all("Targets")
+        and (tree.get("functionName") == "classification" or not _sections(tree).all("Targets"))
     )
 
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from scorestream.pmml import xml
 from scorestream.pmml.calls import call, choice, count_arguments
+from scorestream.pmml.dates import CALENDAR_TYPES
 from scorestream.pmml.expressions import (
     Cast,
     Constant,
@@ -24,7 +25,7 @@ from scorestream.pmml.inputs import literal, margins, read_interval
 from scorestream.pmml.predicates import compare
 from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import NUMERIC, TYPES, to_literal
-from scorestream.pmml.xml import Children, Element, refuse
+from scorestream.pmml.xml import Children, Element, refuse, unsupported
 
 EXPRESSIONS = (
     "Apply",
@@ -35,6 +36,7 @@ EXPRESSIONS = (
     "NormContinuous",
     "NormDiscrete",
 )
+_TAKE_PATTERNS = ("matches", "replace")
 
 
 def declare_fields(elements: Sequence[Element], names: SymbolTable) -> None:
@@ -73,9 +75,11 @@ def as_declared(owner: Element, expression: Expression) -> Expression:
 
 
 def numeric(element: Element, expression: Expression) -> None:
-    """Refuse a string where arithmetic is to be done."""
+    """Refuse a string or a date where arithmetic is to be done."""
     if expression.type == "string":
         raise refuse(element, "it needs a number, and is given a string")
+    if expression.type in CALENDAR_TYPES:
+        raise refuse(element, "it needs a number; make one of a date with dateDaysSinceYear")
 
 
 def read_rows(element: Element) -> list[dict[str, str]]:
@@ -101,7 +105,9 @@ def _type_of(written: Sequence[str | None], hint: str | None) -> str:
     """The type of values that state none: as hinted, or else the narrowest that holds them."""
     texts = [text for text in written if text is not None]
     if hint is not None and hint not in TYPES:
-        raise ValueError(f'dataType="{hint}" is not implemented')
+        raise ValueError(
+            f'dataType="{hint}" is not implemented in scorestream; use {", ".join(TYPES)}'
+        )
     if hint is not None and all(to_literal(text, hint) is not None for text in texts):
         return hint
     if all(re.fullmatch(r"\s*[+-]?[0-9]+\s*", text) for text in texts):
@@ -202,12 +208,17 @@ def _map_values(element: Element, names: SymbolTable, hint: str | None) -> Expre
 def _apply(element: Element, names: SymbolTable, hint: str | None) -> Expression:
     name = xml.text(element, "function")
     if name not in names.functions and name not in FUNCTIONS and name != "if":
-        raise refuse(element, f'the function "{name}" is not implemented')
+        advice = "write it as a DefineFunction, or compute the field before it is sent"
+        raise unsupported(element, f'the function "{name}"', advice)
     arguments: list[Expression] = []
     for child in Children(element, *EXPRESSIONS).all(*EXPRESSIONS):
-        arguments.append(
-            read_expression(child, names, hint if name == "if" and arguments else None)
-        )
+        wanted = hint if name == "if" and arguments else None
+        if name in _TAKE_PATTERNS and arguments and xml.tag(child) == "Constant":
+            # A pattern is text as it is written, even if it is blank or looks like a number.
+            written = child.text or ""
+            arguments.append(Constant("string", names.strings.code(written), written))
+        else:
+            arguments.append(read_expression(child, names, wanted))
     watched: list[Expression] = []
     if element.get("mapMissingTo") is not None:
         # Watched arguments are evaluated twice, so each is kept like a derived field.

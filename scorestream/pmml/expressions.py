@@ -1,16 +1,22 @@
-"""Fields, constants and PMML's transformations, each evaluated on whole columns."""
+"""Fields, constants and PMML's transformations."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scorestream.pmml.dates import CALENDAR_TYPES, TEMPORAL
 from scorestream.pmml.evaluation import EvaluationContext, Fault, Needed
 from scorestream.pmml.inputs import InputField, Interval, Treatment
-from scorestream.pmml.values import NUMERIC, Column, Value, singles, to_value
+from scorestream.pmml.native import maths
+from scorestream.pmml.native.memory import Numbers
+from scorestream.pmml.native.registers import Flag, Number
+from scorestream.pmml.step_functions import Steps
+from scorestream.pmml.values import NUMERIC, Plain, Value, to_value
+
+Key = TypeVar("Key")
 
 
 class Expression:
@@ -32,8 +38,8 @@ class Expression:
             self.ranked |= operand.ranked
             self.depth = max(self.depth, operand.depth + 1)
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        """Return a value per row. The caller must not change the column."""
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        """Add the code that computes the value, which is NaN if it is missing."""
         raise NotImplementedError
 
     @property
@@ -61,10 +67,12 @@ class Input(Field):
 
     def __init__(self, field: InputField) -> None:
         super().__init__(field.type)
-        self.name, self.field, self.inputs = field.name, field, frozenset({field.name})
+        self.name = field.name
+        self.field = field
+        self.inputs = frozenset({field.name})
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        return scope.input(self.field)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        return context.input(self.field)
 
 
 class Derived(Field):
@@ -72,10 +80,12 @@ class Derived(Field):
 
     def __init__(self, name: str, expression: Expression, order: Sequence[Value] = ()) -> None:
         super().__init__(expression.type, expression)
-        self.name, self.expression, self.order = name, expression, order
+        self.name = name
+        self.expression = expression
+        self.order = order
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        return scope.derived(self, self.expression.evaluate, needed)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        return context.derived(self, self.expression.emit, needed)
 
     @property
     def origin(self) -> Expression:
@@ -94,10 +104,11 @@ class Constant(Expression):
 
     def __init__(self, data_type: str, value: float, written: str | None) -> None:
         super().__init__(data_type)
-        self.value, self.written = value, written
+        self.value = value
+        self.written = written
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        return scope.constant(self.value)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        return context.code.number(self.value)
 
     def outcomes(self) -> set[float] | None:
         return {self.value}
@@ -111,19 +122,21 @@ class Cast(Expression):
         self.operand = operand
         self._fault = self.fault("invalid_result", f"{place} is not of the type {data_type}")
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        values = self.operand.evaluate(scope, needed)
-        if "string" in (self.type, self.operand.type):
-            result = each_distinct(scope, self._convert, [self.operand.type], [values])
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        value = self.operand.emit(context, needed)
+        source = self.operand.type
+        if "string" in (self.type, source) or self.type in TEMPORAL or source in CALENDAR_TYPES:
+            result = context.call_python(self._convert, [source], [value])
         elif self.type in ("double", "float"):
-            return singles(values) if self.type == "float" else values
+            return value.to_single() if self.type == "float" else value
+        elif self.type == "integer":
+            result = maths.floor(value).equals(value).choose(value, math.nan)
         else:
-            whole = np.floor(values) if self.type == "integer" else values != 0
-            result = np.where(whole == values, values, np.nan)
-        scope.fail(np.isnan(result) & ~np.isnan(values) & needed, self._fault)
+            result = (value.equals(0) | value.equals(1)).choose(value, math.nan)
+        context.fail(result.is_missing() & ~value.is_missing() & needed, self._fault)
         return result
 
-    def _convert(self, value: Any) -> Value | None:
+    def _convert(self, value: Plain) -> Value | None:
         if self.type == "string" and isinstance(value, float):
             return repr(value) if self.operand.type == "double" else str(np.float32(value))
         return to_value(value, self.type)
@@ -141,17 +154,17 @@ class Treated(Expression):
 
     def __init__(self, field: Field, treatment: Treatment, replacement: float) -> None:
         super().__init__(field.type, field)
-        self._field, self._treatment, self._replacement = field, treatment, replacement
+        self._field = field
+        self._treatment = treatment
+        self._replacement = replacement
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        values = self._field.evaluate(scope, needed)
-        usual = np.clip(values, *self._treatment.usual)
-        if self._treatment.outliers == "asMissingValues":
-            usual[usual != values] = np.nan
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        value = self._field.emit(context, needed)
+        usual = _treat_outlier(value, self._treatment.usual, self._treatment.outliers)
         if self._treatment.required:
             fault = self.fault("missing_value", f"{self._field.name} is required")
-            scope.fail(np.isnan(usual) & needed, fault)
-        return or_else(usual, self._replacement)
+            context.fail(usual.is_missing() & needed, fault)
+        return usual.or_else(self._replacement)
 
     @property
     def origin(self) -> Expression:
@@ -170,22 +183,19 @@ class Discretize(Expression):
         if_missing: float,
     ) -> None:
         super().__init__(data_type, field)
-        self._field, self._if_missing = field, if_missing
-        starts = {edge for (a, b), _ in bins for edge in (a, math.nextafter(b, math.inf))}
-        self._starts = np.array(sorted(starts | {-math.inf}))
-        self._values = np.full(len(self._starts), default)
+        self._field = field
+        edges = {edge for (a, b), _ in bins for edge in (a, math.nextafter(b, math.inf))}
+        starts = np.array(sorted(edges | {-math.inf}))
+        values = np.full(len(starts), default)
         for (low, high), value in reversed(bins):
-            first, end = self._starts.searchsorted(low), self._starts.searchsorted(high, "right")
-            self._values[first:end] = value
+            values[starts.searchsorted(low) : starts.searchsorted(high, "right")] = value
+        self._steps = Steps(starts[1:].tolist(), values.tolist(), if_missing)
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        values = self._field.evaluate(scope, needed)
-        found = self._values[self._starts.searchsorted(values, "right") - 1]
-        found[np.isnan(values)] = self._if_missing
-        return found
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        return self._steps.number(self._field.emit(context, needed))
 
     def outcomes(self) -> set[float] | None:
-        return {*self._values.tolist(), self._if_missing}
+        return {*self._steps.results, self._steps.missing}
 
 
 class MapValues(Expression):
@@ -200,17 +210,25 @@ class MapValues(Expression):
         if_missing: float,
     ) -> None:
         super().__init__(data_type, *fields)
-        self._fields, self._table = fields, table
-        self._default, self._if_missing = default, if_missing
+        self._table = table
+        self._default = default
+        self._if_missing = if_missing
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        columns = [field.evaluate(scope, needed) for field in self._fields]
-        keys, positions = _distinct(columns)
-        found = [
-            self._if_missing if any(map(math.isnan, key)) else self._table.get(key, self._default)
-            for key in keys
-        ]
-        return np.array(found, float)[positions]
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        values = [field.emit(context, needed) for field in self.operands]
+        # Each field in turn narrows the table down to the numbered rows that start alike.
+        starts: dict[tuple[float, ...], int] = {(): 0}
+        start = context.code.number(0)
+        for column, value in enumerate(values):
+            cells = _numbered(key[column] for key in self._table)
+            longer = _numbered(key[: column + 1] for key in self._table)
+            pairs = {starts[key[:-1]] * len(cells) + cells[key[-1]]: n for key, n in longer.items()}
+            pair = start * len(cells) + _number_of(value, cells)
+            start = _number_of(pair, pairs)
+            starts = longer
+        outputs = {float(starts[key]): output for key, output in self._table.items()}
+        found = Steps.exact(outputs, self._default, self._default).number(start)
+        return any_missing(values).choose(self._if_missing, found)
 
     def outcomes(self) -> set[float] | None:
         return {*self._table.values(), self._default, self._if_missing}
@@ -223,20 +241,21 @@ class NormContinuous(Expression):
         self, field: Field, points: Sequence[tuple[float, float]], outliers: str, if_missing: float
     ) -> None:
         super().__init__("double", field)
-        self._field, self._outliers, self._if_missing = field, outliers, if_missing
-        self._x, self._y = np.array(points).T
+        self._field = field
+        self._outliers = outliers
+        self._if_missing = if_missing
+        self._x = [x for x, _ in points]
+        self._y = [y for _, y in points]
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        received = values = self._field.evaluate(scope, needed)
-        x, y = self._x, self._y
-        if self._outliers != "asIs":
-            values = np.clip(received, x[0], x[-1])
-        if self._outliers == "asMissingValues":
-            values[values != received] = np.nan
-        at = x[1:-1].searchsorted(values)
-        result: Column = y[at] + (values - x[at]) / (x[at + 1] - x[at]) * (y[at + 1] - y[at])
-        result[np.isnan(received)] = self._if_missing
-        return result
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        received = self._field.emit(context, needed)
+        value = _treat_outlier(received, Interval(self._x[0], self._x[-1]), self._outliers)
+        edges = [math.nextafter(x, math.inf) for x in self._x[1:-1]]
+        at = Steps(edges, list(range(len(edges) + 1)), 0).integer(value)
+        x = Numbers.constant(context.code, self._x)
+        y = Numbers.constant(context.code, self._y)
+        result = y[at] + (value - x[at]) / (x[at + 1] - x[at]) * (y[at + 1] - y[at])
+        return received.is_missing().choose(self._if_missing, result)
 
 
 def walk(expressions: Iterable[Expression]) -> list[Expression]:
@@ -251,29 +270,21 @@ def walk(expressions: Iterable[Expression]) -> list[Expression]:
     return pending
 
 
-def or_else(values: Column, replacement: float) -> Column:
-    """Return the values with the missing ones replaced."""
-    return values if math.isnan(replacement) else np.where(np.isnan(values), replacement, values)
+def any_missing(values: Sequence[Number]) -> Flag:
+    """Emit whether any of the values is missing."""
+    return reduce(Flag.__or__, (value.is_missing() for value in values))
 
 
-def each_distinct(
-    scope: EvaluationContext,
-    function: Callable[..., Any],
-    types: Sequence[str],
-    columns: Sequence[Column],
-) -> Column:
-    """Apply a function of plain values once to each distinct row that has none missing."""
-    keys, positions = _distinct(columns)
-    results = []
-    for key in keys:
-        arguments = list(map(scope.strings.plain, key, types))
-        results.append(None if None in arguments else function(*arguments))
-    return np.array([scope.strings.code(result) for result in results], float)[positions]
+def _treat_outlier(value: Number, usual: Interval, method: str) -> Number:
+    if method == "asIs":
+        return value
+    nearest = maths.clip(value, *usual)
+    return nearest.equals(value).choose(value, math.nan) if method == "asMissingValues" else nearest
 
 
-def _distinct(columns: Sequence[Column]) -> tuple[list[tuple[float, ...]], NDArray[np.intp]]:
-    _, first, positions = np.unique(columns[0], return_index=True, return_inverse=True)
-    for column in columns[1:]:
-        pairs = positions * len(column) + np.unique(column, return_inverse=True)[1]
-        _, first, positions = np.unique(pairs, return_index=True, return_inverse=True)
-    return list(zip(*(column[first].tolist() for column in columns), strict=True)), positions
+def _numbered(keys: Iterable[Key]) -> dict[Key, int]:
+    return {key: number for number, key in enumerate(dict.fromkeys(keys))}
+
+
+def _number_of(value: Number, numbers: Mapping[Any, int]) -> Number:
+    return Steps.exact(numbers, math.nan, math.nan).number(value)

@@ -1,18 +1,28 @@
-"""The built-in functions of Apply."""
+"""The built-in functions of Apply.
 
+To add one, give it a line in FUNCTIONS. A function of numbers is written with the operators of
+`Number` and with `native.maths`, and so becomes machine code. Any other is `_plain`: ordinary
+Python on ordinary values, which returns None where it is undefined.
+"""
+
+import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
+from scorestream.pmml import dates, text_functions
 from scorestream.pmml.evaluation import EvaluationContext, Needed
-from scorestream.pmml.expressions import Expression, each_distinct, or_else
-from scorestream.pmml.predicates import COMPARISONS
-from scorestream.pmml.values import Column, Mask, singles, to_value
+from scorestream.pmml.expressions import Expression, any_missing
+from scorestream.pmml.native import maths
+from scorestream.pmml.native.maths import from_c_library
+from scorestream.pmml.native.memory import Numbers
+from scorestream.pmml.native.registers import Flag, Number, Variable
 
-MAX_TEXT = 10_000
 MANY = 100_000
+
+Parameter = Literal["text", "number", "moment", "pattern", "any"]
+"""What a plain function takes. A moment is ISO 8601 text, and a pattern is a Constant."""
 
 
 class Function(NamedTuple):
@@ -23,112 +33,148 @@ class Function(NamedTuple):
     most: int = 1
     type: str | None = None
     """None for the widest type among the arguments."""
-    takes: str = "numbers"
-    """`numbers`, `alike` for values of any one type, or `text` for plain values, row by row."""
+    takes: Literal["numbers", "alike", "plain"] = "numbers"
+    """`alike` is for values of any one type."""
     sees_missing: bool = False
     """If not, a missing argument makes the result missing."""
+    parameters: Sequence[Parameter] = ()
 
 
-def round_half_up(values: Column) -> Column:
-    """PMML's `round`."""
-    return np.floor(values + 0.5)
+def _plain(compute: Callable[..., Any], data_type: str, *parameters: Parameter) -> Function:
+    count = len(parameters)
+    return Function(compute, count, count, data_type, "plain", parameters=parameters)
 
 
-def _count(columns: Sequence[Column]) -> Any:
-    return sum(~np.isnan(column) for column in columns)
-
-
-def _skipping_missing(combine: np.ufunc, neutral: float) -> Callable[..., Column]:
-    def compute(*columns: Column) -> Column:
-        total = reduce(combine, (or_else(column, neutral) for column in columns))
-        return np.where(_count(columns) > 0, total, np.nan)
-
-    return compute
-
-
-def _average(*columns: Column) -> Any:
-    return _skipping_missing(np.add, 0)(*columns) / _count(columns)
-
-
-def _median(*columns: Column) -> Any:
-    ordered, count = np.sort(columns, axis=0), _count(columns)
-    return np.take_along_axis(ordered, np.array([(count - 1) // 2, count // 2]), 0).mean(axis=0)
-
-
-def _is_in(value: Column, *members: Column) -> Any:
-    return reduce(np.logical_or, (value == member for member in members))
-
-
-def _concat(*values: object) -> str | None:
-    text = "".join(
-        repr(value) if isinstance(value, float) else str(to_value(value, "string"))
-        for value in values
-    )
-    return text if len(text) <= MAX_TEXT else None
-
-
-def _substring(text: str, start: int, length: int) -> str | None:
-    return text[int(start) - 1 :][: int(length)] if start >= 1 and length >= 0 else None
-
-
-def _aggregate(compute: Callable[..., Any], data_type: str | None = None) -> Function:
+def _aggregate(compute: Callable[..., Number], data_type: str | None = None) -> Function:
     return Function(compute, 1, MANY, data_type, sees_missing=True)
 
 
-_REAL: dict[str, np.ufunc] = {
-    "ln": np.log,
-    "ln1p": np.log1p,
-    "log10": np.log10,
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "sqrt": np.sqrt,
-    "rint": np.rint,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
-    "tanh": np.tanh,
-}
+def _comparison(compute: Callable[[Number, Number], Flag]) -> Function:
+    return Function(compute, 2, 2, "boolean", "alike")
+
+
+def _count(values: Sequence[Number]) -> Number:
+    return reduce(operator.add, ((~value.is_missing()).to_number() for value in values))  # type: ignore[no-any-return]
+
+
+def _sum(*values: Number) -> Number:
+    total = reduce(operator.add, (value.or_else(0.0) for value in values))
+    return (_count(values) > 0).choose(total, math.nan)
+
+
+def _product(*values: Number) -> Number:
+    total = reduce(operator.mul, (value.or_else(1.0) for value in values))
+    return (_count(values) > 0).choose(total, math.nan)
+
+
+def _lesser(a: Number, b: Number) -> Number:
+    return (b < a).choose(b, a).or_else(b)
+
+
+def _greater(a: Number, b: Number) -> Number:
+    return (b > a).choose(b, a).or_else(b)
+
+
+def _median(*values: Number) -> Number:
+    """The mean of the two middle values, each found by counting those that are not above it."""
+    code = values[0].code
+    listed = Numbers.temporary(code, len(values))
+    for position, value in enumerate(values):
+        listed[position] = value
+    half = _count(values) / 2
+    lower = Variable(code.number(math.nan))
+    upper = Variable(code.number(math.nan))
+    with code.loop(len(values), lower, upper) as position:
+        candidate = listed[position]
+        not_above = Variable(code.number(0))
+        with code.loop(len(values), not_above) as other:
+            not_above.value += (listed[other] <= candidate).to_number()
+        lower.value = _lesser(lower.value, (not_above.value >= half).choose(candidate, math.nan))
+        upper.value = _lesser(upper.value, (not_above.value > half).choose(candidate, math.nan))
+    return (lower.value + upper.value) / 2
+
+
+def _modulo(a: Number, b: Number) -> Number:
+    """The remainder has the sign of the divisor."""
+    remainder = from_c_library("fmod")(a, b)
+    opposite = ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0))
+    return opposite.choose(remainder + b, remainder)
+
+
+def _divide_integers(a: Number, b: Number) -> Number:
+    return b.equals(0).choose(math.nan, from_c_library("trunc")(a / b))
+
+
+def _is_in(value: Number, *members: Number) -> Flag:
+    return reduce(Flag.__or__, map(value.equals, members))
+
+
+def _is_true(value: Number) -> Flag:
+    return ~value.equals(0)
+
+
+def normal_cdf(values: maths.Real) -> maths.Real:
+    """Return the share of a standard normal distribution that lies below each value."""
+    return 0.5 * maths.erfc(values / -math.sqrt(2))
+
+
+_IN_C_LIBRARY = (
+    *("log10", "exp", "expm1", "sqrt", "rint", "erf"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+)
 FUNCTIONS = {
-    "+": Function(np.add, 2, 2),
-    "-": Function(np.subtract, 2, 2),
-    "*": Function(np.multiply, 2, 2),
-    "/": Function(np.divide, 2, 2),
-    "pow": Function(np.power, 2, 2),
-    "modulo": Function(np.mod, 2, 2),
-    "abs": Function(np.abs),
-    "hypot": Function(np.hypot, 2, 2, "double"),
-    "threshold": Function(np.greater, 2, 2),
-    "floor": Function(np.floor, type="integer"),
-    "ceil": Function(np.ceil, type="integer"),
-    "round": Function(round_half_up, type="integer"),
-    **{name: Function(compute, type="double") for name, compute in _REAL.items()},
-    "min": _aggregate(lambda *columns: reduce(np.fmin, columns)),
-    "max": _aggregate(lambda *columns: reduce(np.fmax, columns)),
-    "sum": _aggregate(_skipping_missing(np.add, 0)),
-    "product": _aggregate(_skipping_missing(np.multiply, 1)),
-    "avg": _aggregate(_average, "double"),
+    "+": Function(operator.add, 2, 2),
+    "-": Function(operator.sub, 2, 2),
+    "*": Function(operator.mul, 2, 2),
+    "/": Function(operator.truediv, 2, 2),
+    "pow": Function(from_c_library("pow"), 2, 2),
+    "modulo": Function(_modulo, 2, 2),
+    "abs": Function(abs),
+    "hypot": Function(from_c_library("hypot"), 2, 2, "double"),
+    "threshold": Function(operator.gt, 2, 2),
+    "floor": Function(maths.floor, type="integer"),
+    "ceil": Function(maths.ceil, type="integer"),
+    "round": Function(maths.round_half_up, type="integer"),
+    "ln": Function(maths.log, type="double"),
+    "ln1p": Function(from_c_library("log1p"), type="double"),
+    "stdNormalCDF": Function(normal_cdf, type="double"),
+    **{name: Function(from_c_library(name), type="double") for name in _IN_C_LIBRARY},
+    "min": _aggregate(lambda *values: reduce(_lesser, values)),
+    "max": _aggregate(lambda *values: reduce(_greater, values)),
+    "sum": _aggregate(_sum),
+    "product": _aggregate(_product),
+    "avg": _aggregate(lambda *values: _sum(*values) / _count(values), "double"),
     "median": _aggregate(_median, "double"),
-    **{name: Function(test, 2, 2, "boolean", "alike") for name, test in COMPARISONS.items()},
+    "equal": _comparison(Number.equals),
+    "notEqual": _comparison(lambda a, b: ~a.equals(b)),
+    "lessThan": _comparison(operator.lt),
+    "lessOrEqual": _comparison(operator.le),
+    "greaterThan": _comparison(operator.gt),
+    "greaterOrEqual": _comparison(operator.ge),
     "isIn": Function(_is_in, 2, MANY, "boolean", "alike"),
-    "isNotIn": Function(lambda *columns: ~_is_in(*columns), 2, MANY, "boolean", "alike"),
-    "isMissing": Function(np.isnan, 1, 1, "boolean", "alike", True),
-    "isNotMissing": Function(lambda column: ~np.isnan(column), 1, 1, "boolean", "alike", True),
-    "and": Function(lambda *columns: reduce(np.logical_and, columns), 2, MANY, "boolean"),
-    "or": Function(lambda *columns: reduce(np.logical_or, columns), 2, MANY, "boolean"),
-    "not": Function(np.logical_not, type="boolean"),
-    "uppercase": Function(str.upper, 1, 1, "string", "text"),
-    "lowercase": Function(str.lower, 1, 1, "string", "text"),
-    "trimBlanks": Function(str.strip, 1, 1, "string", "text"),
-    "stringLength": Function(len, 1, 1, "integer", "text"),
-    "substring": Function(_substring, 3, 3, "string", "text"),
-    "concat": Function(_concat, 2, MANY, "string", "text"),
+    "isNotIn": Function(lambda *values: ~_is_in(*values), 2, MANY, "boolean", "alike"),
+    "isMissing": Function(Number.is_missing, 1, 1, "boolean", "alike", True),
+    "isNotMissing": Function(lambda value: ~value.is_missing(), 1, 1, "boolean", "alike", True),
+    "and": Function(
+        lambda *values: reduce(Flag.__and__, map(_is_true, values)), 2, MANY, "boolean"
+    ),
+    "or": Function(lambda *values: reduce(Flag.__or__, map(_is_true, values)), 2, MANY, "boolean"),
+    "not": Function(lambda value: value.equals(0), type="boolean"),
+    "uppercase": _plain(str.upper, "string", "text"),
+    "lowercase": _plain(str.lower, "string", "text"),
+    "trimBlanks": _plain(str.strip, "string", "text"),
+    "stringLength": _plain(len, "integer", "text"),
+    "substring": _plain(text_functions.substring, "string", "text", "number", "number"),
+    "concat": _plain(text_functions.concat, "string", "any", "any")._replace(most=MANY),
+    "matches": _plain(text_functions.matches, "boolean", "text", "pattern"),
+    "replace": _plain(text_functions.replace, "string", "text", "pattern", "pattern"),
+    "formatNumber": _plain(text_functions.format_number, "string", "number", "text"),
+    "formatDatetime": _plain(dates.format_datetime, "string", "moment", "text"),
+    "dateDaysSinceYear": _plain(dates.days_since_year, "integer", "moment", "number"),
+    "dateSecondsSinceYear": _plain(dates.seconds_since_year, "integer", "moment", "number"),
+    "dateSecondsSinceMidnight": _plain(dates.seconds_since_midnight, "integer", "moment"),
 }
-INTEGER_DIVISION = Function(lambda a, b: np.where(b == 0, np.nan, np.trunc(a / b)), 2, 2)
+INTEGER_DIVISION = Function(_divide_integers, 2, 2)
 
 
 class Call(Expression):
@@ -143,24 +189,26 @@ class Call(Expression):
         place: str,
     ) -> None:
         super().__init__(data_type, *arguments)
-        self._function, self._arguments = function, arguments
+        self.function = function
         self._invalid_as_missing = invalid_as_missing
         self._fault = self.fault("invalid_result", f"{place} has no defined result")
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        function = self._function
-        columns = [argument.evaluate(scope, needed) for argument in self._arguments]
-        if function.takes == "text":
-            types = [argument.type for argument in self._arguments]
-            result = each_distinct(scope, function.compute, types, columns)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        function = self.function
+        values = [argument.emit(context, needed) for argument in self.operands]
+        if function.takes == "plain":
+            types = [argument.type for argument in self.operands]
+            result = context.call_python(function.compute, types, values)
         else:
-            result = np.asarray(function.compute(*columns), np.float64)
+            computed: Number | Flag = function.compute(*values)
+            result = computed.to_number() if isinstance(computed, Flag) else computed
         if not function.sees_missing:
-            missing = any_missing(columns)
-            result[missing] = np.nan
-            if self.type != "boolean" and not self._invalid_as_missing:
-                scope.fail((np.isnan(result) ^ missing) & needed, self._fault)
-        return singles(result) if self.type == "float" else result
+            missing = any_missing(values)
+            may_be_undefined = self.type != "boolean" or function.takes == "plain"
+            if may_be_undefined and not self._invalid_as_missing:
+                context.fail(result.is_missing() & ~missing & needed, self._fault)
+            result = missing.choose(math.nan, result)
+        return result.to_single() if self.type == "float" else result
 
 
 class If(Expression):
@@ -170,18 +218,20 @@ class If(Expression):
         self, data_type: str, condition: Expression, then: Expression, otherwise: Expression
     ) -> None:
         super().__init__(data_type, condition, then, otherwise)
-        self._condition, self._then, self._otherwise = condition, then, otherwise
+        self._condition = condition
+        self._then = then
+        self._otherwise = otherwise
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        condition = self._condition.evaluate(scope, needed)
-        holds = condition == 1
-        then = self._then.evaluate(scope, holds & needed)
-        result = np.where(holds, then, self._otherwise.evaluate(scope, (condition == 0) & needed))
-        result[np.isnan(condition)] = np.nan
-        return result
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        condition = self._condition.emit(context, needed)
+        holds = condition.equals(1)
+        then = self._then.emit(context, holds & needed)
+        otherwise = self._otherwise.emit(context, condition.equals(0) & needed)
+        return condition.is_missing().choose(math.nan, holds.choose(then, otherwise))
 
     def outcomes(self) -> set[float] | None:
-        then, otherwise = self._then.outcomes(), self._otherwise.outcomes()
+        then = self._then.outcomes()
+        otherwise = self._otherwise.outcomes()
         return None if then is None or otherwise is None else then | otherwise
 
 
@@ -192,20 +242,17 @@ class Fallback(Expression):
         self, expression: Expression, replacement: float, watched: Sequence[Expression] = ()
     ) -> None:
         super().__init__(expression.type, expression)
-        self._expression, self._replacement, self._watched = expression, replacement, watched
+        self._expression = expression
+        self._replacement = replacement
+        self._watched = watched
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        values = self._expression.evaluate(scope, needed)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        value = self._expression.emit(context, needed)
         if not self._watched:
-            return or_else(values, self._replacement)
-        missing = any_missing([watched.evaluate(scope, needed) for watched in self._watched])
-        return np.where(missing, self._replacement, values)
+            return value.or_else(self._replacement)
+        missing = any_missing([watched.emit(context, needed) for watched in self._watched])
+        return missing.choose(self._replacement, value)
 
     def outcomes(self) -> set[float] | None:
         outcomes = self._expression.outcomes()
         return None if outcomes is None else outcomes | {self._replacement}
-
-
-def any_missing(columns: Sequence[Column]) -> Mask:
-    """Return the rows in which any column is missing."""
-    return reduce(np.logical_or, map(np.isnan, columns))

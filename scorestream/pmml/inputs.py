@@ -1,6 +1,7 @@
 """An input field: what its DataField calls valid, and what its MiningField does about the rest."""
 
 import math
+import re
 import sys
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,13 +11,23 @@ import numpy as np
 
 from scorestream.errors import InvalidApplication
 from scorestream.pmml import xml
+from scorestream.pmml.dates import TEMPORAL
 from scorestream.pmml.values import NUMERIC, TYPES, Value, by_folded, fold, to_literal, to_value
 from scorestream.pmml.xml import Children, Element, refuse
 
 VALID, MISSING, INVALID = range(3)
 
 _CLOSURES = ("openOpen", "openClosed", "closedOpen", "closedClosed")
-_WANTED = {"string": "text", "integer": "a whole number", "boolean": "true or false"}
+_WANTED = {
+    **dict.fromkeys(TEMPORAL, "a date such as 2031-12-31, or a time such as 2031-12-31T23:59:00"),
+    "date": "a date with the year first, such as 2031-12-31",
+    "time": "a time such as 23:59:00",
+    "timeSeconds": "a time such as 23:59:00, or a number of seconds",
+    "string": "text",
+    "integer": "a whole number",
+    "boolean": "true or false",
+}
+_WHOLE_WITH_POINT = re.compile(r"\s*(-?[0-9]+)\.0+\s*")
 
 
 class Interval(NamedTuple):
@@ -64,27 +75,24 @@ class InputField:
     """The strings with which the model compares the field. Complete once the file is read."""
     cuts: set[float] = field(default_factory=set)
     """The numbers with which the model compares the field. Complete once the file is read."""
+    tidies: bool = True
+    """Whether blank text is missing, "1.0" and "1" are one code, and a 32-bit float is its
+    shortest decimal. Versions that were approved without these rules go on without them."""
 
     def read(self, received: object) -> Reading:
         """Apply every rule for one value. All faster paths defer to this."""
         if _is_null(received):
             return self._missing(MISSING, None)
-        note = None
-        if isinstance(received, str):
-            if received not in self.categories and fold(received) in self._spellings:
-                received = self._spellings[fold(received)]
-                note = "matched apart from letter case and space"
-            elif self.type != "string" and not received.strip():
-                return self._missing(MISSING, "blank, so treated as missing")
-        elif isinstance(received, float) and repr(received) in self.categories:
-            received = repr(received)
-        elif self.type == "string" and isinstance(received, bool | np.bool_):
-            received, note = self._truth(received), "read as text"
+        received, note = self._respelt(received)
+        if self._is_blank(received):
+            return self._missing(MISSING, "blank, so treated as missing")
         value = to_value(received, self.type)
         if value in self.missing or (isinstance(received, str) and received in self.missing):
             return self._missing(MISSING, "the model declares this value missing")
         if value is None or not self._is_valid(value):
             return self._invalid(value)
+        if self.type in TEMPORAL:
+            return self._usual(value, note)
         if isinstance(received, str) != (self.type == "string") and self.type != "boolean":
             note = note or ("read as text" if self.type == "string" else "read as a number")
         elif self.type == "boolean" and not isinstance(received, bool):
@@ -93,12 +101,8 @@ class InputField:
 
     def identity(self, received: object) -> object:
         """Return something equal for two spellings of one value, before any treatment."""
-        if isinstance(received, str) and received not in self.categories:
-            received = self._spellings.get(fold(received), received)
-        elif self.type == "string" and isinstance(received, bool):
-            received = self._truth(received)
-        blank = isinstance(received, str) and self.type != "string" and not received.strip()
-        if blank or _is_null(received):
+        received, _ = self._respelt(received)
+        if _is_null(received) or self._is_blank(received):
             return None
         value = to_value(received, "double" if self.type in NUMERIC else self.type)
         return (type(received), received) if value is None else value
@@ -127,10 +131,42 @@ class InputField:
     def _spellings(self) -> dict[str, str]:
         return by_folded(self.categories)
 
-    def _truth(self, received: object) -> str:
-        """Return true or false as the model spells it: a spreadsheet has TRUE, and pandas True."""
-        text = "true" if received else "false"
-        return self._spellings.get(text, text)
+    @cached_property
+    def _whole_numbers(self) -> dict[str, str]:
+        """The categories that are written like 1.0, by their whole number."""
+        matches = filter(None, map(_WHOLE_WITH_POINT.fullmatch, self.categories))
+        return {match[1]: match[0] for match in matches}
+
+    def _respelt(self, received: object) -> tuple[object, str | None]:
+        """Return a value as the model would spell it, with a note if that differs."""
+        if isinstance(received, str) and received in self.categories:
+            return received, None
+        if isinstance(received, str) and fold(received) in self._spellings:
+            return self._spellings[fold(received)], "matched apart from letter case and space"
+        if isinstance(received, float) and repr(received) in self.categories:
+            return repr(received), None
+        if self.type == "string" and isinstance(received, bool | np.bool_):
+            # A spreadsheet has TRUE, and pandas True.
+            text = "true" if received else "false"
+            return self._spellings.get(text, text), "read as text"
+        if self.tidies and self.type == "string" and (code := self._as_code(received)):
+            return code, "matched as the same number"
+        if self.tidies and self.type != "float" and isinstance(received, np.float32):
+            return float(str(received)), None
+        return received, None
+
+    def _as_code(self, received: object) -> str | None:
+        """Return the category that differs from a whole number only by a point and zeros."""
+        text = to_value(received, "string")
+        if not isinstance(text, str) or text in self.categories:
+            return None
+        whole = match[1] if (match := _WHOLE_WITH_POINT.fullmatch(text)) else text.strip()
+        return whole if whole in self.categories else self._whole_numbers.get(whole)
+
+    def _is_blank(self, received: object) -> bool:
+        if not isinstance(received, str) or received.strip():
+            return False
+        return self.type != "string" or (self.tidies and received not in self.categories)
 
     def _is_valid(self, value: Value) -> bool:
         if value in self.invalid:
@@ -176,12 +212,16 @@ class InputField:
 
 def read_input(data_field: Element, mining_field: Element) -> InputField:
     """Return the input that a DataField and the outermost MiningField declare together."""
-    data_type = xml.choice(data_field, "dataType", TYPES)
+    # Some exporters of PMML 3 leave the type out.
+    usual_type = {"continuous": "double", "categorical": "string", "ordinal": "string"}
+    data_type = xml.choice(
+        data_field, "dataType", TYPES, usual_type.get(data_field.get("optype", ""), "")
+    )
     ordinal = mining_field.get("optype", data_field.get("optype")) == "ordinal"
     result = InputField(xml.text(data_field, "name"), data_type, ordinal)
     result.treatment = read_treatment(mining_field, data_type)
     children = Children(data_field, "Value", "Interval")
-    if data_type in NUMERIC:
+    if data_type in NUMERIC or data_type in TEMPORAL:
         for item in children.all("Interval"):
             result.intervals.append(read_interval(item, data_type))
             result.cuts.update(margins(item, data_type))
@@ -242,13 +282,21 @@ def literal(element: Element, written: str, data_type: str) -> Value:
 
 
 def _is_null(received: object) -> bool:
-    """None, NaN, or the NA that a row of a pandas frame holds."""
+    """None, NaN, or the NA or NaT that a row of a pandas frame holds."""
     if isinstance(received, float | np.floating):
         return bool(received != received)
-    return received is None or type(received).__name__ == "NAType"
+    return received is None or type(received).__name__ in ("NAType", "NaTType")
 
 
 def _margins(element: Element, left: str, right: str, data_type: str) -> Interval:
-    low = literal(element, element.get(left, "-INF"), data_type)
-    high = literal(element, element.get(right, "INF"), data_type)
+    low = (
+        literal(element, xml.text(element, left), data_type)
+        if left in element.attrib
+        else -math.inf
+    )
+    high = (
+        literal(element, xml.text(element, right), data_type)
+        if right in element.attrib
+        else math.inf
+    )
     return Interval(float(low), float(high))

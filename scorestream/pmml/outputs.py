@@ -1,17 +1,18 @@
 """Output fields. They are computed only if a later model or a caller asks for them."""
 
+import math
 from collections.abc import Iterable, Sequence
-
-import numpy as np
+from functools import partial
 
 from scorestream.pmml import xml
+from scorestream.pmml.classes import class_position
 from scorestream.pmml.evaluation import EvaluationContext, Needed
 from scorestream.pmml.expression_parser import EXPRESSIONS, as_declared, read_typed
 from scorestream.pmml.expressions import Derived, Expression, Field
 from scorestream.pmml.models.base import Predictor
+from scorestream.pmml.native.registers import Number
 from scorestream.pmml.symbols import SymbolTable
-from scorestream.pmml.values import Column, to_literal
-from scorestream.pmml.xml import Children, Element, PmmlError, refuse
+from scorestream.pmml.xml import Children, Element, PmmlError, refuse, unsupported
 
 _FEATURES = (
     "predictedValue",
@@ -21,6 +22,11 @@ _FEATURES = (
     "transformedValue",
     "decision",
 )
+# These cannot change the prediction, so a file may have them as long as nothing reads them.
+_IGNORED_FEATURES = (
+    *("residual", "standardError", "standardDeviation", "warning", "report", "confidence"),
+    *("confidenceIntervalLower", "confidenceIntervalUpper", "entityId", "affinity"),
+)
 
 
 class Predicted(Expression):
@@ -28,26 +34,30 @@ class Predicted(Expression):
 
     def __init__(self, model: Predictor) -> None:
         super().__init__("float" if model.single else "double")
-        self.model, self.inputs, self.chained = model, model.inputs, True
+        self.model = model
+        self.inputs = model.inputs
+        self.chained = True
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        return scope.prediction(self.model)[0]
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        return context.prediction(self.model).value
 
 
-class _OfClasses(Expression):
-    """The likelier class's label or, given no labels, the probability of one class or of it."""
+class OfClasses(Expression):
+    """The predicted class's label or, given no labels, the probability of one class or of it."""
 
     def __init__(self, model: Predictor, labels: Sequence[float], position: int | None) -> None:
-        self._first = Predicted(model)
-        super().__init__("string" if labels else "double", self._first)
-        self._labels, self._position = labels, position
+        super().__init__("string" if labels else "double", Predicted(model))
+        self._model = model
+        self._labels = labels
+        self._position = position
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        first = self._first.evaluate(scope, needed)
-        is_first = first >= 0.5 if self._position is None else self._position == 0
-        if self._labels:
-            return np.where(is_first, self._labels[0], self._labels[1])
-        return np.where(is_first, first, 1 - first)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        prediction = context.prediction(self._model)
+        if self._position is not None:
+            return 1 - prediction.value if self._position else prediction.value
+        first, second = self._labels or (prediction.value, 1 - prediction.value)
+        chosen = prediction.vote.equals(1).choose(first, second)
+        return prediction.vote.is_missing().choose(math.nan, chosen)
 
 
 class _ReasonCode(Expression):
@@ -58,21 +68,22 @@ class _ReasonCode(Expression):
             raise refuse(element, "rank starts at 1")
         self.ranked = True
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        assert scope.reason_codes
-        return scope.reason_codes(self._rank)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        assert context.reason_code
+        return context.reason_code(self._rank)
 
 
-class _WhereRun(Expression):
+class WhereRun(Expression):
     """An output that is missing in the rows for which its model did not run."""
 
     def __init__(self, model: Predictor, expression: Expression) -> None:
         super().__init__(expression.type, expression)
-        self._model, self._expression = model, expression
+        self.model = model
+        self._expression = expression
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        ran = scope.prediction(self._model)[1]
-        return np.where(ran, self._expression.evaluate(scope, ran & needed), np.nan)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        ran = context.prediction(self.model).ran
+        return ran.choose(self._expression.emit(context, ran & needed), math.nan)
 
     @property
     def origin(self) -> Expression:
@@ -89,11 +100,10 @@ class Either(Expression):
         super().__init__(types.pop() if len(types) == 1 else "double", *fields)
         self.fields = fields
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        result = scope.constant(np.nan)
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        result = context.code.number(math.nan)
         for field in self.fields:
-            values = field.evaluate(scope, needed)
-            np.copyto(result, values, where=~np.isnan(values))
+            result = field.emit(context, needed).or_else(result)
         return result
 
 
@@ -101,7 +111,10 @@ def as_input(name: str, outputs: Iterable[dict[str, Field]]) -> Field:
     """Return an output of earlier segments as the input of a later one."""
     field = _either(name, outputs)
     if field.ranked:
-        raise PmmlError(f'OutputField "{name}": a reason code as an input is not implemented')
+        raise PmmlError(
+            f'OutputField "{name}": a reason code as an input is not implemented in scorestream; '
+            "test the card's inputs instead"
+        )
     return field
 
 
@@ -125,28 +138,25 @@ def read_outputs(output: Element, model: Predictor, names: SymbolTable) -> None:
     names.fields.update(model.offered)
     for element in Children(output, "OutputField").all("OutputField"):
         name = xml.text(element, "name")
-        field = Derived(name, _WhereRun(model, _read_output(element, model, names)))
+        if element.get("feature") in _IGNORED_FEATURES:
+            names.fields[name] = partial(_refuse_feature, element)
+            continue
+        field = Derived(name, WhereRun(model, _read_output(element, model, names)))
         names.fields[name] = model.offered[name] = field
         if xml.flag(element, "isFinalResult", True):
             model.outputs[name] = field
 
 
 def predicted_value(model: Predictor, names: SymbolTable) -> Expression:
-    """Return a model's number, or its likelier class."""
+    """Return a model's number, or its predicted class."""
     if not model.classes:
         return Predicted(model)
-    return _OfClasses(model, [names.strings.code(label) for label in model.classes], None)
+    return OfClasses(model, [names.strings.code(label) for label in model.classes], None)
 
 
-def class_position(classes: Sequence[str], label: str) -> int | None:
-    """Return which class a label means, so that 1.0 is 1 and TRUE is true."""
-    if label in classes:
-        return classes.index(label)
-    for data_type in ("double", "boolean"):
-        values = [to_literal(name, data_type) for name in classes]
-        if None not in values and (value := to_literal(label, data_type)) in values:
-            return values.index(value)
-    return None
+def _refuse_feature(element: Element) -> Field:
+    subject = f'feature="{element.get("feature")}" as the input of another field'
+    raise unsupported(element, subject, "remove the fields that read it")
 
 
 def _read_output(element: Element, model: Predictor, names: SymbolTable) -> Expression:
@@ -157,7 +167,8 @@ def _read_output(element: Element, model: Predictor, names: SymbolTable) -> Expr
     if (segment_id := element.get("segmentId")) is not None:
         segments = {segment.name: segment.model for segment in getattr(model, "segments", ())}
         if segment_id not in segments or feature == "reasonCode":
-            raise refuse(element, f'{feature} of segmentId="{segment_id}" is not implemented')
+            subject = f'{feature} of segmentId="{segment_id}"'
+            raise unsupported(element, subject, "declare the field in that segment's own Output")
         model = segments[segment_id]
     if feature == "reasonCode":
         return _ReasonCode(element)
@@ -167,4 +178,4 @@ def _read_output(element: Element, model: Predictor, names: SymbolTable) -> Expr
     position = None if label is None else class_position(model.classes, label)
     if not model.classes or (label is not None and position is None):
         raise refuse(element, "it asks for the probability of a class that the model does not have")
-    return as_declared(element, _OfClasses(model, (), position))
+    return as_declared(element, OfClasses(model, (), position))

@@ -1,13 +1,21 @@
-"""Predicates. Each is 1 where true, 0 where false and NaN where unknown."""
+"""Predicates. Each is 1 where true, 0 where false and NaN where unknown.
 
+Their meaning is given as tables, from which both `truth` and the generated code read.
+"""
+
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from scorestream.pmml import xml
 from scorestream.pmml.evaluation import EvaluationContext, Needed
 from scorestream.pmml.expressions import Expression, Field
+from scorestream.pmml.native.memory import Numbers
+from scorestream.pmml.native.registers import Integer, Number
+from scorestream.pmml.step_functions import Indexes, Steps, probes
 from scorestream.pmml.symbols import SymbolTable, declared_order
 from scorestream.pmml.values import Column
 from scorestream.pmml.xml import Children, Element, refuse
@@ -32,9 +40,32 @@ _SYMBOLS = dict(zip(COMPARISONS, ("=", "!=", "<", "<=", ">", ">="), strict=True)
 }
 _ARRAY_ITEM = re.compile(r'"((?:\\"|[^"])*+)"|(\S+)')
 
+_FALSE, _TRUE, _UNKNOWN = range(3)
+
+
+class _Connective(NamedTuple):
+    """A boolean operator in three-valued logic."""
+
+    results: Sequence[float]
+    """For a first operand that is false, true or unknown, and within each for the second."""
+    settled_by: Sequence[int]
+    """The first operands after which the second is not needed."""
+
+
+_CONNECTIVES = {
+    "and": _Connective((0, 0, 0, 0, 1, math.nan, 0, math.nan, math.nan), [_FALSE]),
+    "or": _Connective((0, 1, math.nan, 1, 1, 1, math.nan, 1, math.nan), [_TRUE]),
+    "xor": _Connective((0, 1, math.nan, 1, 0, math.nan, math.nan, math.nan, math.nan), []),
+    "surrogate": _Connective((0, 0, 0, 1, 1, 1, 0, 1, math.nan), [_FALSE, _TRUE]),
+}
+
 
 class Predicate(Expression):
     """A condition on fields."""
+
+    def truth(self, columns: Mapping[Expression, Column], size: int) -> Column:
+        """Return its value in each of `size` rows, given a column for each field that it tests."""
+        raise NotImplementedError
 
     def tests(self) -> "Iterator[Test]":
         """Yield every test of a field that it makes."""
@@ -52,8 +83,11 @@ class Always(Predicate):
         super().__init__("boolean")
         self.holds = holds
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        return scope.constant(self.holds)
+    def truth(self, columns: Mapping[Expression, Column], size: int) -> Column:
+        return np.full(size, float(self.holds))
+
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        return context.code.number(self.holds)
 
     def label(self, with_fields: bool) -> str:
         return "any other" if self.holds else "never"
@@ -66,11 +100,13 @@ class Test(Predicate):
         self, operand: Expression, operator: str, values: Sequence[float], condition: str = ""
     ) -> None:
         super().__init__("boolean", operand)
-        self.operand, self.operator, self.values = operand, operator, values
+        self.operand = operand
+        self.operator = operator
+        self.values = values
         self._condition = condition
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        values = self.operand.evaluate(scope, needed)
+    def truth(self, columns: Mapping[Expression, Column], size: int) -> Column:
+        values = columns[self.operand]
         missing = np.isnan(values)
         if self.operator in ("isMissing", "isNotMissing"):
             return (missing if self.operator == "isMissing" else ~missing).astype(np.float64)
@@ -81,6 +117,11 @@ class Test(Predicate):
         result: Column = holds.astype(np.float64)
         result[missing] = np.nan
         return result
+
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        points = probes(self.values)
+        steps = Steps.of(points, self.truth({self.operand: points}, len(points)))
+        return steps.number(self.operand.emit(context, needed))
 
     def tests(self) -> "Iterator[Test]":
         yield self
@@ -96,33 +137,38 @@ class Compound(Predicate):
 
     def __init__(self, operator: str, operands: Sequence[Predicate]) -> None:
         super().__init__("boolean", *operands)
-        self._operator, self._operands = operator, operands
+        self.operator = operator
+        self.predicates = operands
 
-    def evaluate(self, scope: EvaluationContext, needed: Needed) -> Column:
-        result = self._operands[0].evaluate(scope, needed)
-        for operand in self._operands[1:]:
-            if self._operator == "xor":
-                result = np.abs(result - operand.evaluate(scope, needed))
-            elif self._operator == "surrogate":
-                unknown = np.isnan(result)
-                result = np.where(unknown, operand.evaluate(scope, unknown & needed), result)
-            else:
-                decisive = float(self._operator == "or")
-                unsettled = result != decisive
-                other = operand.evaluate(scope, unsettled & needed)
-                result = np.where(unsettled & (other != decisive), result * other, decisive)
+    def truth(self, columns: Mapping[Expression, Column], size: int) -> Column:
+        results = np.array(_CONNECTIVES[self.operator].results)
+        result = self.predicates[0].truth(columns, size)
+        for predicate in self.predicates[1:]:
+            result = results[3 * _cases(result) + _cases(predicate.truth(columns, size))]
+        return result
+
+    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
+        connective = _CONNECTIVES[self.operator]
+        results = Numbers.constant(context.code, connective.results)
+        result = self.operands[0].emit(context, needed)
+        for operand in self.operands[1:]:
+            first = _case(result)
+            still_needed = needed
+            for case in connective.settled_by:
+                still_needed = first.differs(case) & still_needed
+            result = results[first * 3 + _case(operand.emit(context, still_needed))]
         return result
 
     def tests(self) -> Iterator[Test]:
-        for operand in self._operands:
+        for operand in self.predicates:
             yield from operand.tests()
 
     def label(self, with_fields: bool) -> str:
         labels = []
-        for operand in self._operands:
+        for operand in self.predicates:
             label = operand.label(with_fields)
             labels.append(f"({label})" if isinstance(operand, Compound) else label)
-        joint = ", or if unknown " if self._operator == "surrogate" else f" {self._operator} "
+        joint = ", or if unknown " if self.operator == "surrogate" else f" {self.operator} "
         return joint.join(labels)
 
 
@@ -132,13 +178,13 @@ def read_predicate(element: Element, names: SymbolTable) -> Predicate:
     if kind in ("True", "False"):
         return Always(kind == "True")
     if kind == "CompoundPredicate":
-        operator = xml.choice(element, "booleanOperator", ("and", "or", "xor", "surrogate"))
+        operator = xml.choice(element, "booleanOperator", _CONNECTIVES)
         operands = Children(element, *PREDICATES).some(*PREDICATES)
         return Compound(operator, [read_predicate(operand, names) for operand in operands])
     field = names.field(element, "field")
     if kind == "SimpleSetPredicate":
         operator = xml.choice(element, "booleanOperator", ("isIn", "isNotIn"))
-        written = _read_array(Children(element, "Array").one("Array"))
+        written = read_array(Children(element, "Array").one("Array"))
     else:
         operator = xml.choice(element, "operator", _SIMPLE_OPERATORS)
         written = [xml.text(element, "value")] if operator in COMPARISONS else []
@@ -162,7 +208,16 @@ def compare(operand: Expression, operator: str, written: Sequence[str], names: S
     return Test(operand, operator, values, condition)
 
 
-def _read_array(element: Element) -> list[str]:
+def _cases(truths: Column) -> Indexes:
+    return np.where(np.isnan(truths), _UNKNOWN, truths == 1)
+
+
+def _case(truth: Number) -> Integer:
+    return truth.is_missing().choose_integer(_UNKNOWN, truth.equals(1).count())
+
+
+def read_array(element: Element) -> list[str]:
+    """Return an Array's items as they are written."""
     items = [
         bare or quoted.replace('\\"', '"')
         for quoted, bare in _ARRAY_ITEM.findall(element.text or "")

@@ -1,82 +1,75 @@
-"""Step functions of one field, compiled by asking the plain evaluator about every step."""
+"""Step functions of one value, which generated code looks up in a table without a jump."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scorestream.pmml.native.memory import Integers, Numbers
+from scorestream.pmml.native.registers import Integer, Number
 from scorestream.pmml.values import Column
 
 Indexes = NDArray[np.intp]
 
-# Up to this many edges, comparing with all of them beats a binary search, which mispredicts.
-_FEW_EDGES = 24
-_CACHED_VALUES = 2**14
+_LANES = 8
 
 
 class Steps(NamedTuple):
-    """A result for each stretch between edges, and one for a missing value."""
+    """A result for each interval between edges, and one for a missing value."""
 
     edges: list[float]
-    """Where each stretch but the first begins."""
-    results: list[int]
-    missing: int
+    """Where each interval but the first begins."""
+    results: list[Any]
+    """Whole numbers for `integer`, or any for `number`."""
+    missing: float
 
     @classmethod
-    def of(cls, points: Column, results: Indexes) -> "Steps":
+    def of(cls, points: Column, results: NDArray[Any]) -> "Steps":
         """Return the steps that give these results at the points from `probes`."""
         changes = np.flatnonzero(results[1:-1] != results[:-2]) + 1
-        first, missing = int(results[0]), int(results[-1])
+        first, missing = results[[0, -1]].tolist()
         return cls(points[changes].tolist(), [first, *results[changes].tolist()], missing)
+
+    @classmethod
+    def exact(cls, results: Mapping[float, float], default: float, missing: float) -> "Steps":
+        """Return the steps that give each listed value its result, and any other the default."""
+        points = probes(results)
+        listed = [results.get(point, default) for point in points[:-1].tolist()]
+        return cls.of(points, np.array([*listed, missing]))
+
+    def number(self, value: Number) -> Number:
+        """Emit the result for a value."""
+        table = Numbers.constant(value.code, [self.missing, *self.results])
+        return table[interval_index(self.edges, value)]
+
+    def integer(self, value: Number) -> Integer:
+        """Emit the result for a value."""
+        table = Integers.constant(value.code, [int(self.missing), *self.results])
+        return table[interval_index(self.edges, value)]
 
 
 def probes(literals: Iterable[float]) -> Column:
-    """Return where each stretch begins in which no comparison with these can change, then NaN."""
+    """Return where each interval begins in which no comparison with these can change, then NaN."""
     starts = {start for value in literals for start in (value, math.nextafter(value, math.inf))}
     return np.array([*sorted(starts | {-math.inf}), math.nan])
 
 
-class StepTable:
-    """Several step functions, looked up together so that a small batch costs few calls."""
+def interval_index(edges: Sequence[float], value: Number) -> Integer:
+    """Emit 0 for a missing value, or else 1 more than the number of edges that it has reached.
 
-    def __init__(self, functions: Sequence[Steps]) -> None:
-        self._many = [
-            (line, np.array(steps.edges))
-            for line, steps in enumerate(functions)
-            if len(steps.edges) > _FEW_EDGES
-        ]
-        few = [steps.edges if len(steps.edges) <= _FEW_EDGES else [] for steps in functions]
-        self._edges = np.full((max(map(len, few), default=0), len(few), 1), np.nan)
-        for line, edges in enumerate(few):
-            self._edges[: len(edges), line, 0] = edges
-        results = [[steps.missing, *steps.results] for steps in functions]
-        self._results = np.array([result for line in results for result in line], np.intp)
-        self._offsets = np.cumsum([0, *map(len, results)])[:-1, None]
-
-    def lookup(self, values: Sequence[Column] | Column) -> Indexes:
-        """Return each function's result for its own line of values."""
-        size = len(values[0]) if len(values) else 0
-        results = np.empty((len(values), size), np.intp)
-        step = max(1, _CACHED_VALUES // max(1, size))
-        for first in range(0, len(values), step):
-            lines = slice(first, first + step)
-            block = np.array(values[lines]) if step > 1 else values[first][None]
-            present = (block == block).view(np.uint8)
-            passed = np.add.reduce((block >= self._edges[:, lines]).view(np.uint8), 0, np.uint8)
-            cells = np.add(passed + present, self._offsets[lines], dtype=np.intp)
-            for line, edges in self._many:
-                if 0 <= (at := line - first) < step:
-                    cells[at] += edges.searchsorted(block[at], "right") * present[at]
-            # Every cell is in range, and "wrap" is NumPy's quickest mode.
-            self._results.take(cells, out=results[lines], mode="wrap")
-        return results
-
-
-def stretches(edges: Column, values: Column) -> Indexes:
-    """Return how many of the sorted edges each value has reached."""
-    if len(edges) > _FEW_EDGES:
-        return edges.searchsorted(values, "right")
-    reached: Indexes = np.add.reduce((values >= edges[:, None]).view(np.uint8), 0, np.uint8)
-    return reached.astype(np.intp)
+    Halving finds a block of edges, which are then compared all at once.
+    """
+    code = value.code
+    size = max(2, 2 ** len(edges).bit_length())
+    # No value reaches NaN, and NaN reaches no edge.
+    table = Numbers.constant(code, [-math.inf, *edges, *[math.nan] * (size - len(edges) - 1)])
+    if size <= _LANES:
+        return (value >= Numbers(table.address, size)[0]).count()
+    first = code.integer(0)
+    while size > _LANES:
+        size //= 2
+        middle = first + size
+        first = (value >= table[middle]).choose_integer(middle, first)
+    return first + (value >= Numbers(table.address + first * 8, _LANES)[0]).count()

@@ -18,8 +18,6 @@ class Progress:
     depth: int = 0
     expressions: int = 0
     chained: int = 0
-    columns: int = 0
-    """How many derived fields, terms and tests are held in memory at once."""
 
     def enter(self, element: Element) -> None:
         self.depth += 1
@@ -42,6 +40,8 @@ class SymbolTable:
     fields: dict[str, Field | Callable[[], Field] | None] = field(default_factory=dict)
     """A field is a function until it is first used, and None while that function runs."""
     outer: "SymbolTable | None" = None
+    classes: Sequence[str] = ()
+    """The values that the DataDictionary lists for the model's target."""
 
     def inner(self) -> "SymbolTable":
         """Return names that can be added to without changing these."""
@@ -70,7 +70,6 @@ class SymbolTable:
             self.progress.enter(element)
             found = names.fields[name] = found()
             self.progress.depth -= 1
-            self.progress.columns += 1
         return found
 
     def compared(self, operand: Expression, written: str) -> float:

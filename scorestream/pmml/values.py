@@ -1,7 +1,7 @@
 """PMML's data types, and how values of each are held in a column.
 
-Every column is float64. NaN is missing, a boolean is 1 or 0, and a string is its code in a
-`Strings`. So one set of NumPy operations serves all types, and three-valued logic too.
+Every value is a float64. NaN is missing, a boolean is 1 or 0, a date is a count, and a string is
+its code in a `Strings`. So one set of operations serves all types, and three-valued logic too.
 """
 
 import math
@@ -15,11 +15,15 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
+from scorestream.pmml.dates import COUNT_TYPES, TEMPORAL, to_count, to_iso
+
 Column = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Value = float | str
+Plain = bool | int | float | str | None
+"""A value as Python and JSON know it."""
 
-TYPES = ("string", "integer", "float", "double", "boolean")
+TYPES = ("string", "integer", "float", "double", "boolean", *TEMPORAL)
 NUMERIC = frozenset({"integer", "float", "double"})
 NUMBER_PATTERN = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
@@ -55,7 +59,7 @@ class Strings:
             return self._base.text(code)
         return self._texts[int(code) - self._first]
 
-    def plain(self, value: float, data_type: str) -> bool | int | float | str | None:
+    def plain(self, value: float, data_type: str) -> Plain:
         """Return a column's value as Python and JSON know it."""
         if not math.isfinite(value):
             return None
@@ -63,6 +67,8 @@ class Strings:
             return self.text(value)
         if data_type == "boolean":
             return bool(value)
+        if data_type in TEMPORAL:
+            return to_iso(value, data_type)
         return int(value) if data_type == "integer" else float(value)
 
 
@@ -87,11 +93,6 @@ def single(value: float) -> float:
         return math.copysign(math.inf, value)
 
 
-def singles(values: Column) -> Column:
-    """Return the nearest 32-bit floats."""
-    return values.astype(np.float32).astype(np.float64)
-
-
 def to_value(received: object, data_type: str) -> Value | None:
     """Return what was received as a value of this type, or None if it is not one."""
     if isinstance(received, bool | np.bool_):
@@ -103,6 +104,9 @@ def to_value(received: object, data_type: str) -> Value | None:
     if data_type == "boolean" and isinstance(received, str) and fold(received) in _BOOLEANS:
         return _BOOLEANS[fold(received)]
     value = _to_number(received)
+    if data_type in TEMPORAL:
+        is_count = data_type in COUNT_TYPES and value.is_integer()
+        return value if is_count else to_count(received, data_type)
     if data_type == "float":
         value = single(value)
     if not math.isfinite(value) or (data_type == "integer" and not value.is_integer()):

@@ -1,4 +1,4 @@
-"""Reading XML within limits, and refusing by element and line what is not implemented."""
+"""Reading XML within limits, and refusing by element and line what scorestream does not support."""
 
 import math
 from collections.abc import Collection
@@ -27,6 +27,12 @@ class PmmlError(ScorestreamError):
 def refuse(element: Element, problem: str) -> PmmlError:
     """Return the error for a fault at this element."""
     return PmmlError(f"{tag(element)} at line {line(element)}: {problem}")
+
+
+def unsupported(element: Element, subject: str, advice: str) -> PmmlError:
+    """Return the error for something that may be valid PMML, and that we cannot score."""
+    problem = f"{subject} is not implemented in scorestream".lstrip().removeprefix("is ")
+    return refuse(element, f"{problem}. This is our limit, and the file may be valid; {advice}")
 
 
 def parse(data: bytes) -> Element:
@@ -77,7 +83,7 @@ class Children:
         self._children = [(tag(child), child) for child in contents(element)]
         for name, child in self._children:
             if name not in names:
-                raise refuse(child, f"not implemented within {tag(element)}")
+                raise unsupported(child, "", _advice(tag(element), names))
 
     def all(self, *names: str) -> list[Element]:
         return [child for name, child in self._children if name in names]
@@ -98,6 +104,15 @@ class Children:
         return self.some(*names)[0]
 
 
+def _advice(parent: str, names: Collection[str]) -> str:
+    if "Scorecard" in names:
+        return (
+            "export the model as a Scorecard, RegressionModel, GeneralRegressionModel, TreeModel "
+            "or MiningModel, or import its points table with `scorestream model import`"
+        )
+    return f"export it again so that {parent} holds only {', '.join(names)}"
+
+
 def text(element: Element, name: str) -> str:
     """A required attribute."""
     value = element.get(name)
@@ -110,13 +125,16 @@ def choice(element: Element, name: str, choices: Collection[str], default: str =
     """An attribute that must be one of these. With no default, it is required."""
     value = element.get(name, default) or text(element, name)
     if value not in choices:
-        raise refuse(element, f'{name}="{value}" is not implemented; use {", ".join(choices)}')
+        raise unsupported(element, f'{name}="{value}"', f"use {', '.join(choices)}")
     return value
 
 
 def flag(element: Element, name: str, default: bool) -> bool:
     """A boolean attribute."""
-    return choice(element, name, ("true", "false", "1", "0"), str(default).lower()) in ("true", "1")
+    written = element.get(name, str(default).lower())
+    if written not in ("true", "false", "1", "0"):
+        raise refuse(element, f'{name}="{written}" must be true or false')
+    return written in ("true", "1")
 
 
 def number(element: Element, name: str, default: float | None = None) -> float:

@@ -1,31 +1,30 @@
 """One PMML model with its scale, cut-offs, knock-out rules and reasons."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from scorestream.errors import InvalidApplication
 from scorestream.pmml.document import read_document
-from scorestream.pmml.values import Column
+from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.config import Config
-from scorestream.scoring.describing import Counter, describe
+from scorestream.scoring.describing import TallyBuilder, describe
 from scorestream.scoring.description import Characteristic, Description
 from scorestream.scoring.engine.compiled import CompiledModel
+from scorestream.scoring.engine.one_row import RowFunction, compile_one_row
 from scorestream.scoring.explanation import explain
 from scorestream.scoring.inputs.arrow import Batch, find_columns, read_columns
 from scorestream.scoring.inputs.records import Record
-from scorestream.scoring.results import OUTCOMES, Explanation, Reason, Result, Scores
-from scorestream.scoring.scalar.scorecard import compile_rows
+from scorestream.scoring.results import Explanation, Result, Scores, to_results
 from scorestream.scoring.scorer import Scorer
 from scorestream.scoring.tally import Tally
 
 
-def read_model(pmml: bytes, config: Config, settings_format: int) -> CompiledModel:
-    """Return the PMML under its scale and rules, as versions of this settings format read it."""
+def read_model(pmml: bytes, config: Config, settings_format: int = 0) -> CompiledModel:
+    """Return the PMML under its scale and rules, as versions of its settings' format read it."""
     with np.errstate(all="ignore"):
-        return CompiledModel(read_document(pmml), config, settings_format)
+        return CompiledModel(read_document(pmml), config)
 
 
 class Card:
@@ -51,12 +50,12 @@ class Card:
         """Score one application. Raises InvalidApplication if it cannot be scored."""
         return self._score_row(features) or self._score_as_batch(features)
 
-    @np.errstate(all="ignore")
     def score_records(
         self, records: Sequence[Record], keys: Collection[str] | None = None, outputs: bool = False
     ) -> Scores:
         """Score decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        read, size = self.engine.reader.read, self.engine.chunk_rows
+        read = self.engine.reader.read
+        size = self.engine.chunk_rows
         return Scores.concatenate(
             [
                 self.scorer.score(read(records[start : start + size], keys), outputs)
@@ -64,10 +63,10 @@ class Card:
             ]
         )
 
-    @np.errstate(all="ignore")
     def score_batch(self, batch: Batch, outputs: bool = False) -> Scores:
         """Score Arrow columns of any type. Each field that the card uses must have one."""
-        reader, size = self.engine.reader, self.engine.chunk_rows
+        reader = self.engine.reader
+        size = self.engine.chunk_rows
         positions = find_columns(reader.names, batch.schema.names, self._required)
         return Scores.concatenate(
             [
@@ -78,28 +77,23 @@ class Card:
             ]
         )
 
-    @np.errstate(all="ignore")
     def explain(self, features: Record) -> Explanation:
         """Score one application and show the working. Raises InvalidApplication."""
         return explain(self.scorer, features, self._score_as_batch(features))
 
     def results(self, scores: Scores) -> list[Result | InvalidApplication]:
         """Return each row's result, or its error."""
-        grades, outcomes = (*self.grades, None), (*OUTCOMES, None)
-        rows = zip(
-            scores.score.tolist(),
-            scores.raw_score.tolist(),
-            _nullable(scores.bad_probability),
-            map(grades.__getitem__, scores.grade.tolist()),
-            map(outcomes.__getitem__, scores.outcome.tolist()),
-            self._reasons(scores),
-            strict=True,
-        )
-        return [scores.errors.get(row) or Result(*values) for row, values in enumerate(rows)]
+        return to_results(scores, self.grades, self.reason_table)
+
+    def thin(self, scores: Scores) -> Mask:
+        """Return the rows whose data is too thin for their score to decide them."""
+        if self.scorer.thin_data is None or scores.states is None:
+            return np.zeros(len(scores), bool)
+        return self.scorer.thin_data.holds(scores.states)
 
     def tally(self, scores: Scores) -> Tally:
         """Count results over the card's frozen bins."""
-        return self._counter.tally(scores)
+        return self._tally_builder.tally(scores)
 
     def empty_tally(self) -> Tally:
         """Return the tally of no applications."""
@@ -138,36 +132,16 @@ class Card:
         return self.engine.reader.same_inputs(a, b)
 
     @cached_property
-    def _counter(self) -> Counter:
-        return Counter(self.description, len(self.reason_table))
+    def _tally_builder(self) -> TallyBuilder:
+        return TallyBuilder(self.description, len(self.reason_table))
 
     @cached_property
-    def _score_row(self) -> Callable[[Record], Result | None]:
-        return compile_rows(self.scorer)
+    def _score_row(self) -> RowFunction:
+        program = self.scorer.compiled.program
+        return compile_one_row(self.engine.reader, program, self.grades, self.reason_table)
 
     def _score_as_batch(self, features: Record) -> Result:
         result = self.results(self.score_records([features]))[0]
         if isinstance(result, InvalidApplication):
             raise InvalidApplication(*result.args)
         return result
-
-    def _reasons(self, scores: Scores) -> list[list[Reason] | None]:
-        if scores.reasons is None or scores.reason_points is None:
-            return [None] * len(scores)
-        table = self.reason_table
-        return [
-            [
-                Reason(table[entry][0], table[entry][1], p)
-                for entry, p in zip(entries, points, strict=True)
-                if entry >= 0
-            ]
-            for entries, points in zip(
-                scores.reasons.tolist(), _nullable(scores.reason_points), strict=True
-            )
-        ]
-
-
-def _nullable(values: Column) -> Any:
-    objects = values.astype(object)
-    objects[np.isnan(values)] = None
-    return objects.tolist()

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from scorestream.pmml.inputs import INVALID, MISSING
+from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.models.trees import Forest
 from scorestream.scoring.config import Reference
 from scorestream.scoring.description import Bin, Characteristic, Description
 from scorestream.scoring.engine.compiled import CompiledModel
@@ -55,7 +55,7 @@ def describe(scorer: Scorer) -> Description:
     )
 
 
-class Counter:
+class TallyBuilder:
     """Counts a version's results over its frozen bins."""
 
     def __init__(self, description: Description, reasons: int) -> None:

@@ -1,12 +1,12 @@
 """One application's result, step by step."""
 
-from typing import Any
+import numpy as np
 
 from scorestream.pmml.inputs import MISSING
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.scoring.engine.compiled import Evaluation
+from scorestream.pmml.native.maths import without_noise
+from scorestream.pmml.values import Plain
 from scorestream.scoring.inputs.records import Record
-from scorestream.scoring.reasons.ranking import rounded
 from scorestream.scoring.results import (
     OUTCOMES,
     Contribution,
@@ -17,12 +17,15 @@ from scorestream.scoring.results import (
 )
 from scorestream.scoring.scorer import Scorer
 
+_LARGEST_ROUNDED = 1e290
+
 
 def explain(scorer: Scorer, features: Record, result: Result) -> Explanation:
-    """Return how a result came about. NumPy's warnings must be off."""
-    engine, model = scorer.engine, scorer.engine.document.model
-    evaluation = engine.evaluate(engine.reader.read([features]))
-    read = evaluation.features
+    """Return how a result came about."""
+    engine = scorer.engine
+    model = engine.document.model
+    read = engine.reader.read([features])
+    working = scorer.working(read)[0]
     values = {
         field: read.strings.plain(float(line[0]), field.type)
         for field, line in zip(engine.reader.fields, read.values, strict=True)
@@ -32,55 +35,53 @@ def explain(scorer: Scorer, features: Record, result: Result) -> Explanation:
     return Explanation(
         result,
         model.initial if isinstance(model, Scorecard) else None,
-        _contributions(scorer, evaluation, used),
+        _contributions(scorer, working, used),
         _conversions(scorer, features, used),
         [name for name, value in used.items() if value is None or states[name] == MISSING],
         [
             FiredRule(
-                r.field.name, values[r.field], r.test.label(True), OUTCOMES[r.outcome], r.code
+                rule.field.name,
+                values[rule.field],
+                rule.test.label(True),
+                OUTCOMES[rule.outcome],
+                rule.code,
             )
-            for r in engine.rules
-            if r.test.evaluate(evaluation.scope, True)[0] == 1
+            for rule, fired in zip(engine.rules, working["fired"], strict=True)
+            if fired
         ],
     )
 
 
-def _contributions(
-    scorer: Scorer, evaluation: Evaluation, used: dict[str, Any]
-) -> list[Contribution]:
-    traces = evaluation.scope.traces
-    shortfalls: dict[int, float] = {}
-    for ranker in scorer.rankers:
-        if any(section.part.source in traces for section in ranker.group):
-            costs = rounded(ranker.measure(evaluation)[0][:, 0]) + 0.0
-            shortfalls.update(enumerate(costs.tolist(), ranker.group[0].first))
-    bins = scorer.binning.bins(evaluation)[:, 0].tolist()
+def _contributions(scorer: Scorer, working: np.void, used: dict[str, Plain]) -> list[Contribution]:
+    bins = working["bins"].tolist()
+    points = working["points"].tolist()
+    shortfalls = working["shortfalls"]
     result = []
     for section in scorer.engine.sections:
-        trace = traces.get(section.part.source)
-        for at, points in enumerate(
-            section.points(trace)[:, 0].tolist() if trace else [], section.first
-        ):
-            factor, citable = scorer.engine.factors[at], at in shortfalls
+        citable = section in scorer.sections
+        for at, factor in enumerate(section.factors, section.first):
+            if bins[at] < 0:
+                continue
             values = {name: used[name] for name in factor.fields}
+            shortfall = None
+            if citable and np.isfinite(shortfalls[at]):
+                shortfall = float(without_noise(np.minimum(shortfalls[at], _LARGEST_ROUNDED))) + 0.0
             result.append(
                 Contribution(
                     factor.name,
                     ", ".join(factor.fields),
                     used[factor.fields[0]] if len(values) == 1 else values,
                     scorer.binning.labels[at][bins[at]],
-                    None
-                    if section.part.source in scorer.engine.forests and not citable
-                    else points,
+                    points[at] if citable or section.credit is None else None,
                     scorer.baselines[factor.name] if citable else None,
-                    shortfalls.get(at),
+                    shortfall,
                     factor.codes[bins[at] if factor.characteristic else 0] if citable else None,
                 )
             )
     return result
 
 
-def _conversions(scorer: Scorer, features: Record, used: dict[str, Any]) -> list[Conversion]:
+def _conversions(scorer: Scorer, features: Record, used: dict[str, Plain]) -> list[Conversion]:
     reader = scorer.engine.reader
     aliases = {name: alias for alias, name in sorted(reader.names.aliases(features).items())}
     conversions = []

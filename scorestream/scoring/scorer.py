@@ -1,50 +1,70 @@
-"""A resolved version: features in, columns of decisions out."""
+"""A resolved card: features in, columns of decisions out."""
 
 import math
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream.pmml.step_functions import stretches
-from scorestream.pmml.values import Column, Mask, Strings
+from scorestream.errors import ScorestreamError
+from scorestream.pmml.dates import TEMPORAL
+from scorestream.pmml.evaluation import CompiledCode, EvaluationContext, Fault
+from scorestream.pmml.expressions import Expression
+from scorestream.pmml.models.scorecard import Scorecard
+from scorestream.pmml.native.maths import without_noise
+from scorestream.pmml.native.memory import Integers, Numbers
+from scorestream.pmml.native.registers import Flag, Integer, Number, Variable
+from scorestream.pmml.values import Column, Strings
 from scorestream.scoring.config import Config, Reference
-from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
+from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import Binning
+from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.recording import FactorRecorder
 from scorestream.scoring.engine.score_range import baseline_scores
+from scorestream.scoring.engine.thin_data import thin_data
 from scorestream.scoring.inputs.records import Features
 from scorestream.scoring.reasons.baselines import in_force
-from scorestream.scoring.reasons.ranking import Ranker, Ranking, lead_with_rules, rank
-from scorestream.scoring.reasons.wording import ReasonTable
-from scorestream.scoring.results import DECLINE, Scores
+from scorestream.scoring.reasons.listing import emit_reasons
+from scorestream.scoring.reasons.ranking import Ranker
+from scorestream.scoring.reasons.wording import MISSING_INFORMATION, ReasonTable
+from scorestream.scoring.results import APPROVE, DECLINE, REFER, Scores
 
 _ARROW_TYPES = {"integer": pa.int64(), "boolean": pa.bool_()}
+_UNEXPLAINED = Fault(
+    "unexplained_decline",
+    None,
+    "the score is a decline, but nothing in the application cost points",
+)
 
 
 class Scorer:
     """Adds outcomes, grades, reasons and bins to what the engine computes."""
 
     def __init__(self, engine: CompiledModel, config: Config) -> None:
-        self.engine, self.config = engine, config
+        self.engine = engine
+        self.config = config
         reference = config.reference or Reference()
         self.baselines = in_force(engine, config.baselines)
-        if config.baselines and engine.forests:
+        if config.baselines:
             calibrate(engine, reference.branch_counts)
-        groups = [[s for s in g if s.factors[0].name in self.baselines] for g in engine.groups]
-        groups = [g for g, whole in zip(groups, engine.groups, strict=True) if g and g == whole]
-        self.factors = [factor for group in groups for s in group for factor in s.factors]
+        groups = [g for g in engine.groups if all(s.factors[0].name in self.baselines for s in g)]
+        self.sections = [section for group in groups for section in group]
+        self.factors = [factor for section in self.sections for factor in section.factors]
         """Those that can be reasons."""
-        rule_codes = list(dict.fromkeys(rule.code for rule in engine.rules))
-        codes = [code for factor in self.factors for code in factor.codes]
-        self.table = ReasonTable([*rule_codes, *codes], config)
-        self.rankers = [Ranker(engine, group, self.baselines, self.table) for group in groups]
-        self.width = max(config.policy.max_reasons, len(rule_codes)) if self.table.codes else 0
+        self.thin_data = thin_data(engine, config)
+        self._refers_thin_data = self.thin_data is not None and engine.bands.gives_outcomes
+        self.table = self._reason_table()
+        leading = len({rule.code for rule in engine.rules}) + self._refers_thin_data
+        self.width = max(config.policy.max_reasons if self.factors or engine.rules else 0, leading)
         self.binning = Binning(engine, reference.field_edges)
-        self._worded = np.array([*(text is not None for _, text in self.table.entries), False])
-        self._rules_repeat_codes = not set(rule_codes).isdisjoint(codes)
+        self._ranker = Ranker(engine, self.sections, self.baselines, self.table, config)
+        if any(field.ranked for field in engine.document.model.offered.values()):
+            # The table of strings must not grow once batches extend it.
+            for code in self.table.codes:
+                engine.document.names.strings.code(code)
 
     @cached_property
     def declined_at_baselines(self) -> float | None:
@@ -56,124 +76,185 @@ class Scorer:
     def unworded(self) -> list[str]:
         """The codes that could be given as a reason, and have no wording."""
         citable = {rule.code for rule in self.engine.rules}
-        for ranker in self.rankers:
-            entries = ranker.entries
-            if ranker.shortfalls is not None:
-                entries = entries[ranker.ranked]
-            citable |= {self.table.entries[entry][0] for entry in entries.tolist() if entry >= 0}
-        return [
-            c for c in self.table.codes if c in citable and not self._worded[self.table.index[c]]
-        ]
+        for group in self.engine.groups:
+            for section in set(group).intersection(self.sections):
+                citable |= self._citable_codes(section, is_alone=len(group) == 1)
+        entries = self.table.entries
+        return [c for c in self.table.codes if c in citable and not entries[self.table.index[c]][1]]
 
     @cached_property
     def promises_reasons(self) -> bool:
         """Whether the version owes, and in principle has, a worded reason for every decline."""
         if self.engine.bands.decline is None or not self.config.policy.notices:
             return False
-        return bool(self.rankers) and not self.unworded and self.declined_at_baselines is None
+        return bool(self.factors) and not self.unworded and self.declined_at_baselines is None
+
+    @cached_property
+    def compiled(self) -> CompiledCode:
+        """The code that decides a row."""
+        return self._compile(shows_working=False)
 
     def score(self, features: Features, outputs: bool = False) -> Scores:
-        """Return the decisions. NumPy's warnings must be off."""
-        engine, evaluation = self.engine, self.engine.evaluate(features)
-        band = stretches(engine.bands.edges, evaluation.score)
+        """Return the decisions."""
+        results, errors = self.compiled.run(features.values, features.states, features.strings)
         scores = Scores(
-            evaluation.score.copy(),
-            evaluation.raw.copy(),
-            engine.scale.bad_probability(evaluation.raw).copy(),
-            engine.bands.outcomes.take(band),
-            engine.bands.grade_indexes.take(band),
-            None,
-            None,
-            self.binning.bins(evaluation).T,
-            features.states[: len(engine.inputs)].T,
-            evaluation.errors,
+            results["score"],
+            results["raw_score"],
+            results["bad_probability"],
+            results["outcome"],
+            results["grade"],
+            results["reasons"] if self.width else None,
+            results["reason_points"] if self.width else None,
+            results["bins"],
+            features.states[: len(self.engine.inputs)].T,
+            errors | features.errors,
         )
-        if self.width:
-            self._add_reasons(scores, evaluation)
         if outputs:
-            scores.outputs = self._outputs(evaluation)
+            scores.outputs = self._outputs(features)
         if scores.errors:
-            _clear(scores, list(scores.errors))
+            scores.clear(list(scores.errors))
         return scores
 
-    def offer_reason_codes(self, evaluation: Evaluation) -> None:
-        """Let reasonCode Output fields be evaluated. As in the standard, the last is repeated."""
-        strings = evaluation.scope.strings
+    def working(self, features: Features) -> NDArray[np.void]:
+        """Return each row's `bins`, `points` and `shortfalls` by factor, and `fired` by rule."""
+        return self._compiled_with_working.run(features.values, features.states, features.strings)[
+            0
+        ]
 
-        @cache
-        def ranked(count: int) -> Column:
-            entries = rank(self.rankers, evaluation, count)[0].T
-            for place in range(1, count):
-                np.copyto(entries[place], entries[place - 1], where=entries[place] < 0)
-            codes = [*(strings.code(code) for code, _ in self.table.entries), math.nan]
-            return np.array(codes).take(entries)
+    def compile_outputs(self, fields: Mapping[str, Expression]) -> CompiledCode:
+        """Return code whose result has, under `outputs`, a value for each of these Output fields.
 
-        def at_rank(place: int) -> Column:
-            place = max(1, min(place, len(self.factors)))
-            found: Column = ranked(max(place, self.config.policy.max_reasons))[place - 1]
-            return found
+        One that is undefined is missing: asking for outputs never changes a decision.
+        """
+        context = EvaluationContext(self.engine.reader.fields)
+        recorded = FactorRecorder(context, self.engine, self.binning, self.sections, False)
+        self.engine.emit(context)
+        if any(field.ranked for field in fields.values()):
+            self._offer_reason_codes(context, recorded)
+        values = context.kernel.result_numbers("outputs", len(fields))
+        for position, field in enumerate(fields.values()):
+            values[position] = field.emit(context, False)
+        return context.compile()
 
-        evaluation.scope.reason_codes = at_rank
+    @cached_property
+    def _compiled_with_working(self) -> CompiledCode:
+        return self._compile(shows_working=True)
 
-    def _add_reasons(self, scores: Scores, evaluation: Evaluation) -> None:
-        fired: dict[int, Mask] = {}
-        for rule in self.engine.rules:
-            holds = rule.test.evaluate(evaluation.scope, True) == 1
-            scores.outcome[holds] = np.maximum(scores.outcome[holds], rule.outcome)
-            entry = self.table.index[rule.code]
-            fired[entry] = holds | fired.get(entry, False)
-        ranking = rank(self.rankers, evaluation, self.config.policy.max_reasons)
-        if fired:
-            if self._rules_repeat_codes:
-                self._drop_repeats(ranking, fired)
-            ranking = lead_with_rules(ranking, fired, self.width)
-        scores.reasons, scores.reason_points = ranking
+    @cached_property
+    def _compiled_outputs(self) -> CompiledCode:
+        return self.compile_outputs(self.engine.document.model.outputs)
+
+    def _reason_table(self) -> ReasonTable:
+        scored_fields: dict[str, set[str]] = {}
+        for factor in self.factors:
+            for code in factor.codes:
+                scored_fields.setdefault(code, set()).update(factor.fields)
+        codes = [*(rule.code for rule in self.engine.rules), *scored_fields]
+        codes += [MISSING_INFORMATION] if self._refers_thin_data else []
+        return ReasonTable(codes, self.config, scored_fields)
+
+    def _citable_codes(self, section: Section, is_alone: bool) -> set[str]:
+        """In a lone scorecard of fixed points, only the attributes that cost points are cited."""
+        card = section.part.source
+        if not (is_alone and isinstance(card, Scorecard) and not card.has_formulas):
+            return {code for factor in section.factors for code in factor.codes}
+        citable = set()
+        for factor, item in zip(section.factors, card.characteristics, strict=True):
+            points = np.array([attribute.points for attribute in item.attributes])
+            costs = without_noise(section.cost * (self.baselines[factor.name] - points))
+            citable |= {code for code, cost in zip(factor.codes, costs, strict=True) if cost > 0}
+        return citable
+
+    def _compile(self, shows_working: bool) -> CompiledCode:
+        engine = self.engine
+        context = EvaluationContext(engine.reader.fields)
+        kernel = context.kernel
+        wanted = self.sections
+        if shows_working:
+            wanted = [s for s in engine.sections if s.credit is None or s in self.sections]
+        recorded = FactorRecorder(context, engine, self.binning, wanted, shows_working)
+        score = engine.emit(context)
+        kernel.result_integers("grade", np.int16)[0] = engine.bands.grade_steps.integer(score)
+        fired = [rule.test.emit(context, True).equals(1) for rule in engine.rules]
+        outcome, leading = self._emit_outcome(context, score, fired)
+        kernel.result_integers("outcome", np.int8)[0] = outcome
+        if shows_working:
+            flags = kernel.result_integers("fired", np.int8, len(fired))
+            for position, holds in enumerate(fired):
+                flags[position] = holds.count()
+            shortfalls = kernel.result_numbers("shortfalls", len(engine.factors))
+            with context.code.loop(len(engine.factors)) as line:
+                shortfalls[line] = math.nan
+            self._ranker.emit_shortfalls(context, recorded, shortfalls)
+            return context.compile()
+        count = self.config.policy.max_reasons
+        ranking = self._ranker.emit_ranking(context, recorded, count) if self.factors else None
+        first = emit_reasons(kernel, self.table, leading, ranking, count, self.width)
         if self.promises_reasons:
-            unexplained = (scores.outcome == DECLINE) & ~self._worded.take(ranking[0][:, 0])
-            for row in np.flatnonzero(unexplained).tolist():
-                problem = "the score is a decline, but nothing in the application cost points"
-                error = InvalidApplication("unexplained_decline", None, problem)
-                scores.errors.setdefault(row, error)
+            worded = [False, *(text is not None for _, text in self.table.entries)]
+            is_unworded = Integers.constant(context.code, worded)[first + 1].equals(0)
+            context.fail(outcome.equals(DECLINE) & is_unworded, _UNEXPLAINED)
+        return context.compile()
 
-    def _drop_repeats(self, ranking: Ranking, fired: Mapping[int, Mask]) -> None:
-        entries = ranking[0]
-        for entry, holds in fired.items():
-            same = (entries == entry) | (entries == self.table.if_missing[entry])
-            entries[same & holds[:, None]] = -1
+    def _emit_outcome(
+        self, context: EvaluationContext, score: Number, fired: list[Flag]
+    ) -> tuple[Integer, dict[str, Flag]]:
+        """Emit the outcome, and whether each code that comes before scored reasons is given."""
+        by_rules = context.code.integer(APPROVE)
+        leading: dict[str, Flag] = {}
+        for rule, holds in zip(self.engine.rules, fired, strict=True):
+            by_rules = (holds & (by_rules < rule.outcome)).choose_integer(rule.outcome, by_rules)
+            leading[rule.code] = holds | leading.get(rule.code, False)
+        outcome = self.engine.bands.outcome_steps.integer(score)
+        if self.thin_data is not None and self._refers_thin_data:
+            is_thin = self.thin_data.emit(context.kernel)
+            outcome = is_thin.choose_integer(REFER, outcome)
+            is_cited = is_thin & by_rules.differs(DECLINE)
+            leading[MISSING_INFORMATION] = is_cited | leading.get(MISSING_INFORMATION, False)
+        if fired:
+            outcome = (outcome < by_rules).choose_integer(by_rules, outcome)
+        return outcome, leading
 
-    def _outputs(self, evaluation: Evaluation) -> "dict[str, pa.Array[Any]]":
-        self.offer_reason_codes(evaluation)
-        scope, result = evaluation.scope, {}
-        for name, field in self.engine.document.model.outputs.items():
-            # An output that is undefined is null: asking for outputs never changes a decision.
-            values = field.evaluate(scope, False).copy()
-            values[list(evaluation.errors)] = np.nan
-            result[name] = _to_arrow(values, field.type, scope.strings)
-        # It refers back to the scope, which would keep the batch in memory until a collection.
-        scope.reason_codes = None
-        return result
+    def _offer_reason_codes(self, context: EvaluationContext, recorded: FactorRecorder) -> None:
+        """Let reasonCode Output fields be emitted. As in the standard, the last is repeated."""
+        code = context.code
+        count = max(1, len(self.factors))
+        ranking = self._ranker.emit_ranking(context, recorded, count)
+        strings = self.engine.document.names.strings
+        texts = [math.nan, *(strings.code(reason) for reason, _ in self.table.entries)]
+        codes = Numbers.temporary(code, count)
+        last = Variable(code.number(math.nan))
+        with code.loop(count, last) as place:
+            last.value = Numbers.constant(code, texts)[ranking.entries[place] + 1].or_else(
+                last.value
+            )
+            codes[place] = last.value
+        context.reason_code = lambda rank: codes[min(rank, count) - 1]
+
+    def _outputs(self, features: Features) -> "dict[str, pa.Array[Any]]":
+        strings = features.strings
+        results, errors = self._compiled_outputs.run(features.values, features.states, strings)
+        lines = results["outputs"].T.copy()
+        lines[:, list(errors | features.errors)] = np.nan
+        fields = self.engine.document.model.outputs
+        return {
+            name: _to_arrow(values, field.type, strings)
+            for (name, field), values in zip(fields.items(), lines, strict=True)
+        }
 
 
 def calibrate(engine: CompiledModel, branch_counts: list[list[int]]) -> None:
     """Tell the model's trees how the sample went through them."""
     try:
-        for forest, counts in zip(engine.forests, branch_counts, strict=True):
-            forest.calibrate(counts)
+        counts = branch_counts or [None] * len(engine.trees)
+        for credit, own in zip(engine.trees, counts, strict=bool(engine.trees)):
+            credit.calibrate(own)
     except ValueError:
         raise ScorestreamError("the reasons of a tree model need a sample; give --sample") from None
 
 
-def _clear(scores: Scores, rows: list[int]) -> None:
-    for numbers in (scores.score, scores.raw_score, scores.bad_probability, scores.reason_points):
-        if numbers is not None:
-            numbers[rows] = np.nan
-    for indexes in (scores.outcome, scores.grade, scores.reasons, scores.bins):
-        if indexes is not None:
-            indexes[rows] = -1
-
-
 def _to_arrow(values: Column, data_type: str, strings: Strings) -> "pa.Array[Any]":
-    if data_type == "string":
+    if data_type == "string" or data_type in TEMPORAL:
         coded = pa.array(values, mask=~np.isfinite(values)).dictionary_encode()
         texts = [strings.plain(code, data_type) for code in coded.dictionary.to_numpy().tolist()]
         return pa.DictionaryArray.from_arrays(coded.indices, pa.array(texts, pa.string()))

@@ -17,6 +17,9 @@ from tests.support.pmml import (
 )
 
 X = '<FieldRef field="x"/>'
+READS_R = (
+    '<OutputField name="s" feature="transformedValue"><FieldRef field="r"/></OutputField></Output>'
+)
 
 
 def derived(name, expression):
@@ -54,14 +57,17 @@ def entities():
 
 REFUSED = {
     "NeuralNetwork at line 4: not implemented": lambda: pmml("<NeuralNetwork/>"),
-    'function "erf" is not implemented': lambda: pmml(
-        linear(v=1), derived("v", f'<Apply function="erf">{X}</Apply>')
+    'function "normalIDF" is not implemented': lambda: pmml(
+        linear(v=1), derived("v", f'<Apply function="normalIDF">{X}</Apply>')
     ),
     "Aggregate at line 3": lambda: pmml(linear(v=1), derived("v", '<Aggregate field="x"/>')),
-    'normalizationMethod="probit"': lambda: pmml(logistic().replace("logit", "probit")),
+    'normalizationMethod="simplemax"': lambda: pmml(logistic().replace("logit", "simplemax")),
     'multipleModelMethod="median"': lambda: pmml(segmented("median", (ALWAYS, linear()))),
-    'dataType="date"': lambda: pmml(linear(), x="date"),
-    'feature="residual"': lambda: pmml(linear(extra=output("r", options='feature="residual"'))),
+    'dataType="blob"': lambda: pmml(linear(), x="blob"),
+    "make one of a date with dateDaysSinceYear": lambda: pmml(linear(x=1), x="date"),
+    'feature="residual"': lambda: pmml(
+        linear(extra=output("r", options='feature="residual"').replace("</Output>", READS_R))
+    ),
     "a reason code as an input": lambda: pmml(
         segmented(
             "modelChain",

@@ -48,7 +48,7 @@ def test_every_decision_is_as_expected(model, path):
 
 
 def test_the_sample_is_kept_as_counts(model):
-    assert model.reference.outcomes == [7661, 909, 1287]
+    assert model.reference.outcomes == [7661, 909, 1287, 0]
     assert {sum(counts) for counts in model.reference.characteristics} == {9857}
     assert all(800 < count < 1200 for count in model.reference.scores)
 

@@ -5,9 +5,10 @@ import math
 
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream.scoring import Model, Reason, check, load
+from scorestream.scoring import Definition, Model, Reason, check, load
 from scorestream.scoring.config import to_config
 from tests.support import shared
 from tests.support.pmml import (
@@ -115,15 +116,17 @@ def test_a_regression_blames_the_terms_that_raise_the_odds(bad_class, pdo, field
     assert costs(model, x=3, y=5) == {field: pytest.approx(log_odds * POINTS_PER_LOG_ODDS)}
 
 
-def test_a_tree_credits_each_split_with_its_change_of_the_mean():
+def test_a_tree_gives_shapley_values_and_one_of_format_1_credits_its_path():
     on_y = node(when("y", "lessThan", 1), 4), node(ALWAYS, 8)
     root = node(ALWAYS, 0, node(when("x", "lessThan", 1), 0), node(ALWAYS, 0, *on_y))
     sample = pa.table({"x": [0, 0, 1, 1], "y": [0, 0, 0, 1]})
     model = model_of(
         pmml(tree(root), x="double", y="double"), sample, scaling={"model_output": "log_odds"}
     )
-    # The mean is 3 at the root and 6 once x is known.
-    assert costs(model, x=1, y=1) == {"x": 3, "y": 2}
+    # The mean is 3 at the root, 6 once x is known, 4 once y is known, and 8 once both are.
+    assert costs(model, x=1, y=1) == {"x": (3 + 4) / 2, "y": (1 + 2) / 2}
+    stored = Model(Definition.of(model.definition.pmml, replace(model.config, format=1)))
+    assert costs(stored, x=1, y=1) == {"x": 3, "y": 2}
 
 
 def test_a_probability_from_upstream_is_measured_in_log_odds():

@@ -1,25 +1,20 @@
 """What all kinds of model have in common."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
+from typing import NamedTuple
 
 from scorestream.pmml import xml
-from scorestream.pmml.evaluation import EvaluationContext
+from scorestream.pmml.evaluation import EvaluationContext, Prediction
 from scorestream.pmml.expressions import Field
-from scorestream.pmml.functions import round_half_up
-from scorestream.pmml.values import Column
+from scorestream.pmml.native import maths
+from scorestream.pmml.native.maths import Real
+from scorestream.pmml.native.registers import Number
 from scorestream.pmml.xml import Children, Element
 
 SHARED_ELEMENTS = ("MiningSchema", "Output", "Targets", "LocalTransformations", "ModelVerification")
 
-_CASTS: dict[str, Callable[[Column], Column]] = {
-    "round": round_half_up,
-    "ceiling": np.ceil,
-    "floor": np.floor,
-}
+_CASTS = ("round", "ceiling", "floor")
 
 
 @dataclass(frozen=True)
@@ -32,9 +27,21 @@ class Target:
     constant: float
     cast: str | None
 
-    def apply(self, values: Column) -> Column:
-        values = np.clip(values, self.low, self.high) * self.factor + self.constant
-        return _CASTS[self.cast](values) if self.cast else values
+    def apply(self, values: Real) -> Real:
+        values = maths.clip(values, self.low, self.high) * self.factor + self.constant
+        if self.cast == "round":
+            return maths.round_half_up(values)
+        if self.cast is not None:
+            return maths.ceil(values) if self.cast == "ceiling" else maths.floor(values)
+        return values
+
+
+class Combined(NamedTuple):
+    """The sum of a model's parts."""
+
+    total: Number
+    vote: Number | None = None
+    """Which class it predicts, if that need not be the likelier one. See `Prediction`."""
 
 
 class Predictor:
@@ -51,19 +58,28 @@ class Predictor:
         """The Output fields that a later model of a chain may use."""
         self.single = element.get("mathContext", element.get("x-mathContext")) == "float"
 
-    def predict(self, scope: EvaluationContext) -> Column:
-        """Return the prediction for each row, and record faults and traces in the scope."""
-        values = self.finish(self.combine(scope))
-        scope.keep(self, values)
-        return values
+    def emit(self, context: EvaluationContext) -> Prediction:
+        """Add the code that makes the prediction, with its faults and traces."""
+        total, vote = self.combine(context)
+        value = self.finish(total)
+        if vote is None:
+            vote = likelier_class(value) if self.classes else context.code.number(math.nan)
+        prediction = Prediction(context.code.flag(True), value, total, vote)
+        context.keep(self, prediction)
+        return prediction
 
-    def combine(self, scope: EvaluationContext) -> Column:
-        """Return the sum of the model's parts."""
+    def combine(self, context: EvaluationContext) -> Combined:
+        """Emit the sum of the model's parts."""
         raise NotImplementedError
 
-    def finish(self, total: Column) -> Column:
+    def finish(self, total: Real) -> Real:
         """Return the prediction for a sum. It rises or falls steadily with the sum."""
         return self.target.apply(total) if self.target else total
+
+
+def likelier_class(probability: Number) -> Number:
+    """Emit the vote that goes with a probability of the first class."""
+    return probability.is_missing().choose(math.nan, (probability >= 0.5).to_number())
 
 
 def read_target(targets: Element) -> Target | None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
@@ -12,11 +11,12 @@ from scorestream.pmml import xml
 from scorestream.pmml.evaluation import EvaluationContext, Fault, Trace
 from scorestream.pmml.expression_parser import EXPRESSIONS, numeric, read_expression
 from scorestream.pmml.expressions import Expression, Input
-from scorestream.pmml.models.base import Predictor
+from scorestream.pmml.models.base import Combined, Predictor
+from scorestream.pmml.native.memory import Numbers
+from scorestream.pmml.native.registers import Integer, Number
 from scorestream.pmml.predicates import PREDICATES, Predicate, read_predicate
-from scorestream.pmml.step_functions import Indexes, Steps, StepTable, probes
+from scorestream.pmml.step_functions import Steps, probes
 from scorestream.pmml.symbols import SymbolTable
-from scorestream.pmml.values import Column, Strings
 from scorestream.pmml.xml import Children, Element, refuse
 
 MAX_ATTRIBUTES = 10_000
@@ -42,13 +42,36 @@ class Characteristic:
     baseline: float | None
     line: int
 
-    def match(self, scope: EvaluationContext) -> Indexes:
-        """Return the position of each row's attribute, or -1. This is the plain evaluator."""
-        found = np.full(scope.size, -1)
+    def emit_match(self, context: EvaluationContext) -> Integer:
+        """Emit the position of the row's attribute, or -1."""
+        code = context.code
+        if self.steps is not None:
+            tested = self.operands[0].emit(context, True) if self.operands else code.number(0)
+            return self.steps.integer(tested)
+        found = code.integer(-1)
+        unmatched = code.flag(True)
         for position, attribute in enumerate(self.attributes):
-            unmatched = found < 0
-            found[unmatched & (attribute.predicate.evaluate(scope, unmatched) == 1)] = position
+            holds = unmatched & attribute.predicate.emit(context, unmatched).equals(1)
+            found = holds.choose_integer(position, found)
+            unmatched &= ~holds
         return found
+
+    def emit_points(self, context: EvaluationContext, match: Integer) -> Number:
+        """Emit the points of the matching attribute, or NaN."""
+        listed = [math.nan, *(attribute.points for attribute in self.attributes)]
+        points = Numbers.constant(context.code, listed)[match + 1]
+        for position, attribute in enumerate(self.attributes):
+            if attribute.formula:
+                chosen = match.equals(position)
+                points = chosen.choose(attribute.formula.emit(context, chosen), points)
+        return points
+
+    @cached_property
+    def always_earns_points(self) -> bool:
+        """Whether every value is known to match an attribute that has fixed points."""
+        if self.steps is None or any(attribute.formula for attribute in self.attributes):
+            return False
+        return -1 not in (*self.steps.results, self.steps.missing)
 
     @cached_property
     def inputs(self) -> frozenset[str]:
@@ -72,18 +95,17 @@ class Characteristic:
         plain = len(self.inputs) == 1 and all(isinstance(o, Input) for o in self.operands)
         return [attribute.predicate.label(not plain) for attribute in self.attributes]
 
-    def probe(self, points: Column) -> EvaluationContext:
-        """Return a scope in which its one field has these values."""
-        keys = [o.field if isinstance(o, Input) else o for o in self.operands]
-        return EvaluationContext(len(points), Strings(), dict.fromkeys(keys, points))
-
     @cached_property
     def steps(self) -> Steps | None:
-        """`match` as a table, unless it tests several fields."""
+        """The position of each value's attribute, or -1. None if it tests several fields."""
         if len(self.operands) > 1:
             return None
         points = probes(self.literals)
-        return Steps.of(points, self.match(self.probe(points)))
+        columns = dict.fromkeys(self.operands, points)
+        found = np.full(len(points), -1)
+        for position, attribute in enumerate(self.attributes):
+            found[(found < 0) & (attribute.predicate.truth(columns, len(points)) == 1)] = position
+        return Steps.of(points, found)
 
     def fault(self, code: str, problem: str) -> Fault:
         fields = sorted(self.inputs)
@@ -92,11 +114,7 @@ class Characteristic:
 
 
 class Scorecard(Predictor):
-    """Adds the points of each characteristic to an initial score, in the file's order.
-
-    Attributes are numbered across the card. Each characteristic has one more number, just
-    before its own, for a row that matches none.
-    """
+    """Adds the points of each characteristic to an initial score, in the file's order."""
 
     def __init__(self, element: Element, body: Sequence[Element], names: SymbolTable) -> None:
         super().__init__(element)
@@ -110,66 +128,23 @@ class Scorecard(Predictor):
             for group in body
             for item in Children(group, "Characteristic").some("Characteristic")
         ]
-        cards = self.characteristics
-        self.inputs = frozenset().union(*(c.inputs for c in cards))
-        self.firsts = list(accumulate((len(c.attributes) + 1 for c in cards), initial=1))[:-1]
-        """The number of each characteristic's first attribute."""
-        self.points = np.array(
-            [p for c in cards for p in (math.nan, *(a.points for a in c.attributes))]
-        )
-        self.steps = list(map(_numbered, cards, self.firsts))
-        self._table = StepTable(self.steps)
-        self.formulas = [
-            (line, self.firsts[line] + position, attribute.formula)
-            for line, characteristic in enumerate(cards)
-            for position, attribute in enumerate(characteristic.attributes)
-            if attribute.formula
-        ]
+        self.inputs = frozenset().union(*(item.inputs for item in self.characteristics))
+        self.has_formulas = any(a.formula for item in self.characteristics for a in item.attributes)
 
-    def combine(self, scope: EvaluationContext) -> Column:
-        attributes = self._match(scope)
-        points = self.points.take(attributes, mode="wrap")
-        for line, number, formula in self.formulas:
-            chosen = attributes[line] == number
-            if chosen.any():
-                np.copyto(points[line], formula.evaluate(scope, chosen), where=chosen)
-        total = scope.constant(self.initial)
-        for partial_scores in points:
-            total += partial_scores
-        if not np.isfinite(total).all():
-            self._blame(scope, attributes, points)
-        scope.traces[self] = Trace(scope.rows, points, attributes)
-        return total
-
-    def _match(self, scope: EvaluationContext) -> Indexes:
-        values = [np.zeros(scope.size)] * len(self.characteristics)
-        untabled = []
-        for line, characteristic in enumerate(self.characteristics):
-            if characteristic.steps is None:
-                untabled.append(line)
-            elif characteristic.operands:
-                values[line] = characteristic.operands[0].evaluate(scope, True)
-        attributes = self._table.lookup(values)
-        for line in untabled:
-            attributes[line] = self.characteristics[line].match(scope) + self.firsts[line]
-        return attributes
-
-    def _blame(self, scope: EvaluationContext, attributes: Indexes, points: Column) -> None:
-        faulty = ~np.isfinite(points)
-        for line in np.flatnonzero(faulty.any(axis=1)).tolist():
-            characteristic, unmatched = (
-                self.characteristics[line],
-                attributes[line] < self.firsts[line],
-            )
-            problem = "the scorecard has no attribute for this value of {}"
-            scope.fail(unmatched, characteristic.fault("no_matching_attribute", problem))
-            problem = "the points for {} are missing or not finite"
-            scope.fail(faulty[line] & ~unmatched, characteristic.fault("invalid_result", problem))
-
-
-def _numbered(characteristic: Characteristic, first: int) -> Steps:
-    edges, results, missing = characteristic.steps or Steps([], [-1], -1)
-    return Steps(edges, [first + result for result in results], first + missing)
+    def combine(self, context: EvaluationContext) -> Combined:
+        items = self.characteristics
+        matches = [item.emit_match(context) for item in items]
+        points = [item.emit_points(context, at) for item, at in zip(items, matches, strict=True)]
+        total = sum(points, context.code.number(self.initial))
+        context.on_trace(self, Trace(points, matches))
+        with context.when(~total.is_finite()):
+            for item, match, earned in zip(items, matches, points, strict=True):
+                if not item.always_earns_points:
+                    problem = "the scorecard has no attribute for this value of {}"
+                    context.fail(match < 0, item.fault("no_matching_attribute", problem))
+                    problem = "the points for {} are missing or not finite"
+                    context.fail(~earned.is_finite(), item.fault("invalid_result", problem))
+        return Combined(total)
 
 
 def _read_characteristic(

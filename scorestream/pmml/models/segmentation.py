@@ -1,18 +1,15 @@
-"""The MiningModel element: models that are chosen between, chained, summed or averaged."""
+"""The MiningModel element: models that are chosen between, chained, summed, averaged or polled."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from scorestream.pmml.evaluation import EvaluationContext, Fault
-from scorestream.pmml.models.base import Predictor
+from scorestream.pmml.evaluation import EvaluationContext, Fault, Prediction
+from scorestream.pmml.models.base import Combined, Predictor
+from scorestream.pmml.models.pooling import CHOICES, SUMS, Pooling
+from scorestream.pmml.native.registers import Number, Variable
 from scorestream.pmml.predicates import Always, Predicate
-from scorestream.pmml.values import Column, Mask
 from scorestream.pmml.xml import Element, refuse
-
-CHOICES = ("selectFirst", "modelChain")
-METHODS = (*CHOICES, "sum", "weightedSum", "average", "weightedAverage")
 
 
 class Segment(NamedTuple):
@@ -31,9 +28,11 @@ class Segment(NamedTuple):
 class Segmentation(Predictor):
     """Combines the predictions of its segments."""
 
-    def __init__(self, element: Element, method: str, segments: Sequence[Segment]) -> None:
+    def __init__(self, element: Element, pooling: Pooling, segments: Sequence[Segment]) -> None:
         super().__init__(element)
-        self.method, self.segments = method, segments
+        self.pooling = pooling
+        self.method = method = pooling.method
+        self.segments = segments
         always = [position for position, segment in enumerate(segments) if segment.always]
         self.deciding = segments
         """The segments whose prediction can become, or be part of, this model's."""
@@ -44,8 +43,10 @@ class Segmentation(Predictor):
         self.classes = self.deciding[0].model.classes
         if any(set(segment.model.classes) != set(self.classes) for segment in self.deciding):
             raise refuse(element, "its segments do not predict the same thing")
-        if self.classes and method in ("sum", "weightedSum"):
+        if self.classes and method in SUMS:
             raise refuse(element, "probabilities cannot be summed")
+        if pooling.votes and not self.classes:
+            raise refuse(element, "only classifiers can vote")
         tested = frozenset().union(*(segment.predicate.inputs for segment in segments))
         self.inputs = tested.union(*(segment.model.inputs for segment in segments))
         self._fault = Fault(
@@ -54,25 +55,47 @@ class Segmentation(Predictor):
             f"the model has no segment for this value of {', '.join(sorted(tested))}",
         )
 
-    def combine(self, scope: EvaluationContext) -> Column:
-        total, weights = scope.constant(0.0), scope.constant(0.0)
-        unmatched = np.ones(scope.size, bool)
+    def combine(self, context: EvaluationContext) -> Combined:
+        if self.method in CHOICES:
+            value, vote = (Variable(context.code.number(math.nan)) for _ in range(2))
+            for _, prediction in self._predictions(context, value, vote):
+                value.value = prediction.value
+                vote.value = prediction.vote
+            return Combined(value.value, vote.value)
+        total, present, absent = (Variable(context.code.number(0)) for _ in range(3))
+        for segment, prediction in self._predictions(context, total, present, absent):
+            given = prediction.vote if self.pooling.votes else prediction.value
+            abstains = given.is_missing() & self.pooling.allows_abstention
+            total.value += abstains.choose(0.0, segment.weight * given)
+            present.value += abstains.choose(0.0, segment.weight)
+            absent.value += abstains.choose(segment.weight, 0.0)
+        if self.pooling.allows_abstention:
+            pooled = self.pooling.without_abstainers(total.value, present.value, absent.value)
+            return Combined(pooled)
+        return Combined(total.value / present.value if self.pooling.averages else total.value)
+
+    def _predictions(
+        self, context: EvaluationContext, *variables: Variable[Number]
+    ) -> Iterator[tuple[Segment, Prediction]]:
+        """Yield within each segment's branch, where the caller may change these variables."""
+        may_abstain = context.may_abstain
+        unmatched = context.code.flag(True)
         for segment in self.segments:
-            open_rows: Mask | bool = unmatched if self.method == "selectFirst" else True
-            chosen = (segment.predicate.evaluate(scope, open_rows) == 1) & open_rows
-            if not chosen.any():
-                continue
-            values = scope.within(chosen, segment.model.predict)
-            if self.reverses(segment):
-                values = 1 - values
-            if self.method in CHOICES:
-                np.copyto(total, values, where=chosen)
-            else:
-                np.add(total, segment.weight * values, out=total, where=chosen)
-                weights += segment.weight * chosen
-            unmatched = unmatched & ~chosen
-        scope.fail(unmatched, self._fault)
-        return total / weights if self.method in ("average", "weightedAverage") else total
+            is_open = unmatched if self.method == "selectFirst" else context.code.flag(True)
+            chosen = is_open
+            if not segment.always:
+                chosen &= segment.predicate.emit(context, is_open).equals(1)
+            with context.when(chosen, *variables):
+                context.may_abstain = may_abstain or self.pooling.allows_abstention
+                prediction = segment.model.emit(context)
+                context.may_abstain = may_abstain
+                if self.reverses(segment):
+                    prediction = prediction._replace(
+                        value=1 - prediction.value, vote=1 - prediction.vote
+                    )
+                yield segment, prediction
+            unmatched &= ~chosen
+        context.fail_to_predict(unmatched, self._fault)
 
     def reverses(self, segment: Segment) -> bool:
         """Whether the segment gives the probability of this model's second class."""
@@ -80,6 +103,13 @@ class Segmentation(Predictor):
 
     def share(self, segment: Segment) -> float:
         """What a segment's prediction is multiplied by when every segment applies."""
-        if self.method not in ("average", "weightedAverage"):
+        if not self.pooling.averages:
             return segment.weight
         return segment.weight / (sum(other.weight for other in self.segments) or 1.0)
+
+
+def all_models(model: Predictor) -> Iterator[Predictor]:
+    """Yield a model and every model within it."""
+    yield model
+    for segment in model.segments if isinstance(model, Segmentation) else ():
+        yield from all_models(segment.model)

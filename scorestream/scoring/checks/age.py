@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scorestream.pmml.evaluation import EvaluationContext
-from scorestream.pmml.models.trees import Forest
+from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.values import Column, Mask, show
 from scorestream.scoring.checks.findings import Finding, Severity
 from scorestream.scoring.engine.compiled import CompiledModel
+from scorestream.scoring.engine.evaluator import section_points
 from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.policy import KnockOut
+from scorestream.scoring.inputs.records import Features
 
 ELDERLY = 62
 AGES = np.arange(18, 100.25, 0.25)
@@ -21,9 +23,9 @@ _YEARS = np.concatenate([np.arange(0.0, 100), np.arange(1900.0, 2100)])
 def check_age(engine: CompiledModel, name: str, severity: Severity) -> Iterator[Finding]:
     """Yield each way in which a card treats those of 62 and over worse than the young."""
     fix = f"Give those of {ELDERLY} and over at least the points of the best younger band"
-    scope, valid = _trial(engine, name, AGES)
+    features, valid = _trial(engine, name, AGES)
     for section in engine.sections:
-        if (merit := _merit(section, name, scope)) is not None:
+        if (merit := _merit(engine, section, name, features)) is not None:
             young = valid & np.isfinite(merit) & (AGES < ELDERLY)
             best = merit[young].max(initial=-np.inf)
             if (worse := valid & (AGES >= ELDERLY) & (merit < best - 1e-9)).any():
@@ -34,7 +36,7 @@ def check_age(engine: CompiledModel, name: str, severity: Severity) -> Iterator[
                 )
                 yield Finding(severity, "age_rule", name, message, fix)
     for rule in engine.rules:
-        fired = rule.test.evaluate(scope, True) == 1
+        fired = _fires(engine, rule, features)
         if rule.field.name == name and (fired & valid & (AGES >= ELDERLY)).any():
             message = f"it turns away applicants of {ELDERLY} and over for their age"
             yield Finding(severity, "age_rule", f"rule {rule.code}", message, "Remove the rule")
@@ -52,9 +54,9 @@ def check_birth_year(engine: CompiledModel, name: str, severity: Severity) -> It
     Everyone turns 62 in time, so only such a card obeys the rule for as long as it is used.
     """
     fix = "Score the applicant's age instead, or never give an earlier year fewer points"
-    scope, valid = _trial(engine, name, _YEARS)
+    features, valid = _trial(engine, name, _YEARS)
     for section in engine.sections:
-        if (merit := _merit(section, name, scope)) is not None:
+        if (merit := _merit(engine, section, name, features)) is not None:
             scored = valid & np.isfinite(merit)
             if len(rises := np.flatnonzero(np.diff(merit[scored]) > 1e-9)):
                 earlier, later = map(show, _YEARS[scored][rises[0] : rises[0] + 2])
@@ -64,7 +66,7 @@ def check_birth_year(engine: CompiledModel, name: str, severity: Severity) -> It
                 )
                 yield Finding(severity, "age_rule", name, message, fix)
     for rule in engine.rules:
-        fired = (rule.test.evaluate(scope, True) == 1)[valid]
+        fired = _fires(engine, rule, features)[valid]
         if rule.field.name == name and (fired[:-1] & ~fired[1:]).any():
             message = "it turns away applicants for being born early"
             yield Finding(severity, "age_rule", f"rule {rule.code}", message, "Remove the rule")
@@ -76,25 +78,27 @@ def check_birth_year(engine: CompiledModel, name: str, severity: Severity) -> It
         yield Finding("warning", "age_rule", name, message, "Check it on a sample of applicants")
 
 
-def _trial(engine: CompiledModel, name: str, values: Column) -> tuple[EvaluationContext, Mask]:
+def _trial(engine: CompiledModel, name: str, values: Column) -> tuple[Features, Mask]:
     """Return a row for each value of one field, and which of the values the field accepts."""
     features = engine.reader.read([{name: value} for value in values.tolist()])
-    columns = dict(zip(engine.reader.fields, features.values, strict=True))
     line = engine.lines[name]
     valid = ~np.isnan(features.values[line]) & engine.inputs[line].numeric
     if engine.reader.fields[line].type == "integer":
         valid &= values % 1 == 0
-    return EvaluationContext(len(values), features.strings, columns), valid
+    return features, valid
 
 
-def _merit(section: Section, name: str, scope: EvaluationContext) -> Column | None:
+def _fires(engine: CompiledModel, rule: KnockOut, features: Features) -> Mask:
+    values = features.values[engine.reader.fields.index(rule.field)]
+    return rule.test.truth({rule.test.operand: values}, len(values)) == 1
+
+
+def _merit(engine: CompiledModel, section: Section, name: str, features: Features) -> Column | None:
     """What each age is worth to the applicant, in the factors that depend on nothing else."""
     lines = [line for line, factor in enumerate(section.factors) if factor.fields == (name,)]
-    source = section.part.source
-    if not lines or isinstance(source, Forest):
+    if not lines or isinstance(section.part.source, Forest):
         return None
-    source.combine(scope)
-    merit: Column = section.points(scope.traces[source])[lines].sum(axis=0) * section.cost
+    merit: Column = section_points(engine, section, features)[lines].sum(axis=0) * section.cost
     return merit
 
 

@@ -1,4 +1,4 @@
-"""Gaps, overlaps and unreachable attributes, found by trying a value from every stretch."""
+"""Gaps, overlaps and unreachable attributes, found by trying a value from every interval."""
 
 import math
 import sys
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream.pmml.evaluation import EvaluationContext
+from scorestream.pmml.dates import TEMPORAL, to_iso
 from scorestream.pmml.expressions import Expression, Field, Input
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.base import Predictor
@@ -56,14 +56,11 @@ class Trial:
         if not self.made:
             return
         grids = np.meshgrid(*([c.value for c in cs] for cs in self._cases.values()), indexing="ij")
-        keys = [operand.field if isinstance(operand, Input) else operand for operand in own]
-        scope = EvaluationContext(
-            size, strings, {k: grid.ravel() for k, grid in zip(keys, grids, strict=True)}
-        )
+        columns = {operand: grid.ravel() for operand, grid in zip(own, grids, strict=True)}
         self.possible = np.ones(size, bool)
         for condition, holds in conditions:
-            self.possible &= (condition.evaluate(scope, True) == 1) == holds
-        self.holds = np.array([p.evaluate(scope, True) == 1 for p in predicates]) & self.possible
+            self.possible &= (condition.truth(columns, size) == 1) == holds
+        self.holds = np.array([p.truth(columns, size) == 1 for p in predicates]) & self.possible
         self.gaps = self.possible & ~self.holds.any(axis=0)
 
     @property
@@ -185,7 +182,7 @@ def _cases(operand: Expression, literals: set[float], strings: Strings) -> list[
     if outcomes is not None:
         values = sorted(value for value in outcomes if not math.isnan(value))
         return [Case(value, f"= {strings.plain(value, operand.type)}") for value in values]
-    return _stretches(literals, operand.type) if operand.type in NUMERIC else []
+    return _intervals(literals, operand.type) if operand.type in NUMERIC else []
 
 
 def _input_cases(field: InputField, literals: set[float], strings: Strings) -> list[Case]:
@@ -193,7 +190,14 @@ def _input_cases(field: InputField, literals: set[float], strings: Strings) -> l
     if field.type in NUMERIC:
         margins = [end for ends in (*field.intervals, field.treatment.usual) for end in ends]
         declared = [*margins, *field.special, *map(float, field.valid)]
-        received = [(c.value, c) for c in _stretches({*literals, *declared}, field.type)]
+        received = [(c.value, c) for c in _intervals({*literals, *declared}, field.type)]
+    elif field.type in TEMPORAL:
+        margins = [end for ends in field.intervals for end in ends]
+        received = [
+            (strings.plain(case.value, field.type), case)
+            for case in _intervals({*literals, *margins}, field.type)
+            if strings.plain(case.value, field.type)
+        ]
     elif field.type == "boolean":
         received = [(value, Case(0, f"= {str(value).lower()}")) for value in (False, True)]
     else:
@@ -207,18 +211,22 @@ def _input_cases(field: InputField, literals: set[float], strings: Strings) -> l
     return cases
 
 
-def _stretches(literals: set[float], data_type: str) -> list[Case]:
-    """A case for each stretch between the literals that holds a value of the type."""
+def _intervals(literals: set[float], data_type: str) -> list[Case]:
+    """A case for each interval between the literals that holds a value of the type."""
     finite = {value for value in literals if math.isfinite(value)}
     starts = [-sys.float_info.max, *probes(finite)[1:-1].tolist()]
 
     def edge(at: float, closed: str, open_: str) -> str:
         before = math.nextafter(at, -math.inf)
-        return f"{open_} {show(before)}" if before in finite else f"{closed} {show(at)}"
+        symbol, value = (open_, before) if before in finite else (closed, at)
+        return f"{symbol} {to_iso(value, data_type) if data_type in TEMPORAL else show(value)}"
 
     cases = []
     for start, end in zip(starts, [*starts[1:], math.inf], strict=True):
         value = float(math.ceil(start)) if data_type == "integer" else start
+        if data_type in TEMPORAL:
+            # The calendar has a beginning, so the first interval is tried at its end.
+            value = float(math.ceil(start) if start > starts[0] else math.ceil(min(end, 2**31)) - 1)
         if data_type == "float":
             nearest = np.float32(max(start, -3e38))
             value = float(nearest if float(nearest) >= start else np.nextafter(nearest, np.inf))

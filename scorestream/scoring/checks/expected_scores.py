@@ -9,17 +9,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
+from scorestream.pmml.classes import class_position
 from scorestream.pmml.document import Expected
-from scorestream.pmml.outputs import Predicted, class_position
+from scorestream.pmml.outputs import Predicted
 from scorestream.pmml.values import Column, show, to_value
 from scorestream.scoring.checks.findings import Finding
-from scorestream.scoring.sample import open_table, read_features
+from scorestream.scoring.engine.evaluator import Evaluator
+from scorestream.scoring.inputs.table_files import open_table, read_features
 from scorestream.scoring.scorer import Scorer
 from scorestream.tables import Table
 
 _SHOWN = 20
 # What arithmetic alone can explain, in 64 and in 32 bits.
-_NOISE, _SINGLE_NOISE = 1e-11, 1e-6
+_NOISE = 1e-11
+_SINGLE_NOISE = 1e-6
 _RESULT_COLUMNS = {
     "score": ("expected_score", "score", "expected"),
     "raw_score": ("expected_raw_score", "raw_score"),
@@ -29,25 +32,32 @@ _RESULT_COLUMNS = {
 
 def check_verification(scorer: Scorer) -> Iterator[Finding]:
     """Yield an error for each ModelVerification record that we score otherwise."""
-    engine, document = scorer.engine, scorer.engine.document
+    engine = scorer.engine
+    document = engine.document
     if not document.verification:
         return
     given = {field.name: field.values for field in document.verification}
     absent = [None] * len(document.verification[0].values)
     inputs = {name: given.get(name, absent) for name in engine.lines}
     records = [{name: values[row] for name, values in inputs.items()} for row in range(len(absent))]
-    evaluation = engine.evaluate(engine.reader.read(records))
-    _with_own_baselines(scorer).offer_reason_codes(evaluation)
+    features = engine.reader.read(records)
     results = {**document.targets, **document.model.offered}
+    verified = [field for field in document.verification if field.name in results]
+    compiled = _with_own_baselines(scorer).compile_outputs(
+        {f.name: results[f.name] for f in verified}
+    )
+    computed, errors = compiled.run(features.values, features.states, features.strings)
+    errors |= features.errors
+    lines = dict(zip(dict.fromkeys(f.name for f in verified), computed["outputs"].T, strict=True))
     noise = _SINGLE_NOISE if document.model.single else _NOISE
     differences: dict[int, str] = {}
-    for field in (field for field in document.verification if field.name in results):
+    for field in verified:
         result = results[field.name]
-        values = result.evaluate(evaluation.scope, False).tolist()
+        values = lines[field.name].tolist()
         for row, (written, value) in enumerate(zip(field.values, values, strict=True)):
-            ours = evaluation.scope.strings.plain(value, result.type)
-            if written is not None and row in evaluation.errors:
-                differences.setdefault(row, f"it cannot be scored: {evaluation.errors[row]}")
+            ours = features.strings.plain(value, result.type)
+            if written is not None and row in errors:
+                differences.setdefault(row, f"it cannot be scored: {errors[row]}")
             elif written is not None and not _verifies(field, written, ours, noise):
                 differences.setdefault(row, f"{field.name} should be {written}, and is {ours}")
     places = [
@@ -84,10 +94,11 @@ def check_expected(scorer: Scorer, path: str | Path, reading: dict[str, Any]) ->
     noise = 1e-5 if scorer.engine.document.model.single else 1e-9
     shown: list[tuple[str, str]] = []
     compared = differing = 0
+    evaluator = Evaluator(scorer.engine)
     for features, rows in read_features(scorer.engine, table, list(columns.values()), identity):
-        evaluation = scorer.engine.evaluate(features)
+        evaluation = evaluator.evaluate(features)
         ours = {"score": evaluation.score, "raw_score": evaluation.raw}
-        ours["bad_probability"] = scorer.engine.scale.bad_probability(evaluation.raw)
+        ours["bad_probability"] = evaluation.bad_probability
         found = {row: f"it cannot be scored: {error}" for row, error in evaluation.errors.items()}
         stated = np.isin(np.arange(len(rows)), list(rows.faults))
         for result, column in columns.items():
@@ -101,7 +112,8 @@ def check_expected(scorer: Scorer, path: str | Path, reading: dict[str, Any]) ->
                     row, f"expected {result} {expected}, got {show(ours[result][row])}"
                 )
         failed = sorted(row for row in found if stated[row])
-        compared, differing = compared + int(stated.sum()), differing + len(failed)
+        compared += int(stated.sum())
+        differing += len(failed)
         for row in failed[: _SHOWN - len(shown)]:
             ids = "".join(f" ({rows.data.column(name)[row]})" for name in identity)
             shown.append((f"{Path(path).name} line {rows.lines[row]}{ids}", found[row]))

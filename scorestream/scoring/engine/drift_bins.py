@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scorestream.pmml.additive import Bounds
 from scorestream.pmml.inputs import MISSING, InputField
-from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.step_functions import Steps, StepTable, probes
+from scorestream.pmml.native.kernel import Kernel
+from scorestream.pmml.native.registers import Integer
+from scorestream.pmml.step_functions import Steps
 from scorestream.pmml.values import NUMERIC, Column, Strings, show
-from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
+from scorestream.scoring.engine.compiled import CompiledModel
+from scorestream.scoring.engine.factors import Section
 
 BANDS = 10
 MAX_CATEGORIES = 1000
@@ -22,38 +23,26 @@ class Binning:
     """Puts each row in one bin of each factor."""
 
     def __init__(self, engine: CompiledModel, field_edges: Mapping[str, Sequence[float]]) -> None:
-        self._engine = engine
         self.labels: list[list[str]] = []
-        self._tables: list[tuple[list[int], StepTable] | NDArray[np.intp]] = []
-        for section in engine.sections:
-            if isinstance(card := section.part.source, Scorecard):
-                self._tables.append(np.array(card.firsts)[:, None])
-                self.labels += [characteristic.labels for characteristic in card.characteristics]
+        """For each factor."""
+        self._lines = engine.lines
+        self._steps: dict[str, Steps] = {}
+        for factor in engine.factors:
+            if factor.characteristic:
+                self.labels.append(factor.characteristic.labels)
                 continue
-            lines = [engine.lines[factor.fields[0]] for factor in section.factors]
-            fields = [engine.reader.fields[line] for line in lines]
-            strings = engine.document.names.strings
-            bands = [_bands(field, field_edges.get(field.name, ()), strings) for field in fields]
-            self._tables.append((lines, StepTable([steps for steps, _ in bands])))
-            self.labels += [labels for _, labels in bands]
+            field = engine.reader.fields[engine.lines[factor.fields[0]]]
+            edges = field_edges.get(field.name, ())
+            self._steps[field.name], labels = _bands(field, edges, engine.document.names.strings)
+            self.labels.append(labels)
 
-    def bins(self, evaluation: Evaluation) -> NDArray[np.int16]:
-        """Return a line for each factor, with -1 in the rows of other segments."""
-        features = evaluation.features
-        bins = np.full((len(self.labels), evaluation.scope.size), -1, np.int16)
-        for section, table in zip(self._engine.sections, self._tables, strict=True):
-            if (trace := evaluation.scope.traces.get(section.part.source)) is None:
-                continue
-            if isinstance(table, tuple):
-                lines, steps = table
-                values = features.values[lines]
-                values[features.states[lines] == MISSING] = np.nan
-                found = steps.lookup(values[:, trace.rows])
-            else:
-                found = np.subtract(
-                    np.asarray(trace.detail), table, dtype=np.int16, casting="unsafe"
-                )
-            bins[section.first : section.first + len(found), trace.rows] = found
+    def emit_bins(self, kernel: Kernel, section: Section) -> list[Integer]:
+        """Emit the band of each of a section's input fields. A replaced value is still missing."""
+        bins = []
+        for (name,) in (factor.fields for factor in section.factors):
+            line = self._lines[name]
+            value = kernel.state(line).equals(MISSING).choose(math.nan, kernel.value(line))
+            bins.append(self._steps[name].integer(value))
         return bins
 
 
@@ -97,6 +86,4 @@ def _bands(field: InputField, edges: Sequence[float], strings: Strings) -> tuple
         return Steps([1.0], [0, 1], 2), ["false", "true", "missing"]
     names = [name for name in field.categories if name not in field.missing][:MAX_CATEGORIES]
     positions = {strings.code(name): position for position, name in enumerate(names)}
-    points = probes(positions)
-    results = [positions.get(point, len(names)) for point in points[:-1].tolist()]
-    return Steps.of(points, np.array([*results, len(names) + 1])), [*names, "any other", "missing"]
+    return Steps.exact(positions, len(names), len(names) + 1), [*names, "any other", "missing"]

@@ -6,18 +6,19 @@ out from those points, whatever the kind of model.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from scorestream.pmml.additive import Bounds, Part, upstream
+from scorestream.pmml.additive import Bounds, Part
 from scorestream.pmml.evaluation import Trace
+from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.models.regression import Regression
 from scorestream.pmml.models.scorecard import Characteristic, Scorecard
-from scorestream.pmml.models.trees import Forest
-from scorestream.pmml.values import Column
+from scorestream.pmml.native.code import Code
+from scorestream.pmml.native.memory import Numbers
+from scorestream.pmml.native.registers import Number
 from scorestream.scoring.engine.scale import Scale
+from scorestream.scoring.engine.tree_credit import TreeCredit
 
 
 @dataclass(eq=False)
@@ -32,7 +33,7 @@ class Factor:
     codes: Sequence[str] = ()
     """By attribute; a field has one."""
     shares: list[tuple[int, float]] = field(default_factory=list)
-    """For a field, its share of each line of the trace."""
+    """For a field, its share of each of a regression's terms, or of a TreeCredit's sources."""
 
 
 @dataclass(eq=False)
@@ -49,35 +50,55 @@ class Section:
     """The position of its first factor among all of the model's."""
     inverted: bool = False
     """Whether the score falls as its points rise, so that the `max` baseline is their least."""
+    points_per_unit: float = 1.0
+    """The points for each unit of the sum to which the part adds, such as the log-odds."""
+    credit: TreeCredit | None = None
+    """For trees."""
 
-    def points(self, trace: Trace) -> Column:
-        """Return a line of points for each factor."""
+    def emit_points(self, code: Code, trace: Trace) -> Sequence[Number]:
+        """Emit each factor's points."""
         if isinstance(self.part.source, Scorecard):
             return trace.points
-        points = np.zeros((len(self.factors), trace.points.shape[1]))
-        for line, factor in zip(points, self.factors, strict=True):
-            for source, share in factor.shares:
-                line += trace.points[source] * (share * self.unit)
-        return points
+        lines: Sequence[Number] | Numbers = trace.points
+        if self.credit is not None:
+            lines = Numbers.temporary(code, len(self.credit.sources))
+            self.credit.emit(trace, lines)
+        return [
+            sum((lines[at] * (share * self.unit) for at, share in factor.shares), code.number(0))
+            for factor in self.factors
+        ]
 
 
 def sections(
-    groups: Sequence[Sequence[Part]], inputs: Sequence[str], scale: Scale, high_is_bad: bool
+    groups: Sequence[Sequence[Part]],
+    inputs: Sequence[str],
+    scale: Scale,
+    high_is_bad: bool,
+    credit: Callable[[Forest], TreeCredit],
 ) -> list[list[Section]]:
     """Return the sections of each group of parts, with every factor named uniquely."""
-    result = [[_section(part, inputs, scale, high_is_bad) for part in group] for group in groups]
+    result = [
+        [_section(part, inputs, scale, high_is_bad, credit) for part in group] for group in groups
+    ]
     result = [[section for section in group if section.factors] for group in result]
     flat = [section for group in result for section in group]
     first = 0
     for section in flat:
-        section.first, first = first, first + len(section.factors)
+        section.first = first
+        first += len(section.factors)
     _name_uniquely(flat)
     return result
 
 
-def _section(part: Part, inputs: Sequence[str], scale: Scale, high_is_bad: bool) -> Section:
+def _section(
+    part: Part,
+    inputs: Sequence[str],
+    scale: Scale,
+    high_is_bad: bool,
+    credit_for: Callable[[Forest], TreeCredit],
+) -> Section:
     source = part.source
-    weight = -part.weight if scale.reverses else part.weight
+    weight = -part.weight if scale.falls else part.weight
     # Whether more of the model's raw output is worse, which a scale may then turn round.
     sign = -1 if high_is_bad or scale.output != "points" else 1
     if isinstance(source, Scorecard):
@@ -85,12 +106,21 @@ def _section(part: Part, inputs: Sequence[str], scale: Scale, high_is_bad: bool)
         if source.uses_codes:
             cost = abs(weight) * (1 if source.algorithm == "pointsBelow" else -1)
         return Section(part, [_of_characteristic(c, source) for c in source.characteristics], cost)
+    points_per_unit = 1.0
     if scale.factor and (
         scale.output == "log_odds" or (part.log_odds and scale.output != "points")
     ):
-        weight, sign = -scale.factor * weight, -1 if high_is_bad else 1
-    factors = _of_fields(source, inputs, weight)
-    return Section(part, factors, sign, weight, inverted=sign < 0 and not high_is_bad)
+        points_per_unit = -scale.factor
+        sign = -1 if high_is_bad else 1
+    unit = points_per_unit * weight
+    credit = credit_for(source) if isinstance(source, Forest) else None
+    if credit is not None:
+        factors = _of_fields(credit.sources, inputs)
+    else:
+        assert isinstance(source, Regression)
+        factors = _of_terms(source, inputs, unit)
+    inverted = sign < 0 and not high_is_bad
+    return Section(part, factors, sign, unit, 0, inverted, points_per_unit, credit)
 
 
 def _of_characteristic(characteristic: Characteristic, card: Scorecard) -> Factor:
@@ -110,22 +140,23 @@ def _of_characteristic(characteristic: Characteristic, card: Scorecard) -> Facto
     )
 
 
-def _of_fields(source: Regression | Forest, inputs: Sequence[str], unit: float) -> list[Factor]:
-    if isinstance(source, Forest):
-        lines = source.sources
-    else:
-        lines = [frozenset() if upstream(term) else term.inputs for term in source.terms]
+def _of_fields(sources: Sequence[frozenset[str]], inputs: Sequence[str]) -> list[Factor]:
+    """A factor for each input, which has an equal share of each line that depends on it."""
     shares: dict[str, list[tuple[int, float]]] = {name: [] for name in inputs}
-    for line, names in enumerate(lines):
+    for line, names in enumerate(sources):
         for name in names:
             shares[name].append((line, 1 / len(names)))
-    factors = []
-    for name, own in shares.items():
-        limits = None
-        if isinstance(source, Regression) and len(own) == 1:
-            limits = _limits([source.terms[own[0][0]].outcomes()], own[0][1] * unit)
-        if own:
-            factors.append(Factor(name, (name,), limits, None, [name], own))
+    return [Factor(name, (name,), None, None, [name], own) for name, own in shares.items() if own]
+
+
+def _of_terms(regression: Regression, inputs: Sequence[str], unit: float) -> list[Factor]:
+    """A term that holds an earlier model's prediction is explained by that model's factors."""
+    terms = regression.terms
+    factors = _of_fields([frozenset() if term.chained else term.inputs for term in terms], inputs)
+    for factor in factors:
+        if len(factor.shares) == 1:
+            ((line, share),) = factor.shares
+            factor.limits = _limits([terms[line].outcomes()], share * unit)
     return factors
 
 
@@ -147,7 +178,8 @@ def _name_uniquely(sections: Sequence[Section]) -> None:
     for segment, factor in factors:
         if uses_of_name[factor.name] > 1 and segment is not None:
             factor.name = f"{segment}/{factor.name}"
-        name, copy = factor.name, 1
+        name = factor.name
+        copy = 1
         while factor.name in taken:
             copy += 1
             factor.name = f"{name} ({copy})"

@@ -1,10 +1,11 @@
 """Evaluating any PMML expressions over applications, beside a card."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from scorestream.pmml.evaluation import EvaluationContext
+from scorestream.pmml.evaluation import CompiledCode, EvaluationContext
 from scorestream.pmml.expressions import Expression, Input, walk
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.values import Column, Strings
@@ -33,31 +34,38 @@ class Formulas:
         self.reader = FeatureReader(fields, strings, ())
         """Reads the input fields on which the expressions depend."""
 
-    @np.errstate(all="ignore")
     def read_records(
         self, records: Sequence[Record], keys: Collection[str] | None = None
     ) -> Features:
         """Read decoded JSON objects. A value that its field refuses is missing, and in `errors`."""
         return self.reader.read(records, keys)
 
-    @np.errstate(all="ignore")
     def read_batch(self, batch: Batch, required: Collection[str] = ()) -> Features:
         """Read Arrow columns. A field without a column is missing, unless it is required."""
         positions = find_columns(self.reader.names, batch.schema.names, required)
         return read_columns(self.reader, batch, positions)
 
-    @np.errstate(all="ignore")
     def evaluate(self, features: Features, supplied: Mapping[str, Column]) -> Column:
         """Return a line for each expression: NaN where it is missing or has no defined result.
 
         True is 1 and false is 0. Text is its code in `features.strings`.
         """
-        size = features.values.shape[1]
-        columns = dict(zip(self.reader.fields, features.values, strict=True))
-        columns |= {field: np.asarray(supplied[field.name], float) for field in self._supplied}
-        results = np.empty((len(self._expressions), size))
-        for line, expression in zip(results, self._expressions, strict=True):
-            context = EvaluationContext(size, features.strings, columns)
-            line[:] = expression.evaluate(context, True)
-            line[list(context.errors())] = np.nan
-        return results
+        lines, size = features.values.shape
+        inputs = Features(lines + len(self._supplied), size, features.strings)
+        inputs.values[:lines] = features.values
+        for line, field in enumerate(self._supplied, lines):
+            inputs.values[line] = supplied[field.name]
+        results, _ = self._compiled.run(inputs.values, inputs.states, features.strings)
+        return np.ascontiguousarray(results["values"].T)
+
+    def prepare(self) -> None:
+        """Compile now what the first call of `evaluate` would."""
+        self.evaluate(self.read_records([]), {field.name: np.empty(0) for field in self._supplied})
+
+    @cached_property
+    def _compiled(self) -> CompiledCode:
+        context = EvaluationContext([*self.reader.fields, *self._supplied])
+        values = context.kernel.result_numbers("values", len(self._expressions))
+        for position, expression in enumerate(self._expressions):
+            values[position] = context.missing_if_faulty(expression.emit)
+        return context.compile()

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.document import Document
 from scorestream.pmml.expressions import Input
 from scorestream.pmml.inputs import InputField, Treatment
-from scorestream.pmml.predicates import COMPARISONS, Test, compare
+from scorestream.pmml.predicates import Test, compare
+from scorestream.pmml.step_functions import Steps
 from scorestream.pmml.values import by_folded, fold
-from scorestream.scoring.config import Config, Policy, Rule, Scalar
+from scorestream.scoring.config import Config, Policy, Rule, as_written
 from scorestream.scoring.results import APPROVE, DECLINE, OUTCOMES, REFER
 
 
 class Bands:
-    """The outcome and the grade that go with each stretch of scores."""
+    """The outcome and the grade that go with each interval of scores."""
 
     def __init__(self, config: Config) -> None:
         policy = config.policy
@@ -26,29 +26,27 @@ class Bands:
         above = policy.decline_at_or_above, policy.refer_at_or_above
         self.high_is_bad = _direction(below, above)
         self.decline, self.refer = above if self.high_is_bad else below
-        self._policy = policy
+        self.gives_outcomes = self.high_is_bad is not None or bool(policy.rules)
         if len(set(config.grades.values())) < len(config.grades):
             raise ScorestreamError("model.toml [grades]: two grades have the same lowest score")
         self.grades = tuple(sorted(config.grades, key=config.grades.__getitem__, reverse=True))
         cut_offs = [c for c in (self.decline, self.refer) if c is not None]
         starts = cut_offs if self.high_is_bad else [math.nextafter(c, math.inf) for c in cut_offs]
-        self.edges = np.array(sorted({*starts, *config.grades.values()}))
-        scores = [-math.inf, *self.edges.tolist()]
-        self.outcomes = np.array([self.outcome(score) for score in scores], np.int8)
-        self.grade_indexes = np.array(
-            [
-                next((i for i, name in enumerate(self.grades) if score >= config.grades[name]), -1)
-                for score in scores
-            ],
-            np.int16,
-        )
+        edges = sorted({*starts, *config.grades.values()})
+        scores = [-math.inf, *edges]
+        self.outcome_steps = Steps(edges, list(map(self.outcome, scores)), -1)
+        grades = [
+            next((at for at, name in enumerate(self.grades) if score >= config.grades[name]), -1)
+            for score in scores
+        ]
+        self.grade_steps = Steps(edges, grades, -1)
 
     def outcome(self, score: float) -> int:
         """Return the outcome by score alone, or -1 if the version has no policy."""
         for outcome, cut_off in ((DECLINE, self.decline), (REFER, self.refer)):
             if cut_off is not None and (score >= cut_off if self.high_is_bad else score <= cut_off):
                 return outcome
-        return APPROVE if self.high_is_bad is not None or self._policy.rules else -1
+        return APPROVE if self.gives_outcomes else -1
 
 
 def _direction(
@@ -62,11 +60,9 @@ def _direction(
         )
     high_is_bad = below == (None, None)
     decline, refer = above if high_is_bad else below
-    if (
-        decline is not None
-        and refer is not None
-        and (refer > decline, refer < decline)[not high_is_bad]
-    ):
+    if decline is None or refer is None:
+        return high_is_bad
+    if refer > decline if high_is_bad else refer < decline:
         raise ScorestreamError(
             "model.toml [policy]: the referral cut-off lies among the declines; swap the two"
         )
@@ -82,11 +78,11 @@ class KnockOut(NamedTuple):
     code: str
 
 
-def knock_outs(policy: Policy, document: Document) -> list[KnockOut]:
+def knock_outs(policy: Policy, document: Document, tidies: bool) -> list[KnockOut]:
     """Return the rules, those that decline first.
 
     A rule reads its field for itself: it must see the applicant's value, and not what the model
-    puts in place of a missing or outlying one.
+    puts in place of a missing or outlying one. `tidies` is for the fields that only rules read.
     """
     declared = {field.name: field for field in document.inputs}
     spellings = by_folded(declared)
@@ -96,47 +92,38 @@ def knock_outs(policy: Policy, document: Document) -> list[KnockOut]:
         name = rule.field
         if name not in declared:
             name = spellings.setdefault(fold(name), name.strip())
-        if name not in fields:
-            same = [other for other in policy.rules if fold(other.field) == fold(name)]
-            fields[name] = Input(_rule_field(name, declared.get(name), same))
         try:
-            test = compare(
-                fields[name], rule.operator, _written(rule, declared.get(name)), document.names
-            )
+            if name not in fields:
+                same = [other for other in policy.rules if fold(other.field) == fold(name)]
+                fields[name] = Input(_rule_field(name, declared.get(name), same, tidies))
+            written = _written(rule, declared.get(name))
+            test = compare(fields[name], rule.operator or "", written, document.names)
         except ValueError as error:
             raise ScorestreamError(f"model.toml rule {number} ({rule.code}): {error}") from None
         result.append(KnockOut(fields[name].field, test, OUTCOMES.index(rule.outcome), rule.code))
     return sorted(result, key=lambda rule: -rule.outcome)
 
 
-def _values(rule: Rule) -> list[Scalar]:
-    return (
-        rule.value if isinstance(rule.value, list) else [] if rule.value is None else [rule.value]
-    )
-
-
-def _rule_field(name: str, declared: InputField | None, rules: Sequence[Rule]) -> InputField:
+def _rule_field(
+    name: str, declared: InputField | None, rules: Sequence[Rule], tidies: bool
+) -> InputField:
     if declared is not None:
-        return replace(
-            declared, treatment=Treatment("asIs"), mentioned=dict(declared.mentioned), cuts=set()
+        mentioned = dict(declared.mentioned)
+        return replace(declared, treatment=Treatment("asIs"), mentioned=mentioned, cuts=set())
+    values = []
+    for rule in rules:
+        # A rule whose values do not fit its operator is refused in its own turn.
+        with suppress(ValueError):
+            values += rule.compared_values()
+    if values and not any(isinstance(value, str) for value in values):
+        return InputField(
+            name, "boolean" if isinstance(values[0], bool) else "double", tidies=tidies
         )
-    values = [value for rule in rules for value in _values(rule)]
-    if not values:
-        # Only its presence is tested, so any value will do.
-        return InputField(name, "string", missing={""}, treatment=Treatment("asValue", "given"))
-    if any(isinstance(value, str) for value in values):
-        return InputField(name, "string", missing={""})
-    return InputField(name, "boolean" if isinstance(values[0], bool) else "double")
+    # If only its presence is tested, any value will do.
+    treatment = Treatment() if values else Treatment("asValue", "given")
+    return InputField(name, "string", missing={""}, treatment=treatment, tidies=tidies)
 
 
 def _written(rule: Rule, declared: InputField | None) -> list[str]:
-    values = _values(rule)
-    if rule.operator in COMPARISONS and (len(values) != 1 or isinstance(rule.value, list)):
-        raise ValueError(f"{rule.operator} needs one value")
-    if rule.operator in ("isIn", "isNotIn") and not values:
-        raise ValueError(f"{rule.operator} needs a list of values")
-    if rule.operator.endswith("Missing") and rule.value is not None:
-        raise ValueError(f"{rule.operator} takes no value")
-    texts = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
     spellings = by_folded(declared.categories if declared else ())
-    return [spellings.get(fold(text), text) for text in texts]
+    return [spellings.get(fold(text), text) for text in map(as_written, rule.compared_values())]

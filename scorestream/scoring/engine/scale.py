@@ -1,27 +1,36 @@
 """From a model's own output to a score and a probability of the bad outcome."""
 
 import math
-from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.functions import round_half_up
-from scorestream.pmml.outputs import class_position
-from scorestream.pmml.values import Column, to_value
+from scorestream.pmml.classes import class_position
+from scorestream.pmml.native.maths import Real, clip, log, logistic, round_half_up, without_noise
+from scorestream.pmml.values import to_value
 from scorestream.scoring.config import Scaling
+from scorestream.scoring.engine.output_field import OutputField
 
 _NEAREST_CERTAINTY = 1e-15
 
 
 class Scale:
-    """What [scaling] says about a model whose classes, if it has any, are given."""
+    """What [scaling] says about a model, given its classes and the field that holds its result."""
 
-    def __init__(self, scaling: Scaling, classes: tuple[str, ...]) -> None:
-        self.output = scaling.model_output or ("points" if not classes else "probability")
-        self.reverses = _is_second_class(scaling, classes)
+    def __init__(
+        self, scaling: Scaling, classes: tuple[str, ...], field: OutputField | None = None
+    ) -> None:
+        is_probability = bool(classes) and (field is None or field.is_probability)
+        self.output = scaling.model_output or ("probability" if is_probability else "points")
+        if classes and field is None and self.output != "probability":
+            raise _refuse('this model is a classifier, so model_output must be "probability"')
+        needs_class = self.output != "points" and replace(scaling, output_field=None) != Scaling()
+        self.bad_is_second = _is_second_class(scaling, classes, needs_class)
         """Whether the bad class is the one whose probability the model does not give."""
-        self.unlabelled = bool(classes) and scaling.bad_class is None
+        self._reverses = self.bad_is_second and field is None
+        self.falls = self._reverses if field is None else field.falls
+        """Whether the raw score falls as the model's prediction rises."""
+        self.unlabelled = bool(classes) and scaling.bad_class is None and self.output != "points"
         """Whether the output is the probability of a class that may be good or bad."""
         self.linear = _linear(scaling)
         self.offset, self.factor = _odds(scaling) or (0.0, 0.0)
@@ -37,11 +46,11 @@ class Scale:
             return self.factor < 0
         return None if self.output == "points" or self.unlabelled else True
 
-    def raw(self, prediction: Column) -> Column:
+    def raw(self, prediction: Real) -> Real:
         """Return the raw score for the model's prediction."""
-        return 1 - prediction if self.reverses else prediction
+        return 1 - prediction if self._reverses else prediction
 
-    def score(self, raw: Column) -> Column:
+    def score(self, raw: Real) -> Real:
         """Return the score. Points stay as they are; anything else is rounded half up, once."""
         if self.output == "points" or not self.stated:
             return raw
@@ -51,52 +60,44 @@ class Scale:
         else:
             exact = self.offset - self.factor * (raw if self.output == "log_odds" else logit(raw))
         # Without the inner rounding, an exact half could fall either way by binary noise.
-        return round_half_up(np.round(exact, 9))
+        return round_half_up(without_noise(exact))
 
-    def bad_probability(self, raw: Column) -> Column:
+    def bad_probability(self, raw: Real) -> Real:
         """Return the probability of the bad outcome, or NaN if the version cannot tell."""
         if self.output == "log_odds":
-            return _logistic(raw)
+            return logistic(raw)
         if self.output == "probability" and not self.unlabelled:
             return raw
         return self.probability_at(raw)
 
-    def probability_at(self, score: Column) -> Column:
+    def probability_at(self, score: Real) -> Real:
         """Return the probability of the bad outcome that the scale promises at each score."""
         if self.linear:
             best, worst = self.linear
-            return np.clip((score - best) / (worst - best), 0, 1)
+            return clip((score - best) / (worst - best), 0, 1)
         if self.factor:
-            return _logistic((self.offset - score) / self.factor)
+            return logistic((self.offset - score) / self.factor)
         if self.output == "points" or self.unlabelled:
-            return np.full(len(score), np.nan)
+            return score * math.nan
         return self.bad_probability(score)
 
 
-def logit(probability: Column) -> Column:
+def logit(probability: Real) -> Real:
     """Return log-odds, which are finite even for 0 and 1."""
-    clamped = np.clip(probability, _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
-    log_odds: Column = np.log(clamped / (1 - clamped))
-    return log_odds
-
-
-def _logistic(log_odds: Column) -> Column:
-    probability: Column = 1 / (1 + np.exp(-log_odds))
-    return probability
+    clamped = clip(probability, _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
+    return log(clamped / (1 - clamped))
 
 
 def _refuse(problem: str) -> ScorestreamError:
     return ScorestreamError(f"model.toml [scaling]: {problem}")
 
 
-def _is_second_class(scaling: Scaling, classes: tuple[str, ...]) -> bool:
+def _is_second_class(scaling: Scaling, classes: tuple[str, ...], is_needed: bool) -> bool:
     if not classes:
         if scaling.bad_class is not None:
             raise _refuse("bad_class is for classifiers, and this model predicts a number")
         return False
-    if scaling.model_output not in (None, "probability"):
-        raise _refuse('this model is a classifier, so model_output must be "probability"')
-    if scaling == Scaling():
+    if scaling.bad_class is None and not is_needed:
         return False
     label = str(to_value(scaling.bad_class, "string"))
     if scaling.bad_class is None or (position := class_position(classes, label)) is None:
@@ -105,7 +106,8 @@ def _is_second_class(scaling: Scaling, classes: tuple[str, ...]) -> bool:
 
 
 def _linear(scaling: Scaling) -> tuple[float, float] | None:
-    best, worst = scaling.best_score, scaling.worst_score
+    best = scaling.best_score
+    worst = scaling.worst_score
     if scaling.method != "linear":
         if best is not None or worst is not None:
             raise _refuse('best_score and worst_score need method = "linear"')
@@ -117,7 +119,7 @@ def _linear(scaling: Scaling) -> tuple[float, float] | None:
     return best, worst
 
 
-def _odds_keys(scaling: Scaling) -> tuple[Any, ...]:
+def _odds_keys(scaling: Scaling) -> tuple[str | float | None, ...]:
     return scaling.base_score, scaling.bad_odds, scaling.good_odds, scaling.pdo
 
 
@@ -138,7 +140,8 @@ def _odds(scaling: Scaling) -> tuple[float, float] | None:
 
 def _log_odds(key: str, odds: str | float | None) -> float:
     first, colon, second = str(odds).partition(":")
-    a, b = to_value(first, "double"), to_value(second if colon else "1", "double")
+    a = to_value(first, "double")
+    b = to_value(second if colon else "1", "double")
     if not (isinstance(a, float) and isinstance(b, float) and a > 0 and b > 0):
         raise _refuse(f'{key} must be two positive numbers, such as "1:10"')
     return math.log(a) - math.log(b)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Mapping
 
 from scorestream.pmml.additive import Bounds, Source, bounds
+from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.models.regression import Regression
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.models.trees import Forest
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.factors import Factor
 
@@ -30,9 +30,10 @@ def baseline_scores(engine: CompiledModel, baselines: Mapping[str, float]) -> Bo
 
     def of_forest(forest: Forest) -> Bounds:
         section = sections.get(forest)
-        if section is None or section.factors[0].name not in baselines:
+        if section is None or section.credit is None or section.factors[0].name not in baselines:
             return forest.bounds
-        total = forest.mean + sum(baselines[f.name] for f in section.factors) / (section.unit or 1)
+        points = sum(baselines[factor.name] for factor in section.factors)
+        total = section.credit.mean + points / (section.unit or 1)
         return total, total
 
     return _scores(engine, of_factor, of_forest)
@@ -53,10 +54,11 @@ def _scores(
         low = high = source.initial if isinstance(source, Scorecard) else _constant(source)
         for factor in sections[source].factors if source in sections else ():
             ends = [end / (sections[source].unit or 1) for end in of_factor(factor)]
-            low, high = low + min(ends), high + max(ends)
+            low += min(ends)
+            high += max(ends)
         return low, high
 
-    return engine.scores_between(bounds(engine.document.model, of_source))
+    return engine.scores_between(bounds(engine.subject, of_source))
 
 
 def _constant(regression: Regression) -> float:

@@ -42,14 +42,19 @@ def read_columns(reader: FeatureReader, batch: Batch, positions: dict[str, int])
         if field.name not in positions:
             features.values[line] = np.nan
             continue
-        column = columns[line] = _plain(batch.column(positions[field.name]))
+        column = _plain(batch.column(positions[field.name]))
+        if field.tidies and field.type != "float" and pa.types.is_float32(column.type):
+            # Widened as it is, 20.3 would be 20.299999, and fall on the other side of a cut.
+            column = column.cast(pa.string()).cast(pa.float64())
+        columns[line] = column
         if field.type in NUMERIC:
             features.values[line] = _numbers(column)
         else:
             distinct, at = _distinct(column)
             reader.codes(line, distinct).take(at, out=features.values[line], mode="clip")
     for line, rows in reader.settle(features):
-        reader.put(features, line, rows, *_distinct(columns[line].take(rows)))
+        unread = columns[line].take(rows) if line in columns else pa.nulls(len(rows))
+        reader.put(features, line, rows, *_distinct(unread))
     return features
 
 

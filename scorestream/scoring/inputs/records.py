@@ -1,72 +1,50 @@
-"""Applications as columns of values, each read by the rules of its field.
+"""Applications as a matrix of values, each read by the rules of its field.
 
-Ordinary values are converted in bulk. Any other is handed to `InputField.read`, once for each
-distinct value, so an awkward row costs only itself.
+Ordinary values are converted in machine code. Any other is handed to `InputField.read`, once for
+each distinct value, so an awkward row costs only itself.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import compress, count, repeat
-from operator import itemgetter
-from typing import Any
+from collections.abc import Collection, Sequence
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from scorestream.errors import InvalidApplication
-from scorestream.pmml.inputs import InputField, Reading
+from scorestream.pmml.inputs import InputField
 from scorestream.pmml.step_functions import Indexes
-from scorestream.pmml.values import NUMERIC, Column, Strings, by_folded, fold, singles, to_value
+from scorestream.pmml.values import NUMERIC, Column, Strings, to_value
+from scorestream.scoring.inputs.names import FieldNames, Record
+from scorestream.scoring.inputs.ordinary import (
+    HAS_UNKNOWN,
+    MAY_HAVE_ALIAS,
+    NO_OWN_FIELD,
+    NOT_A_DICT,
+    UNKNOWN,
+    UNREAD,
+    OrdinaryValues,
+)
 
-Record = Mapping[str, Any]
-
-# Records are read in blocks of about this many values. A block stays in the processor's cache,
-# and one that has an absent key or a number as text slows no other.
-_BLOCK_VALUES = 5000
-_UNKNOWN = np.inf
-_NUMBERS = list[float | None]
+__all__ = ["FeatureReader", "Features", "FieldNames", "Record"]
 
 
-@dataclass
 class Features:
-    """A line per field and a column per application."""
+    """A line per field and a column per application. It starts unfilled."""
 
-    values: Column
-    states: NDArray[np.uint8]
-    strings: Strings
-    errors: dict[int, InvalidApplication] = field(default_factory=dict)
+    def __init__(self, lines: int, rows: int, strings: Strings) -> None:
+        # Lines that lie a power of two apart would all compete for the same part of the cache.
+        self.stride = rows if rows % 16 else rows + 8
+        self.values: Column = np.empty((lines, self.stride))[:, :rows]
+        self.states: NDArray[np.uint8] = np.empty((lines, self.stride), np.uint8)[:, :rows]
+        self.strings = strings
+        self.errors: dict[int, InvalidApplication] = {}
 
-
-class FieldNames:
-    """Which of some fields a feature's name means."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self.exact = frozenset(names)
-        self._spellings = by_folded(self.exact)
-
-    def meaning(self, name: object) -> str | None:
-        """Return the field of this name, or the only one apart from letter case and space."""
-        if not isinstance(name, str):
-            return None
-        return name if name in self.exact else self._spellings.get(fold(name))
-
-    def aliases(self, names: Iterable[str]) -> dict[str, str]:
-        """Return the field for each name that means one without being its exact name."""
-        others = set(names) - self.exact
-        return {name: meant for name in others if (meant := self.meaning(name)) is not None}
-
-    def renamed(self, record: Record, aliases: Mapping[str, str] | None = None) -> Record:
-        """Return the record with its fields under their exact names. An exact name wins."""
-        aliases = self.aliases(record) if aliases is None else aliases
-        found: dict[str, Any] = {}
-        for alias in filter(aliases.__contains__, record):
-            if (name := aliases[alias]) not in record:
-                value = record[alias]
-                if (first := found.setdefault(name, value)) is not value and first != value:
-                    problem = f"{name} is given twice, in different letter case or spacing"
-                    raise InvalidApplication("ambiguous_field", name, problem)
-        return {**record, **found} if found else record
+    def without_rows(self, rows: Collection[int]) -> "Features":
+        """Return the values and states of the other rows."""
+        kept = np.delete(np.arange(self.values.shape[1]), list(rows))
+        features = Features(len(self.values), len(kept), self.strings)
+        features.values[:] = self.values[:, kept]
+        features.states[:] = self.states[:, kept]
+        return features
 
 
 class FeatureReader:
@@ -75,55 +53,40 @@ class FeatureReader:
     def __init__(
         self, fields: Sequence[InputField], strings: Strings, own: Collection[str]
     ) -> None:
-        self.fields, self._strings, self._own = fields, strings, frozenset(own)
+        """An application that has none of the fields in `own`, if there are any, is an error."""
+        self.fields = fields
         self.names = FieldNames(item.name for item in fields)
-        self._numeric = [line for line, item in enumerate(fields) if item.type in NUMERIC]
-        self._codes = {
-            line: self._ordinary_values(item)
-            for line, item in enumerate(fields)
-            if item.type not in NUMERIC
-        }
-        self._names = [[fields[line].name for line in of] for of in (self._numeric, self._codes)]
-        self._block = max(32, _BLOCK_VALUES // max(1, len(fields)))
-        limits = [item.plain if item.type in NUMERIC else (-1, 2**53) for item in fields]
-        self._low, self._high = np.array(limits, float).reshape(-1, 2).T[:, :, None]
-        self._singles = [line for line, item in enumerate(fields) if item.type == "float"]
-        self._integers = [line for line, item in enumerate(fields) if item.type == "integer"]
-        self._special = [
-            (line, fields[line].special) for line in self._numeric if fields[line].special
-        ]
-        absent = [(line, item.read(None)) for line, item in enumerate(fields)]
-        self._if_missing = [(line, r) for line, r in absent if r.error or r.value is not None]
-        for _, reading in self._if_missing:
-            strings.code(reading.value)
+        self.ordinary = OrdinaryValues(fields, strings, frozenset(own))
+        self._strings = strings
 
     def blank(self, size: int) -> Features:
         """Return features for a caller to fill and then `settle`."""
-        shape = len(self.fields), size
-        return Features(np.empty(shape), np.zeros(shape, np.uint8), Strings(self._strings))
+        return Features(len(self.fields), size, Strings(self._strings))
 
     def read(self, records: Sequence[Record], keys: Collection[str] | None = None) -> Features:
         """Read decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        features, records = self.blank(len(records)), list(records)
-        names = self._as_spelt(records[0] if records else {})
-        aliases = None if keys is None else self.names.aliases(keys)
-        for start in range(0, len(records), self._block):
-            rows = slice(start, start + self._block)
-            try:
-                numbers, coded = (_all(records[rows], group) for group in names)
-            except KeyError:
-                block = records[rows] = self._renamed(
-                    records[rows], aliases, start, features.errors
-                )
-                numbers, coded = (_any(block, group) for group in names)
-            if numbers:
-                features.values[self._numeric, rows] = _floats(numbers).reshape(-1, len(names[0])).T
-            for offset, (line, codes) in enumerate(self._codes.items()):
-                features.values[line, rows] = _coded(coded[offset :: len(self._codes)], codes)
-        for line, unusual in self.settle(features):
+        records = list(records)
+        features = self.blank(len(records))
+        findings = np.empty(len(records), np.uint8)
+        place = features.values.ctypes.data, 8 * features.stride, findings.ctypes.data
+        found = self.ordinary.gather(records, *place)
+        if found & NOT_A_DICT:
+            records = [record if type(record) is dict else dict(record) for record in records]
+            found = self.ordinary.gather(records, *place)
+        if found & MAY_HAVE_ALIAS:
+            rows = np.flatnonzero(findings & MAY_HAVE_ALIAS).tolist()
+            if self._rename(records, rows, keys, features):
+                found = self.ordinary.gather(records, *place)
+        if found & NO_OWN_FIELD:
+            problem = "the application has none of the model's fields"
+            for row in np.flatnonzero(findings & NO_OWN_FIELD).tolist():
+                features.errors.setdefault(row, InvalidApplication("no_features", None, problem))
+        if found & HAS_UNKNOWN:
+            self._parse_numbers(records, features)
+        for line, unread in self.settle(features):
             name = self.fields[line].name
-            received = [records[row].get(name) for row in unusual.tolist()]
-            self.put(features, line, unusual, *_distinct(received))
+            received = [records[row].get(name) for row in unread.tolist()]
+            self.put(features, line, unread, *_distinct(received))
         return features
 
     def same_inputs(self, a: Record, b: Record) -> bool:
@@ -141,37 +104,19 @@ class FeatureReader:
         )
 
     def settle(self, features: Features) -> list[tuple[int, Indexes]]:
-        """Treat the missing values. Return the lines and rows of those that need `put`."""
-        values = features.values
-        if self._singles:
-            values[self._singles] = singles(values[self._singles])
-        unusual = (values < self._low) | (values > self._high)
-        if self._integers:
-            whole = values[self._integers]
-            unusual[self._integers] |= np.floor(whole) < whole
-        for line, special in self._special:
-            unusual[line] |= np.isin(values[line], special)
-        missing = np.isnan(values, out=features.states.view(np.bool_))
-        for line, reading in self._if_missing:
-            if missing[line].any():
-                rows = np.flatnonzero(missing[line])
-                self._store(features, line, rows, [reading], np.zeros(len(rows), np.intp))
-        lines = np.flatnonzero(unusual.any(axis=1)).tolist()
-        return [(line, np.flatnonzero(unusual[line])) for line in lines]
+        """Treat the ordinary and missing values. Return the lines and rows that need `put`."""
+        addresses = features.values.ctypes.data, features.states.ctypes.data
+        if not self.ordinary.settle(features.values.shape[1], *addresses, features.stride):
+            return []
+        unread = features.states == UNREAD
+        lines = np.flatnonzero(unread.any(axis=1)).tolist()
+        return [(line, np.flatnonzero(unread[line])) for line in lines]
 
     def put(
-        self, features: Features, line: int, rows: Indexes, distinct: list[Any], positions: Indexes
+        self, features: Features, line: int, rows: Indexes, distinct: list[object], at: Indexes
     ) -> None:
-        """Read each distinct value by the field's full rules, and give it to its rows."""
-        self._store(features, line, rows, list(map(self.fields[line].read, distinct)), positions)
-
-    def codes(self, line: int, distinct: list[Any]) -> Column:
-        """Return the values of a string or boolean field, leaving the unusual for `settle`."""
-        return _coded(distinct, self._codes[line])
-
-    def _store(
-        self, features: Features, line: int, rows: Indexes, readings: list[Reading], at: Indexes
-    ) -> None:
+        """Read each distinct value by the field's full rules. `at` says which each row has."""
+        readings = list(map(self.fields[line].read, distinct))
         values = [features.strings.code(reading.value) for reading in readings]
         features.values[line, rows] = np.array(values)[at]
         features.states[line, rows] = np.array([reading.state for reading in readings])[at]
@@ -180,85 +125,47 @@ class FeatureReader:
                 if error := readings[position].error:
                     features.errors.setdefault(row, error)
 
-    def _ordinary_values(self, item: InputField) -> dict[Any, float]:
-        candidates = (
-            list(item.categories) if item.type == "string" else [True, False, "true", "false"]
-        )
-        readings = {value: item.read(value) for value in candidates}
-        codes = {v: self._strings.code(r.value) for v, r in readings.items() if not r.state}
-        return {None: np.nan, **codes}
-
-    def _as_spelt(self, record: Record) -> list[list[str]]:
-        """The numeric and the other fields' names, as the very strings that the record has.
-
-        A JSON decoder reuses its keys, and a lookup by the same object skips the comparison.
-        """
-        keys = dict(zip(record, record, strict=True))
-        return [list(map(keys.get, group, group)) for group in self._names]
-
-    def _renamed(
-        self,
-        block: list[Record],
-        aliases: Mapping[str, str] | None,
-        start: int,
-        errors: dict[int, InvalidApplication],
-    ) -> list[Record]:
-        if aliases is None:
-            aliases = self.names.aliases(set[str]().union(*block))
-        for row, record in enumerate(block if aliases else ()):
-            try:
-                block[row] = self.names.renamed(record, aliases)
-            except InvalidApplication as error:
-                errors[start + row] = error.with_traceback(None)
-        if self._own:
-            problem = "the application has none of the model's fields"
-            for row in compress(count(start), map(self._own.isdisjoint, block)):
-                errors.setdefault(row, InvalidApplication("no_features", None, problem))
-        return block
-
-
-def _all(records: Sequence[Record], names: list[str]) -> list[Any]:
-    if len(names) < 2:
-        return [record[name] for name in names for record in records]
-    values: list[Any] = []
-    for row in map(itemgetter(*names), records):
-        values += row
-    return values
-
-
-def _any(records: Sequence[Record], names: list[str]) -> list[Any]:
-    values: list[Any] = []
-    for record in records:
-        values += map(record.get, names)
-    return values
-
-
-def _floats(values: list[Any]) -> Column:
-    """Return numbers as they are, null as NaN, and anything else as a value out of any range."""
-    try:
-        return np.fromiter(msgspec.convert(values, _NUMBERS), np.float64, len(values))
-    except msgspec.ValidationError:
-        numbers = [v if v is None or type(v) is float else _float(v) for v in values]
-        return np.fromiter(numbers, np.float64, len(values))
-
-
-def _float(value: Any) -> Any:
-    if type(value) is int and abs(value) < 2**63:
-        return value
-    number = to_value(value, "double")
-    return _UNKNOWN if number is None else number
-
-
-def _coded(values: list[Any], codes: dict[Any, float]) -> Column:
-    try:
-        return np.fromiter(map(codes.get, values, repeat(_UNKNOWN)), np.float64, len(values))
-    except TypeError:
+    def codes(self, line: int, distinct: list[object]) -> Column:
+        """Return the values of a field that is not numeric, leaving the unusual for `settle`."""
+        codes = {None: np.nan, **self.ordinary.codes[line]}
         return np.array(
-            [codes.get(v, _UNKNOWN) if isinstance(v, str) else _UNKNOWN for v in values]
+            [
+                codes.get(v, UNKNOWN) if isinstance(v, str | int | None) else UNKNOWN
+                for v in distinct
+            ]
         )
 
+    def _rename(
+        self,
+        records: list[Record],
+        rows: list[int],
+        keys: Collection[str] | None,
+        features: Features,
+    ) -> bool:
+        """Put the fields of these rows under their exact names. Return whether any changed."""
+        if keys is None:
+            keys = set[str]().union(*map(records.__getitem__, rows))
+        aliases = self.names.aliases(keys)
+        for row in rows if aliases else ():
+            try:
+                records[row] = self.names.renamed(records[row], aliases)
+            except InvalidApplication as error:
+                features.errors[row] = error.with_traceback(None)
+        return bool(aliases)
 
-def _distinct(values: list[Any]) -> tuple[list[Any], Indexes]:
+    def _parse_numbers(self, records: list[Record], features: Features) -> None:
+        """Numbers that come as text are many and all different, so `put` would be slow."""
+        unknown = features.values == UNKNOWN
+        for line in np.flatnonzero(unknown.any(axis=1)).tolist():
+            item = self.fields[line]
+            if item.type in NUMERIC:
+                rows = np.flatnonzero(unknown[line]).tolist()
+                texts = [records[row].get(item.name) for row in rows]
+                numbers = [to_value(t, "double") if type(t) is str else None for t in texts]
+                features.values[line, rows] = [UNKNOWN if n is None else n for n in numbers]
+
+
+def _distinct(values: list[object]) -> tuple[list[object], Indexes]:
     # By type too, as true equals 1. Whatever cannot be hashed is only ever equal to itself.
     keys = [(type(v), v) if isinstance(v, str | int | float | None) else id(v) for v in values]
     distinct = dict(zip(keys, values, strict=True))

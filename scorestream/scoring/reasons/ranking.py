@@ -2,240 +2,177 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scorestream.pmml.evaluation import Rows
-from scorestream.pmml.inputs import MISSING
-from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.step_functions import Indexes
-from scorestream.pmml.values import Column, Mask
-from scorestream.scoring.engine.compiled import CompiledModel, Evaluation
-from scorestream.scoring.engine.factors import Factor, Section
-from scorestream.scoring.engine.scale import logit
-from scorestream.scoring.inputs.records import Features
+from scorestream.pmml.evaluation import EvaluationContext
+from scorestream.pmml.native.maths import clip, without_noise
+from scorestream.pmml.native.memory import Integers, Numbers
+from scorestream.pmml.native.registers import Integer, Variable
+from scorestream.scoring.config import Config
+from scorestream.scoring.engine.compiled import CompiledModel
+from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.recording import FactorRecorder
+from scorestream.scoring.reasons.cases import CASES, Cases
+from scorestream.scoring.reasons.rescaling import emit_rescaling
 from scorestream.scoring.reasons.wording import ReasonTable
 
-Entries = NDArray[np.int32]
-Ranking = tuple[Entries, Column]
-"""For each row, entries of the reason table padded with -1, and their points padded with NaN."""
-
-DECIMALS = 9
 _LARGEST_ROUNDED = 1e290
 
 
-class Ranker:
-    """Ranks the factors of one group of sections, which all apply to the same rows.
+class Ranking(NamedTuple):
+    """A row's reasons, the costliest first: entries of the reason table, and their points.
 
-    Attributes are numbered across the group as a Scorecard numbers its own. A field counts as a
-    characteristic with one attribute.
+    Unused places hold -1 and NaN.
+    """
+
+    entries: Integers
+    points: Numbers
+
+
+class _Lines(NamedTuple):
+    """The factors that the row met, and what each cost it."""
+
+    start: Integer
+    stop: Integer
+    shortfalls: Numbers
+
+
+class Ranker:
+    """Ranks the factors of whichever group of sections scored a row.
+
+    Attributes are numbered across the model. A field counts as a characteristic with one attribute,
+    and each characteristic has one more number, just before its own, for a row that matches none.
     """
 
     def __init__(
         self,
         engine: CompiledModel,
-        group: Sequence[Section],
+        sections: Sequence[Section],
         baselines: Mapping[str, float],
         table: ReasonTable,
+        config: Config,
     ) -> None:
-        self._engine, self.group = engine, group
-        factors = [factor for section in group for factor in section.factors]
-        self._baselines = np.array([baselines[factor.name] for factor in factors])[:, None]
-        self._costs = np.array([s.cost for s in group for _ in s.factors])[:, None]
-        self.entries = np.array([e for f in factors for e in _entries(f, table)], np.int32)
-        sizes = [len(factor.codes) + 1 for factor in factors]
-        self._firsts = np.cumsum([1, *sizes])[:-1, None]
-        self._lines = np.repeat(np.arange(len(factors)), sizes)
-        uses = Counter(code for factor in factors for code in set(factor.codes))
-        self.sharing = [i for i, f in enumerate(factors) if any(uses[c] > 1 for c in f.codes)]
-        shared = np.unique(self.entries[np.isin(self._lines, self.sharing)])
-        self._slots, self._slot_count = shared.searchsorted(self.entries), len(shared)
-        self._leaders = _leaders(group, self.sharing)
-        self._if_missing = np.array([*table.if_missing, -1], np.int32)
-        self.worded_if_missing = bool((self._if_missing[self.entries] != self.entries).any())
-        self._fields = [[engine.lines[name] for name in factor.fields] for factor in factors]
-        self.shortfalls: Column | None = None
-        """What each attribute costs, if the group is one scorecard without formulas."""
-        card = group[0].part.source
-        if len(group) == 1 and isinstance(card, Scorecard) and not card.formulas:
-            self.shortfalls = self.cost(slice(None), card.points)
-            self._rank_attributes(rounded(self.shortfalls))
+        """`sections` are those that give reasons."""
+        self._engine = engine
+        self._sections = set(sections)
+        self._cases = Cases(engine, config)
+        self._baselines = [baselines.get(factor.name, 0.0) for factor in engine.factors]
+        self._costs = [section.cost for section in engine.sections for _ in section.factors]
+        self._entries: list[int] = []
+        self._firsts: list[int] = []
+        for factor in engine.factors:
+            self._firsts.append(len(self._entries) + 1)
+            self._entries += [-1, *(table.index.get(code, -1) for code in factor.codes)]
+        self._has_attributes = [factor.characteristic is not None for factor in engine.factors]
+        by_case = zip(range(len(table.entries)), table.if_special, table.if_missing, strict=True)
+        self._worded = [*[-1] * CASES, *(entry for entries in by_case for entry in entries)]
+        """For no entry and then for each, the entry to give in each case."""
+        self._shares_codes = any(_shares_codes(group) for group in engine.groups)
 
-    def cost(self, attributes: int | slice, points: Any) -> Any:
-        """Return the shortfall of attributes that earn these points, in a group of one card."""
-        return self.group[0].cost * (self._baselines[self._lines[attributes], 0] - points)
+    def emit_shortfalls(
+        self, context: EvaluationContext, recorded: FactorRecorder, shortfalls: Numbers
+    ) -> _Lines:
+        """Emit what each factor that the row met cost it, into an array for all factors."""
+        code = context.code
+        groups = self._engine.groups
+        place = recorded.group[0] + 1
+        starts = [0, *(group[0].first if group else 0 for group in groups)]
+        stops = [0, *(group[-1].first + len(group[-1].factors) if group else 0 for group in groups)]
+        start = Integers.constant(code, starts)[place]
+        stop = Integers.constant(code, stops)[place]
+        baselines = Numbers.constant(code, self._baselines)
+        costs = Numbers.constant(code, self._costs)
+        may_skip = any(len(group) > 1 for group in groups)
+        with code.loop(stop, start=start) as line:
+            shortfall = (baselines[line] - recorded.points[line]) * costs[line]
+            ran = recorded.bins[line] >= 0 if may_skip else code.flag(True)
+            shortfalls[line] = ran.choose(shortfall, 0.0)
+        for number, group in enumerate(groups):
+            if group and group[0] in self._sections:
+                emit_rescaling(context, self._engine, group, place.equals(number + 1), shortfalls)
+        return _Lines(start, stop, shortfalls)
 
-    def rank(self, evaluation: Evaluation, count: int) -> tuple[Rows, Entries, Column] | None:
-        """Return the rows that the group scored, and a line for each place in their rankings."""
-        traces = [evaluation.scope.traces.get(section.part.source) for section in self.group]
-        if not any(traces):
-            return None
-        rows = traces[0].rows if len(traces) == 1 and traces[0] else slice(None)
-        missing = self._missing(evaluation.features, rows) if self.worded_if_missing else None
-        if self.shortfalls is not None and not self.sharing and traces[0]:
-            attributes, points = self._by_rank(np.asarray(traces[0].detail), count)
-        else:
-            shortfalls, fired = self.measure(evaluation)
-            if self.sharing:
-                self._merge(shortfalls, fired, missing)
-            attributes, points = _by_size(shortfalls, fired, count)
-        entries = self.entries.take(attributes)
-        if missing is not None:
-            was_missing = np.take_along_axis(missing, self._lines.take(attributes), 0)
-            entries = np.where(was_missing, self._if_missing[entries], entries)
-        return rows, entries, points
+    def emit_ranking(
+        self, context: EvaluationContext, recorded: FactorRecorder, count: int
+    ) -> Ranking:
+        """Emit the first `count` reasons. The earlier factor wins a tie."""
+        code = context.code
+        size = len(self._firsts)
+        lines = self.emit_shortfalls(context, recorded, Numbers.temporary(code, size))
+        # One more line stands for no factor, and has no entry and no cost.
+        costs = Numbers.temporary(code, size + 1)
+        attributes = Integers.temporary(code, size + 1)
+        costs[size] = 0.0
+        attributes[size] = 0
+        firsts = Integers.constant(code, self._firsts)
+        has_attributes = Integers.constant(code, self._has_attributes)
+        with code.loop(lines.stop, start=lines.start) as line:
+            found = recorded.bins[line]
+            is_counted = has_attributes[line].differs(0) | (found < 0)
+            attributes[line] = firsts[line] + is_counted.choose_integer(found, 0)
+        entries = Integers.constant(code, self._entries or [-1])
+        shortfalls = lines.shortfalls
+        cases = None
+        if self._shares_codes:
+            shortfalls, cases = self._emit_merging(context, lines, attributes, entries)
+        with code.loop(lines.stop, start=lines.start) as line:
+            cost = without_noise(clip(shortfalls[line], -np.inf, _LARGEST_ROUNDED))
+            costs[line] = (cost > 0).choose(cost, 0.0)
+        ranking = Ranking(Integers.temporary(code, count), Numbers.temporary(code, count))
+        worded = Integers.constant(code, self._worded)
+        with code.loop(count) as place:
+            line = _emit_costliest(costs, lines, size)
+            attribute = attributes[line]
+            case = cases[line] if cases else self._cases.emit(context.kernel, line, attribute)
+            ranking.entries[place] = worded[(entries[attribute] + 1) * CASES + case]
+            ranking.points[place] = (costs[line] > 0).choose(costs[line], np.nan)
+            costs[line] = 0.0
+        return ranking
 
-    def measure(self, evaluation: Evaluation) -> tuple[Column, Indexes]:
-        """Return each factor's shortfall and attribute, in the rows that `rank` returns."""
-        traces = evaluation.scope.traces
-        alone = traces[self.group[0].part.source] if len(self.group) == 1 else None
-        if alone and self.shortfalls is not None:
-            return self.shortfalls.take(np.asarray(alone.detail)), np.asarray(alone.detail)
-        size = alone.points.shape[1] if alone else evaluation.scope.size
-        shortfalls = np.zeros((len(self._firsts), size))
-        fired = np.repeat(self._firsts - 1, size, axis=1)
-        for section in self.group:
-            if (trace := traces.get(section.part.source)) is None:
-                continue
-            start = section.first - self.group[0].first
-            lines = slice(start, start + len(section.factors))
-            rows = slice(None) if alone else trace.rows
-            shortfalls[lines, rows] = self._baselines[lines] - section.points(trace)
-            if isinstance(section.part.source, Scorecard):
-                fired[lines, rows] = np.asarray(trace.detail) + (self._firsts[start] - 1)
-            else:
-                fired[lines, rows] = self._firsts[lines]
-        shortfalls *= self._costs
-        if self._adds_probabilities():
-            shortfalls *= self._log_odds_slope(
-                evaluation.raw[alone.rows if alone else slice(None)], shortfalls
-            )
-        return shortfalls, fired
+    def _emit_merging(
+        self, context: EvaluationContext, lines: _Lines, attributes: Integers, entries: Integers
+    ) -> tuple[Numbers, Integers]:
+        """Give the whole cost of each code to the first factor that fired it.
 
-    def _rank_attributes(self, shortfalls: Column) -> None:
-        costly = np.flatnonzero(shortfalls > 0)
-        order = costly[np.argsort(-shortfalls[costly], kind="stable")]
-        self.ranked = np.append(order, 0)
-        """The attributes that cost points, costliest first, and then one that stands for none."""
-        self._ranked_points = np.append(shortfalls[order], np.nan)
-        self._ranks = np.full(len(shortfalls), len(order), np.min_scalar_type(2 * len(order) + 2))
-        self._ranks[order] = np.arange(len(order))
-
-    def _by_rank(self, fired: Indexes, count: int) -> tuple[Indexes, Column]:
-        ranks = self._ranks.take(fired, mode="wrap")
-        best = np.zeros((min(count, len(ranks)), ranks.shape[1]), ranks.dtype)
-        none, floor = len(self.ranked) - 1, best[0].copy()
-        for place in best:
-            # Unsigned numbers wrap round, so the ranks that were taken become the greatest.
-            np.minimum(np.minimum.reduce(ranks - floor), none - floor, out=place)
-            place += floor
-            floor = place + (place < none)
-        found = best.astype(np.intp)
-        return self.ranked.take(found), self._ranked_points.take(found)
-
-    def _merge(self, shortfalls: Column, fired: Indexes, missing: Mask | None) -> None:
-        """Give the whole cost of each shared code to the first factor that fired it."""
-        if self._leaders is not None and missing is None:
-            for line, leader in self._leaders:
-                shortfalls[leader] += shortfalls[line]
-                shortfalls[line] = 0
-            return
-        lines, size = self.sharing, shortfalls.shape[1]
-        own = shortfalls[lines]
-        cells = self._slots.take(fired[lines]) * size + np.arange(size)
-        totals = np.bincount(cells.ravel(), own.ravel(), self._slot_count * size)
-        first = np.empty(len(totals), np.int32)
-        for position in reversed(range(len(lines))):
-            first[cells[position]] = position
-        leads = first.take(cells) == np.arange(len(lines))[:, None]
-        shortfalls[lines] = totals.take(cells) * leads
-        if missing is not None:
-            known = np.zeros(len(totals), bool)
-            known[cells[~missing[lines] & (own > 0)]] = True
-            missing[lines] = ~known.take(cells)
-
-    def _missing(self, features: Features, rows: Rows) -> Mask:
-        absent = ((features.states == MISSING) | np.isnan(features.values))[:, rows]
-        return np.array([absent[lines].all(axis=0) & bool(lines) for lines in self._fields])
-
-    def _adds_probabilities(self) -> bool:
-        return self._engine.scale.output == "probability" and not any(
-            section.part.log_odds or isinstance(section.part.source, Scorecard)
-            for section in self.group
-        )
-
-    def _log_odds_slope(self, probability: Column, shortfalls: Column) -> Column:
-        """What makes shortfalls in probability add up to the distance in log-odds."""
-        distance = np.cumsum(shortfalls, axis=0)[-1]
-        distance[np.abs(distance) < 1e-9] = 1e-9
-        slope: Column = (logit(probability) - logit(probability - distance)) / distance
-        return slope * (abs(self._engine.scale.factor) or 1.0)
+        Its case is the most ordinary among the factors that cost points under it.
+        """
+        code = context.code
+        size = len(self._firsts)
+        leaders = Integers.temporary(code, len(self._worded) // CASES)
+        totals = Numbers.temporary(code, size)
+        cases = Integers.temporary(code, size + 1)
+        cases[size] = 0
+        with code.loop(lines.stop - lines.start) as from_end:
+            line = lines.stop - from_end - 1
+            leaders[entries[attributes[line]] + 1] = line
+            totals[line] = 0.0
+            cases[line] = CASES - 1
+        with code.loop(lines.stop, start=lines.start) as line:
+            leader = leaders[entries[attributes[line]] + 1]
+            totals[leader] += lines.shortfalls[line]
+            case = self._cases.emit(context.kernel, line, attributes[line])
+            is_plainer = (lines.shortfalls[line] > 0) & (case < cases[leader])
+            cases[leader] = is_plainer.choose_integer(case, cases[leader])
+        return totals, cases
 
 
-def rounded(points: Column) -> Column:
-    """Return points without the binary noise that would break a tie."""
-    result = np.minimum(points, _LARGEST_ROUNDED)
-    return result.round(DECIMALS, out=result)
+def _emit_costliest(costs: Numbers, lines: _Lines, none: int) -> Integer:
+    """Emit the first line that has the greatest cost, or `none` if nothing cost points."""
+    code = costs.address.code
+    bits = Integers(costs.address)
+    most = Variable(code.integer(0))
+    found = Variable(code.integer(none))
+    with code.loop(lines.stop, most, found, start=lines.start) as line:
+        # The bits of numbers that are not negative are in the same order, and compare sooner.
+        cost = bits[line]
+        is_more = cost > most.value
+        most.value = is_more.choose_integer(cost, most.value)
+        found.value = is_more.choose_integer(line, found.value)
+    return found.value
 
 
-def rank(rankers: Sequence[Ranker], evaluation: Evaluation, count: int) -> Ranking:
-    """Return the first reasons of each row, from whichever group scored it."""
-    entries = np.full((count, evaluation.scope.size), -1, np.int32)
-    points = np.full(entries.shape, np.nan)
-    for ranker in rankers:
-        if ranking := ranker.rank(evaluation, count):
-            rows, places = ranking[0], len(ranking[1])
-            entries[:places, rows], points[:places, rows] = ranking[1:]
-    return entries.T, points.T
-
-
-def lead_with_rules(ranking: Ranking, rules: Mapping[int, Mask], width: int) -> Ranking:
-    """Put the entries of fired rules first. They displace other reasons, but never each other."""
-    count = ranking[0].shape[1]
-    entries = np.full((len(ranking[0]), width), -1, np.int32)
-    points = np.full(entries.shape, np.nan)
-    entries[:, :count], points[:, :count] = ranking
-    rows = np.flatnonzero(np.logical_or.reduce(list(rules.values())))
-    if len(rows):
-        fired = np.column_stack([np.where(mask[rows], entry, -1) for entry, mask in rules.items()])
-        scored = ranking[0][rows]
-        candidates = np.hstack([fired, scored])
-        order = np.argsort(candidates < 0, axis=1, kind="stable")[:, :width]
-        beyond = np.arange(width) >= np.maximum(count, (fired >= 0).sum(axis=1))[:, None]
-        entries[rows] = np.where(beyond, -1, np.take_along_axis(candidates, order, 1))
-        costs = np.hstack([np.full(fired.shape, np.nan), ranking[1][rows]])
-        points[rows] = np.where(entries[rows] < 0, np.nan, np.take_along_axis(costs, order, 1))
-    return entries, points
-
-
-def _entries(factor: Factor, table: ReasonTable) -> list[int]:
-    return [-1, *(table.index[code] for code in factor.codes)]
-
-
-def _leaders(group: Sequence[Section], sharing: list[int]) -> list[tuple[int, int]] | None:
-    """Pair each factor with the first that has its code, if that is the same in every row."""
-    factors = group[0].factors
-    if len(group) > 1 or any(len(set(factors[line].codes)) > 1 for line in sharing):
-        return None
-    first = {factors[line].codes[0]: line for line in reversed(sharing)}
-    return [(line, leader) for line in sharing if (leader := first[factors[line].codes[0]]) != line]
-
-
-def _by_size(shortfalls: Column, fired: Indexes, count: int) -> tuple[Indexes, Column]:
-    remaining = rounded(shortfalls)
-    lines, size = remaining.shape
-    # The earliest line has the highest priority, so it wins a tie.
-    priorities = np.arange(lines, 0, -1, dtype=np.min_scalar_type(lines))[:, None]
-    rows = np.arange(size)
-    attributes = np.empty((min(count, lines), size), np.intp)
-    points = np.empty(attributes.shape)
-    for place, most in enumerate(points):
-        np.fmax.reduce(remaining, out=most)
-        priority = np.maximum.reduce((remaining == most) * priorities, initial=1)
-        cells = (lines - priority).astype(np.intp) * size + rows
-        attributes[place] = fired.take(cells)
-        remaining.put(cells, 0)
-    costly = points > 0
-    return attributes * costly, np.where(costly, points, np.nan)
+def _shares_codes(group: Sequence[Section]) -> bool:
+    uses = Counter(code for s in group for factor in s.factors for code in set(factor.codes))
+    return any(count > 1 for count in uses.values())

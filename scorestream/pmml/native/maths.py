@@ -1,0 +1,73 @@
+"""Arithmetic that works alike on a number in generated code and on a NumPy column.
+
+A formula that is needed in both places, such as a scale's, is written once with these.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scorestream.pmml.native.registers import Number
+
+Real = TypeVar("Real", Number, NDArray[np.float64])
+
+
+class Elementwise(NamedTuple):
+    """A function of one number, by its name in LLVM or the C library, and in NumPy."""
+
+    native: str
+    numpy: Callable[[Any], Any]
+
+    def __call__(self, values: Real) -> Real:
+        if isinstance(values, Number):
+            return values.code.call(Number, self.native, values)
+        return np.asarray(self.numpy(values), np.float64)
+
+
+floor = Elementwise("llvm.floor.f64", np.floor)
+ceil = Elementwise("llvm.ceil.f64", np.ceil)
+rint = Elementwise("llvm.rint.f64", np.rint)
+exp = Elementwise("exp", np.exp)
+expm1 = Elementwise("expm1", np.expm1)
+log = Elementwise("log", np.log)
+atan = Elementwise("atan", np.arctan)
+erfc = Elementwise("erfc", np.vectorize(math.erfc, [float]))
+
+
+def from_c_library(name: str) -> Callable[..., Number]:
+    """Return a function of the C library that takes and returns doubles, for generated code."""
+    return lambda *arguments: arguments[0].code.call(Number, name, *arguments)
+
+
+def clip(values: Real, low: float, high: float) -> Real:
+    """Return the nearest values within the limits. NaN stays NaN."""
+    if not isinstance(values, Number):
+        return np.clip(values, low, high)
+    if low > -math.inf:
+        values = (values < low).choose(low, values)
+    return (values > high).choose(high, values) if high < math.inf else values
+
+
+def singles(values: Real) -> Real:
+    """Return the nearest 32-bit floats."""
+    if isinstance(values, Number):
+        return values.to_single()
+    return values.astype(np.float32).astype(np.float64)
+
+
+def round_half_up(values: Real) -> Real:
+    """PMML's `round`."""
+    return floor(values + 0.5)
+
+
+def without_noise(values: Real) -> Real:
+    """Round to nine decimals, which drops the binary noise that would break a tie."""
+    return rint(values * 1e9) / 1e9
+
+
+def logistic(log_odds: Real) -> Real:
+    """Return the probability that has these log-odds."""
+    return 1.0 / (1.0 + exp(-log_odds))

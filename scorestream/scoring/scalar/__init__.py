@@ -1,1 +1,0 @@
-"""Scoring one application at a time."""
