@@ -1,14 +1,27 @@
 """`scorestream status`."""
 
 from contextlib import closing
-from typing import Any
 
 import click
+import msgspec
 
 from scorestream.errors import ScorestreamError
-from scorestream_cli.common.options import cluster, database_option, kafka_option, transaction
+from scorestream_cli.common.options import cluster, database_option, kafka_option, registry
 from scorestream_cli.common.output import json_option, print_facts, print_json, print_table, say
-from scorestream_cli.model.show import print_standings
+from scorestream_cli.model.show import print_versions, warn_of_missing_fixes
+from scorestream_registry.system_status import SystemStatus
+from scorestream_worker.kafka import clients
+from scorestream_worker.kafka.offsets import extents
+from scorestream_worker.kafka.topics import require_topics
+
+
+class Lag(msgspec.Struct, frozen=True):
+    """How many applications the workers' consumer group has yet to read."""
+
+    group: str
+    topic: str
+    total: int
+    partitions: dict[int, int]
 
 
 @click.command()
@@ -22,52 +35,51 @@ def status(as_json: bool) -> None:
     Example:
       scorestream status
     """
-    from scorestream_registry.database.connection import SCHEMA_REVISION
-    from scorestream_registry.models.heartbeats import running_workers
-    from scorestream_registry.models.status import overdue_reviews, standings
-
-    with transaction() as connection:
-        live = [each for each in standings(connection) if each.live or each.scheduled]
-        overdue, workers = overdue_reviews(connection, live), running_workers(connection)
+    with registry() as models:
+        found = models.status()
     lag = _lag()
     if as_json:
-        parts = {"versions": live, "workers": workers, "lag": lag, "overdue_reviews": overdue}
-        print_json({"schema": SCHEMA_REVISION, **parts})
+        print_json({**msgspec.structs.asdict(found), "lag": lag})
         return
     print_facts(
         [
-            ("Schema", f"{SCHEMA_REVISION} (up to date)"),
-            ("Live versions", sum(bool(each.live) for each in live)),
-            ("Workers", sum(not worker.silent for worker in workers)),
-            ("Consumer lag", "unknown" if lag is None else f"{lag['total']:,} in {lag['topic']}"),
-            ("Reviews overdue", len(overdue)),
+            ("Schema", f"{found.schema} (up to date)"),
+            ("Live versions", sum(bool(each.live) for each in found.versions)),
+            ("Workers", sum(not worker.silent for worker in found.workers)),
+            ("Consumer lag", "unknown" if lag is None else f"{lag.total:,} in {lag.topic}"),
+            ("Reviews overdue", len(found.overdue_reviews)),
+            ("Changes under way", "; ".join(found.open_changes) or None),
         ]
     )
-    if live:
-        print_standings(live, "Live and scheduled")
-    if workers:
+    _print_tables(found)
+    warn_of_missing_fixes(found.versions)
+
+
+def _print_tables(found: SystemStatus) -> None:
+    if found.versions:
+        print_versions(found.versions, "Live and scheduled")
+    if found.workers:
         rows = [
             (
                 worker.name,
                 "silent" if worker.silent else "running",
                 worker.seen_at,
                 ", ".join(map(str, worker.partitions)),
-                ", ".join(f"{v.model}@{v.version} {v.role}" for v in worker.versions),
+                ", ".join(f"{each.model}@{each.version} {each.role}" for each in worker.versions),
             )
-            for worker in workers
+            for worker in found.workers
         ]
         print_table(["Worker", "State", "Last seen", "Partitions", "Using"], rows, "Workers")
-    if overdue:
-        due = [(f"{each.model}@{each.version}", each.owner, each.next_review) for each in overdue]
+    if found.overdue_reviews:
+        due = [
+            (f"{each.model}@{each.version}", each.owner, each.next_review)
+            for each in found.overdue_reviews
+        ]
         print_table(["Version", "Owner", "Review was due"], due, "Reviews overdue")
 
 
-def _lag() -> dict[str, Any] | None:
+def _lag() -> Lag | None:
     """None, with the reason on standard error, if Kafka cannot be asked."""
-    from scorestream_worker.kafka import clients
-    from scorestream_worker.kafka.offsets import extents
-    from scorestream_worker.kafka.topics import require_topics
-
     kafka = cluster()
     topic = kafka.topics.name("applications")
     try:
@@ -77,4 +89,4 @@ def _lag() -> dict[str, Any] | None:
     except ScorestreamError as error:
         say(f"Warning: the lag is unknown: {error}")
         return None
-    return {"group": kafka.group, "topic": topic, "total": sum(lags.values()), "partitions": lags}
+    return Lag(kafka.group, topic, sum(lags.values()), lags)

@@ -37,7 +37,7 @@ def as_json(*arguments):
 def decide(estate, *applications):
     desk = Desk(estate)
     desk.settle(*applications)
-    desk.recorder.close()
+    desk.close()
 
 
 def test_list_and_show_say_where_a_version_stands(estate):

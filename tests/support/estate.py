@@ -17,7 +17,7 @@ from confluent_kafka import (
 
 from scorestream_registry.database.connection import open_database, writing
 from scorestream_registry.database.upgrade import upgrade
-from scorestream_registry.models import rollout, versions
+from scorestream_registry.model_registry import Registry
 from scorestream_worker.kafka.topics import create_topics
 from scorestream_worker.settings import Cluster, Topics
 from tests.support import SCORESTREAM, environment, run
@@ -75,18 +75,28 @@ class Estate:
             result = connection.execute(sqlalchemy.text(statement), parameters)
             return result.all() if result.returns_rows else None
 
+    @contextmanager
+    def registry(self, role=None):
+        """The registry's Python API under a role's login, or the owner's."""
+        engine = open_database(self.url(role))
+        try:
+            yield Registry(engine)
+        finally:
+            engine.dispose()
+
     def register(self, name, model, approve=True):
         """Register a `scorestream.scoring.Model`, and return its VersionId."""
-        with self.transaction("maker") as connection:
-            version, _ = versions.register(connection, name, model)
+        with self.registry("maker") as registry:
+            version = registry.register(name, model).version
         if approve:
-            with self.transaction("checker") as connection:
-                versions.review(connection, "approve", version, "Validated")
+            with self.registry("checker") as registry:
+                registry.approve(version, "Validated")
         return version
 
     def deploy(self, version, **how):
-        with self.transaction("operator") as connection:
-            return rollout.deploy(connection, version, "Release", **how)
+        """Deploy a version, and return its Deployment, or None if it already had that role."""
+        with self.registry("operator") as registry:
+            return next(iter(registry.deploy(version, "Release", **how).started), None)
 
     def release(self, name, model, **how):
         """Register, approve and deploy."""

@@ -1,4 +1,7 @@
-"""Options that many commands share."""
+"""Options that many commands share.
+
+Commands that need no database or broker import this too, so those are imported when first used.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +16,7 @@ from scorestream.errors import ScorestreamError
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
 
+    from scorestream_registry.model_registry import Registry
     from scorestream_worker.settings import Cluster
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -70,6 +74,15 @@ def database() -> Iterator["Engine"]:
         yield engine
     finally:
         engine.dispose()
+
+
+@contextmanager
+def registry() -> Iterator["Registry"]:
+    """The model registry of the configured database."""
+    from scorestream_registry.model_registry import Registry
+
+    with database() as engine:
+        yield Registry(engine)
 
 
 @contextmanager

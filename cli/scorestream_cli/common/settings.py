@@ -24,6 +24,8 @@ SECTIONS = (
     "lender",
     "notices",
     "retention",
+    "serve",
+    "console",
 )
 
 T = TypeVar("T")

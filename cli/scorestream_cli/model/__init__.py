@@ -6,7 +6,9 @@ from scorestream_cli.common.lazy_group import LazyGroup
 
 COMMANDS = {
     "check": ("check", "Find faults in a PMML file before registering it."),
+    "import": ("points_tables", "Turn a points table into a PMML Scorecard."),
     "register": ("lifecycle", "Store a new version. It does not go live."),
+    "amend": ("lifecycle", "Store a new version made from a stored one."),
     "approve": ("lifecycle", "Allow a version to be deployed."),
     "reject": ("lifecycle", "Refuse a version for good."),
     "retire": ("lifecycle", "Take a version out of use for good."),
@@ -14,9 +16,9 @@ COMMANDS = {
     "rollback": ("rollout", "Go back at once to the version that was live before."),
     "withdraw": ("rollout", "End a challenger or shadow, or a whole model's service."),
     "cancel": ("rollout", "Call off scheduled deployments."),
-    "list": ("show", "List the versions and their states."),
-    "show": ("show", "Show a version's points, scale, cut-offs and wording."),
-    "export": ("show", "Write a version's PMML and model.toml."),
+    "list": ("show", "List the versions, with their states, owners and review dates."),
+    "show": ("show", "Show a version's points and policy, or write its review paper."),
+    "export": ("export", "Write a version as PMML and model.toml, a workbook or SQL."),
     "history": ("show", "Show who did what, or what was live at a time."),
     "diff": ("diff", "Compare two versions."),
     "backtest": ("backtest", "See how a candidate would have decided."),
@@ -27,7 +29,7 @@ COMMANDS = {
 def model() -> None:
     """Check, register, approve, deploy and compare models.
 
-    MODEL is a PMML file, NAME (the live version) or NAME@3.
+    MODEL is a PMML file, NAME (the live version), NAME@3 or NAME@DIGEST.
 
     \b
     Example:

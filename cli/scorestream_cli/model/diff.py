@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from scorestream.reports.version_diff import changes, changes_document
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.model_argument import is_file, resolve_model
 from scorestream_cli.common.options import FILE, database_option
@@ -26,14 +27,12 @@ def diff(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Show what differs between two versions: bins, points, baselines, scale, cut-offs, wording.
+    """Show what differs between two versions: points, cut-offs, rules, offer, cards, wording.
 
     \b
     Example:
       scorestream model diff personal-loan@7 personal-loan@8
     """
-    from scorestream.reports.version_diff import changes, changes_document
-
     old, new = (
         resolve_model(each, config, sample) if is_file(each) else resolve_model(each)
         for each in (before, after)

@@ -1,13 +1,14 @@
-"""`scorestream model register`, `approve`, `reject` and `retire`."""
+"""`scorestream model register`, `amend`, `approve`, `reject` and `retire`."""
 
 from pathlib import Path
 
 import click
 
-from scorestream.errors import ScorestreamError
-from scorestream_cli.common.options import FILE, database_option, reason_option, transaction
+from scorestream.scoring import load
+from scorestream_cli.common.options import FILE, database_option, reason_option, registry
 from scorestream_cli.common.output import json_option, print_json, say
 from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_registry.model_registry import Registration, Reviewed
 
 version_argument = click.argument("reference", metavar="NAME@V")
 
@@ -38,25 +39,46 @@ def register(
     Example:
       scorestream model register personal-loan card.pmml --config model.toml --sample past.csv
     """
-    from scorestream.scoring import check, load
-    from scorestream_registry.models import versions
-
     model = load(file, config, sample, **reading)
-    findings = check(model, expect, **reading)
-    for finding in findings:
-        say(str(finding))
-    if any(finding.severity == "error" for finding in findings):
-        raise ScorestreamError(f"{file} was not registered: mend the errors above")
-    with transaction(write=True) as connection:
-        version, is_new = versions.register(connection, name, model, reason)
-    if as_json:
-        print_json({**version._asdict(), "digest": model.definition.digest, "new": is_new})
-    else:
-        click.echo(str(version))
-    if is_new:
-        say(f"Registered, not yet live. Next: scorestream model approve {version} --reason TEXT")
-    else:
-        say(f"{version} already has this content, so no version was added.")
+    with registry() as models:
+        registration = models.register(name, model, reason, expect=expect, **reading)
+    _report_registration(registration, as_json)
+
+
+@click.command()
+@version_argument
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A dotted key of model.toml and its new value. No value removes it. May be repeated.",
+)
+@click.option("--sample", type=FILE, help="Typical applicants, in place of the stored counts.")
+@click.option("--reason", default="", help="Why, for the permanent record.")
+@table_options
+@json_option
+@database_option
+def amend(
+    reference: str,
+    settings: tuple[str, ...],
+    sample: Path | None,
+    reading: TableOptions,
+    reason: str,
+    as_json: bool,
+) -> None:
+    """Register a new version made from a stored one, with no need for the original files.
+
+    It is checked, and needs approval, as any other. With no --set, it only gains the fixes that a
+    version from an earlier release lacks.
+
+    \b
+    Example:
+      scorestream model amend personal-loan@3 --set policy.decline_at_or_below=580
+    """
+    with registry() as models:
+        registration = models.amend(reference, settings, reason, sample=sample, **reading)
+    _report_registration(registration, as_json)
 
 
 @click.command()
@@ -66,12 +88,16 @@ def register(
 def approve(reference: str, reason: str) -> None:
     """Allow a version to be deployed. On PostgreSQL its maker cannot.
 
+    V is the version's number, or its digest.
+
     \b
     Example:
       scorestream model approve personal-loan@3 --reason "Validation report 2027-04"
     """
-    _review("approve", "Approved", reference, reason)
-    say(f"Next: scorestream model deploy {reference} --reason TEXT")
+    with registry() as models:
+        reviewed = models.approve(reference, reason)
+    _report_review(reviewed, "approved")
+    say(f"Next: scorestream model deploy {reviewed.version} --reason TEXT")
 
 
 @click.command()
@@ -85,7 +111,8 @@ def reject(reference: str, reason: str) -> None:
     Example:
       scorestream model reject personal-loan@3 --reason "Income bins overlap"
     """
-    _review("reject", "Rejected", reference, reason)
+    with registry() as models:
+        _report_review(models.reject(reference, reason), "rejected")
 
 
 @click.command()
@@ -99,13 +126,27 @@ def retire(reference: str, reason: str) -> None:
     Example:
       scorestream model retire personal-loan@1 --reason "Replaced by version 3"
     """
-    _review("retire", "Retired", reference, reason)
+    with registry() as models:
+        _report_review(models.retire(reference, reason), "retired")
 
 
-def _review(action: str, done: str, reference: str, reason: str) -> None:
-    from scorestream_registry.models.versions import find_version, review
+def _report_registration(registration: Registration, as_json: bool) -> None:
+    version = registration.version
+    for finding in registration.findings:
+        say(str(finding))
+    if as_json:
+        print_json({**version._asdict(), "digest": registration.digest, "new": registration.is_new})
+    else:
+        click.echo(str(version))
+    if registration.is_new:
+        say(f"Registered, not yet live. Next: scorestream model approve {version} --reason TEXT")
+    else:
+        say(f"{version} already has this content, so no version was added.")
 
-    with transaction(write=True) as connection:
-        version = find_version(connection, reference, exact=True)
-        self_declared = review(connection, action, version, reason)
-    say(f"{done} {version}{' (self-declared: SQLite has no logins)' if self_declared else ''}.")
+
+def _report_review(reviewed: Reviewed, state: str) -> None:
+    if not reviewed.changed:
+        say(f"{reviewed.version} is already {state}.")
+        return
+    note = " (self-declared: SQLite has no logins)" if reviewed.self_declared else ""
+    say(f"{state.capitalize()} {reviewed.version}{note}.")

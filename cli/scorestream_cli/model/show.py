@@ -1,21 +1,29 @@
-"""`scorestream model list`, `show`, `export` and `history`."""
+"""`scorestream model list`, `show` and `history`."""
 
 import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
-from scorestream.errors import ScorestreamError
+from scorestream.reports.review_paper import describe, review_paper
+from scorestream.scoring import Model
 from scorestream_cli.common import documents
 from scorestream_cli.common.model_argument import is_file, resolve_model
-from scorestream_cli.common.options import FILE, Moment, database_option, transaction
+from scorestream_cli.common.options import FILE, Moment, database_option, registry
 from scorestream_cli.common.output import cell, json_option, print_json, print_table, say
+from scorestream_registry.models.documents import events_table
+from scorestream_registry.models.status import VersionStatus, role_label
 
-if TYPE_CHECKING:
-    from scorestream_registry.models.status import VersionStatus
+_MAKER_AND_CHECKER = (
+    "registered_by",
+    "registered_at",
+    "approved_by",
+    "approved_at",
+    "self_declared",
+)
 
 
 @click.command("list")
@@ -23,20 +31,18 @@ if TYPE_CHECKING:
 @json_option
 @database_option
 def list_versions(name: str | None, as_json: bool) -> None:
-    """List every version, or those of NAME, with its state and what it is live as.
+    """List every version, or those of NAME, with its state, roles, owner and review date.
 
     \b
     Example:
       scorestream model list
     """
-    from scorestream_registry.models.status import standings
-
-    with transaction() as connection:
-        found = standings(connection, name)
+    with registry() as models:
+        found = models.versions(name)
     if as_json:
         print_json(found)
     elif found:
-        print_standings(found)
+        print_versions(found)
     else:
         say("No model is registered. Next: scorestream model register NAME FILE")
 
@@ -51,68 +57,25 @@ def list_versions(name: str | None, as_json: bool) -> None:
 def show(
     reference: str, config: Path | None, sample: Path | None, output: Path | None, as_json: bool
 ) -> None:
-    """Show a version's points, baselines, scale, cut-offs and wording.
+    """Show a version's points, cut-offs, rules, offer, other cards and wording.
+
+    With --output it is a whole review paper, which adds the checks, the sample, the change from
+    the last version, and its approvals and deployments.
 
     \b
     Example:
-      scorestream model show personal-loan@3
+      scorestream model show personal-loan@3 --output review.html
     """
-    import msgspec
-
-    from scorestream.reports.version_diff import describe
-
     model = resolve_model(reference, config, sample)
-    data = {**msgspec.to_builtins(model.description), "config": model.config}
-    data["digest"] = model.definition.digest
-    facts: list[tuple[str, object]] = []
-    if not is_file(reference):
-        standing = _standing(reference)
-        reference, data = standing.name, msgspec.to_builtins(standing) | data
-        facts = [
-            ("State", standing.state),
-            ("Live as", _roles(standing) or None),
-            ("Registered", f"{cell(standing.registered_at)} by {standing.registered_by}"),
-            (
-                "Approved",
-                standing.approved_at and f"{cell(standing.approved_at)} by {_approver(standing)}",
-            ),
-        ]
-    documents.show(describe(model, reference, facts), data, as_json=as_json, output=output)
-
-
-@click.command()
-@click.argument("reference", metavar="MODEL")
-@click.option(
-    "--out",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write model.pmml and model.toml here. Default: the PMML alone, to standard output.",
-)
-@database_option
-def export(reference: str, out: Path | None) -> None:
-    """Write a version's PMML, byte for byte, and a model.toml that reproduces its digest.
-
-    \b
-    Example:
-      scorestream model export personal-loan@3 --out personal-loan-3
-    """
-    model = resolve_model(reference)
-    if out is None:
-        sys.stdout.buffer.write(model.definition.pmml)
-        say("That is the PMML alone. For its model.toml too, use --out DIR.")
-        return
-    files = {
-        out / "model.pmml": model.definition.pmml,
-        out / "model.toml": model.config_toml().encode(),
-    }
-    for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
-            raise ScorestreamError(f"{path} exists with other content: choose another folder")
-    out.mkdir(parents=True, exist_ok=True)
-    for path, content in files.items():
-        path.write_bytes(content)
-        click.echo(path)
+    data = _as_data(model)
+    if is_file(reference):
+        document = review_paper(model, reference) if output else describe(model, reference)
+    else:
+        with registry() as models:
+            status = models.version(reference)
+            document = models.review_paper(status.id) if output else models.describe(status.id)
+        data = msgspec.to_builtins(status) | data
+    documents.show(document, data, as_json=as_json, output=output)
 
 
 @click.command()
@@ -127,106 +90,86 @@ def history(name: str, at: datetime | None, as_json: bool) -> None:
     Example:
       scorestream model history personal-loan --at 2027-03-03T14:05+01:00
     """
-    if at is None:
-        _print_events(name, as_json)
-    else:
-        _print_live(name, at, as_json)
+    with registry() as models:
+        if at is not None:
+            _print_live(models.live(name, at), name, at, as_json)
+        elif as_json:
+            print_json(models.history(name))
+        else:
+            table = events_table(models.history(name))
+            print_table(table.names(), table.rows)
 
 
-def print_standings(found: Sequence["VersionStatus"], title: str | None = None) -> None:
-    columns = ["Version", "State", "Live as", "Maker", "Registered", "Approved by", "Digest"]
-    rows = [
-        (s.name, s.state, _roles(s), s.registered_by, s.registered_at, _approver(s), s.digest[:12])
-        for s in found
-    ]
-    print_table(columns, rows, title)
-
-
-def _print_events(name: str, as_json: bool) -> None:
-    from scorestream_registry.models import events
-    from scorestream_registry.models.versions import version_states
-
-    with transaction() as connection:
-        version_states(connection, name)
-        found = events.history(connection, name)
-    if as_json:
-        print_json(found)
-        return
+def print_versions(found: Sequence[VersionStatus], title: str | None = None) -> None:
+    """Print the inventory, and warn of any version that cannot be read."""
+    columns = ["Version", "State", "Live as", "Owner", "Next review"]
+    columns += ["Maker", "Registered", "Approved by", "Digest"]
     rows = [
         (
-            event.recorded_at,
-            event.action,
-            event.version,
-            _role(event.role, event.percent),
-            event.effective_at if event.effective_at > event.recorded_at else None,
-            event.actor + (" (self-declared)" if event.self_declared else ""),
-            event.reason,
+            status.name,
+            status.state,
+            status.roles,
+            status.owner,
+            status.next_review,
+            status.registered_by,
+            status.registered_at.date(),
+            status.approver,
+            status.digest[:12],
         )
-        for event in found
+        for status in found
     ]
-    print_table(["Time", "Action", "Version", "As", "Scheduled for", "By", "Reason"], rows)
+    print_table(columns, rows, title)
+    for status in found:
+        if status.problem:
+            say(f"Warning: {status.name}: {status.problem}")
 
 
-def _print_live(name: str, at: datetime, as_json: bool) -> None:
-    import msgspec
+def warn_of_missing_fixes(found: Sequence[VersionStatus]) -> None:
+    """Name the versions from an earlier release, and say what their successors would do."""
+    for status in found:
+        if status.missing_fixes:
+            say(
+                f"Warning: {status.name} decides as it did when it was approved, without later "
+                f"fixes. To get them: scorestream model amend {status.name}"
+            )
+    for fix in dict.fromkeys(fix for status in found for fix in status.missing_fixes):
+        say(f"  An amended version {fix}.")
 
-    from scorestream_registry.models.status import standings
 
-    with transaction() as connection:
-        live = [(s, d) for s in standings(connection, name, at) for d in s.live]
+def _as_data(model: Model) -> dict[str, object]:
+    data: dict[str, object] = msgspec.to_builtins(model.description)
+    data |= {"config": model.config, "digest": model.definition.digest}
+    if model.cards:
+        data["cards"] = {name: _as_data(card) for name, card in model.cards.items()}
+    return data
+
+
+def _print_live(found: Sequence[VersionStatus], name: str, at: datetime, as_json: bool) -> None:
+    live = [(status, deployment) for status in found for deployment in status.live]
     if as_json:
-        people = ("registered_by", "registered_at", "approved_by", "approved_at", "self_declared")
         print_json(
-            [msgspec.to_builtins(d) | {key: getattr(s, key) for key in people} for s, d in live]
+            [
+                msgspec.to_builtins(deployment)
+                | {key: getattr(status, key) for key in _MAKER_AND_CHECKER}
+                for status, deployment in live
+            ]
         )
     elif live:
-        columns = [
-            "Version",
-            "As",
-            "From",
-            "Until",
-            "Maker",
-            "Approved by",
-            "Deployed by",
-            "Reason",
-        ]
+        columns = ["Version", "As", "From", "Until", "Maker", "Approved by", "Deployed by"]
         rows = [
             (
-                s.name,
-                _role(d.role, d.percent),
-                d.effective_at,
-                d.ended_at,
-                s.registered_by,
-                _approver(s),
-                d.actor,
-                d.reason,
+                status.name,
+                role_label(deployment.role, deployment.percent),
+                deployment.effective_at,
+                deployment.ended_at,
+                status.registered_by,
+                status.approver,
+                deployment.actor,
+                deployment.reason,
             )
-            for s, d in live
+            for status, deployment in live
         ]
-        print_table(columns, rows, f"Live at {cell(at)}")
+        print_table([*columns, "Reason"], rows, f"Live at {cell(at)}")
     if not live:
         say(f"No version of {name} was live at {cell(at)}.")
         sys.exit(1)
-
-
-def _standing(reference: str) -> "VersionStatus":
-    from scorestream_registry.models.status import standings
-    from scorestream_registry.models.versions import find_version
-
-    with transaction() as connection:
-        model, version = find_version(connection, reference)
-        return next(each for each in standings(connection, model) if each.version == version)
-
-
-def _role(role: str | None, percent: float | None) -> str | None:
-    return f"{role} ({cell(percent)}%)" if percent else role
-
-
-def _roles(standing: "VersionStatus") -> str:
-    due = [f"{_role(d.role, d.percent)} from {cell(d.effective_at)}" for d in standing.scheduled]
-    return ", ".join([*(str(_role(d.role, d.percent)) for d in standing.live), *due])
-
-
-def _approver(standing: "VersionStatus") -> str | None:
-    claimed = " (self-declared)" if standing.self_declared else ""
-    return standing.approved_by and standing.approved_by + claimed

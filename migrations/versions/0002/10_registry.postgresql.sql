@@ -72,3 +72,27 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
+
+-- What can be told of a version without compiling it. Workers run the rest of `model check`.
+CREATE FUNCTION check_version() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NEW.model !~ '^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$' OR NEW.version <> (
+        SELECT coalesce(max(version), 0) + 1 FROM @schema@.versions
+        WHERE model = NEW.model AND version < NEW.version
+    ) THEN
+        RAISE 'a version has a plain name and its model''s next number: use `scorestream model register`';
+    END IF;
+    IF NEW.digest <> encode(sha256(sha256(NEW.pmml) || convert_to(NEW.settings, 'UTF8')), 'hex') THEN
+        RAISE 'a version''s digest must match its content: use `scorestream model register`';
+    END IF;
+    IF json_typeof(NEW.settings::json) <> 'object' THEN
+        RAISE invalid_text_representation;
+    END IF;
+    RETURN NULL;
+EXCEPTION WHEN invalid_text_representation THEN
+    RAISE 'a version''s settings are a JSON object: use `scorestream model register`';
+END $$;
+
+CREATE CONSTRAINT TRIGGER well_formed AFTER INSERT ON versions INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION check_version();

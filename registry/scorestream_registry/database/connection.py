@@ -18,7 +18,7 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.database.errors import translate
+from scorestream_registry.database.errors import DatabaseUnavailable, SignInRefused, translate
 
 if TYPE_CHECKING:
     import psycopg
@@ -72,11 +72,15 @@ _FIND_SCHEMA = """
         current_schema()
     ))
 """
+# libpq gives no code for a failure to connect, only words.
+_REFUSED_SIGN_IN = re.compile(
+    "authentication|pg_hba.conf|not permitted to log in|permission denied"
+)
 _HOST_LIST = re.compile(r"(?P<before>[^/]+://(?:[^/@]*@)?)(?P<hosts>[^/@?]*,[^/@?]*)(?P<after>.*)")
 _HOST_AND_PORT = re.compile(r"\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 
 
-def connect(url: str, *, worker: bool = False) -> Engine:
+def connect(url: str | URL, *, worker: bool = False) -> Engine:
     """Open a database whose schema this release can run on. A worker gets short timeouts."""
     engine = open_database(url, worker=worker)
     try:
@@ -88,13 +92,39 @@ def connect(url: str, *, worker: bool = False) -> Engine:
     return engine
 
 
-def open_database(url: str, *, worker: bool = False, create: bool = False) -> Engine:
+def connect_as(url: str, login: str, password: str) -> Engine:
+    """Open the URL's PostgreSQL database as someone else, who must know their password.
+
+    The URL's own credentials are dropped, and a server that would let the login in without a
+    password is not believed. Raises SignInRefused.
+    """
+    parsed = _parse(url)
+    if parsed.get_backend_name() == "sqlite":
+        raise ScorestreamError("SQLite has no logins: signing in needs PostgreSQL")
+    refusal = SignInRefused("the database did not accept that login and password")
+    # Given no password or login, libpq would look for one in its files and the environment.
+    if not login or not password or "\0" in login + password:
+        raise refusal
+    personal = (
+        parsed.set(username=login, password=password)
+        .difference_update_query(["user", "password", "passfile", "sslcert", "sslkey"])
+        .update_query_dict({"require_auth": "scram-sha-256,md5,password", "sslcertmode": "disable"})
+    )
+    try:
+        return connect(personal)
+    except DatabaseUnavailable as error:
+        if _REFUSED_SIGN_IN.search(str(error)):
+            raise refusal from None
+        raise
+
+
+def open_database(url: str | URL, *, worker: bool = False, create: bool = False) -> Engine:
     """Open a database in any state.
 
     `create` is for upgrades. It makes a missing SQLite file, and on PostgreSQL it looks for our
     tables only on the login's search path, so that one database can hold several installations.
     """
-    parsed = _parse(url)
+    parsed = _parse(url) if isinstance(url, str) else url
     if parsed.get_backend_name() == "sqlite":
         engine = _sqlite(parsed, create)
     else:

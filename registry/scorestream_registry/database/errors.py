@@ -17,6 +17,10 @@ class DatabaseUnavailable(Outage):
     """The server is down, full, read-only or busy."""
 
 
+class SignInRefused(ScorestreamError):
+    """The server did not accept a login and password."""
+
+
 class AlreadyStored(ScorestreamError):
     """A unique key refused a row."""
 

@@ -41,6 +41,11 @@ def now(connection: Connection) -> datetime:
     return clock if latest is None else max(clock, latest + _TICK)
 
 
+def has_logins(connection: Connection) -> bool:
+    """Whether the database knows who is acting, and records that by itself."""
+    return is_postgresql(connection)
+
+
 def actor(connection: Connection) -> str:
     """The login. SQLite has none, so there it is the operating system's word: only a claim."""
     if not is_postgresql(connection):

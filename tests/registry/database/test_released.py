@@ -35,7 +35,7 @@ def test_a_released_database_upgrades_verifies_and_goes_on(release, kind, tmp_pa
     office = Office(tmp_path, database)
 
     recorded = office.decide(application(1), application(3, **APPROVED), application(7))
-    assert (recorded.repeat_count, [new.places for new in recorded.new]) == (2, [[2]])
+    assert (recorded.repeat_count, [new.scored.indexes for new in recorded.new]) == (2, [[2]])
     assert office.sql("SELECT application_id FROM audit_log ORDER BY 1") == [
         (f"A{number}",) for number in (1, 2, 4, 6, 7)
     ]

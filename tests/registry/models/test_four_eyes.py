@@ -26,8 +26,8 @@ def estate(postgres, tmp_path_factory):
     with estate.transaction("checker") as connection:
         versions.review(connection, "retire", retired, "Old")
         versions.review(connection, "reject", rejected, "Wrong")
-    with estate.transaction() as connection:
-        versions.register(connection, "loan", card(505))
+    with estate.registry() as registry:
+        registry.register("loan", card(505))
     yield estate
     postgres.drop_database(database)
 

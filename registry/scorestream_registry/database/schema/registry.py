@@ -15,7 +15,6 @@ from sqlalchemy import (
     table,
 )
 
-from scorestream_registry.database.schema.audit import seals
 from scorestream_registry.database.schema.columns import Time, metadata, seal_column
 from scorestream_registry.database.schema.privileges import EVERY_ROLE, Role, allow
 
@@ -63,8 +62,24 @@ model_events = Table(
     Index(None, "model", "version"),
 )
 
-# Finds the latest time on record, which recorded time never falls behind.
-Index(None, seals.c.sealed_at)
+# The versions that were stored under schema 0001, when workers took any version on trust.
+grandfathered_versions = Table(
+    "grandfathered_versions",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+)
+
+# The features that producers send. A producer can put anything in a feature's name, so only a
+# keyed hash of it is kept. These rows are overwritten.
+seen_features = Table(
+    "seen_features",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("name_hash", Text, primary_key=True),
+    Column("seen_at", Time, nullable=False),
+)
+
 
 # Views, defined by the migrations.
 model_event_refusals = table("model_event_refusals", column("id"), column("refusal"))
@@ -86,3 +101,6 @@ allow("SELECT", on=["versions", "reason_texts", "model_events"], to=EVERY_ROLE)
 allow("SELECT", on=["model_event_refusals", "model_versions", "deployment_history"], to=EVERY_ROLE)
 allow("INSERT", on=["versions", "reason_texts"], to=Role.MAKER)
 allow("INSERT", on="model_events", to=[Role.MAKER, Role.CHECKER, Role.OPERATOR])
+allow("SELECT", on="grandfathered_versions", to=EVERY_ROLE)
+allow("SELECT, INSERT, UPDATE, DELETE", on="seen_features", to=Role.WORKER)
+allow("EXECUTE", on="unseen_features(text, text[])", to=Role.OPERATOR)
