@@ -7,7 +7,8 @@ from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_registry.audit.positions import Progress, Start, Stream
 from scorestream_registry.database.connection import connect
-from scorestream_worker.messages.decoding import decode
+from scorestream_worker.messages.codec import Decoder
+from scorestream_worker.messages.settings import MessageSettings
 
 
 class Desk:
@@ -17,6 +18,7 @@ class Desk:
 
     def __init__(self, estate, partition=0, group="group", topic="applications"):
         self.decider = self.recorder = Decider(connect(estate.url("worker"), worker=True))
+        self._decoder = Decoder(MessageSettings(), None)
         self._partition = partition
         self._stream = Stream(group, topic, "")
         self._reached = {}
@@ -32,9 +34,8 @@ class Desk:
         progress = Progress(self._stream, starts or {}, {partition: offsets[-1] + 1})
         group, topic, _ = self._stream
         where = [partition] * len(payloads), offsets, [-1] * len(payloads)
-        return decode(
-            KafkaOrigin(group, topic, *where, payloads, progress=progress, **origin), None
-        )
+        origin = KafkaOrigin(group, topic, *where, payloads, progress=progress, **origin)
+        return self._decoder.decode(origin)
 
     def decide(self, *messages, **details):
         """Decide one batch, with its shadows, and return what was recorded."""

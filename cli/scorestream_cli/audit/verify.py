@@ -2,13 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 import click
 
-from scorestream.errors import ScorestreamError
 from scorestream_cli.audit.search import period_options
-from scorestream_cli.common.options import FILE, database, database_option, transaction
+from scorestream_cli.common.options import FILE, database, database_option
 from scorestream_cli.common.output import (
     json_option,
     print_facts,
@@ -18,12 +17,16 @@ from scorestream_cli.common.output import (
     say,
 )
 from scorestream_cli.common.records import nothing_found, show_records
-
-if TYPE_CHECKING:
-    from scorestream_registry.verification.verify import Verification
-
-DEFAULT_CHECKPOINT = Path("scorestream-checkpoint.json")
-DEFAULT_KEY = Path("scorestream-checkpoint.key")
+from scorestream_registry.audit.search import Criteria
+from scorestream_registry.verification import replay as replaying
+from scorestream_registry.verification.proof import (
+    DEFAULT_CHECKPOINT,
+    DEFAULT_KEY,
+    DEFAULT_PUBLIC_KEY,
+    sign_checkpoint,
+    verify_log,
+)
+from scorestream_registry.verification.verify import Verification
 
 _PATH = click.Path(dir_okay=False, path_type=Path)
 _VERDICTS = {
@@ -44,7 +47,7 @@ _VERDICTS = {
 @click.option(
     "--public-key",
     type=_PATH,
-    default=DEFAULT_KEY.with_suffix(".pub"),
+    default=DEFAULT_PUBLIC_KEY,
     show_default=True,
     help="The public half of the key that signed it.",
 )
@@ -57,20 +60,8 @@ def verify(path: Path | None, public_key: Path, as_json: bool) -> None:
     Example:
       scorestream audit verify --checkpoint vault/march.json --public-key vault/audit.pub
     """
-    from scorestream_registry.verification import checkpoints
-    from scorestream_registry.verification import verify as verification
-    from scorestream_registry.verification.findings import Finding
-
-    if path is None and DEFAULT_CHECKPOINT.exists():
-        path = DEFAULT_CHECKPOINT
-    try:
-        key = checkpoints.read_public_key(public_key) if path else None
-        signed = checkpoints.read_checkpoint(path, key) if path and key else None
-    except checkpoints.BadSignature as error:
-        result = verification.Verification("failed", [Finding(str(error), "checkpoint")])
-    else:
-        with database() as engine, progress("Verifying") as advance:
-            result = verification.verify(engine, signed, advance)
+    with database() as engine, progress("Verifying") as advance:
+        result = verify_log(engine, path, public_key, advance)
     if as_json:
         print_json(result)
     else:
@@ -108,27 +99,19 @@ def checkpoint(key_path: Path, output: Path, previous: Path | None) -> None:
     Example:
       scorestream audit checkpoint --key vault/audit.key --output vault/latest.json
     """
-    from scorestream.tables import private_output
-    from scorestream_registry.database.session import actor, now
-    from scorestream_registry.verification import checkpoints
-    from scorestream_registry.verification.chains import check_chains
-
-    previous = previous or (output if output.exists() else None)
-    with transaction() as connection:
-        _ensure_key(key_path, previous)
-        key = checkpoints.read_private_key(key_path)
-        try:
-            last = checkpoints.read_checkpoint(previous, key.public_key()) if previous else None
-        except checkpoints.BadSignature as error:
-            _refuse_to_sign([error])
-        chains = check_chains(connection, last.heads if last else {})
-        if chains.findings:
-            _refuse_to_sign(chains.findings)
-        new = checkpoints.Checkpoint(now(connection), actor(connection), chains.heads)
-    signed = checkpoints.sign(new, key)
-    with private_output(output) as stream:
-        stream.write(signed)
-    click.echo(signed, nl=False)
+    with database() as engine:
+        signing = sign_checkpoint(engine, key_path, output, previous)
+    if signing.made_key:
+        say(
+            f"Made the signing key {key_path}. Verifying needs only {key_path.with_suffix('.pub')}."
+        )
+    if signing.findings:
+        for finding in signing.findings:
+            say(str(finding))
+        say("Nothing was signed: run `scorestream audit verify`.")
+        sys.exit(1)
+    click.echo(signing.content, nl=False)
+    previous = signing.previous
     before = f"extends {previous}" if previous else "was compared with no earlier one"
     say(f"Wrote {output}, which {before}. Keep a copy away from the database.")
 
@@ -144,12 +127,10 @@ def replay(as_json: bool, **criteria: Any) -> None:
     Example:
       scorestream audit replay --model personal-loan --from 2027-01-01
     """
-    from scorestream_registry.audit.search import Criteria
-    from scorestream_registry.verification import replay as replaying
-
     with database() as engine, progress("Replaying") as advance:
         found = replaying.replay(engine, Criteria(**criteria), advance)
-    versions, total = dict(sorted(found.replayed.items())), found.replayed.total()
+    versions = dict(sorted(found.replayed.items()))
+    total = found.replayed.total()
     if as_json:
         print_json({**vars(found), "replayed": total, "versions": versions})
     elif total:
@@ -161,7 +142,7 @@ def replay(as_json: bool, **criteria: Any) -> None:
         sys.exit(1)
 
 
-def _print_verification(result: "Verification") -> None:
+def _print_verification(result: Verification) -> None:
     print_facts(
         [
             ("Intact rows", result.intact),
@@ -174,6 +155,7 @@ def _print_verification(result: "Verification") -> None:
             ("  repeats", result.messages.repeats),
             ("  dead letters", result.messages.dead_letters),
             ("  dead letters read again", result.messages.repeated_dead_letters),
+            ("  skipped", result.messages.skipped),
             ("Batches", result.seals),
             ("Checkpoint signed", result.checkpoint_signed_at),
         ]
@@ -181,24 +163,3 @@ def _print_verification(result: "Verification") -> None:
     click.secho(_VERDICTS[result.status], bold=True)
     for finding in result.findings:
         click.echo(printable(f"  {finding}"))
-
-
-def _ensure_key(path: Path, previous: Path | None) -> None:
-    from scorestream_registry.verification.checkpoints import create_key
-
-    public = path.with_suffix(".pub")
-    if path.exists():
-        return
-    if previous or public.exists() or public == path:
-        raise ScorestreamError(
-            f"there is no key at {path}, but one was in use: name the signing key with --key"
-        )
-    create_key(path, public)
-    say(f"Made the signing key {path}. Verifying needs only {public}.")
-
-
-def _refuse_to_sign(faults: list[Any]) -> NoReturn:
-    for fault in faults:
-        say(str(fault))
-    say("Nothing was signed: run `scorestream audit verify`.")
-    sys.exit(1)

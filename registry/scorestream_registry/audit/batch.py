@@ -4,17 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from operator import attrgetter
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-import numpy as np
-import pyarrow as pa
 
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.origins import Headers as Headers
 from scorestream_registry.audit.origins import KafkaOrigin, Origin
-from scorestream_registry.database.bulk import TIME
 
 MAX_ID_CHARACTERS = 200
 MAX_APPLICANTS = 10
@@ -49,9 +45,12 @@ class Application(msgspec.Struct, gc=False):
     applicants: list[Applicant] | None = None
     """The primary applicant first. It takes the place of the three members about one person."""
 
+    def primary_applicant_id(self) -> str | None:
+        return self.applicants[0].applicant_id if self.applicants else self.applicant_id
+
     def applicant_ids(self) -> list[str]:
         """Everyone whom the application names, the primary applicant first."""
-        named = [self.applicant_id, *(each.applicant_id for each in self.applicants or ())]
+        named = [*(each.applicant_id for each in self.applicants or ()), self.applicant_id]
         return list(dict.fromkeys(filter(None, named)))
 
     def problem(self) -> InvalidApplication | None:
@@ -85,28 +84,6 @@ class Batch:
     def source(self) -> Any:
         return self.origin
 
-    def columns(self, places: Sequence[int], now: datetime) -> dict[str, Any]:
-        """The audit columns that decisions and dead letters share: all but the features."""
-        chosen = pick(self.applications, places)
-        reports = [a.credit_report and msgspec.json.encode(a.credit_report) for a in chosen]
-
-        def text(values: Iterable[Any]) -> Any:
-            return pa.array([value or None for value in values], pa.string())
-
-        sent = np.array(pick(self.source.timestamps_ms, places))
-        latest = int(now.timestamp() * 1000)
-        names = "event_id", "application_id", "applicant_id", "language"
-        return {
-            **{name: text(map(attrgetter(name), chosen)) for name in names},
-            "credit_report": text(reports),
-            "submitted_at": pa.array([a.submitted_at for a in chosen], TIME),
-            "received_at": pa.array(
-                np.where((sent > 0) & (sent < latest), sent, latest) * 1000, TIME
-            ),
-            "source_offset": pa.array(pick(self.source.offsets, places), pa.int64()),
-            "source_partition": pa.array(pick(self.source.partitions, places), pa.int32()),
-        }
-
 
 def submission_time(value: Any) -> datetime | None:
     """A message's `submitted_at`: ISO 8601, or seconds or milliseconds since 1970."""
@@ -123,5 +100,5 @@ def submission_time(value: Any) -> datetime | None:
     raise InvalidApplication("invalid_field", "submitted_at", message)
 
 
-def pick(items: Sequence[T], places: Iterable[int]) -> list[T]:
-    return [items[place] for place in places]
+def pick(items: Sequence[T], indexes: Iterable[int]) -> list[T]:
+    return [items[index] for index in indexes]

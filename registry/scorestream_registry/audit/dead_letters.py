@@ -1,28 +1,32 @@
-"""Recording the messages that can never be scored."""
+"""The messages that can never be scored."""
 
-import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
-import pyarrow as pa
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from scorestream.errors import InvalidApplication
-from scorestream_registry.audit.batch import Batch, Source, pick
-from scorestream_registry.audit.rows import salts
-from scorestream_registry.database.bulk import KEY, fetch_by_key
+from scorestream_registry.audit.batch import Batch, pick
+from scorestream_registry.audit.rows.writing import application_columns, arrival_columns, salts
+from scorestream_registry.database.bulk import Rows, has_key
+from scorestream_registry.database.copy_format import Same, Values
 from scorestream_registry.database.schema.audit import dead_letter_records
-from scorestream_registry.seals.sealing import OpenSeal
+from scorestream_registry.seals.fields import sealed_format
+
+ERASED = InvalidApplication("erased", None, "this message has been erased")
+"""Stands for the error of a dead letter that was erased. It is never stored or published."""
 
 
 class DeadLetterCause(NamedTuple):
     error: InvalidApplication
     version: int | None = None
+    """The version that refused it, if it got as far as one."""
 
 
 class DeadLetter(NamedTuple):
     index: int  # type: ignore[assignment]
+    """Where the message is in its batch."""
     error: InvalidApplication
     is_new: bool
 
@@ -31,63 +35,61 @@ class DeadLetter(NamedTuple):
         return self.index
 
 
-def record_dead_letters(
-    connection: Connection,
-    seal: OpenSeal,
-    secret: bytes,
-    batch: Batch,
-    refusals: Mapping[int, DeadLetterCause],
-) -> list[DeadLetter]:
-    """Store each once, and return what is stored. One that was erased is not brought back."""
-    keys = {place: _key(secret, batch.source, place) for place in sorted(refusals)}
-    names = ["code", "field", "message", "erased_by"]
-    stored = fetch_by_key(connection, dead_letter_records, names, keys.values())
-    letters, new = [], {}
-    for place, key in keys.items():
-        if (row := stored.get(key)) is None:
-            letters.append(DeadLetter(place, refusals[place].error, key not in new))
-            new[key] = place
-        elif row.erased_by is None:
-            letters.append(DeadLetter(place, InvalidApplication(*row[:3]), False))
-    if new:
-        seal.add_many(dead_letter_records, _rows(seal, batch, refusals, dict(sorted(new.items()))))
-    return letters
-
-
-def refused_before(
-    connection: Connection, secret: bytes, source: Source, places: Iterable[int]
-) -> dict[int, DeadLetterCause]:
-    """Those of these messages that are on record as dead letters, erased or not."""
-    keys = {_key(secret, source, place): place for place in places}
-    stored = fetch_by_key(connection, dead_letter_records, ["code", "field", "message"], keys)
-    return {keys[key]: DeadLetterCause(InvalidApplication(*row[:3])) for key, row in stored.items()}
-
-
-def _key(secret: bytes, source: Source, place: int) -> bytes:
-    """A position alone would not do: offsets start again when a topic is recreated."""
-    position = struct.pack("!iq", source.partitions[place], source.offsets[place])
-    prefix = secret + source.topic.encode() + b"\0" + position
-    return sha256(prefix + (source.payloads[place] or b"")).digest()[:16]
-
-
-def _rows(
-    seal: OpenSeal, batch: Batch, refusals: Mapping[int, DeadLetterCause], new: Mapping[bytes, int]
-) -> pa.RecordBatch:
-    places = list(new.values())
-    errors = [refusals[place].error for place in places]
-    return pa.record_batch(
-        {
-            "key": pa.array(list(new), KEY),
-            "recorded_at": seal.times(len(places)),
-            "salt": salts(len(places)),
-            "version": pa.array([refusals[place].version for place in places], pa.int32()),
-            "source_topic": pa.repeat(batch.source.topic, len(places)),
-            "payload": pa.array(pick(batch.source.payloads, places), pa.binary()),
-            "model": pa.array([batch.applications[p].model or None for p in places], pa.string()),
-            **{
-                name: pa.array([getattr(error, name) or None for error in errors], pa.string())
-                for name in ("code", "field", "message")
-            },
-            **batch.columns(places, seal.time),
-        }
+def dead_letter_key(secret: bytes, batch: Batch, index: int, code: str = "") -> bytes:
+    application = batch.applications[index]
+    identity = batch.origin.dead_letter_identity(
+        index, application.model, application.event_id, code
     )
+    return sha256(secret + identity).digest()[:16]
+
+
+def stored_errors(
+    connection: Connection, keys: Collection[bytes]
+) -> dict[bytes, InvalidApplication]:
+    """The error of each of these dead letters that is on record, or else ERASED."""
+    if not keys:
+        return {}
+    letter = dead_letter_records.c
+    query = select(letter.key, letter.erased_by, letter.code, letter.field, letter.message)
+    rows = connection.execute(query.where(has_key(connection, letter.key, keys)))
+    return {
+        key.bytes: InvalidApplication(code, field, message) if erased_by is None else ERASED
+        for key, erased_by, code, field, message in rows
+    }
+
+
+def dead_letter_rows(
+    batch: Batch,
+    indexes_by_key: Mapping[bytes, int],
+    causes: Mapping[int, DeadLetterCause],
+    seal: int,
+    time: int,
+) -> Rows:
+    """In key order, so that two writers cannot deadlock. `time` is in microseconds since 2000."""
+    sealed = sealed_format(dead_letter_records)
+    if not indexes_by_key:
+        return Rows(sealed, [])
+    indexes = list(indexes_by_key.values())
+    origin = batch.origin
+    arrivals = origin.arrivals()
+    applications = pick(batch.applications, indexes)
+    errors = [causes[index].error for index in indexes]
+    oversized = [origin.oversized.get(index) for index in indexes]
+    columns: dict[str, Values] = {
+        "key": list(indexes_by_key),
+        "seal": Same(seal),
+        "recorded_at": Same(time),
+        "salt": salts(len(indexes)),
+        "version": [causes[index].version for index in indexes],
+        "source_topic": Same(arrivals.topic),
+        "model": [each.model or None for each in applications],
+        "code": [error.code for error in errors],
+        "field": [error.field or None for error in errors],
+        "message": [error.message or None for error in errors],
+        "payload": [origin.payload(index) for index in indexes],
+        "payload_length": [whole.length if whole else None for whole in oversized],
+        "payload_digest": [whole.digest if whole else None for whole in oversized],
+        **application_columns(applications),
+        **arrival_columns(arrivals, indexes, time),
+    }
+    return Rows(sealed, sorted(sealed.encode(len(indexes), columns)))

@@ -1,102 +1,135 @@
-"""Deciding batches of applications, whatever they came from."""
+"""Deciding batches of applications, whatever they came from.
+
+The worker, the HTTP API and `audit redecide` all go through `Decider.decide`.
+"""
 
 import os
 import socket
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
 from sqlalchemy import Engine
 
-from scorestream.errors import Outage
-from scorestream.scoring import OUTCOMES
+from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit.batch import MAX_ID_CHARACTERS, Batch
-from scorestream_registry.audit.messages import decision_messages
+from scorestream_registry.audit.history import StoredHistory
 from scorestream_registry.audit.positions import Positions, Progress, record_positions
-from scorestream_registry.audit.recording import Recorded, Recording, live_lineups
-from scorestream_registry.audit.rows import key_secret
-from scorestream_registry.audit.shadows import record_shadow
+from scorestream_registry.audit.recording import Recorded
+from scorestream_registry.audit.rows import event_key, key_secret
+from scorestream_registry.audit.rows.partitions import PartitionKeeper
+from scorestream_registry.audit.shadows import shadow_rows
+from scorestream_registry.audit.store import Store, live_models
+from scorestream_registry.database.bulk import insert_rows
 from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.errors import AlreadyStored, DatabaseUnavailable
-from scorestream_registry.database.session import end_frozen_workers, now
+from scorestream_registry.database.session import end_frozen_workers, now, wait_briefly
+from scorestream_registry.models import catalog
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.feature_names import note_feature_names
 from scorestream_registry.models.heartbeats import InUse, forget_worker, note_worker
 from scorestream_registry.models.versions import VersionId
 
 OnProblem = Callable[[str, Exception | None, VersionId | None], object]
+"""Is told of what went wrong without stopping decisions: a name, and the error or version."""
 
+_ATTEMPTS = 5
+# Looking keys up costs a tenth of a large batch, and running into one costs the whole batch again.
+_MOST_BATCHES_WITH_LOOKUP = 100
 _MAX_FEATURE_NAMES = 5000
 
 
 class Decider:
+    """Makes one decision for each model and event_id, and records it before anyone hears of it.
+
+    It is for one thread, and takes over the engine, whose login needs the worker role.
+    """
+
     def __init__(self, engine: Engine, on_problem: OnProblem = lambda *_: None) -> None:
         self._engine = engine
         self._on_problem = on_problem
         self._name = f"{socket.gethostname()}/{os.getpid()}"
         self._catalog = Catalog(lambda id: on_problem("shadow_not_loaded", None, id))
+        self._store = Store(engine, self._catalog, self._report_blocker)
+        self._partitions = PartitionKeeper(
+            engine, lambda error: on_problem("partitions_not_tended", error, None)
+        )
+        self._batches_with_lookup = 0
+        self._last_blocker: str | None = None
         self._feature_names: dict[str, set[str]] = defaultdict(set)
 
     def decide(self, batch: Batch) -> Recorded:
+        """Decide a batch, and return once its rows, seal and position are on disk.
+
+        After an Outage the batch may or may not be recorded. Deciding it again is always safe.
+        """
         try:
-            recorded = self._attempt(batch)
-        except AlreadyStored:
-            try:
-                recorded = self._attempt(batch)
-            except AlreadyStored as error:
-                raise Outage(f"another worker is recording the same events: {error}") from None
+            recorded = self._record(batch)
+        except getattr(catalog, "VersionNotReady", ()):
+            self._catalog.refresh(self._engine, {each.model for each in batch.applications})
+            recorded = self._record(batch)
         for model, names in recorded.feature_names:
-            room = _MAX_FEATURE_NAMES - len(self._feature_names[model])
-            short = (name for name in names if len(name) <= MAX_ID_CHARACTERS)
-            self._feature_names[model].update(islice(short, room))
-        recorded.messages = decision_messages(batch, recorded.answers())
-        recorded.counts = Counter(
-            (*new.version.id, (*OUTCOMES, None)[outcome])
-            for new in recorded.new
-            for outcome in new.scores.outcome.tolist()
-        )
+            known = self._feature_names[model]
+            short = (name for name in names - known if len(name) <= MAX_ID_CHARACTERS)
+            known.update(islice(short, _MAX_FEATURE_NAMES - len(known)))
         return recorded
 
-    def _attempt(self, batch: Batch) -> Recorded:
-        with writing(self._engine) as connection:
-            reached = {}
-            if progress := batch.origin.progress:
-                positions = Positions(connection, progress.stream)
-                positions.check_no_gap(progress.starts)
-                reached = positions.read_before(progress.starts)
-            recording = Recording(connection, self._catalog, key_secret(connection), batch)
-            recorded = recording.run(look_up_keys=True, reached=reached)
-            if progress:
-                record_positions(connection, progress.stream, progress.next_offsets)
-        return recorded
+    def _record(self, batch: Batch) -> Recorded:
+        if self._batches_with_lookup:
+            self._batches_with_lookup -= 1
+        elif recorded := self._store.record_if_ordinary(batch):
+            return recorded
+        for _ in range(_ATTEMPTS):
+            with suppress(AlreadyStored):
+                recorded = self._store.record(batch)
+                if recorded.repeat_count or recorded.met_overrides or self._store.is_reading_again:
+                    size = len(batch.applications)
+                    self._batches_with_lookup = min(size // 10, _MOST_BATCHES_WITH_LOOKUP)
+                return recorded
+        raise Outage("another worker is recording the same events")
+
+    def record_shadows(self, recorded: Recorded) -> None:
+        """Call this once the decisions are out. A shadow that fails is only reported."""
+        for decided in recorded.new:
+            if shadow := decided.scored.lineup.shadow:
+                try:
+                    rows = shadow_rows(shadow, decided)
+                    with writing(self._engine) as connection:
+                        wait_briefly(connection)
+                        insert_rows(connection, rows)
+                except Exception as error:
+                    self._on_problem("shadow_failed", error, shadow.id)
 
     def record_progress(self, progress: Progress) -> None:
+        """Record offsets that hold no message."""
         with writing(self._engine) as connection:
             Positions(connection, progress.stream).check_no_gap(progress.starts)
             record_positions(connection, progress.stream, progress.next_offsets)
 
-    def record_shadows(self, recorded: Recorded) -> None:
-        for decided in recorded.new:
-            if shadow := decided.lineup.shadow:
-                try:
-                    with writing(self._engine) as connection:
-                        record_shadow(
-                            connection, shadow, decided, recorded.keys, recorded.decided_at
-                        )
-                except Exception as error:
-                    self._on_problem("shadow_failed", error, shadow.id)
+    def find(self, model: str, event_id: str) -> bytes | None:
+        """The decision as it was published, or None if there is none or it was erased."""
+        with reading(self._engine) as connection:
+            key = event_key(key_secret(connection), model, event_id)
+            history = StoredHistory(connection, self._catalog)
+            stored = history.decided([key]).get(key)
+            return history.messages([stored])[stored.key] if stored else None
 
     def heartbeat(self, progress: Progress | None = None) -> list[InUse]:
+        """Call this every second or two. Returns the versions that are ready to decide.
+
+        It loads what is live, checks the positions, tells `status` and `deploy` what this process
+        sees, and does the database's upkeep.
+        """
         with reading(self._engine) as connection:
             if end_frozen_workers(connection):
                 self._on_problem("ended_frozen_sessions", None, None)
             if progress:
                 Positions(connection, progress.stream).check_no_gap(progress.starts)
-            lineups = live_lineups(connection, self._catalog, now(connection))
+            live = live_models(connection, self._catalog, now(connection))
         in_use = [
             InUse(model, role, version.id.version)
-            for model, lineup in sorted(lineups.items())
+            for model, lineup in sorted((live.ready() if hasattr(live, "ready") else live).items())
             for role, version in lineup.roles.items()
         ]
         group = progress.stream.consumer_group if progress else "http"
@@ -105,14 +138,25 @@ class Decider:
             note_worker(connection, self._name, group, partitions, in_use)
             note_feature_names(connection, self._feature_names)
         self._feature_names.clear()
+        if self._partitions.tend():
+            self._store.drop_seal_id()
         return in_use
 
     def reset_after_outage(self) -> None:
+        """After an outage the database may be a restored one, with other content."""
         self._catalog.forget()
+        self._store.forget()
         self._engine.dispose()
 
     def close(self) -> None:
+        self._partitions.close()
         with suppress(DatabaseUnavailable), writing(self._engine) as connection:
             forget_worker(connection, self._name)
             note_feature_names(connection, self._feature_names)
         self._engine.dispose()
+
+    def _report_blocker(self, blocker: str) -> None:
+        if blocker != self._last_blocker:
+            self._last_blocker = blocker
+            cause = f"an unfinished change held up scoring, and is no longer waited for: {blocker}"
+            self._on_problem("registry_held_up", ScorestreamError(cause), None)

@@ -1,54 +1,154 @@
-"""The messages that a worker publishes."""
+"""The JSON that is published, over Kafka and HTTP alike. All of it is built here."""
 
-from collections.abc import Iterable
-from datetime import UTC
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
 
 import msgspec
 
-from scorestream_registry.audit.batch import Batch, pick
+from scorestream.scoring import Scores
+from scorestream_registry.audit.batch import Application, Batch
 from scorestream_registry.audit.dead_letters import DeadLetter
-from scorestream_registry.audit.recording import StoredDecisions
+from scorestream_registry.audit.rows import StoredDecision
+from scorestream_registry.audit.score_columns import from_rows
+from scorestream_registry.audit.underwriting import EarlierOverride, StoredOverride
+from scorestream_registry.models.catalog import Version
+from scorestream_registry.models.versions import VersionId
 
+Members = dict[str, Any]
+
+_OUTCOMES_WITH_REASONS = ("refer", "decline", "counteroffer")
 _encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Members).decode
 
 
-def decision_messages(batch: Batch, groups: Iterable[StoredDecisions]) -> list[bytes | None]:
-    """The decision for each message of the batch that has one, in the batch's order."""
-    messages: list[bytes | None] = [None] * len(batch.applications)
-    for version, places, scores, times in groups:
-        middles = {
-            moment: b'"model":%b,"version":%d,"decided_at":"%b"'
-            % (
-                _encode(version.id.model),
-                version.id.version,
-                f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}".encode(),
-            )
-            for moment in set(times)
-        }
-        results = version.model.encode(scores)
-        applications = pick(batch.applications, places)
-        for place, each, moment, result in zip(places, applications, times, results, strict=True):
-            messages[place] = b'{"event_id":%b,"application_id":%b,%b,%b}' % (
+def decision_messages(
+    version: Version,
+    subjects: Sequence[Application] | Sequence[StoredDecision],
+    scores: Scores,
+    times: Iterable[bytes],
+) -> list[bytes]:
+    """What a version decided about each of these. `times` come from `time_json`."""
+    model, number = version.id
+    middle = b',"model":%b,"version":%d,"decided_at":' % (_encode(model), number)
+    join = b"".join
+    return [
+        join(
+            (
+                b'{"event_id":',
                 _encode(each.event_id),
+                b',"application_id":',
                 _encode(each.application_id),
-                middles[moment],
+                middle,
+                time,
+                b",",
                 result,
+                b',"decided_by":"model"}',
             )
+        )
+        for each, time, result in zip(subjects, times, version.model.encode(scores), strict=False)
+    ]
+
+
+def stored_messages(
+    stored: Sequence[StoredDecision],
+    version_of: Callable[[VersionId], Version],
+    overrides: Mapping[UUID, StoredOverride],
+) -> dict[UUID, bytes]:
+    """By key, the very bytes that were published when each was decided.
+
+    `overrides` has those that the decisions name. One that is left out is not applied.
+    """
+    by_version = defaultdict(list)
+    for decision in stored:
+        by_version[decision.version_id].append(decision)
+    messages = {}
+    for id, rows in by_version.items():
+        version = version_of(id)
+        scores = from_rows(version.model, rows)
+        scores = version.model.with_details(scores, [row.details for row in rows])
+        texts = {moment: time_json(moment) for moment in {row.decided_at for row in rows}}
+        own = decision_messages(version, rows, scores, (texts[row.decided_at] for row in rows))
+        for row, message in zip(rows, own, strict=True):
+            if row.override in overrides:
+                earlier = EarlierOverride(overrides[row.override], bool(row.inputs_changed))
+                message = after_override(message, earlier)
+            messages[row.key] = message
     return messages
 
 
+def after_override(message: bytes, earlier: EarlierOverride) -> bytes:
+    """A model's decision on an application that an underwriter had already decided."""
+    members = _decode(message)
+    if not earlier.inputs_changed:
+        return _encode(_decided_by_underwriter(members, earlier.override))
+    if members["outcome"] == "approve" and members["reasons"]:
+        members["reasons"] = []
+    if "offer" in members:
+        members["offer"] = None
+    return _encode(members | {"outcome": earlier.outcome})
+
+
+def override_message(override: StoredOverride, basis: bytes | None) -> bytes:
+    """An underwriter's decision. `basis` is the model's, or None for a dead letter."""
+    unscored = ["version", "decided_at", "score", "raw_score", "bad_probability", "grade"]
+    members = (
+        _decode(basis)
+        if basis
+        else {
+            "event_id": None,
+            "application_id": override.application_id,
+            "model": override.model,
+            **dict.fromkeys([*unscored, "outcome", "reasons"]),
+        }
+    )
+    members["event_id"] = override.event_id
+    members["decided_at"] = msgspec.Raw(time_json(override.recorded_at))
+    return _encode(_decided_by_underwriter(members, override))
+
+
+def _decided_by_underwriter(members: Members, override: StoredOverride) -> Members:
+    """The score stays the model's. The reasons are the person's, then those of a model that did
+    not approve."""
+    reasons = []
+    if override.outcome in _OUTCOMES_WITH_REASONS:
+        told = msgspec.json.decode(override.notice_reasons or "[]")
+        reasons = [{"code": "underwriter", "text": text, "points": None} for text in told]
+        if members["outcome"] != "approve":
+            reasons += members["reasons"] or []
+    if override.offer or "offer" in members:
+        members["offer"] = msgspec.json.decode(override.offer or "null")
+    return members | {"outcome": override.outcome, "reasons": reasons, "decided_by": "underwriter"}
+
+
 def dead_letter_message(batch: Batch, letter: DeadLetter) -> bytes:
-    """Names the cause, the field and the message's position, and holds no feature's value."""
-    application, source, error = batch.applications[letter.place], batch.source, letter.error
+    """Names the cause, the field and the message's position, and holds no feature's value.
+
+    `source` is null for a message that did not come from Kafka.
+    """
+    application = batch.applications[letter.index]
+    error = letter.error
+    topic, partitions, offsets, _ = batch.origin.arrivals()
+    source = None
+    if partitions and offsets:
+        source = {
+            "topic": topic,
+            "partition": partitions[letter.index],
+            "offset": offsets[letter.index],
+        }
     return _encode(
         {
             "event_id": application.event_id or None,
             "application_id": application.application_id or None,
             "error": {"code": error.code, "field": error.field, "message": error.message},
-            "source": {
-                "topic": source.topic,
-                "partition": source.partitions[letter.place],
-                "offset": source.offsets[letter.place],
-            },
+            "source": source,
         }
     )
+
+
+def time_json(moment: datetime) -> bytes:
+    """Always with six decimals and in UTC, so that times also compare as text."""
+    text = moment.astimezone(UTC).isoformat(timespec="microseconds")
+    return b'"%bZ"' % text.removesuffix("+00:00").encode()

@@ -8,7 +8,7 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from scorestream_registry.audit.positions import Progress
 
@@ -33,9 +33,6 @@ class Arrivals(NamedTuple):
 
 @dataclass(kw_only=True)
 class Origin(ABC):
-    uses_outbox: ClassVar[bool] = True
-    """Whether new decisions are left in the outbox, since the caller cannot publish them."""
-
     oversized: Mapping[int, Oversized] = field(default_factory=dict)
     redriven: Mapping[int, bytes] = field(default_factory=dict)
     """For a message that `redrive` sent, the key of the dead letter that it came from."""
@@ -46,6 +43,11 @@ class Origin(ABC):
     @abstractmethod
     def chain(self) -> str:
         """The name of the chain that seals the batch."""
+
+    @property
+    def uses_outbox(self) -> bool:
+        """Whether new decisions are left in the outbox, for a worker to publish."""
+        return True
 
     @abstractmethod
     def payload(self, index: int) -> bytes | None:
@@ -73,8 +75,6 @@ class Origin(ABC):
 class KafkaOrigin(Origin):
     """Messages that a worker read from a topic. The worker publishes their decisions itself."""
 
-    uses_outbox = False
-
     group: str
     topic: str
     partitions: list[int]
@@ -89,6 +89,10 @@ class KafkaOrigin(Origin):
         """A partition has one reader at a time, so workers do not wait for each other."""
         return f"{self.topic}/{min(self.partitions)}"
 
+    @property
+    def uses_outbox(self) -> bool:
+        return False
+
     def payload(self, index: int) -> bytes | None:
         return self.payloads[index]
 
@@ -97,10 +101,13 @@ class KafkaOrigin(Origin):
 
     def summary(self) -> dict[str, object]:
         """The group, and each partition with the first and last offset that were read."""
-        last = dict(zip(self.partitions, self.offsets, strict=True))
         spans = [
-            (partition, self.offsets[self.partitions.index(partition)], last[partition])
-            for partition in sorted(last)
+            (
+                partition,
+                self.offsets[self.partitions.index(partition)],
+                self.offsets[-1 - self.partitions[::-1].index(partition)],
+            )
+            for partition in sorted(set(self.partitions))
         ]
         return {"group": self.group, "spans": spans}
 
@@ -117,10 +124,16 @@ class HttpOrigin(Origin):
     server: str
     """Names the chain. Processes that share a name take turns, and each new name adds a chain."""
     payloads: Sequence[bytes | None]
+    publish: bool = True
+    """False where no worker runs, so that nothing piles up in the outbox."""
 
     @property
     def chain(self) -> str:
         return f"http:{self.server}"
+
+    @property
+    def uses_outbox(self) -> bool:
+        return self.publish
 
     def payload(self, index: int) -> bytes | None:
         return self.payloads[index]
@@ -132,6 +145,8 @@ class RedecideOrigin(Origin):
 
     reason: str
     actor: str | None = None
+    replaces: Sequence[bytes] = ()
+    """For each application, the key of its decision. It is skipped if that no longer stands."""
 
     @property
     def chain(self) -> str:

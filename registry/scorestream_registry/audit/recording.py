@@ -1,222 +1,448 @@
-"""Deciding a batch and recording it, in one transaction.
+"""Deciding a batch: from its applications to the rows to store and the messages to publish.
 
-Each message ends as a new decision, a repeat of a stored one, or a dead letter. What comes back is
-what is stored, so a first delivery and a redelivery publish the same thing.
+Each message ends as a new decision, a repeat of a stored one, or a dead letter. Nothing here
+writes to the database, so a batch can simply be decided again if its rows are refused.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-from sqlalchemy import Connection, insert
+import numpy as np
 
-from scorestream.errors import InvalidApplication, Outage
-from scorestream.scoring import Scores, Tally
+from scorestream.errors import InvalidApplication
+from scorestream.scoring.results import REFER
 from scorestream_registry.audit import routing
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.dead_letters import (
+    ERASED,
     DeadLetter,
     DeadLetterCause,
-    record_dead_letters,
-    refused_before,
+    dead_letter_key,
+    dead_letter_rows,
 )
+from scorestream_registry.audit.history import NoHistory, is_same_subject
+from scorestream_registry.audit.messages import after_override, decision_messages, time_json
+from scorestream_registry.audit.outbox import OutboxEntry, outbox_rows
 from scorestream_registry.audit.routing import NOT_DEPLOYED, Scored
-from scorestream_registry.audit.rows import add_decisions, event_keys, find_decisions, is_repeat
-from scorestream_registry.audit.score_columns import from_rows
-from scorestream_registry.database.schema.monitoring import tallies
-from scorestream_registry.database.session import REGISTRY_LOCK, lock
-from scorestream_registry.models.catalog import Catalog, LiveVersions, Version
-from scorestream_registry.models.versions import VersionId
-from scorestream_registry.seals.sealing import OpenSeal
+from scorestream_registry.audit.rows import StoredDecision, event_keys
+from scorestream_registry.audit.rows.inputs import InputLayout, encode_inputs
+from scorestream_registry.audit.rows.keys import key_rows
+from scorestream_registry.audit.rows.writing import (
+    all_decision_rows,
+    arrival_columns,
+    decision_rows,
+    joint_applicant_rows,
+)
+from scorestream_registry.audit.score_columns import OUTCOME_NAMES, to_columns
+from scorestream_registry.audit.tallies import BatchTally, tally_rows
+from scorestream_registry.audit.underwriting import EarlierOverride
+from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.copy_format import Same, Values, from_microseconds, row_format
+from scorestream_registry.database.schema.audit import referral_queue
+from scorestream_registry.models.catalog import LiveVersions
+from scorestream_registry.seals.sealing import ChainHead, Seal, make_seal
 
 CONFLICT = InvalidApplication(
     "conflicting_event",
     "event_id",
-    "this event_id was already decided, with another application_id or other inputs: "
+    "this event_id was already decided, with another application_id, applicant_id or inputs: "
     "send a correction under a new event_id",
 )
-_ADD_TALLY = insert(tallies)
 
 
-class StoredDecisions(NamedTuple):
-    """Stored decisions of one version, and the places of the messages that they answer."""
+class Opening(NamedTuple):
+    """What a batch is decided on, apart from its own history."""
 
-    version: Version
-    places: list[int]
-    scores: Scores
-    decided_at: list[datetime]
+    secret: bytes
+    seal_id: int
+    head: ChainHead
+    time: int
+    """In microseconds since 2000."""
+    lineups: Mapping[str, LiveVersions]
+    on_postgresql: bool
 
 
-class BatchTally(msgspec.Struct, frozen=True):
-    seal: int
-    model: str
-    version: int
-    decided_at: datetime
-    tally: Tally
+class NewDecisions(NamedTuple):
+    """The decisions that one version made in a batch."""
+
+    scored: Scored
+    keys: list[bytes]
+    times: Values
 
 
 @dataclass
 class Recorded:
-    keys: list[bytes]
-    decided_at: datetime
-    new: list[Scored] = field(default_factory=list)
-    repeats: list[StoredDecisions] = field(default_factory=list)
+    """What became of a batch. A first delivery and a redelivery give the same messages."""
+
+    messages: list[bytes | None]
+    """For each message of the batch its decision, as JSON, if it has one that is not erased."""
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    """Those that are not erased."""
     repeat_count: int = 0
     """Includes repeats of erased decisions, which get no answer."""
-    dead_letters: list[DeadLetter] = field(default_factory=list)
+    skipped: Collection[int] = ()
+    met_overrides: bool = False
+    """Whether an underwriter had already decided any of its applications."""
+    new: list[NewDecisions] = field(default_factory=list)
     tallies: list[BatchTally] = field(default_factory=list)
     feature_names: list[tuple[str, set[str]]] = field(default_factory=list)
+    """By model, the names that were sent."""
 
-    messages: list[bytes | None] = field(default_factory=list)
-    counts: dict[tuple[str, int, str | None], int] = field(default_factory=dict)
-
-    def answers(self) -> list[StoredDecisions]:
-        return self.repeats + [
-            StoredDecisions(
-                new.version, new.places, new.scores, [self.decided_at] * len(new.places)
-            )
+    @property
+    def counts(self) -> dict[tuple[str, int, str | None], int]:
+        """The new decisions, by model, version and the model's outcome."""
+        return {
+            (*new.scored.version.id, OUTCOME_NAMES[outcome]): count
             for new in self.new
-        ]
+            for outcome, count in Counter(new.scored.scores.outcome.tolist()).items()
+        }
 
 
-def live_lineups(
-    connection: Connection, catalog: Catalog, at: datetime
-) -> Mapping[str, LiveVersions]:
-    lineups = catalog.lineups(connection, at)
-    if not lineups:
-        raise Outage("no model is deployed: waiting for `scorestream model deploy`")
-    return lineups
+class BatchWrite(NamedTuple):
+    """What must be stored, in one transaction and in this order, before anything is published."""
+
+    inserts: list[Rows]
+    layouts: set[InputLayout]
+    seal: Seal
 
 
 class Recording:
-    """One attempt at a batch. AlreadyStored means: roll back, and try again with `look_up_keys`."""
+    """One attempt at a batch.
 
-    def __init__(self, connection: Connection, catalog: Catalog, secret: bytes, batch: Batch):
-        # No deployment can commit while this is held, so the history agrees with `decided_at`.
-        lock(connection, REGISTRY_LOCK, shared=True)
-        self._seal = OpenSeal(connection, f"{batch.source.topic}/{min(batch.source.partitions)}")
-        self._lineups = live_lineups(connection, catalog, self._seal.time)
-        self._connection = connection
-        self._catalog = catalog
-        self._secret = secret
+    `reached` has, by partition, the offset below which messages are being read again.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        opening: Opening,
+        history: NoHistory,
+        reached: Mapping[int, int],
+        skipped: Collection[int],
+    ) -> None:
         self._batch = batch
-        self._keys = event_keys(secret, batch.applications)
-        self._refusals = {
-            place: DeadLetterCause(error) for place, error in batch.unreadable.items()
-        }
-        self._recorded = Recorded(self._keys, self._seal.time)
+        self._opening = opening
+        self._history = history
+        self._reached = reached
+        self._keys = event_keys(opening.secret, batch.applications)
+        self._causes: dict[int, DeadLetterCause] = {}
+        self._new_letters: dict[bytes, int] = {}
+        self._recorded = Recorded([None] * len(self._keys), skipped=skipped)
 
-    def run(self, *, look_up_keys: bool, reached: Mapping[int, int] | None = None) -> Recorded:
-        """Without `look_up_keys`, the unique key alone finds an event that was seen before.
+    def run(self) -> tuple[BatchWrite, Recorded]:
+        readable = self._readable()
+        stored = self._history.decided(pick(self._keys, readable))
+        undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
+        scored = self._score(self._unless_refused_before(undecided))
+        new = self._first_of_each_key(scored)
+        writer = _RowWriter(self._batch, self._opening, self._history, self._keys, new)
+        self._recorded.new = writer.add_decisions(self._recorded.messages)
+        if sum(len(each.indexes) for each in new) < len(readable):
+            self._answer_repeats(readable, stored, new)
+        self._settle_dead_letters()
+        self._count(scored, new, writer.seal_time)
+        letters = writer.dead_letter_rows(self._new_letters, self._causes)
+        return writer.finish(letters, self._recorded, self._summary()), self._recorded
 
-        `reached` has, by partition, the offset below which messages are being read again.
-        """
-        keys, recorded = self._keys, self._recorded
-        readable = [place for place in range(len(keys)) if place not in self._refusals]
-        stored = find_decisions(self._connection, pick(keys, readable)) if look_up_keys else {}
-        undecided = [p for p in readable if keys[p] not in stored] if stored else readable
-        scored = self._score(self._unless_refused(undecided, reached) if reached else undecided)
-        recorded.new = self._first_of_each_key(scored)
-        add_decisions(self._seal, self._batch, keys, recorded.new)
-        if sum(len(new.places) for new in recorded.new) < len(readable):
-            rest = sorted(set(readable).difference(*(new.places for new in recorded.new)))
-            stored |= find_decisions(self._connection, set(pick(keys, rest)).difference(stored))
-            self._answer_repeats([(p, stored[keys[p]]) for p in rest if keys[p] in stored])
-        recorded.dead_letters = record_dead_letters(
-            self._connection, self._seal, self._secret, self._batch, self._refusals
-        )
-        self._store_tallies(scored)
-        self._close_seal()
-        return recorded
+    def _readable(self) -> list[int]:
+        """The messages that are applications. One that was erased is not brought back."""
+        batch = self._batch
+        skipped = self._recorded.skipped
+        errors = dict(batch.unreadable)
+        for index in [i for i, each in enumerate(batch.applications) if each.applicants]:
+            if index not in errors and (problem := batch.applications[index].problem()):
+                errors[index] = problem
+        if redriven := batch.origin.redriven:
+            earlier = self._history.dead_letters(set(redriven.values()))
+            errors |= {i: ERASED for i, key in redriven.items() if earlier.get(key) is ERASED}
+        self._causes = {i: DeadLetterCause(e) for i, e in errors.items() if i not in skipped}
+        indexes = range(len(self._keys))
+        if not errors and not skipped:
+            return list(indexes)
+        return [index for index in indexes if index not in errors and index not in skipped]
 
-    def _unless_refused(self, places: list[int], reached: Mapping[int, int]) -> list[int]:
+    def _unless_refused_before(self, indexes: list[int]) -> list[int]:
         """A dead letter that is read again stays one, even if what is live now could score it.
 
         Its applicant may since have been erased, or have had an answer to a correction.
         """
-        source = self._batch.source
-        if reached.keys().isdisjoint(source.partitions):
-            return places
-        again = (p for p in places if source.offsets[p] < reached.get(source.partitions[p], 0))
-        self._refusals |= refused_before(self._connection, self._secret, source, again)
-        return [place for place in places if place not in self._refusals]
+        _, partitions, offsets, _ = self._batch.origin.arrivals()
+        if not self._reached or partitions is None or offsets is None:
+            return indexes
+        again = {
+            dead_letter_key(self._opening.secret, self._batch, index): index
+            for index in indexes
+            if offsets[index] < self._reached.get(partitions[index], 0)
+        }
+        for key, error in self._history.dead_letters(again).items():
+            self._causes[again[key]] = DeadLetterCause(error)
+        return [index for index in indexes if index not in self._causes]
 
-    def _score(self, places: list[int]) -> list[Scored]:
-        groups = routing.by_model(self._batch.applications, places)
-        for model in groups.keys() - self._lineups.keys():
-            self._refusals |= dict.fromkeys(groups[model], DeadLetterCause(NOT_DEPLOYED))
-        scored = list(routing.score(self._batch.applications, groups, self._lineups))
+    def _score(self, indexes: list[int]) -> list[Scored]:
+        applications = self._batch.applications
+        scored: list[Scored] = []
+        for model, own in routing.by_model(applications, indexes).items():
+            if model in self._opening.lineups:
+                scored += routing.score(applications, own, self._opening.lineups[model])
+            else:
+                self._causes |= dict.fromkeys(own, DeadLetterCause(NOT_DEPLOYED))
         for each in scored:
             self._recorded.feature_names.append((each.version.id.model, each.names))
             for row, error in each.scores.errors.items():
-                self._refusals[each.places[row]] = DeadLetterCause(error, each.version.id.version)
+                self._causes[each.indexes[row]] = DeadLetterCause(error, each.version.id.version)
         return scored
 
     def _first_of_each_key(self, scored: list[Scored]) -> list[Scored]:
         """Events repeat inside a batch too. The earliest that could be scored is the decision."""
-        places = [p for each in scored for p in each.places if p not in self._refusals]
-        places.sort(reverse=True)
-        first = set(dict(zip(pick(self._keys, places), places, strict=True)).values())
+        if not self._causes and len(set(self._keys)) == len(self._keys):
+            return scored
+        indexes = [i for each in scored for i in each.indexes if i not in self._causes]
+        indexes.sort(reverse=True)
+        first = set(dict(zip(pick(self._keys, indexes), indexes, strict=True)).values())
         kept = [
             each
-            if first.issuperset(each.places)
-            else each.take([row for row, place in enumerate(each.places) if place in first])
+            if first.issuperset(each.indexes)
+            else each.take([row for row, index in enumerate(each.indexes) if index in first])
             for each in scored
         ]
-        return [each for each in kept if each.places]
+        return [each for each in kept if each.indexes]
 
-    def _answer_repeats(self, seen: Sequence[tuple[int, Any]]) -> None:
-        """A repeat is answered from the log, even if what is live now could not score it."""
-        by_version = defaultdict(list)
-        for place, row in seen:
-            by_version[row.model, row.version].append((place, row))
-        for place, _ in by_version.pop((None, None), []):
-            self._count_repeat(place)
-        for id, pairs in by_version.items():
-            version = self._catalog.version(self._connection, VersionId(*id))
-            same = {}
-            for place, row in pairs:
-                if is_repeat(version.model, row, self._batch.applications[place]):
-                    same[place] = row
-                    self._count_repeat(place)
-                else:
-                    self._refusals.setdefault(place, DeadLetterCause(CONFLICT))
-            if rows := list(same.values()):
-                scores, times = from_rows(version.model, rows), [row.decided_at for row in rows]
-                self._recorded.repeats.append(StoredDecisions(version, list(same), scores, times))
+    def _answer_repeats(
+        self, readable: list[int], stored: Mapping[bytes, StoredDecision | None], new: list[Scored]
+    ) -> None:
+        applications = self._batch.applications
+        decided_now = {self._keys[i]: (i, each.version) for each in new for i in each.indexes}
+        from_log: dict[int, StoredDecision] = {}
+        for index in readable:
+            key = self._keys[index]
+            if decision := stored.get(key):
+                from_log[index] = decision
+            elif key in stored:
+                self._count_repeat(index, None)
+            elif key in decided_now and decided_now[key][0] != index:
+                first_index, version = decided_now[key]
+                first, again = applications[first_index], applications[index]
+                is_same = is_same_subject(
+                    again, first.application_id, first.primary_applicant_id()
+                ) and version.model.same_inputs(first.features, again.features)
+                self._settle_repeat(
+                    index, self._recorded.messages[first_index] if is_same else None
+                )
+        if from_log:
+            repeats = [(applications[index], decision) for index, decision in from_log.items()]
+            for index, message in zip(from_log, self._history.answers(repeats), strict=True):
+                self._settle_repeat(index, message)
 
-    def _count_repeat(self, place: int) -> None:
-        self._refusals.pop(place, None)
+    def _settle_repeat(self, index: int, message: bytes | None) -> None:
+        if message is None:
+            self._causes.setdefault(index, DeadLetterCause(CONFLICT))
+        else:
+            self._count_repeat(index, message)
+
+    def _count_repeat(self, index: int, message: bytes | None) -> None:
+        self._causes.pop(index, None)
+        self._recorded.messages[index] = message
         self._recorded.repeat_count += 1
 
-    def _store_tallies(self, scored: list[Scored]) -> None:
-        """Only what this transaction really inserts is counted, so nothing is counted twice."""
-        recorded = self._recorded
-        inserted = {letter.place for letter in recorded.dead_letters if letter.is_new}
-        inserted.update(*(new.places for new in recorded.new))
+    def _settle_dead_letters(self) -> None:
+        """Each is stored once, and is published as it was stored."""
+        keys = {
+            index: dead_letter_key(self._opening.secret, self._batch, index, cause.error.code)
+            for index, cause in sorted(self._causes.items())
+            if cause.error is not ERASED
+        }
+        stored = self._history.dead_letters(keys.values())
+        for index, key in keys.items():
+            error = stored.get(key, self._causes[index].error)
+            is_new = key not in stored and self._new_letters.setdefault(key, index) == index
+            if error is not ERASED:
+                self._recorded.dead_letters.append(DeadLetter(index, error, is_new))
+
+    def _count(self, scored: list[Scored], new: list[Scored], time: int) -> None:
+        """Only what this batch really inserts is counted, so nothing is counted twice."""
+        inserted: set[int] | None = None
+        if new is not scored:
+            inserted = set(self._new_letters.values()).union(*(each.indexes for each in new))
         for each in scored:
             scores = each.scores
-            if not inserted.issuperset(each.places):
-                scores = scores.take([place in inserted for place in each.places])
+            if inserted is not None and not inserted.issuperset(each.indexes):
+                scores = scores.take([index in inserted for index in each.indexes])
             if len(scores):
                 tally = each.version.model.tally(scores)
-                counts = BatchTally(self._seal.id, *each.version.id, self._seal.time, tally)
-                recorded.tallies.append(counts)
-        for counts in recorded.tallies:
-            row = msgspec.structs.asdict(counts)
-            row["tally"] = msgspec.json.encode(counts.tally).decode()
-            self._connection.execute(_ADD_TALLY, row)
+                self._recorded.tallies.append(
+                    BatchTally(
+                        self._opening.seal_id, *each.version.id, from_microseconds(time), tally
+                    )
+                )
 
-    def _close_seal(self) -> None:
-        """The summary accounts for every message: a row, a repeat, or a dead letter seen before."""
-        source = self._batch.source
-        spans = [(*span, source.partitions.count(span[0])) for span in source.summary()["spans"]]
-        new_letters = sum(letter.is_new for letter in self._recorded.dead_letters)
-        self._seal.close(
-            repeats=self._recorded.repeat_count,
-            repeated_dead_letters=len(self._refusals) - new_letters,
-            source={"group": source.group, "topic": source.topic, "spans": spans},
+    def _summary(self) -> dict[str, object]:
+        """It accounts for every message that did not become a row."""
+        counts = {
+            "read": len(self._keys),
+            "repeats": self._recorded.repeat_count,
+            "repeated_dead_letters": len(self._causes) - len(self._new_letters),
+            "skipped": len(self._recorded.skipped),
+        }
+        return {name: count for name, count in counts.items() if count}
+
+
+class _RowWriter:
+    """Encodes what a batch stores. Times are in microseconds since 2000."""
+
+    def __init__(
+        self,
+        batch: Batch,
+        opening: Opening,
+        history: NoHistory,
+        keys: list[bytes],
+        new: list[Scored],
+    ) -> None:
+        self._batch = batch
+        self._opening = opening
+        self._history = history
+        self._keys = keys
+        self._new = new
+        self._indexes = (
+            new[0].indexes if len(new) == 1 else sorted(i for s in new for i in s.indexes)
         )
+        self._delays = self._delays_of_later_events()
+        self._overrides = history.earlier_overrides(batch.applications, self._indexes)
+        self._rows: list[bytes] = []
+        self._referrals: list[int] = []
+        self._layouts: set[InputLayout] = set()
+        self.seal_time = opening.time + max(self._delays.values(), default=0)
+        """The time of the batch's latest row."""
+
+    def _delays_of_later_events(self) -> dict[int, int]:
+        """Of two decisions on one application the latest stands, so their times must differ."""
+        applications = self._batch.applications
+        ids = [applications[index].application_id for index in self._indexes]
+        if len(set(ids)) == len(ids):
+            return {}
+        earlier: Counter[tuple[str, str]] = Counter()
+        delays = {}
+        for index, id in zip(self._indexes, ids, strict=True):
+            subject = id, applications[index].model
+            if earlier[subject]:
+                delays[index] = earlier[subject]
+            earlier[subject] += 1
+        return delays
+
+    def _time(self, index: int) -> int:
+        return self._opening.time + self._delays.get(index, 0)
+
+    def _times(self, indexes: Sequence[int]) -> Values:
+        return list(map(self._time, indexes)) if self._delays else Same(self._opening.time)
+
+    def add_decisions(self, messages: list[bytes | None]) -> list[NewDecisions]:
+        """Encode the new decisions' rows, and put their messages in their places."""
+        added = []
+        for scored in self._new:
+            keys = pick(self._keys, scored.indexes)
+            added.append(NewDecisions(scored, keys, self._times(scored.indexes)))
+            self._add_rows(added[-1])
+            self._put_messages(scored, messages)
+        for index, earlier in self._overrides.items():
+            messages[index] = after_override(messages[index] or b"", earlier)
+            if earlier.inputs_changed:
+                self._referrals.append(index)
+        return added
+
+    def _add_rows(self, new: NewDecisions) -> None:
+        scored = new.scored
+        opening = self._opening
+        inputs = encode_inputs(
+            scored.lineup, scored.features, scored.names, compact=opening.on_postgresql
+        )
+        if inputs.layout:
+            self._layouts.add(inputs.layout)
+        columns: dict[str, Values] = {
+            "key": new.keys,
+            "seal": Same(opening.seal_id),
+            "decided_at": new.times,
+            "model": Same(scored.version.id.model),
+            "version": Same(scored.version.id.version),
+            **arrival_columns(self._batch.origin.arrivals(), scored.indexes, opening.time),
+            **to_columns(scored.version.model, scored.scores),
+        }
+        if self._overrides:
+            earlier: list[EarlierOverride | None] = list(map(self._overrides.get, scored.indexes))
+            columns["override"] = [each.override.key.bytes if each else None for each in earlier]
+            columns["inputs_changed"] = [each.inputs_changed if each else None for each in earlier]
+        applications = pick(self._batch.applications, scored.indexes)
+        self._rows += decision_rows(applications, inputs, columns)
+        referred = pick(scored.indexes, (scored.scores.outcome == REFER).nonzero()[0].tolist())
+        self._referrals += [index for index in referred if index not in self._overrides]
+
+    def _put_messages(self, scored: Scored, messages: list[bytes | None]) -> None:
+        if self._delays:
+            moments = map(from_microseconds, map(self._time, scored.indexes))
+            times = list(map(time_json, moments))
+        else:
+            times = [time_json(from_microseconds(self._opening.time))] * len(scored.indexes)
+        applications = pick(self._batch.applications, scored.indexes)
+        own = decision_messages(scored.version, applications, scored.scores, times)
+        if len(own) == len(messages):
+            messages[:] = own
+            return
+        for index, message in zip(scored.indexes, own, strict=True):
+            messages[index] = message
+
+    def dead_letter_rows(
+        self, indexes_by_key: Mapping[bytes, int], causes: Mapping[int, DeadLetterCause]
+    ) -> tuple[Rows, Rows]:
+        """The rows of the dead letters, and of the joint applicants of all new records."""
+        applications = self._batch.applications
+        seal_id = self._opening.seal_id
+        joint = [
+            (self._keys[index], self._time(index), applications[index])
+            for index in self._indexes
+            if applications[index].applicants
+        ]
+        joint += [(key, self.seal_time, applications[i]) for key, i in indexes_by_key.items()]
+        letters = dead_letter_rows(self._batch, indexes_by_key, causes, seal_id, self.seal_time)
+        return letters, joint_applicant_rows(joint, seal_id)
+
+    def finish(
+        self, other_records: tuple[Rows, Rows], recorded: Recorded, summary: dict[str, object]
+    ) -> BatchWrite:
+        opening = self._opening
+        origin = self._batch.origin
+        recorded.met_overrides = bool(self._overrides)
+        records = [all_decision_rows(self._rows), *other_records]
+        if self._delays:
+            summary["spread"] = self.seal_time - opening.time
+        sealed_at = from_microseconds(self.seal_time)
+        facts = summary | origin.summary()
+        seal = make_seal(opening.seal_id, origin.chain, opening.head, sealed_at, records, facts)
+        inserts = [seal.as_rows(), tally_rows(recorded.tallies)]
+        keys = pick(self._keys, self._indexes)
+        if opening.on_postgresql and keys:
+            stored = self._history.keys_as_stored(keys)
+            inserts.append(key_rows(stored, opening.seal_id, self._times(self._indexes)))
+        inserts += records
+        if self._referrals:
+            inserts.append(self._referral_rows())
+        if origin.uses_outbox and keys:
+            entries = [
+                OutboxEntry(self._batch.applications[i].application_id, recorded.messages[i] or b"")
+                for i in self._indexes
+            ]
+            inserts.append(outbox_rows(keys, entries, opening.time))
+        return BatchWrite([rows for rows in inserts if rows.encoded], self._layouts, seal)
+
+    def _referral_rows(self) -> Rows:
+        indexes = sorted(self._referrals)
+        applications = pick(self._batch.applications, indexes)
+        columns: dict[str, Values] = {
+            "decided_at": self._times(indexes),
+            "seal": Same(self._opening.seal_id),
+            "position": np.array(indexes),
+            "key": pick(self._keys, indexes),
+            "application_id": [each.application_id for each in applications],
+            "model": [each.model for each in applications],
+        }
+        queue_format = row_format(referral_queue)
+        return Rows(queue_format, queue_format.encode(len(indexes), columns))

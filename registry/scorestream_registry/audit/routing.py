@@ -21,48 +21,54 @@ class Scored:
 
     lineup: LiveVersions
     version: Version
-    places: list[int]
+    indexes: list[int]
+    """Where each is in the batch, in rising order."""
     features: list[dict[str, Any]]
     names: set[str]
     """Every feature name among them."""
     scores: Scores
 
     def take(self, rows: list[int]) -> "Scored":
-        places, features = pick(self.places, rows), pick(self.features, rows)
-        scores = self.scores.take(rows)
-        return Scored(self.lineup, self.version, places, features, self.names, scores)
+        return Scored(
+            self.lineup,
+            self.version,
+            pick(self.indexes, rows),
+            pick(self.features, rows),
+            self.names,
+            self.scores.take(rows),
+        )
 
 
-def by_model(applications: Sequence[Application], places: Sequence[int]) -> dict[str, list[int]]:
+def by_model(applications: Sequence[Application], indexes: list[int]) -> dict[str, list[int]]:
+    models = [applications[index].model for index in indexes]
+    if len(set(models)) == 1:
+        return {models[0]: indexes}
     groups = defaultdict(list)
-    for place in places:
-        groups[applications[place].model].append(place)
+    for index, model in zip(indexes, models, strict=True):
+        groups[model].append(index)
     return groups
 
 
 def score(
-    applications: Sequence[Application],
-    groups: Mapping[str, list[int]],
-    lineups: Mapping[str, LiveVersions],
+    applications: Sequence[Application], indexes: list[int], lineup: LiveVersions
 ) -> Iterator[Scored]:
-    """Score the groups whose model is live."""
-    for model in groups.keys() & lineups.keys():
-        lineup = lineups[model]
-        for version, places in _shares(lineup, applications, groups[model]).items():
-            features = [applications[place].features for place in places]
-            names = set().union(*features)
-            scores = version.model.score_records(features, names)
-            yield Scored(lineup, version, places, features, names, scores)
+    """Score applications for one model, each with its champion or its challenger."""
+    for version, share in _shares(lineup, applications, indexes).items():
+        features = [applications[index].features for index in share]
+        names = set[str]().union(*features)
+        scores = version.model.score_records(features, names)
+        yield Scored(lineup, version, share, features, names, scores)
 
 
 def _shares(
-    lineup: LiveVersions, applications: Sequence[Application], places: list[int]
-) -> dict[Version, list[int]]:
+    lineup: LiveVersions, applications: Sequence[Application], indexes: list[int]
+) -> Mapping[Version, list[int]]:
     if lineup.challenger is None:
-        return {lineup.champion: places}
+        return {lineup.champion: indexes}
     shares = defaultdict(list)
-    for place in places:
-        person = applications[place].applicant_id or applications[place].application_id
+    for index in indexes:
+        application = applications[index]
+        person = application.primary_applicant_id() or application.application_id
         challenged = lineup.routes_to_challenger(person)
-        shares[lineup.challenger if challenged else lineup.champion].append(place)
+        shares[lineup.challenger if challenged else lineup.champion].append(index)
     return shares

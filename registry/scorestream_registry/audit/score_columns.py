@@ -1,43 +1,78 @@
 """Scores as the audit log's columns, and back again without loss."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from scorestream.scoring import OUTCOMES, Model, Scores
+from scorestream_registry.database.copy_format import Same, Values
 
+# An index of -1 stands for the last.
+OUTCOME_NAMES = (*OUTCOMES, None)
+
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_reasons = msgspec.json.Decoder(list[list[tuple[int, float | None]]]).decode
 
 
-def to_columns(model: Model, scores: Scores) -> dict[str, Any]:
+class StoredScore(Protocol):
+    """A row that has a decision's results."""
+
+    @property
+    def score(self) -> float | None: ...
+    @property
+    def raw_score(self) -> float | None: ...
+    @property
+    def bad_probability(self) -> float | None: ...
+    @property
+    def outcome(self) -> str | None: ...
+    @property
+    def grade(self) -> str | None: ...
+    @property
+    def reasons(self) -> str | None: ...
+
+
+def to_columns(model: Model, scores: Scores) -> dict[str, Values]:
+    grades = (*model.grades, None)
     # Adding zero turns -0.0 into 0.0, as SQLite would after the row was hashed.
     return {
-        "score": pa.array(scores.score + 0.0, from_pandas=True),
-        "raw_score": pa.array(scores.raw_score + 0.0, from_pandas=True),
-        "bad_probability": pa.array(scores.bad_probability + 0.0, from_pandas=True),
-        "outcome": _named(scores.outcome, OUTCOMES),
-        "grade": _named(scores.grade, model.grades),
-        "reasons": _reasons(scores),
+        "score": scores.score + 0.0,
+        "raw_score": scores.raw_score + 0.0,
+        "bad_probability": scores.bad_probability + 0.0,
+        "outcome": [OUTCOME_NAMES[index] for index in scores.outcome.tolist()],
+        "grade": [grades[index] for index in scores.grade.tolist()] if model.grades else Same(None),
+        "reasons": reason_lists(scores) or Same(None),
+        "details": model.details(scores) or Same(None),
     }
 
 
-def from_rows(model: Model, rows: Sequence[Any]) -> Scores:
-    """The scores that rows of one version's decisions hold."""
-    outcomes, grades = (
-        {name: index for index, name in enumerate(names)} for names in (OUTCOMES, model.grades)
-    )
+def to_values(model: Model, scores: Scores) -> dict[str, list[str | float | None]]:
+    """The same columns, as a query would return them."""
+    values: dict[str, list[Any]] = {}
+    for name, column in to_columns(model, scores).items():
+        if isinstance(column, Same):
+            values[name] = [column.value] * len(scores)
+        elif isinstance(column, np.ndarray):
+            values[name] = [None if math.isnan(number) else number for number in column.tolist()]
+        else:
+            values[name] = [each.decode() if isinstance(each, bytes) else each for each in column]
+    return values
+
+
+def from_rows(model: Model, rows: Sequence[StoredScore]) -> Scores:
+    """The scores that rows of one version's decisions hold, apart from their `details`."""
+    outcomes = {name: index for index, name in enumerate(OUTCOMES)}
+    grades = {name: index for index, name in enumerate(model.grades)}
     scores = Scores(
-        np.array([row.score for row in rows], np.float64),
-        np.array([row.raw_score for row in rows], np.float64),
-        np.array([row.bad_probability for row in rows], np.float64),
-        np.array([outcomes.get(row.outcome, -1) for row in rows], np.int8),
-        np.array([grades.get(row.grade, -1) for row in rows]),
-        None,
-        None,
+        score=np.array([row.score for row in rows], np.float64),
+        raw_score=np.array([row.raw_score for row in rows], np.float64),
+        bad_probability=np.array([row.bad_probability for row in rows], np.float64),
+        outcome=np.array([outcomes.get(row.outcome or "", -1) for row in rows], np.int8),
+        grade=np.array([grades.get(row.grade or "", -1) for row in rows]),
+        reasons=None,
+        reason_points=None,
     )
     if model.reason_width:
         lists = _decode_reasons(f"[{','.join(row.reasons or '[]' for row in rows)}]")
@@ -49,20 +84,13 @@ def from_rows(model: Model, rows: Sequence[Any]) -> Scores:
     return scores
 
 
-def _named(indexes: np.ndarray, names: Sequence[str]) -> Any:
-    return pa.array(names, pa.string()).take(pa.array(indexes, mask=indexes < 0))
-
-
-def _reasons(scores: Scores) -> Any:
-    """`[[number, points], ...]` for each row."""
+def reason_lists(scores: Scores) -> list[bytes] | None:
+    """`[[number, points], ...]` for each row, as JSON. None if the version gives no reasons."""
     if scores.reasons is None or scores.reason_points is None:
-        return pa.nulls(len(scores), pa.string())
+        return None
     present = scores.reasons >= 0
-    numbers = pa.array(scores.reasons[present]).cast(pa.string())
-    # A scorecard has few distinct points, and writing a float is the slow part.
-    points: Any = pa.array(scores.reason_points[present], from_pandas=True).dictionary_encode()
-    written = points.dictionary.cast(pa.string()).take(points.indices).fill_null("null")
-    join: Any = pc.binary_join_element_wise
-    ends: Any = pa.array(np.concatenate([[0], present.sum(axis=1).cumsum()]), pa.int32())
-    pairs: Any = pa.ListArray.from_arrays(ends, join("[", numbers, ",", written, "]", ""))
-    return join("[", pc.binary_join(pairs, pa.scalar(",")), "]", "")
+    numbers = scores.reasons[present].tolist()
+    pairs = list(zip(numbers, scores.reason_points[present].tolist(), strict=True))
+    ends = present.sum(axis=1).cumsum().tolist()
+    rows = [pairs[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return _encode_lines(rows).split(b"\n")[:-1]

@@ -1,34 +1,26 @@
 """Scoring with shadow versions, after the real decisions are out and apart from them."""
 
-from datetime import datetime
-
-import pyarrow as pa
-from sqlalchemy import Connection
-
-from scorestream_registry.audit.batch import pick
-from scorestream_registry.audit.routing import Scored
+from scorestream_registry.audit.recording import NewDecisions
 from scorestream_registry.audit.score_columns import to_columns
-from scorestream_registry.database.bulk import KEY, TIME, insert_rows
+from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.copy_format import Same, Values, row_format
 from scorestream_registry.database.schema.audit import shadow_scores
-from scorestream_registry.database.session import wait_briefly
 from scorestream_registry.models.catalog import Version
 
 
-def record_shadow(
-    connection: Connection, shadow: Version, decided: Scored, keys: list[bytes], at: datetime
-) -> None:
-    scores = shadow.model.score_records(decided.features, decided.names)
-    count, columns = len(scores), to_columns(shadow.model, scores)
-    errors: list[str | None] = [None] * count
+def shadow_rows(shadow: Version, decided: NewDecisions) -> Rows:
+    """What the shadow would have decided, under the real decisions' keys and times."""
+    scores = shadow.model.score_records(decided.scored.features, decided.scored.names)
+    errors: list[str | None] = [None] * len(scores)
     for row, error in scores.errors.items():
         errors[row] = error.code
-    rows = {
-        "key": pa.array(pick(keys, decided.places), KEY),
-        "decided_at": pa.repeat(pa.scalar(at, TIME), count),
-        "model": pa.repeat(shadow.id.model, count),
-        "version": pa.repeat(pa.scalar(shadow.id.version, pa.int32()), count),
-        "error": pa.array(errors, pa.string()),
-        **{name: columns[name] for name in ("score", "outcome", "reasons")},
+    columns: dict[str, Values] = {
+        **to_columns(shadow.model, scores),
+        "key": decided.keys,
+        "decided_at": decided.times,
+        "model": Same(shadow.id.model),
+        "version": Same(shadow.id.version),
+        "error": errors,
     }
-    wait_briefly(connection)
-    insert_rows(connection, shadow_scores, pa.record_batch(rows))
+    shadow_format = row_format(shadow_scores)
+    return Rows(shadow_format, shadow_format.encode(len(scores), columns))

@@ -1,79 +1,68 @@
-"""Moving many rows between Arrow tables and the database."""
+"""Writing and finding many rows at once, on either database."""
 
 from collections import namedtuple
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any
-from uuid import UUID
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
-import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.copy_format import COPY_END, COPY_START, contents, encode_rows
-from scorestream_registry.database.errors import translate
-from scorestream_registry.database.schema.columns import Time
-
-KEY = pa.binary(16)
-TIME = pa.timestamp("us", "UTC")
-
-# A subclass stands before its base.
-_ARROW_TYPES: list[tuple[type, pa.DataType]] = [
-    (sa.Uuid, KEY),
-    (Time, TIME),
-    (sa.BigInteger, pa.int64()),
-    (sa.Integer, pa.int32()),
-    (sa.Double, pa.float64()),
-    (sa.Boolean, pa.bool_()),
-    (sa.Date, pa.date32()),
-    (sa.Text, pa.string()),
-    (sa.LargeBinary, pa.binary()),
-]
+from scorestream_registry.database.copy_format import EPOCH, Kind, RowFormat, from_microseconds
 
 
-def arrow_type(column: sa.ColumnElement[Any]) -> pa.DataType:
-    return next(arrow for sql, arrow in _ARROW_TYPES if isinstance(column.type, sql))
+class Rows(NamedTuple):
+    """Encoded rows for one table. They are inserted in this order."""
+
+    format: RowFormat
+    encoded: list[bytes]
 
 
-def to_arrow(columns: Iterable[sa.Column[Any]], rows: Sequence[Sequence[Any]]) -> pa.RecordBatch:
-    """Rows read from these columns, as a batch with the columns' own types."""
-    arrays = {}
-    for position, column in enumerate(columns):
-        values = [row[position] for row in rows]
-        if isinstance(column.type, sa.Uuid):
-            values = [value and value.bytes for value in values]
-        arrays[column.name] = pa.array(values, arrow_type(column))
-    return pa.record_batch(arrays)
-
-
-def insert_rows(
-    connection: sa.Connection,
-    table: sa.Table,
-    rows: pa.RecordBatch,
-    encoded: pa.BinaryArray | None = None,
-) -> None:
-    """Insert rows in their order. `encoded` spares encoding them again for COPY."""
-    if not is_postgresql(connection):
-        values = rows.to_pylist()
-        for name in (column.name for column in table.c if isinstance(column.type, sa.Uuid)):
-            for row in values:
-                row[name] = UUID(bytes=row[name])
-        connection.execute(sa.insert(table), values)
+def insert_rows(connection: sa.Connection, *inserts: Rows) -> None:
+    """Insert rows, table after table, in the connection's transaction."""
+    wanted = [rows for rows in inserts if rows.encoded]
+    if not wanted:
         return
-    import psycopg
+    if not is_postgresql(connection):
+        for rows in wanted:
+            _insert_into_sqlite(connection, rows)
+        return
+    # The driver is slow to import, and SQLite does not need it.
+    from scorestream_registry.database.pipeline import insert_all
 
-    statement = f"COPY {table.name} ({', '.join(rows.schema.names)}) FROM STDIN (FORMAT binary)"
-    driver: Any = connection.connection.driver_connection
-    try:
-        with driver.cursor() as cursor, cursor.copy(statement) as copy:
-            copy.write(COPY_START)
-            copy.write(contents(encode_rows(rows) if encoded is None else encoded))
-            copy.write(COPY_END)
-    except psycopg.Error as error:
-        if driver.broken:
-            connection.invalidate()
-        raise translate(error) or error from None
+    insert_all(connection, wanted)
+
+
+@lru_cache(maxsize=64)
+def _sqlite_time(microseconds: int) -> str:
+    return from_microseconds(microseconds).replace(tzinfo=None).isoformat(" ", "microseconds")
+
+
+# How SQLAlchemy keeps, in SQLite, the kinds of value that are not stored as they are encoded.
+_FOR_SQLITE: dict[Kind, Callable[[Any], str]] = {
+    Kind.KEY: bytes.hex,
+    Kind.TEXT: bytes.decode,
+    Kind.TIME: _sqlite_time,
+    Kind.DATE: lambda days: (EPOCH.date() + timedelta(days)).isoformat(),
+}
+
+
+def _insert_into_sqlite(connection: sa.Connection, rows: Rows) -> None:
+    row_format = rows.format
+    converters = [_FOR_SQLITE.get(kind) for kind in row_format.kinds]
+    values = [
+        tuple(
+            convert(value) if convert and value is not None else value
+            for convert, value in zip(converters, row_format.decode(row), strict=True)
+        )
+        for row in rows.encoded
+    ]
+    names = ", ".join(f'"{name}"' for name in row_format.names)
+    marks = ", ".join("?" * len(row_format.names))
+    statement = f"INSERT INTO {row_format.table.name} ({names}) VALUES ({marks})"
+    connection.exec_driver_sql(statement, values)
 
 
 def upsert(
@@ -100,27 +89,22 @@ def _upsert(on_postgresql: bool, table: sa.Table, only_higher: str | None) -> sa
 
 
 def has_key(
-    connection: sa.Connection, column: sa.Column[Any], keys: Iterable[bytes]
+    connection: sa.Connection, column: sa.ColumnElement[Any], keys: Iterable[bytes]
 ) -> sa.ColumnElement[bool]:
     """The condition that a column is one of many keys, which travel as one parameter."""
-    listed = b"".join(keys).hex(",", 16)
     if is_postgresql(connection):
-        array = sa.cast(sa.literal(f"{{{listed}}}", sa.Text), postgresql.ARRAY(sa.Uuid))
+        array = key_array(keys)
         # As a subquery the array is opaque to the planner, which would otherwise cost each key.
         return column == sa.any_(sa.cast(sa.select(array).scalar_subquery(), array.type))
-    each = sa.func.json_each('["' + listed.replace(",", '","') + '"]').table_valued("value")
+    listed = b"".join(keys).hex(",", 16).replace(",", '","')
+    each = sa.func.json_each(f'["{listed}"]').table_valued("value")
     return column.in_(sa.select(each.c.value))
 
 
-def fetch_by_key(
-    connection: sa.Connection, table: sa.Table, names: Sequence[str], keys: Collection[bytes]
-) -> dict[bytes, Any]:
-    """These columns of the rows that have these keys, as named tuples."""
-    if not keys:
-        return {}
-    query = sa.select(*(table.c[name] for name in names), sa.cast(table.c.key, sa.Text))
-    rows = connection.execute(query.where(has_key(connection, table.c.key, keys))).all()
-    return {bytes.fromhex(row.key.replace("-", "")): row for row in records([*names, "key"], rows)}
+def key_array(keys: Iterable[bytes]) -> sa.ColumnElement[Any]:
+    """Keys as one of PostgreSQL's arrays."""
+    listed = b"".join(keys).hex(",", 16)
+    return sa.cast(sa.literal(f"{{{listed}}}", sa.Text), postgresql.ARRAY(sa.Uuid))
 
 
 def records(names: Iterable[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
@@ -131,3 +115,11 @@ def records(names: Iterable[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
 @cache
 def _record_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Record", names)
+
+
+def to_arrow(columns: Any, rows: Any) -> Any:
+    names = [column.name for column in columns]
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+TIME: Any = None

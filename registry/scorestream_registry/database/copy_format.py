@@ -5,66 +5,239 @@ bytes. Numbers are big-endian; times are microseconds, and dates days, since 200
 """
 
 import struct
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
+from enum import Enum
+from functools import cache
+from itertools import repeat
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from scorestream_registry.database.schema.columns import Time
 
 COPY_START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 COPY_END = b"\xff\xff"
+NULL = b"\xff\xff\xff\xff"
+EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
-_DAYS_TO_2000 = 10_957
-_NOTHING = pa.scalar(b"")
-_NULL = pa.scalar(struct.pack("!i", -1))
-_BINARY, _BOOLEAN, _STRING = pa.binary(), pa.bool_(), pa.string()
-# Arrow type: (its layout in memory, the value that is encoded as zero).
-_FIXED_WIDTH: dict[pa.DataType, tuple[str, int]] = {
-    pa.int32(): ("i4", 0),
-    pa.int64(): ("i8", 0),
-    pa.float64(): ("i8", 0),
-    pa.uint8(): ("u1", 0),
-    pa.date32(): ("i4", _DAYS_TO_2000),
-    pa.timestamp("us", "UTC"): ("i8", _DAYS_TO_2000 * 86_400_000_000),
+_MICROSECOND = timedelta(microseconds=1)
+_COUNT = struct.Struct("!h")
+_LENGTH = struct.Struct("!i")
+# Looking a short length up is quicker than packing it.
+_SHORT_LENGTHS = [_LENGTH.pack(length) for length in range(4096)]
+
+
+class Kind(Enum):
+    """How a column's values are encoded."""
+
+    KEY = "key"
+    TIME = "time"
+    BIG_INTEGER = "big integer"
+    INTEGER = "integer"
+    DOUBLE = "double"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    TEXT = "text"
+    BYTES = "bytes"
+
+
+# A subclass stands before its base.
+_KINDS: list[tuple[type, Kind]] = [
+    (sa.Uuid, Kind.KEY),
+    (Time, Kind.TIME),
+    (sa.BigInteger, Kind.BIG_INTEGER),
+    (sa.Integer, Kind.INTEGER),
+    (sa.Double, Kind.DOUBLE),
+    (sa.Boolean, Kind.BOOLEAN),
+    (sa.Date, Kind.DATE),
+    (sa.Text, Kind.TEXT),
+    (sa.LargeBinary, Kind.BYTES),
+]
+# The kinds that are numbers, each with its code for both `struct` and NumPy.
+_NUMBER_CODES = {
+    Kind.TIME: ">q",
+    Kind.BIG_INTEGER: ">q",
+    Kind.INTEGER: ">i",
+    Kind.DOUBLE: ">d",
+    Kind.BOOLEAN: ">?",
+    Kind.DATE: ">i",
 }
 
-
-def encode_rows(rows: pa.RecordBatch) -> Any:
-    """A binary array with the bytes of each row."""
-    parts: list[Any] = [pa.scalar(struct.pack("!h", rows.num_columns))]
-    for column in rows.columns:
-        parts += _field(column)
-    return pc.binary_join_element_wise(*parts, _NOTHING, null_handling="replace")
+Plain = bytes | str | float | None
+"""A value ready to encode: a key as its 16 bytes, and a time or date as its number."""
 
 
-def contents(values: Any) -> memoryview:
-    """The bytes of all the values, end to end, without a copy."""
-    _, offsets, data = values.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[values.offset : values.offset + len(values) + 1]
-    return memoryview(data).cast("B")[bounds[0] : bounds[-1]]
+class Same(NamedTuple):
+    """The value of a column in every row."""
+
+    value: Plain
 
 
-def _field(column: Any) -> list[Any]:
-    """Byte strings that, joined row by row, are the column's lengths and values."""
-    if column.null_count == len(column):
-        return [_NULL]
-    if column.type == _BOOLEAN:
-        column = column.cast(pa.uint8())
-    if column.type not in _FIXED_WIDTH:
-        # A view spares each text column of a small batch the fixed cost of a cast.
-        column = column.view(_BINARY) if column.type in (_STRING, _BINARY) else column.cast(_BINARY)
-        lengths = pc.binary_length(column)
-        lengths = lengths.fill_null(-1) if column.null_count else lengths
-        return [_as_binary(lengths.to_numpy().astype(">i4")), column]
-    layout, origin = _FIXED_WIDTH[column.type]
-    values = np.frombuffer(column.buffers()[1], layout)[column.offset :][: len(column)]
-    field = np.empty(len(column), [("length", ">i4"), ("value", f">{layout}")])
-    field["length"], field["value"] = values.itemsize, values - origin
-    encoded = _as_binary(field)
-    return [pc.if_else(column.is_valid(), encoded, _NULL) if column.null_count else encoded]
+Values = Same | Sequence[Plain] | NDArray[Any]
+"""A column of plain values. In an array, NaN is null."""
 
 
-def _as_binary(items: np.ndarray) -> Any:
-    offsets = np.arange(0, items.nbytes + 1, items.itemsize, dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(items.view(np.uint8).data)]
-    return pa.Array.from_buffers(pa.binary(), len(items), buffers)
+class RowFormat:
+    """Encodes and decodes rows that have these columns of a table, in this order."""
+
+    def __init__(self, table: sa.Table, names: Sequence[str]) -> None:
+        self.table = table
+        self.names = tuple(names)
+        self.columns = [table.c[name] for name in names]
+        self.kinds = [kind_of(column) for column in self.columns]
+        self._fields = [
+            (name, _NumberField(_NUMBER_CODES[kind]) if kind in _NUMBER_CODES else _BytesField())
+            for name, kind in zip(self.names, self.kinds, strict=True)
+        ]
+
+    def encode(self, count: int, columns: Mapping[str, Values]) -> list[bytes]:
+        """Encode rows from their columns. A column that is not given is null."""
+        pieces: list[Iterable[bytes]] = []
+        constant = _COUNT.pack(len(self.names))
+        for name, field in self._fields:
+            values = columns.get(name)
+            if values is None:
+                constant += NULL
+            elif isinstance(values, Same):
+                constant += field.encode_one(values.value)
+            else:
+                if constant:
+                    pieces.append(repeat(constant))
+                    constant = b""
+                pieces += field.encode_all(values)
+        return list(map(b"".join, zip(*pieces, repeat(constant, count), strict=False)))
+
+    def encode_one(self, values: Iterable[object]) -> bytes:
+        """Encode a row from its Python values in order, as a query returns them."""
+        fields = zip(self._fields, values, strict=True)
+        return _COUNT.pack(len(self.names)) + b"".join(
+            [
+                NULL if value is None else field.encode_one(to_plain(value))
+                for (_, field), value in fields
+            ]
+        )
+
+    def encode_records(self, records: Iterable[Mapping[str, object]]) -> list[bytes]:
+        """Encode rows from their Python values by name. A value that is not given is null."""
+        return [self.encode_one(map(record.get, self.names)) for record in records]
+
+    def decode(self, row: bytes) -> list[Plain]:
+        """The plain values of an encoded row. Text stays bytes."""
+        return [
+            None if content is None else field.decode(content)
+            for (_, field), content in zip(self._fields, split_row(row), strict=True)
+        ]
+
+
+@cache
+def row_format(table: sa.Table, names: tuple[str, ...] | None = None) -> RowFormat:
+    """The format of these columns of a table, or else of all of them."""
+    return RowFormat(table, names or table.c.keys())
+
+
+def kind_of(column: sa.ColumnElement[Any]) -> Kind:
+    return next(kind for sql_type, kind in _KINDS if isinstance(column.type, sql_type))
+
+
+def to_plain(value: object) -> Plain:
+    if value is None or isinstance(value, str | bytes | int | float):
+        return value
+    if isinstance(value, UUID):
+        return value.bytes
+    if isinstance(value, datetime):
+        return to_microseconds(value)
+    if isinstance(value, date):
+        return (value - EPOCH.date()).days
+    raise TypeError(f"a {type(value).__name__} cannot be stored")
+
+
+def to_microseconds(moment: datetime) -> int:
+    """Microseconds since 2000. A time without a zone is in UTC."""
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+
+
+def from_microseconds(microseconds: int) -> datetime:
+    return EPOCH + microseconds * _MICROSECOND
+
+
+def split_row(row: bytes) -> list[bytes | None]:
+    """The bytes of each field of an encoded row."""
+    fields: list[bytes | None] = []
+    start = _COUNT.size
+    while start < len(row):
+        [length] = _LENGTH.unpack_from(row, start)
+        start += _LENGTH.size
+        if length < 0:
+            fields.append(None)
+        else:
+            fields.append(row[start : start + length])
+            start += length
+    return fields
+
+
+def without_null_tail(row: bytes, kept_fields: int) -> bytes:
+    """The row of only its first fields, if the others are null. Otherwise the row as it is."""
+    tail = NULL * (_COUNT.unpack_from(row)[0] - kept_fields)
+    if not tail or not row.endswith(tail):
+        return row
+    return _COUNT.pack(kept_fields) + row[_COUNT.size : -len(tail)]
+
+
+class _NumberField:
+    def __init__(self, code: str) -> None:
+        self._number = struct.Struct(code)
+        self._length = _LENGTH.pack(self._number.size)
+        self._record = np.dtype([("length", ">i4"), ("value", code)])
+        self._whole = np.dtype((np.void, self._record.itemsize))
+
+    def encode_one(self, value: Plain) -> bytes:
+        return NULL if value is None else self._length + self._number.pack(value)
+
+    def encode_all(self, values: Sequence[Plain] | NDArray[Any]) -> list[Iterable[bytes]]:
+        if not isinstance(values, np.ndarray):
+            if None in values:
+                return [map(self.encode_one, values)]
+            return [repeat(self._length), map(self._number.pack, values)]
+        records = np.empty(len(values), self._record)
+        records["length"] = self._number.size
+        records["value"] = values
+        fields: list[bytes] = records.view(self._whole).tolist()
+        if values.dtype.kind == "f":
+            for row in np.isnan(values).nonzero()[0].tolist():
+                fields[row] = NULL
+        return [fields]
+
+    def decode(self, content: bytes) -> Plain:
+        number: float = self._number.unpack(content)[0]
+        return number
+
+
+class _BytesField:
+    def encode_one(self, value: Any) -> bytes:
+        if value is None:
+            return NULL
+        content: bytes = value.encode() if isinstance(value, str) else value
+        return _LENGTH.pack(len(content)) + content
+
+    def encode_all(self, values: Any) -> list[Iterable[bytes]]:
+        """The values that are not null must be all text or all bytes."""
+        if not all(values):
+            if values.count(None) == len(values):
+                return [repeat(NULL)]
+            return [[NULL if value is None else self.encode_one(value) for value in values]]
+        contents = list(map(str.encode, values)) if isinstance(values[0], str) else values
+        try:
+            return [[_SHORT_LENGTHS[len(content)] for content in contents], contents]
+        except IndexError:
+            return [map(_LENGTH.pack, map(len, contents)), contents]
+
+    def decode(self, content: bytes) -> Plain:
+        return content
+
+
+contents: Any = None
+encode_rows: Any = None

@@ -11,12 +11,14 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, Executable, column, delete, func, insert, select
 
 from scorestream.reports.statistics.drift import Total
 from scorestream.reports.statistics.stability import TOO_FEW
 from scorestream.scoring import Tally
+from scorestream_registry.audit.tallies import decode_tally
 from scorestream_registry.database.bulk import upsert
+from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.schema.monitoring import running_totals, tallies, tally_totals
 from scorestream_registry.database.session import lock
 from scorestream_registry.models.versions import VersionId
@@ -45,15 +47,22 @@ def roll_tallies(connection: Connection) -> None:
 def roll_oldest(connection: Connection) -> dict[VersionId, list[Total]]:
     """Roll up some of the oldest tallies, and return them in order of time."""
     lock(connection, MONITOR_LOCK)
-    oldest = select(tallies.c.seal).order_by(tallies.c.seal).limit(SEALS_AT_A_TIME)
-    taken = connection.execute(delete(tallies).where(tallies.c.seal.in_(oldest)).returning(tallies))
+    taken = connection.execute(_taking_oldest(connection))
     batches = defaultdict(list)
     for row in sorted(taken, key=lambda row: (row.decided_at, row.seal)):
-        batch = Total(row.decided_at, row.decided_at, _decode(row.tally))
+        batch = Total(row.decided_at, row.decided_at, decode_tally(row.tally))
         batches[VersionId(row.model, row.version)].append(batch)
     for version, own in batches.items():
         _roll(connection, version, own)
     return batches
+
+
+def _taking_oldest(connection: Connection) -> Executable:
+    if is_postgresql(connection):
+        columns = (column(each.name, each.type) for each in tallies.c)
+        return select(func.take_tallies(SEALS_AT_A_TIME).table_valued(*columns))
+    oldest = select(tallies.c.seal).order_by(tallies.c.seal).limit(SEALS_AT_A_TIME)
+    return delete(tallies).where(tallies.c.seal.in_(oldest)).returning(tallies)
 
 
 def _roll(connection: Connection, version: VersionId, batches: list[Total]) -> None:
@@ -99,10 +108,10 @@ def version_totals(connection: Connection, version: VersionId) -> list[Total]:
     waiting = connection.execute(
         select(tallies.c.decided_at, tallies.c.tally)
         .where(version.matches(tallies))
-        .order_by(tallies.c.seal)
+        .order_by(tallies.c.decided_at)
         .execution_options(yield_per=5_000)
     )
-    batches = (Total(at, at, _decode(tally)) for at, tally in waiting)
+    batches = (Total(at, at, decode_tally(tally)) for at, tally in waiting)
     _fold(totals, batches, sum(total.tally.volume for total in totals))
     return totals
 

@@ -1,12 +1,19 @@
-"""The fields that a row's hash covers, in order.
+"""The fields that a row's hash covers, in order, for each format of seal.
 
-Stored seals depend on these lists. To cover another field, add a format; never edit this one.
+Stored seals depend on these lists. To cover another field, add a format; never edit one. A format
+only appends fields and tables, so a row that was sealed earlier has null in those it lacks.
 """
 
-FORMAT = 1
+from sqlalchemy import Table
+
+from scorestream_registry.database.copy_format import RowFormat, row_format
+from scorestream_registry.database.schema import metadata
+
+FORMAT = 2
+"""The format of the seals that this release writes."""
 
 _ACT = "key seal recorded_at salt actor self_declared application_id applicant_id"
-_FIELDS = {
+_FORMAT_1 = {
     "decisions": """
         key seal decided_at received_at submitted_at score raw_score bad_probability source_offset
         source_partition version salt model event_id application_id applicant_id outcome grade
@@ -31,4 +38,31 @@ _FIELDS = {
     "erasure_orders": "seal recorded_at actor self_declared kind reason retention_months manifest",
 }
 
-SEALED_FIELDS = {table: tuple(names.split()) for table, names in _FIELDS.items()}
+_FORMAT_2 = {
+    name: " ".join(
+        c.name
+        for c in table.c
+        if c.name not in (*_FORMAT_1.get(name, "").split(), "leaf", "erased_by")
+    )
+    for name, table in metadata.tables.items()
+    if "seal" in table.c and (table.c.seal.foreign_keys or "leaf" in table.c)
+}
+
+
+def _extended(
+    earlier: dict[str, tuple[str, ...]], added: dict[str, str]
+) -> dict[str, tuple[str, ...]]:
+    return earlier | {
+        table: (*earlier.get(table, ()), *names.split()) for table, names in added.items()
+    }
+
+
+FIELDS_BY_FORMAT = {1: _extended({}, _FORMAT_1)}
+FIELDS_BY_FORMAT[2] = _extended(FIELDS_BY_FORMAT[1], _FORMAT_2)
+
+SEALED_FIELDS = FIELDS_BY_FORMAT[FORMAT]
+
+
+def sealed_format(table: Table) -> RowFormat:
+    """How this release encodes a row of the table, to store it and to hash it."""
+    return row_format(table, SEALED_FIELDS[table.name])

@@ -1,24 +1,25 @@
 """Tamper evidence: rows hash to leaves, a transaction's leaves to a seal, and seals form chains."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-import pyarrow as pa
 from sqlalchemy import Connection, Row, Table, bindparam, func, insert, select
 
-from scorestream_registry.database.bulk import TIME, insert_rows, to_arrow
+from scorestream_registry.database.bulk import Rows, insert_rows
 from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.copy_format import encode_rows
+from scorestream_registry.database.copy_format import row_format
 from scorestream_registry.database.schema.audit import seal_ids, seals
-from scorestream_registry.database.session import lock, now
-from scorestream_registry.seals.fields import FORMAT, SEALED_FIELDS
+from scorestream_registry.database.session import close_registry_gate, lock, now
+from scorestream_registry.seals.fields import FORMAT, sealed_format
 
-FIRST_LINK = bytes(32)
 MARK_BYTES = 4
+
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 # Statements that every batch runs are built once: building one costs more than running it.
 _HEAD = (
@@ -27,98 +28,130 @@ _HEAD = (
     .order_by(seals.c.sequence.desc())
     .limit(1)
 )
-_ID_TIME_AND_HEAD = select(
-    seal_ids.next_value(),
-    func.clock_timestamp(),
-    *(_HEAD.with_only_columns(column).scalar_subquery() for column in _HEAD.selected_columns),
-)
-_ADD = insert(seals)
+_NEXT_ID = select(seal_ids.next_value())
+_LAST_ID = select(func.max(seals.c.id))
+
+
+class ChainHead(NamedTuple):
+    """A chain's last seal. The defaults are those of a chain that has none."""
+
+    sequence: int = 0
+    digest: bytes = bytes(32)
+
+
+class Seal(NamedTuple):
+    """A row of `seals`."""
+
+    id: int
+    chain: str
+    sequence: int
+    format: int
+    sealed_at: datetime
+    summary: str
+    root: bytes
+    marks: bytes
+    digest: bytes
+
+    @property
+    def head(self) -> ChainHead:
+        return ChainHead(self.sequence, self.digest)
+
+    def digest_after(self, previous: bytes) -> bytes:
+        """What `digest` must be: the hash of the digest before it and of every other column."""
+        microseconds = (self.sealed_at - _UNIX_EPOCH) // _MICROSECOND
+        numbers = struct.pack("!4q", self.format, self.id, self.sequence, microseconds)
+        parts = self.chain.encode(), self.summary.encode(), self.root, self.marks
+        sized = b"".join([struct.pack("!i", len(part)) + part for part in parts])
+        return sha256(previous + numbers + sized).digest()
+
+    def as_rows(self) -> Rows:
+        seal_format = row_format(seals)
+        return Rows(seal_format, [seal_format.encode_one(self)])
+
+
+def make_seal(
+    id: int,
+    chain: str,
+    head: ChainHead,
+    time: datetime,
+    covered: Iterable[Rows],
+    facts: Mapping[str, object],
+) -> Seal:
+    """The seal that follows `head` and covers these rows, with the facts in its summary."""
+    by_table: dict[str, list[bytes]] = {}
+    for rows in covered:
+        if rows.encoded:
+            by_table.setdefault(rows.format.table.name, []).extend(leaves(rows.encoded))
+    counts = {name: len(found) for name, found in by_table.items()}
+    summary = msgspec.json.encode({"rows": counts, **facts}).decode()
+    root, marks = root_and_marks(by_table)
+    seal = Seal(id, chain, head.sequence + 1, FORMAT, time, summary, root, marks, b"")
+    return seal._replace(digest=seal.digest_after(head.digest))
 
 
 class OpenSeal:
-    """The next seal of a chain, whose head stays locked until the transaction ends."""
+    """The next seal of a chain, which stays locked until the transaction ends.
 
-    def __init__(self, connection: Connection, chain: str) -> None:
+    With `pause_decisions`, no batch of decisions is under way until then either, and the
+    transaction must commit within a few seconds.
+    """
+
+    def __init__(self, connection: Connection, chain: str, *, pause_decisions: bool = False):
         lock(connection, chain)
-        self.id, self.time, sequence, digest = _opening(connection, chain)
+        if pause_decisions:
+            close_registry_gate(connection)
+        self.id = next_seal_id(connection)
+        self.time = now(connection)
         self._connection = connection
         self._chain = chain
-        self._sequence = sequence or 0
-        self._previous = digest or FIRST_LINK
-        self._leaves: dict[str, list[bytes]] = {}
+        self._head = chain_head(connection, chain)
+        self._covered: list[Rows] = []
 
-    def add(self, table: Table, **values: Any) -> Row[Any]:
+    def add(self, table: Table, **values: object) -> Row[Any]:
         """Insert one row under this seal. What is hashed, and returned, is what was stored."""
-        columns = [table.c[name] for name in SEALED_FIELDS[table.name]]
-        statement = insert(table).values(seal=self.id, **values).returning(*columns)
+        sealed = sealed_format(table)
+        statement = insert(table).values(seal=self.id, **values).returning(*sealed.columns)
         row = self._connection.execute(statement).one()
-        self._cover(table, encode_rows(to_arrow(columns, [row])))
+        self._covered.append(Rows(sealed, [sealed.encode_one(row)]))
         return row
 
-    def add_many(self, table: Table, rows: pa.RecordBatch) -> None:
-        """Insert rows that hold every sealed field but `seal`, in their order."""
-        if rows.num_rows:
-            rows = rows.append_column("seal", pa.repeat(pa.scalar(self.id), rows.num_rows))
-            rows = rows.select(list(SEALED_FIELDS[table.name]))
-            encoded = encode_rows(rows)
-            insert_rows(self._connection, table, rows, encoded)
-            self._cover(table, encoded)
+    def add_many(self, table: Table, records: Sequence[Mapping[str, object]]) -> None:
+        """Insert rows under this seal, in their order. A field that is not given is null."""
+        sealed = sealed_format(table)
+        rows = Rows(sealed, sealed.encode_records([{**each, "seal": self.id} for each in records]))
+        insert_rows(self._connection, rows)
+        self._covered.append(rows)
 
-    def times(self, count: int) -> Any:
-        """A column that repeats the seal's time."""
-        return pa.repeat(pa.scalar(self.time, TIME), count)
-
-    def close(self, **facts: Any) -> bytes:
+    def close(self, **facts: object) -> bytes:
         """Store the seal, with these facts in its summary, and return its digest."""
-        counts = {name: len(found) for name, found in self._leaves.items()}
-        root, marks = root_and_marks(self._leaves)
-        seal = {
-            "id": self.id,
-            "chain": self._chain,
-            "sequence": self._sequence + 1,
-            "format": FORMAT,
-            "sealed_at": self.time,
-            "summary": msgspec.json.encode({"rows": counts, **facts}).decode(),
-            "root": root,
-            "marks": marks,
-        }
-        digest = link(self._previous, seal)
-        self._connection.execute(_ADD, {**seal, "digest": digest})
-        return digest
-
-    def _cover(self, table: Table, encoded: pa.BinaryArray) -> None:
-        self._leaves.setdefault(table.name, []).extend(leaves(encoded))
+        seal = make_seal(self.id, self._chain, self._head, self.time, self._covered, facts)
+        insert_rows(self._connection, seal.as_rows())
+        return seal.digest
 
 
-def leaves(encoded: pa.BinaryArray) -> list[bytes]:
+def chain_head(connection: Connection, chain: str) -> ChainHead:
+    return ChainHead(*connection.execute(_HEAD, {"chain": chain}).first() or ())
+
+
+def next_seal_id(connection: Connection) -> int:
+    """On PostgreSQL an id may be kept for a later transaction, so ids are not in order of time."""
+    if is_postgresql(connection):
+        id: int = connection.execute(_NEXT_ID).scalar_one()
+        return id
+    return (connection.scalar(_LAST_ID) or 0) + 1
+
+
+def leaves(encoded: Iterable[bytes]) -> list[bytes]:
     """The hash of each encoded row."""
-    return [sha256(row).digest() for row in encoded.to_numpy(zero_copy_only=False).tolist()]
+    return [sha256(row).digest() for row in encoded]
 
 
 def root_and_marks(by_table: Mapping[str, Sequence[bytes]]) -> tuple[bytes, bytes]:
     """One hash over all the leaves, and the first bytes of each, which point to an altered row."""
-    root, marks = sha256(), b""
+    root = sha256()
+    marks = b""
     for name in sorted(by_table):
         joined = b"".join(sorted(by_table[name]))
         root.update(name.encode() + b"\0" + sha256(joined).digest())
         marks += memoryview(joined).cast("I")[:: 32 // MARK_BYTES].tobytes()
     return root.digest(), marks
-
-
-def link(previous: bytes, seal: Mapping[str, Any]) -> bytes:
-    """A seal's digest: the hash of the digest before it and of all its own columns."""
-    elapsed = seal["sealed_at"] - datetime(1970, 1, 1, tzinfo=UTC)
-    numbers = seal["format"], seal["id"], seal["sequence"], elapsed // timedelta(microseconds=1)
-    parts = seal["chain"].encode(), seal["summary"].encode(), seal["root"], seal["marks"]
-    sized = b"".join(struct.pack("!i", len(part)) + part for part in parts)
-    return sha256(previous + struct.pack("!4q", *numbers) + sized).digest()
-
-
-def _opening(connection: Connection, chain: str) -> tuple[int, datetime, int | None, bytes | None]:
-    """A new seal's id and time, and the sequence and digest of the chain's head, if it has one."""
-    if is_postgresql(connection):
-        id, time, sequence, digest = connection.execute(_ID_TIME_AND_HEAD, {"chain": chain}).one()
-        return id, time, sequence, digest
-    sequence, digest = connection.execute(_HEAD, {"chain": chain}).first() or (None, None)
-    last_id = connection.scalar(select(func.max(seals.c.id))) or 0
-    return last_id + 1, now(connection), sequence, digest

@@ -2,21 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, select
 
 from scorestream_registry.database.schema.audit import seals
-from scorestream_registry.seals.fields import FORMAT
-from scorestream_registry.seals.sealing import FIRST_LINK, link
-from scorestream_registry.verification.findings import Finding
-from scorestream_registry.verification.message_counts import Messages, sealed_messages
-from scorestream_registry.verification.time_slices import sealed_counts
+from scorestream_registry.seals.fields import FIELDS_BY_FORMAT
+from scorestream_registry.seals.sealing import ChainHead, Seal
+from scorestream_registry.seals.summaries import read_summary
+from scorestream_registry.verification.findings import MOST_FINDINGS, Finding, SealPlace
+from scorestream_registry.verification.malformed import check_well_formed
+from scorestream_registry.verification.message_counts import MessageCounts
 
 
-class Head(msgspec.Struct, frozen=True):
-    """A chain's last seal."""
+class SignedHead(msgspec.Struct, frozen=True):
+    """A chain's last seal, as a checkpoint has it."""
 
     sequence: int
     digest: str
@@ -24,43 +24,54 @@ class Head(msgspec.Struct, frozen=True):
 
 @dataclass
 class Chains:
-    heads: dict[str, Head] = field(default_factory=dict)
+    """What a walk along every chain found."""
+
+    heads: dict[str, SignedHead] = field(default_factory=dict)
     seals: int = 0
     rows_after_checkpoint: int = 0
-    messages: Messages = field(default_factory=Messages)
+    messages: MessageCounts = field(default_factory=MessageCounts)
     findings: list[Finding] = field(default_factory=list)
+    are_readable: bool = True
+    """False if a seal is malformed. Nothing else has then been checked."""
 
 
-_START = Head(0, FIRST_LINK.hex())
+_UNSIGNED = SignedHead(0, ChainHead().digest.hex())
 
 
-def check_chains(connection: Connection, signed: Mapping[str, Head]) -> Chains:
+def check_chains(connection: Connection, signed: Mapping[str, SignedHead]) -> Chains:
     """Walk each chain from its first seal. `signed` are a checkpoint's heads."""
+    if malformed := list(check_well_formed(connection, [seals])):
+        return Chains(findings=malformed, are_readable=False)
     found = Chains()
+    heads: dict[str, ChainHead] = {}
     query = select(seals).order_by(seals.c.chain, seals.c.sequence)
-    for seal in connection.execute(query.execution_options(yield_per=200)):
-        head = signed.get(seal.chain, _START)
-        previous, messages = found.heads.get(seal.chain, _START), sealed_messages(seal.summary)
-        if problem := _problem(seal, previous, head) or messages.problem():
-            found.findings.append(Finding.at(seal, problem))
-        if seal.sequence > head.sequence:
-            found.rows_after_checkpoint += sum(sealed_counts(seal.summary).values())
-        found.heads[seal.chain] = Head(seal.sequence, seal.digest.hex())
+    for seal in map(Seal._make, connection.execute(query.execution_options(yield_per=200))):
+        signed_head = signed.get(seal.chain, _UNSIGNED)
+        summary = read_summary(seal.summary)
+        messages = MessageCounts.of(summary)
+        problem = _problem(seal, heads.get(seal.chain, ChainHead()), signed_head)
+        if (problem := problem or messages.problem()) and len(found.findings) < MOST_FINDINGS:
+            place = SealPlace(seal.id, seal.chain, seal.sequence, seal.sealed_at)
+            found.findings.append(Finding.at(place, problem))
+        if seal.sequence > signed_head.sequence:
+            found.rows_after_checkpoint += sum(summary.rows.values())
+        heads[seal.chain] = seal.head
         found.seals += 1
         found.messages += messages
+    found.heads = {name: SignedHead(at, digest.hex()) for name, (at, digest) in heads.items()}
     for chain, head in signed.items():
-        if (last := found.heads.get(chain, _START).sequence) < head.sequence:
+        if (last := found.heads.get(chain, _UNSIGNED).sequence) < head.sequence:
             problem = f"the tail is cut off: the checkpoint has batches up to {head.sequence}"
             found.findings.append(Finding(problem, chain=chain, sequence=last + 1))
     return found
 
 
-def _problem(seal: Any, previous: Head, signed: Head) -> str | None:
+def _problem(seal: Seal, previous: ChainHead, signed: SignedHead) -> str | None:
     if seal.sequence != previous.sequence + 1:
         return f"the batches between {previous.sequence} and this one are missing"
-    if seal.format != FORMAT:
+    if seal.format not in FIELDS_BY_FORMAT:
         return "the seal is altered, or has a format that needs a newer scorestream"
-    if link(bytes.fromhex(previous.digest), seal._mapping) != seal.digest:
+    if seal.digest_after(previous.digest) != seal.digest:
         return "the seal is altered, or does not follow from the one before it"
     if seal.sequence == signed.sequence and seal.digest.hex() != signed.digest:
         return "the chain was rewritten at or before this batch: it differs from the checkpoint"

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import private_output
-from scorestream_registry.verification.chains import Head
+from scorestream_registry.verification.chains import SignedHead
 
 _PEM = serialization.Encoding.PEM
 
@@ -22,7 +22,7 @@ class BadSignature(ScorestreamError):
 class Checkpoint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     signed_at: datetime
     signed_by: str
-    heads: dict[str, Head]
+    heads: dict[str, SignedHead]
 
 
 class _Signed(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,12 +1,25 @@
 """What verification found wrong, and where."""
 
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 
+MOST_FINDINGS = 100
+
+
+class SealPlace(NamedTuple):
+    """Where a seal stands, in its chain and in time."""
+
+    id: int
+    chain: str
+    sequence: int
+    sealed_at: datetime
+
 
 class Finding(msgspec.Struct, frozen=True):
+    """One fault in the audit log."""
+
     problem: str
     table: str | None = None
     row: str | None = None
@@ -17,7 +30,7 @@ class Finding(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(
-        cls, seal: Any, problem: str, table: str | None = None, row: str | None = None
+        cls, seal: SealPlace, problem: str, table: str | None = None, row: str | None = None
     ) -> "Finding":
         return cls(problem, table, row, seal.chain, seal.sequence, seal.id, seal.sealed_at)
 

@@ -1,44 +1,45 @@
-"""The registry and the erasure orders: few rows, which are never erased."""
+"""Checking the rows that are never erased: the registry's, and the orders."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from sqlalchemy import Connection, select
 
 from scorestream.errors import Outage, ScorestreamError
-from scorestream_registry.database.bulk import to_arrow
-from scorestream_registry.database.copy_format import encode_rows
-from scorestream_registry.database.schema.compliance import erasure_orders
-from scorestream_registry.database.schema.registry import model_events, reason_texts, versions
+from scorestream_registry.database.schema.audit import seals
+from scorestream_registry.database.schema.registry import reason_texts, versions
 from scorestream_registry.models.versions import VersionId, load_model
-from scorestream_registry.seals.fields import SEALED_FIELDS
-from scorestream_registry.seals.sealing import leaves
+from scorestream_registry.seals.fields import FORMAT, sealed_format
+from scorestream_registry.seals.stored_rows import leaf_of
 from scorestream_registry.verification.findings import Finding
-from scorestream_registry.verification.sqlite_types import is_well_typed
+from scorestream_registry.verification.malformed import is_well_formed
+from scorestream_registry.verification.tables import PERMANENT
 
-# Each table, with how a finding names one of its rows.
-PERMANENT = {
-    versions: "{model}@{version}",
-    reason_texts: "{model}@{version}, reason {code}",
-    model_events: "{id} ({action} {model}@{version})",
-    erasure_orders: "{seal} ({kind})",
+# How a finding names a row, by table.
+_NAMES = {
+    "versions": "{model}@{version}",
+    "reason_texts": "{model}@{version}, reason {code}",
+    "model_events": "{id} ({action} {model}@{version})",
+    "erasure_orders": "{seal} ({kind})",
 }
 
-# By table, each row's leaf and name.
 NamedLeaves = dict[str, list[tuple[bytes, str]]]
+"""By table, each row's leaf and name."""
 
 
 def permanent_leaves(connection: Connection) -> dict[int, NamedLeaves]:
     """The rows' hashes, by the seal that they claim."""
     found: dict[int, NamedLeaves] = defaultdict(dict)
-    for table, name in PERMANENT.items():
-        columns = [table.c[field] for field in SEALED_FIELDS[table.name]]
-        query = select(*columns).where(is_well_typed(connection, table))
-        for rows in connection.execute(query.execution_options(yield_per=50)).partitions():
-            for row, leaf in zip(rows, leaves(encode_rows(to_arrow(columns, rows))), strict=True):
-                named = leaf, name.format_map(row._mapping).replace("@None", "")
-                found[row.seal].setdefault(table.name, []).append(named)
+    for table in PERMANENT:
+        sealed = sealed_format(table)
+        seal_format = select(seals.c.format).where(seals.c.id == table.c.seal).scalar_subquery()
+        query = select(*sealed.columns, seal_format).where(is_well_formed(connection, table))
+        # A version's PMML can be tens of megabytes.
+        query = query.execution_options(yield_per=1 if table is versions else 50)
+        for row in connection.execute(query):
+            leaf = leaf_of(sealed.encode_one(row[:-1]), table, row[-1] or FORMAT)
+            name = _NAMES.get(table.name, "{seal}").format_map(row._mapping).replace("@None", "")
+            found[row.seal].setdefault(table.name, []).append((leaf, name))
     return dict(found)
 
 
@@ -47,7 +48,7 @@ def check_versions(connection: Connection) -> Iterator[Finding]:
     for row in connection.execute(select(versions.c.model, versions.c.version)).all():
         version = VersionId(*row)
         try:
-            expected: Any = load_model(connection, version).reason_table
+            expected = load_model(connection, version).reason_table
         except Outage:
             raise
         except (ScorestreamError, TypeError, AttributeError):

@@ -1,43 +1,40 @@
-"""Scoring recorded inputs again with the recorded versions."""
+"""Scoring recorded inputs again with the recorded versions.
+
+Outcomes, grades, whole scores and reason codes must be the same. Other numbers may differ by one
+part in 10^12, as processors do in the last bits of an exponential.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import msgspec
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from sqlalchemy import Connection, Engine, select
+from sqlalchemy import Connection, Engine
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.scoring import Model
-from scorestream_registry.audit.score_columns import to_columns
+from scorestream_registry.audit.rows import StoredDecision, decisions, stream_decisions
+from scorestream_registry.audit.score_columns import to_values
 from scorestream_registry.audit.search import Criteria
 from scorestream_registry.database.connection import reading
-from scorestream_registry.database.schema.audit import decisions
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.versions import VersionId
-from scorestream_registry.verification.time_slices import TimeSlice, map_in_snapshot, stretches
+from scorestream_registry.verification.time_slices import TimeSlice, map_in_snapshot, time_slices
 
 MOST_DIFFERENCES = 100
 
-_ROWS_AT_A_TIME = 5_000
-_RESULTS = ("score", "raw_score", "bad_probability", "grade", "outcome", "reasons")
-_READ = ("model", "version", "application_id", "event_id", "inputs", *_RESULTS)
-# Processors differ in the last bits of an exponential.
 _TOLERANCE = 1e-12
+_JSON_FIELDS = ("reasons", "details")
 
-_decode_inputs = msgspec.json.Decoder(dict[str, Any]).decode
 _catalogs: "WeakKeyDictionary[Engine, Catalog]" = WeakKeyDictionary()
 
 
 class Difference(msgspec.Struct, frozen=True):
+    """A field of a decision that came out otherwise than it is recorded."""
+
     application_id: str
     event_id: str
     version: str
@@ -59,14 +56,23 @@ class Replay:
         self.differences += differences[: MOST_DIFFERENCES - len(self.differences)]
 
 
+class _Change(NamedTuple):
+    row: int
+    field: str
+    recorded: str | float | None
+    replayed: str | float | None
+
+
 def replay(
     engine: Engine, criteria: Criteria, advance: Callable[[int], object] = lambda _: None
 ) -> Replay:
+    """Replay the decisions that meet the criteria. `advance` is told of each number replayed."""
     total = Replay()
     with reading(engine) as connection:
+        # Criteria that cannot be met are refused before any work starts.
         criteria.conditions(connection)
         tasks = ((each._replace(seals=[]), criteria) for each in _within(connection, criteria))
-        for part in map_in_snapshot(connection, _replay_stretch, tasks):
+        for part in map_in_snapshot(connection, _replay_slice, tasks):
             total.replayed.update(part.replayed)
             total.add(part.differing, part.differences)
             advance(part.replayed.total())
@@ -74,96 +80,88 @@ def replay(
 
 
 def _within(connection: Connection, period: Criteria) -> Iterator[TimeSlice]:
-    for stretch in stretches(connection):
-        too_early = stretch.end and period.start and stretch.end <= period.start
-        too_late = stretch.start and period.end and stretch.start >= period.end
+    for each in time_slices(connection):
+        too_early = each.end and period.start and each.end <= period.start
+        too_late = each.start and period.end and each.start >= period.end
         if not (too_early or too_late):
-            yield stretch
+            yield each
 
 
-def _replay_stretch(connection: Connection, task: tuple[TimeSlice, Criteria]) -> Replay:
-    stretch, criteria = task
-    query = select(*decisions.c[_READ]).where(stretch.holds(decisions.c.decided_at))
+def _replay_slice(connection: Connection, task: tuple[TimeSlice, Criteria]) -> Replay:
+    time_slice, criteria = task
+    conditions = time_slice.holds(decisions.c.decided_at), *criteria.conditions(connection)
     found = Replay()
-    with connection.execute(query.where(*criteria.conditions(connection))) as result:
-        # These columns need no conversion, so the driver's own tuples will do.
-        cursor: Any = result.cursor
-        while rows := cursor.fetchmany(_ROWS_AT_A_TIME):
-            for id, own in _by_version(rows).items():
-                _replay_rows(connection, VersionId(*id), own, found)
+    for stored in stream_decisions(connection, *conditions):
+        by_version = defaultdict(list)
+        for decision in stored:
+            by_version[decision.model, decision.version].append(decision)
+        for id, rows in by_version.items():
+            _replay_rows(connection, VersionId(*id), rows, found)
     return found
 
 
-def _by_version(rows: list[Any]) -> dict[tuple[Any, ...], list[Any]]:
-    groups: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
-    for id, run in groupby(rows, itemgetter(0, 1)):
-        groups[id] += run
-    return groups
-
-
 def _replay_rows(
-    connection: Connection, version: VersionId, rows: list[Any], found: Replay
+    connection: Connection, version: VersionId, rows: list[StoredDecision], found: Replay
 ) -> None:
-    changed = _changes(connection, version, rows)
-    found.replayed[str(version)] += len(rows)
-    found.add(
-        len({row for row, *_ in changed}),
-        [Difference(rows[r][2], rows[r][3], str(version), *what) for r, *what in changed],
-    )
-
-
-def _changes(connection: Connection, version: VersionId, rows: list[Any]) -> list[tuple[Any, ...]]:
-    """Each difference: its row's position, its field, what is recorded and what is replayed."""
+    catalog = _catalogs.get(connection.engine) or _catalogs.setdefault(connection.engine, Catalog())
     try:
-        model = (
-            _catalogs.setdefault(connection.engine, Catalog()).version(connection, version).model
-        )
+        changes = _changes(catalog.version(connection, version).model, rows)
     except Outage:
         raise
     except ScorestreamError:
-        return [(row, "version", None, "missing or altered") for row in range(len(rows))]
-    recorded = dict(zip(_READ, zip(*rows, strict=True), strict=True))
-    scores = model.score_records(_inputs(recorded["inputs"]))
-    changes: list[Any] = [(row, "error", None, str(error)) for row, error in scores.errors.items()]
-    for name, replayed in to_columns(model, scores).items():
-        for row in _unequal(recorded[name], replayed):
-            before, after = recorded[name][row], replayed[row].as_py()
-            if name == "reasons":
-                before, after = _spelt(model, before), _spelt(model, after)
-            if row not in scores.errors and not _is_same(before, after):
-                changes.append((row, name, before, after))
-    return sorted(changes, key=lambda change: change[0])
+        changes = [_Change(row, "version", None, "missing or altered") for row in range(len(rows))]
+    found.replayed[str(version)] += len(rows)
+    differences = [
+        Difference(rows[row].application_id, rows[row].event_id, str(version), *what)  # type: ignore[arg-type]
+        for row, *what in changes[:MOST_DIFFERENCES]
+    ]
+    found.add(len({change.row for change in changes}), differences)
 
 
-def _inputs(stored: Sequence[str]) -> list[dict[str, Any]]:
+def _changes(model: Model, rows: list[StoredDecision]) -> list[_Change]:
+    scores = model.score_records([row.inputs for row in rows])
+    changes = [_Change(row, "error", None, str(error)) for row, error in scores.errors.items()]
+    recorded = dict(zip(StoredDecision._fields, zip(*rows, strict=True), strict=True))
+    for name, replayed in to_values(model, scores).items():
+        if list(recorded[name]) == replayed:
+            continue
+        for row, (before, after) in enumerate(zip(recorded[name], replayed, strict=True)):
+            if before == after or row in scores.errors:
+                continue
+            if name not in _JSON_FIELDS:
+                if not _is_same(before, after):
+                    changes.append(_Change(row, name, before, after))
+            elif not _is_same(_parsed(before), _parsed(after)):
+                if name == "reasons":
+                    before, after = _spelt(model, before), _spelt(model, after)
+                changes.append(_Change(row, name, before, after))
+    return sorted(changes, key=lambda change: change.row)
+
+
+def _parsed(text: object) -> object:
     try:
-        return list(map(_decode_inputs, stored))
-    except (msgspec.DecodeError, TypeError):
-        # What cannot be read is scored as no features at all, which is an error.
-        return [{}] if len(stored) == 1 else [_inputs([each])[0] for each in stored]
-
-
-def _unequal(recorded: Sequence[Any], replayed: Any) -> list[int]:
-    try:
-        stored = pa.array(recorded, replayed.type)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
-        return list(range(len(recorded)))
-    equal = pc.coalesce(pc.equal(stored, replayed), pc.and_(stored.is_null(), replayed.is_null()))
-    rows: list[int] = np.flatnonzero(~equal.to_numpy(zero_copy_only=False)).tolist()
-    return rows
+        return msgspec.json.decode(text) if isinstance(text, str) else text
+    except (msgspec.DecodeError, RecursionError):
+        return text
 
 
 def _is_same(recorded: object, replayed: object) -> bool:
-    if isinstance(recorded, float) and isinstance(replayed, float):
+    if isinstance(recorded, list) and isinstance(replayed, list):
+        return len(recorded) == len(replayed) and all(map(_is_same, recorded, replayed))
+    if isinstance(recorded, dict) and isinstance(replayed, dict):
+        same_names = recorded.keys() == replayed.keys()
+        return same_names and all(_is_same(recorded[name], replayed[name]) for name in recorded)
+    if isinstance(recorded, int | float) and isinstance(replayed, int | float):
         return math.isclose(recorded, replayed, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
     return recorded == replayed
 
 
-def _spelt(model: Model, stored: str | None) -> str | None:
+def _spelt(model: Model, stored: str | float | None) -> str:
+    """Stored reasons with their codes and wording."""
     try:
         return "; ".join(
             "{} ({})".format(*model.reason_table[number]) + (f" {points:.10g}" if points else "")
-            for number, points in msgspec.json.decode(stored or "[]")
+            for number, points in msgspec.json.decode(str(stored or "[]"))
         )
     except (msgspec.DecodeError, LookupError, TypeError, ValueError):
         return str(stored)

@@ -1,6 +1,5 @@
-"""Cutting the log into stretches of time, and working through them on every core."""
+"""Cutting the log into slices of time, and working through them on every core."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -13,15 +12,17 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
-import msgspec
 from sqlalchemy import ColumnElement, Connection, Engine, and_, func, select, true
 
-from scorestream.runtime import skip_pandas
+from scorestream.runtime import prepare_for_batches
 from scorestream_registry.database.connection import is_postgresql, open_database, reading
 from scorestream_registry.database.schema.audit import seals
+from scorestream_registry.seals.summaries import read_summary
+from scorestream_registry.verification.findings import SealPlace
+from scorestream_registry.verification.malformed import is_well_formed
 
-ROWS_PER_STRETCH = 25_000
-# Up to this many stretches are done sooner than other processes would start.
+ROWS_PER_SLICE = 25_000
+# Up to this many slices are done sooner than other processes would start.
 _FEW = 12
 _MOST_PROCESSES = 8
 _ROWS_A_SEAL_COSTS = 5
@@ -30,12 +31,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Seal(NamedTuple):
-    id: int
-    chain: str
-    sequence: int
-    sealed_at: datetime
+class SealRoot(NamedTuple):
+    """What it takes to check a seal's rows."""
+
+    place: SealPlace
+    format: int
     root: bytes
+    spread: int
+    """By how many microseconds the earliest of its rows comes before its own time."""
 
 
 class TimeSlice(NamedTuple):
@@ -43,7 +46,7 @@ class TimeSlice(NamedTuple):
 
     start: datetime | None
     end: datetime | None
-    seals: list[Seal]
+    seals: list[SealRoot]
 
     def holds(self, time: ColumnElement[Any]) -> ColumnElement[bool]:
         if self.start is None:
@@ -51,29 +54,26 @@ class TimeSlice(NamedTuple):
         return and_(time >= self.start, time < self.end if self.end else true())
 
 
-class _Summary(msgspec.Struct):
-    rows: dict[str, int]
-
-
-def stretches(connection: Connection) -> Iterator[TimeSlice]:
-    query = select(*seals.c[Seal._fields], seals.c.summary).order_by(seals.c.sealed_at)
-    start, own, weight = None, list[Seal](), 0
-    for *columns, summary in connection.execute(query.execution_options(yield_per=5_000)):
-        seal = Seal(*columns)
-        if weight >= ROWS_PER_STRETCH and seal.sealed_at > own[-1].sealed_at:
-            yield TimeSlice(start, seal.sealed_at, own)
-            start, own, weight = seal.sealed_at, [], 0
-        own.append(seal)
-        weight += _ROWS_A_SEAL_COSTS + sum(sealed_counts(summary).values())
+def time_slices(connection: Connection) -> Iterator[TimeSlice]:
+    """Slices of about the same amount of work, oldest first."""
+    query = select(*seals.c[(*SealPlace._fields, "format", "root", "summary")])
+    query = query.where(is_well_formed(connection, seals)).order_by(seals.c.sealed_at)
+    start = None
+    own: list[SealRoot] = []
+    weight = 0
+    for *columns, seal_format, root, text in connection.execute(
+        query.execution_options(yield_per=5_000)
+    ):
+        place = SealPlace(*columns)
+        summary = read_summary(text)
+        if weight >= ROWS_PER_SLICE and place.sealed_at > own[-1].place.sealed_at:
+            yield TimeSlice(start, place.sealed_at, own)
+            start = place.sealed_at
+            own = []
+            weight = 0
+        own.append(SealRoot(place, seal_format, root, summary.spread))
+        weight += _ROWS_A_SEAL_COSTS + sum(summary.rows.values())
     yield TimeSlice(start, None, own)
-
-
-def sealed_counts(summary: str) -> dict[str, int]:
-    """The rows that a seal covers, by table. A garbled summary breaks its chain, and has none."""
-    try:
-        return msgspec.json.decode(summary, type=_Summary).rows
-    except msgspec.DecodeError:
-        return {}
 
 
 def map_in_snapshot(
@@ -112,9 +112,7 @@ def _engine(url: str) -> Engine:
 
 def _start_process() -> None:
     """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
-    # Rows hold no cycles, and looking for some among them takes a quarter of a replay's time.
-    gc.set_threshold(100_000)
-    skip_pandas()
+    prepare_for_batches()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_it() -> None:

@@ -7,26 +7,25 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, Engine, func, select
 
+from scorestream_registry.audit.rows.inputs import altered_layouts
+from scorestream_registry.audit.rows.keys import count_unkeyed
 from scorestream_registry.compliance.retention.erasure_orders import ENTRY_BYTES
 from scorestream_registry.database.connection import reading
-from scorestream_registry.database.schema.audit import seals
-from scorestream_registry.database.schema.compliance import ERASABLE, erasure_orders
+from scorestream_registry.database.schema.compliance import erasure_orders
 from scorestream_registry.verification.chains import check_chains
 from scorestream_registry.verification.checkpoints import Checkpoint
-from scorestream_registry.verification.findings import Finding
-from scorestream_registry.verification.message_counts import Messages
-from scorestream_registry.verification.registry_rows import (
-    PERMANENT,
-    NamedLeaves,
-    check_versions,
-    permanent_leaves,
-)
-from scorestream_registry.verification.rows import MOST_FINDINGS, Checked, check_stretch
-from scorestream_registry.verification.sqlite_types import check_types
-from scorestream_registry.verification.time_slices import TimeSlice, map_in_snapshot, stretches
+from scorestream_registry.verification.findings import MOST_FINDINGS, Finding
+from scorestream_registry.verification.malformed import check_well_formed
+from scorestream_registry.verification.message_counts import MessageCounts
+from scorestream_registry.verification.registry_rows import check_versions, permanent_leaves
+from scorestream_registry.verification.rows import CheckedRows, SliceTask, check_slice
+from scorestream_registry.verification.tables import ERASABLE, PERMANENT
+from scorestream_registry.verification.time_slices import map_in_snapshot, time_slices
 
 
 class Verification(msgspec.Struct, frozen=True):
+    """The result of checking the whole log. Counts are of rows, unless they are named otherwise."""
+
     status: str
     """failed; else verified against a checkpoint, or without one only internally consistent."""
     findings: list[Finding]
@@ -38,7 +37,7 @@ class Verification(msgspec.Struct, frozen=True):
     intact_by_table: dict[str, int] = {}
     seals: int = 0
     chains: int = 0
-    messages: Messages = Messages()
+    messages: MessageCounts = MessageCounts()
     checkpoint_signed_at: datetime | None = None
 
 
@@ -47,14 +46,21 @@ def verify(
     checkpoint: Checkpoint | None = None,
     advance: Callable[[int], object] = lambda _: None,
 ) -> Verification:
+    """Hash every record again. `advance` is told of each number of rows that has been checked."""
     with reading(engine) as connection:
-        if unreadable := list(check_types(connection, [seals])):
-            return Verification("failed", unreadable)
         chains = check_chains(connection, checkpoint.heads if checkpoint else {})
+        if not chains.are_readable:
+            return Verification("failed", chains.findings)
         rows = _check_rows(connection, advance)
         removed, restored = _account_for_orders(connection, rows.emptied)
-        findings = [*check_types(connection, [*ERASABLE, *PERMANENT]), *check_versions(connection)]
-    findings += [*rows.findings, *chains.findings, *restored]
+        findings = [
+            *check_well_formed(connection, [*ERASABLE, *PERMANENT]),
+            *check_versions(connection),
+            *rows.findings,
+            *chains.findings,
+            *restored,
+            *_check_side_tables(connection),
+        ]
     findings.sort(key=lambda finding: (finding.seal is None, finding.seal or 0))
     return Verification(
         status="failed" if findings else "verified" if checkpoint else "internally consistent",
@@ -71,17 +77,25 @@ def verify(
     )
 
 
-def _check_rows(connection: Connection, advance: Callable[[int], object]) -> Checked:
-    permanent, total = permanent_leaves(connection), Checked()
+def _check_side_tables(connection: Connection) -> Iterator[Finding]:
+    """What decisions rest on, and no seal covers directly."""
+    for id in altered_layouts(connection):
+        yield Finding("the names of some decisions' inputs are altered", "input_layouts", str(id))
+    if unkeyed := count_unkeyed(connection):
+        problem = f"{unkeyed} keys are missing, so those events could be decided again"
+        yield Finding(problem, "event_keys")
 
-    def tasks() -> Iterator[tuple[TimeSlice, dict[int, NamedLeaves]]]:
-        for each in stretches(connection):
-            yield (
-                each,
-                {seal.id: permanent.pop(seal.id) for seal in each.seals if seal.id in permanent},
-            )
 
-    for checked in map_in_snapshot(connection, check_stretch, tasks()):
+def _check_rows(connection: Connection, advance: Callable[[int], object]) -> CheckedRows:
+    permanent = permanent_leaves(connection)
+    total = CheckedRows()
+
+    def tasks() -> Iterator[SliceTask]:
+        for each in time_slices(connection):
+            ids = (seal.place.id for seal in each.seals)
+            yield SliceTask(each, {id: permanent.pop(id) for id in ids if id in permanent})
+
+    for checked in map_in_snapshot(connection, check_slice, tasks()):
         total.intact.update(checked.intact)
         total.emptied.update(checked.emptied)
         total.findings += checked.findings[: max(MOST_FINDINGS - len(total.findings), 0)]
@@ -100,7 +114,8 @@ def _account_for_orders(
 ) -> tuple[Counter[str], list[Finding]]:
     """Count emptied rows by kind of order. A row that came back from a backup is a finding."""
     order = erasure_orders.c
-    removed, findings = Counter[str](), []
+    removed = Counter[str]()
+    findings = []
     query = select(order.seal, order.kind, func.length(order.manifest) // ENTRY_BYTES)
     for seal, kind, listed in connection.execute(query):
         removed[kind] += emptied[seal]

@@ -9,19 +9,46 @@ allow("SELECT", on=["seals", "positions", "workers", "feature_names"], to=EVERY_
 allow("INSERT", on="seals", to=_SEALERS)
 allow("USAGE", on="seal_ids", to=_SEALERS)
 
+_RECORDS = ["decisions", "dead_letter_records", "joint_applicants"]
+
 allow("SELECT", on="installation", to=Role.WORKER)
-allow("SELECT, INSERT", on=["decisions", "dead_letter_records"], to=Role.WORKER)
-allow("INSERT", on=["shadow_scores", "tallies"], to=Role.WORKER)
-allow("INSERT, UPDATE", on="positions", to=[Role.WORKER, Role.OPERATOR])
+allow("SELECT, INSERT", on=[*_RECORDS, "event_keys", "input_layouts"], to=Role.WORKER)
+allow("SELECT", on="decision_records", to=Role.WORKER)
+allow("INSERT", on=["shadow_scores", "tallies", "referral_queue"], to=Role.WORKER)
+allow("INSERT, UPDATE", on="positions", to=Role.WORKER)
+# UPDATE on a whole table would let an operator lock it against the workers.
+allow("INSERT, UPDATE (next_offset)", on="positions", to=Role.OPERATOR)
 allow("INSERT, UPDATE, DELETE", on=["workers", "feature_names"], to=Role.WORKER)
-allow("SELECT", on=["decisions", "dead_letter_records"], to=_READERS)
+allow(
+    "EXECUTE",
+    on=[
+        "begin_batch(text, bigint, bigint, integer, text, json, json)",
+        "tend_decisions()",
+        "index_decisions()",
+        "claim_outbox()",
+    ],
+    to=Role.WORKER,
+)
+allow(
+    "EXECUTE",
+    on=["create_decision_partition(integer, boolean, bigint)", "create_decision_indexes(integer)"],
+    to=(),
+)
+
+allow("SELECT", on=[*_RECORDS, "decision_records", "event_keys", "input_layouts"], to=_READERS)
 allow("SELECT", on=["audit_log", "adverse_action_reasons", "dead_letters"], to=_READERS)
 allow("SELECT", on=["shadow_scores", "tallies"], to=[Role.AUDITOR, Role.PRIVACY])
-allow("UPDATE", on=["decisions", "dead_letter_records"], to=Role.PRIVACY)
+allow("UPDATE", on=_RECORDS, to=Role.PRIVACY)
 allow("DELETE", on="shadow_scores", to=Role.PRIVACY)
+allow("SELECT", on="override_records", to=Role.WORKER)
+
+allow("INSERT", on="outbox", to=[Role.WORKER, Role.UNDERWRITER, Role.PRIVACY])
+allow("SELECT, DELETE", on="outbox", to=Role.WORKER)
+allow("SELECT (id, added_at)", on="outbox", to=EVERY_ROLE)
 
 # The monitor runs as a worker. Erasure rolls tallies up too, and removes loan outcomes.
-allow("SELECT, DELETE", on="tallies", to=[Role.WORKER, Role.PRIVACY])
+allow("SELECT", on="tallies", to=Role.WORKER)
+allow("EXECUTE", on="take_tallies(integer)", to=[Role.WORKER, Role.PRIVACY])
 allow(
     "SELECT, INSERT, UPDATE, DELETE",
     on=["tally_totals", "running_totals"],

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     Table,
     Text,
     text,
@@ -22,7 +23,7 @@ tallies = Table(
     Column("model", Text, primary_key=True),
     Column("version", Integer, primary_key=True, autoincrement=False),
     Column("decided_at", Time, nullable=False),
-    Column("tally", Text, nullable=False),  # JSON
+    Column("tally", LargeBinary, nullable=False),  # JSON, compressed by zlib
 )
 
 
@@ -38,7 +39,7 @@ def _totals(name: str, *, several: bool) -> Table:
     )
 
 
-# A version's counts over stretches of time that never overlap, and over all of them.
+# A version's counts over periods that never overlap, and over all of them.
 tally_totals = _totals("tally_totals", several=True)
 running_totals = _totals("running_totals", several=False)
 

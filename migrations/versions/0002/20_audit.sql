@@ -1,0 +1,8 @@
+-- Columns are only added, so released rows stay as they were sealed.
+ALTER TABLE decisions ADD COLUMN details text;
+ALTER TABLE decisions ADD COLUMN applicants integer;
+ALTER TABLE decisions ADD COLUMN inputs_changed boolean;
+
+ALTER TABLE dead_letter_records ADD COLUMN applicants integer;
+ALTER TABLE dead_letter_records ADD COLUMN payload_length bigint;
+CREATE INDEX dead_letter_records_event_id_idx ON dead_letter_records (event_id);

@@ -1,0 +1,160 @@
+"""What the audit log already holds about the messages of a batch."""
+
+from collections.abc import Collection, Mapping, Sequence
+from uuid import UUID
+
+from sqlalchemy import Connection, select
+
+from scorestream.errors import InvalidApplication
+from scorestream_registry.audit.batch import Application
+from scorestream_registry.audit.dead_letters import stored_errors
+from scorestream_registry.audit.messages import stored_messages
+from scorestream_registry.audit.rows import (
+    StoredDecision,
+    TakenKeys,
+    decisions,
+    load_decisions,
+    with_keys,
+)
+from scorestream_registry.audit.underwriting import (
+    EarlierOverride,
+    overrides_by_application,
+    overrides_by_key,
+)
+from scorestream_registry.models.catalog import Catalog, Version
+from scorestream_registry.models.versions import VersionId
+
+
+class NoHistory:
+    """The assumption that a batch is all new. The database refuses the batch if it is not."""
+
+    def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
+        """The decision of each key that has one, or None if it was erased."""
+        return {}
+
+    def keys_as_stored(self, new_keys: Sequence[bytes]) -> Sequence[bytes]:
+        """How to store keys that `decided` was asked about and did not know."""
+        return new_keys
+
+    def dead_letters(self, keys: Collection[bytes]) -> Mapping[bytes, InvalidApplication]:
+        """The error of each dead letter that is on record, or ERASED."""
+        return {}
+
+    def earlier_overrides(
+        self, applications: Sequence[Application], indexes: Sequence[int]
+    ) -> Mapping[int, EarlierOverride]:
+        """By index, the latest override on each of these applications that has one."""
+        return {}
+
+    def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
+        """What was published for each, or None if it is not the application that was decided."""
+        return []
+
+
+class StoredHistory(NoHistory):
+    """Looks everything up, in a transaction that has passed the registry's gate."""
+
+    def __init__(self, connection: Connection, catalog: Catalog) -> None:
+        self._connection = connection
+        self._catalog = catalog
+        self._taken = TakenKeys(connection, ())
+
+    def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
+        self._taken = TakenKeys(self._connection, keys)
+        found: dict[bytes, StoredDecision | None] = dict.fromkeys(self._taken.seen)
+        if found:
+            stored = load_decisions(self._connection, self._taken.condition())
+            found |= {decision.key.bytes: decision for decision in stored}
+        return found
+
+    def keys_as_stored(self, new_keys: Sequence[bytes]) -> Sequence[bytes]:
+        return self._taken.as_stored(new_keys)
+
+    def dead_letters(self, keys: Collection[bytes]) -> Mapping[bytes, InvalidApplication]:
+        return stored_errors(self._connection, keys)
+
+    def earlier_overrides(
+        self, applications: Sequence[Application], indexes: Sequence[int]
+    ) -> Mapping[int, EarlierOverride]:
+        ids = {applications[index].application_id for index in indexes}
+        by_application = overrides_by_application(self._connection, ids)
+        latest = {}
+        for index in indexes if by_application else ():
+            application = applications[index]
+            for override in by_application.get(application.application_id, ()):
+                if override.is_about(application):
+                    latest[index] = override
+                    break
+        bases = self._by_key({override.decision for override in latest.values()})
+        earlier = {}
+        for index, override in latest.items():
+            basis = bases.get(override.decision)
+            unchanged = basis is not None and self._has_inputs(basis, applications[index])
+            earlier[index] = EarlierOverride(override, inputs_changed=not unchanged)
+        return earlier
+
+    def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
+        """A repeat is answered from the log, even if what is live now could not score it."""
+        same = [
+            is_same_subject(application, stored.application_id, stored.applicant_id)
+            and self._has_inputs(stored, application)
+            for application, stored in repeats
+        ]
+        messages = self.messages([stored for _, stored in repeats])
+        return [
+            messages[stored.key] if is_same else None
+            for (_, stored), is_same in zip(repeats, same, strict=True)
+        ]
+
+    def messages(self, stored: Sequence[StoredDecision]) -> dict[UUID, bytes]:
+        """By key, what was published for each decision."""
+        named = {decision.override for decision in stored if decision.override}
+        return stored_messages(stored, self._version, overrides_by_key(self._connection, named))
+
+    def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
+        """The applications whose decision of this key is erased, overridden, or not the latest."""
+        ids = {application.application_id for application in applications}
+        overrides = overrides_by_application(self._connection, ids)
+        columns = decisions.c
+        query = select(*columns["key", "application_id", "model", "applicant_id"])
+        query = query.where(columns.application_id.in_(ids)).order_by(
+            columns.decided_at.desc(), columns.seal.desc(), columns.source_offset.desc()
+        )
+        latest_first: dict[tuple[str, str], list[tuple[bytes, str | None]]] = {}
+        for key, application_id, model, applicant_id in self._connection.execute(query):
+            latest_first.setdefault((application_id, model), []).append((key.bytes, applicant_id))
+
+        def stands(application: Application, key: bytes) -> bool:
+            id = application.application_id
+            if any(override.is_about(application) for override in overrides.get(id, ())):
+                return False
+            own = latest_first.get((id, application.model), ())
+            return key == next((k for k, who in own if is_same_subject(application, id, who)), None)
+
+        pairs = enumerate(zip(applications, keys, strict=True))
+        return {index for index, (application, key) in pairs if not stands(application, key)}
+
+    def _by_key(self, keys: Collection[UUID]) -> dict[UUID, StoredDecision]:
+        if not keys:
+            return {}
+        wanted = with_keys(self._connection, [key.bytes for key in keys])
+        return {decision.key: decision for decision in load_decisions(self._connection, wanted)}
+
+    def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
+        model = self._version(stored.version_id).model
+        return model.same_inputs(stored.inputs, application.features)
+
+    def _version(self, id: VersionId) -> Version:
+        return self._catalog.version(self._connection, id)
+
+
+def is_same_subject(
+    application: Application, application_id: str, applicant_id: str | None
+) -> bool:
+    """Whether it is that application and, if both name people, names that person too."""
+    if application.application_id != application_id:
+        return False
+    if applicant_id is None or applicant_id == application.applicant_id:
+        return True
+    people = application.applicant_ids()
+    return not people or applicant_id in people

@@ -1,0 +1,104 @@
+"""Decisions that were made outside the stream, on their way to Kafka.
+
+A row is added in the transaction that records its decision, and cleared only after a worker has
+published it. So after a crash a decision may be published twice, but never not at all. Erasing a
+decision removes its row.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+from uuid import UUID
+
+from sqlalchemy import Connection, Engine, delete, func, select
+
+from scorestream_registry.audit.messages import override_message, stored_messages
+from scorestream_registry.audit.rows import load_decisions, with_keys
+from scorestream_registry.audit.underwriting import overrides_by_key
+from scorestream_registry.database.bulk import Rows, insert_rows
+from scorestream_registry.database.connection import is_postgresql, reading, writing
+from scorestream_registry.database.copy_format import Same, Values, row_format, to_microseconds
+from scorestream_registry.database.schema.audit import outbox
+from scorestream_registry.models.catalog import Catalog
+
+_ADDED = ("added_at", "record", "application_id", "message")
+_OLDEST = select(outbox.c.id, outbox.c.application_id, outbox.c.message).order_by(outbox.c.id)
+_CLAIM = select(func.claim_outbox())
+
+
+class OutboxEntry(NamedTuple):
+    application_id: str
+    """The message's key."""
+    message: bytes
+
+
+class Backlog(NamedTuple):
+    count: int  # type: ignore[assignment]
+    oldest: datetime | None
+
+
+def outbox_rows(keys: Sequence[bytes], entries: Sequence[OutboxEntry], time: int) -> Rows:
+    """Rows to insert with the records that have these keys. `time` is in microseconds."""
+    columns: dict[str, Values] = {
+        "added_at": Same(time),
+        "record": keys,
+        "application_id": [entry.application_id for entry in entries],
+        "message": [entry.message for entry in entries],
+    }
+    added = row_format(outbox, _ADDED)
+    return Rows(added, added.encode(len(entries), columns))
+
+
+def add_override(connection: Connection, key: UUID, catalog: Catalog | None = None) -> None:
+    """Have an underwriter's decision published. Call it in the transaction that stores that.
+
+    It needs the version that the underwriter looked at, which `catalog` may already hold.
+    """
+    override = overrides_by_key(connection, [key])[key]
+    version_of = partial((catalog or Catalog()).version, connection)
+    found = load_decisions(connection, with_keys(connection, [override.decision.bytes]))
+    basis = stored_messages(found, version_of, {}).get(override.decision)
+    entry = OutboxEntry(override.application_id, override_message(override, basis))
+    insert_rows(
+        connection, outbox_rows([key.bytes], [entry], to_microseconds(override.recorded_at))
+    )
+
+
+@contextmanager
+def claimed(engine: Engine, limit: int) -> Iterator[list[OutboxEntry]]:
+    """The oldest entries, which are cleared if the block ends without an error.
+
+    Publish them, and wait until they are delivered, inside the block. One worker at a time has
+    the claim, which keeps them in order. For the others the list is empty.
+    """
+    with engine.connect() as connection:
+        # On SQLite a transaction that stayed open would keep every other writer waiting.
+        if is_postgresql(connection):
+            with connection.begin():
+                rows = connection.execute(_OLDEST.limit(1)).all()
+                if rows:
+                    has_claim = connection.scalar(_CLAIM)
+                    rows = connection.execute(_OLDEST.limit(limit)).all() if has_claim else []
+                yield [OutboxEntry(key, message.encode()) for _, key, message in rows]
+                _clear(connection, [row.id for row in rows])
+            return
+    with reading(engine) as connection:
+        rows = connection.execute(_OLDEST.limit(limit)).all()
+    yield [OutboxEntry(key, message.encode()) for _, key, message in rows]
+    if rows:
+        with writing(engine) as connection:
+            _clear(connection, [row.id for row in rows])
+
+
+def backlog(connection: Connection) -> Backlog:
+    """How many decisions wait to be published, and since when. Any role may ask."""
+    query = select(func.count(outbox.c.id), func.min(outbox.c.added_at))
+    return Backlog(*connection.execute(query).one())
+
+
+def _clear(connection: Connection, ids: list[int]) -> None:
+    """By id and not by range: a lower id may have been committed since."""
+    if ids:
+        connection.execute(delete(outbox).where(outbox.c.id.in_(ids)))

@@ -1,0 +1,140 @@
+"""The key of an event, which says "seen before". It names nobody, so it can outlive erasure.
+
+PostgreSQL holds keys unique by their first 8 bytes, the short key, in a table of their own. Among
+a billion keys two may well share those. The later one is then stored with its halves swapped.
+"""
+
+import struct
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from hashlib import sha256
+
+import numpy as np
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    any_,
+    bindparam,
+    false,
+    func,
+    literal,
+    select,
+    tuple_,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, TIMESTAMP
+
+from scorestream_registry.audit.batch import Application
+from scorestream_registry.audit.rows.reading import decisions
+from scorestream_registry.database.bulk import Rows, has_key, key_array
+from scorestream_registry.database.connection import is_postgresql
+from scorestream_registry.database.copy_format import Same, Values, row_format
+from scorestream_registry.database.schema import audit
+
+_HALVES = struct.Struct("!qq")
+_BY_SHORT_KEY = select(audit.event_keys).where(
+    audit.event_keys.c.short_key == any_(bindparam("short_keys", type_=ARRAY(BigInteger)))
+)
+
+
+def key_secret(connection: Connection) -> bytes:
+    secret: bytes = connection.execute(select(audit.installation.c.secret)).scalar_one()
+    return secret
+
+
+def event_key(secret: bytes, model: str, event_id: str) -> bytes:
+    return event_keys(secret, [Application(event_id, "", model, {})])[0]
+
+
+def event_keys(secret: bytes, applications: Sequence[Application]) -> list[bytes]:
+    prefixes = {model: secret + model.encode() + b"\0" for model in {a.model for a in applications}}
+    return [sha256(prefixes[a.model] + a.event_id.encode()).digest()[:16] for a in applications]
+
+
+class TakenKeys:
+    """What the database says about some keys."""
+
+    def __init__(self, connection: Connection, keys: Collection[bytes]) -> None:
+        self._connection = connection
+        self._places: dict[bytes, tuple[int, datetime]] = {}
+        self._short_keys: set[bytes] = set()
+        self.seen: set[bytes] = set()
+        """Those that have a decision, erased or not."""
+        if not keys:
+            return
+        if not is_postgresql(connection):
+            query = select(decisions.c.key).where(has_key(connection, decisions.c.key, keys))
+            self.seen = {key.bytes for key in connection.scalars(query)}
+            return
+        self._look_up({key: key for key in keys})
+        crowded = [key for key in keys if key[:8] in self._short_keys and key not in self._places]
+        self._look_up({_swapped(key): key for key in crowded})
+        self.seen = set(self._places)
+
+    def _look_up(self, keys_as_stored: dict[bytes, bytes]) -> None:
+        if not keys_as_stored:
+            return
+        short_keys = [_HALVES.unpack(key)[0] for key in keys_as_stored]
+        found = self._connection.execute(_BY_SHORT_KEY, {"short_keys": short_keys})
+        for short_key, rest, seal, decided_at in found.all():
+            stored = _HALVES.pack(short_key, rest)
+            self._short_keys.add(stored[:8])
+            if key := keys_as_stored.get(stored):
+                self._places[key] = seal, decided_at
+
+    def as_stored(self, new_keys: Sequence[bytes]) -> list[bytes]:
+        """Keys that are not yet seen, each with its halves swapped if its short key is taken."""
+        taken = set(self._short_keys)
+        stored = []
+        for key in new_keys:
+            stored.append(_swapped(key) if key[:8] in taken else key)
+            taken.add(stored[-1][:8])
+        return stored
+
+    def condition(self, table: FromClause = decisions) -> ColumnElement[bool]:
+        """Selects the decisions of the keys that are seen, by way of an index."""
+        if not self.seen:
+            return false()
+        if not is_postgresql(self._connection):
+            return has_key(self._connection, table.c.key, self.seen)
+        seals, times = zip(*self._places.values(), strict=True)
+        arrays = literal(list(times), ARRAY(TIMESTAMP(timezone=True))), key_array(self._places)
+        wanted = func.unnest(*arrays).table_valued("decided_at", "key").render_derived()
+        # The range of seals lets the planner leave out most partitions.
+        return table.c.seal.between(min(seals), max(seals)) & tuple_(
+            table.c.decided_at, table.c.key
+        ).in_(select(wanted.c.decided_at, wanted.c.key))
+
+
+def with_keys(connection: Connection, keys: Collection[bytes]) -> ColumnElement[bool]:
+    """The condition that a row of `decisions` has one of these keys. `key` itself has no index."""
+    return TakenKeys(connection, keys).condition()
+
+
+def count_unkeyed(connection: Connection) -> int:
+    """By how many the decisions outnumber their keys. It is zero unless keys were deleted."""
+    if not is_postgresql(connection):
+        return 0
+    stored, keys = (
+        connection.execute(select(func.count()).select_from(table)).scalar_one()
+        for table in (audit.decisions, audit.event_keys)
+    )
+    return max(stored - keys, 0)
+
+
+def key_rows(keys_as_stored: Sequence[bytes], seal: int, decided_at: Values) -> Rows:
+    """In key order: two writers that share keys then wait in turn, and cannot deadlock."""
+    halves = np.frombuffer(b"".join(keys_as_stored), ">i8")
+    columns = {
+        "short_key": halves[0::2],
+        "rest": halves[1::2],
+        "seal": Same(seal),
+        "decided_at": decided_at,
+    }
+    key_format = row_format(audit.event_keys)
+    return Rows(key_format, sorted(key_format.encode(len(keys_as_stored), columns)))
+
+
+def _swapped(key: bytes) -> bytes:
+    return key[8:] + key[:8]

@@ -1,0 +1,95 @@
+"""Decisions as their readers see them."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from sqlalchemy import Column, ColumnElement, Connection, MetaData, Row, Select, Table, func, select
+from sqlalchemy.sql.visitors import replacement_traverse
+
+from scorestream_registry.audit.rows.inputs import InputReader
+from scorestream_registry.database.schema import audit
+from scorestream_registry.models.versions import VersionId
+
+_ROWS_AT_A_TIME = 5_000
+_BYTES_AT_A_TIME = 8 * 1024 * 1024
+_STORED = audit.decisions.c
+
+decisions = Table(
+    "decision_records",
+    MetaData(),
+    *(
+        Column(column.name, column.type, info=column.info)
+        for column in audit.decisions.c
+        if column.name not in ("salt", "leaf", "input_layout")
+    ),
+)
+"""A view with a row for each decision, erased ones included. `inputs` is a JSON object, as text."""
+
+
+class StoredDecision(NamedTuple):
+    """A decision that has not been erased, with what it takes to publish it or score it again."""
+
+    key: UUID
+    decided_at: datetime
+    model: str
+    version: int
+    event_id: str
+    application_id: str
+    applicant_id: str | None
+    score: float | None
+    raw_score: float | None
+    bad_probability: float | None
+    grade: str | None
+    outcome: str | None
+    reasons: str | None
+    details: str | None
+    override: UUID | None
+    inputs_changed: bool | None
+    inputs: dict[str, Any]
+    """Empty if what is stored cannot be read."""
+
+    @property
+    def version_id(self) -> VersionId:
+        return VersionId(self.model, self.version)
+
+
+def load_decisions(connection: Connection, *where: ColumnElement[bool]) -> list[StoredDecision]:
+    """The unerased decisions that meet conditions on `decisions`, other than on `inputs`.
+
+    It is several times quicker than selecting `inputs` from the view.
+    """
+    return _decisions(connection.execute(_query(where)).all(), InputReader(connection))
+
+
+def stream_decisions(
+    connection: Connection, *where: ColumnElement[bool]
+) -> Iterator[list[StoredDecision]]:
+    """The same, a few megabytes at a time."""
+    query = _query(where)
+    longest = connection.scalar(query.with_only_columns(func.max(func.length(_STORED.inputs))))
+    at_a_time = max(1, min(_ROWS_AT_A_TIME, _BYTES_AT_A_TIME // (longest or 1)))
+    reader = InputReader(connection)
+    with connection.execute(query.execution_options(yield_per=at_a_time)) as result:
+        for rows in result.partitions():
+            yield _decisions(rows, reader)
+
+
+def _query(where: Iterable[ColumnElement[bool]]) -> Select[Any]:
+    query = select(*_STORED[StoredDecision._fields], _STORED.input_layout)
+    return query.where(_STORED.erased_by.is_(None), *map(_on_stored_table, where))
+
+
+def _decisions(rows: Iterable[Row[Any]], reader: InputReader) -> list[StoredDecision]:
+    return [StoredDecision._make((*row[:-2], reader.read(row[-2], row[-1]))) for row in rows]
+
+
+def _on_stored_table(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """A condition on the view, other than on `inputs`, as one on the table behind it."""
+
+    def replace(element: Any, **_: Any) -> Any:
+        is_ours = isinstance(element, Column) and element.table is decisions
+        return _STORED[element.name] if is_ours else None
+
+    return replacement_traverse(condition, {}, replace)

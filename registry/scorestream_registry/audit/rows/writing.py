@@ -1,0 +1,125 @@
+"""From applications and their scores to the bytes of their rows."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scorestream_registry.audit.batch import Applicant, Application, CreditReports, pick
+from scorestream_registry.audit.origins import Arrivals
+from scorestream_registry.audit.rows.inputs import EncodedInputs
+from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.copy_format import EPOCH, Same, Values, to_microseconds
+from scorestream_registry.database.schema.audit import decisions, joint_applicants
+from scorestream_registry.seals.fields import sealed_format
+
+_EPOCH_MS = int(EPOCH.timestamp()) * 1000
+_SALT = np.dtype((np.void, 16))
+_encode = msgspec.json.Encoder().encode
+
+
+def decision_rows(
+    applications: Sequence[Application], inputs: EncodedInputs, columns: Mapping[str, Values]
+) -> list[bytes]:
+    """The rows of one version's decisions, given the columns that an application does not have."""
+    own: dict[str, Values] = {
+        "salt": salts(len(applications)),
+        "inputs": inputs.texts,
+        "input_layout": Same(inputs.layout.id if inputs.layout else None),
+        **application_columns(applications),
+    }
+    return sealed_format(decisions).encode(len(applications), {**own, **columns})
+
+
+def all_decision_rows(encoded: list[bytes]) -> Rows:
+    """A row starts with its key, and an index is filled quickest in its own order."""
+    encoded.sort()
+    return Rows(sealed_format(decisions), encoded)
+
+
+def application_columns(applications: Sequence[Application]) -> dict[str, Values]:
+    """The columns that decisions and dead letters take from the application."""
+    columns: dict[str, Values] = {
+        "event_id": [each.event_id or None for each in applications],
+        "application_id": [each.application_id or None for each in applications],
+    }
+    submitted = [each.submitted_at for each in applications]
+    if any(submitted):
+        columns["submitted_at"] = [moment and to_microseconds(moment) for moment in submitted]
+    people: Sequence[Application | Applicant] = applications
+    if any([each.applicants for each in applications]):  # noqa: C419
+        people = list(map(_sole_applicant, applications))
+        columns["applicants"] = [len(joint(each)) or None for each in applications]
+    return columns | _person_columns(people)
+
+
+def arrival_columns(arrivals: Arrivals, indexes: Sequence[int], now: int) -> dict[str, Values]:
+    """Where and when these messages arrived. `now` is in microseconds since 2000."""
+    if arrivals.timestamps_ms is None or arrivals.offsets is None or arrivals.partitions is None:
+        return {"received_at": Same(now)}
+    # A producer sets the timestamp, so it may be absent or wrong.
+    sent = np.array(pick(arrivals.timestamps_ms, indexes), np.int64)
+    latest = now // 1000 + _EPOCH_MS
+    sent[(sent <= 0) | (sent > latest)] = latest
+    return {
+        "received_at": (sent - _EPOCH_MS) * 1000,
+        "source_offset": np.array(pick(arrivals.offsets, indexes), np.int64),
+        "source_partition": np.array(pick(arrivals.partitions, indexes), np.int32),
+    }
+
+
+def joint_applicant_rows(records: Sequence[tuple[bytes, int, Application]], seal: int) -> Rows:
+    """A row for each person of the joint applications among these keys, times and applications."""
+    people = [
+        (key, time, application.application_id or None, position, person)
+        for key, time, application in records
+        for position, person in enumerate(joint(application))
+    ]
+    sealed = sealed_format(joint_applicants)
+    if not people:
+        return Rows(sealed, [])
+    keys, times, application_ids, positions, applicants = zip(*people, strict=True)
+    columns: dict[str, Values] = {
+        "key": salts(len(people)),
+        "seal": Same(seal),
+        "recorded_at": times,
+        "salt": salts(len(people)),
+        "decision": keys,
+        "position": positions,
+        "application_id": application_ids,
+    }
+    return Rows(sealed, sealed.encode(len(people), columns | _person_columns(applicants)))
+
+
+def joint(application: Application) -> list[Applicant]:
+    """The people who get rows of their own. One who applies alone is kept in the record itself."""
+    if not application.applicants or len(application.applicant_ids()) < 2:
+        return []
+    listed = {each.applicant_id for each in application.applicants}
+    if application.applicant_id and application.applicant_id not in listed:
+        # Only a dead letter names people in both ways. An erasure must find it by any of them.
+        return [*application.applicants, Applicant(application.applicant_id)]
+    return application.applicants
+
+
+def salts(count: int) -> list[bytes]:
+    random: list[bytes] = np.frombuffer(os.urandom(_SALT.itemsize * count), _SALT).tolist()
+    return random
+
+
+def _sole_applicant(application: Application) -> Application | Applicant:
+    if not application.applicants:
+        return application
+    return Applicant("") if joint(application) else application.applicants[0]
+
+
+def _person_columns(people: Sequence[Application | Applicant]) -> dict[str, Values]:
+    reports: list[CreditReports | None] = [each.credit_report for each in people]
+    encoded: list[Any] = [_encode(report) if report else None for report in reports]
+    return {
+        "applicant_id": [each.applicant_id or None for each in people],
+        "language": [each.language or None for each in people],
+        "credit_report": encoded,
+    }

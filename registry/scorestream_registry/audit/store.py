@@ -1,0 +1,221 @@
+"""Getting a batch into the database, in one round trip if it is an ordinary one.
+
+An ordinary batch is all new, follows on from this process's last one, and meets the registry as
+that one did. It is decided on what is remembered, and the database checks those assumptions as it
+stores the rows. Any other batch is decided inside a transaction that first reads what it needs.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Engine
+
+from scorestream.errors import Outage, ScorestreamError
+from scorestream_registry.audit.batch import Batch
+from scorestream_registry.audit.history import NoHistory, StoredHistory
+from scorestream_registry.audit.origins import RedecideOrigin
+from scorestream_registry.audit.positions import Positions, Progress, record_positions
+from scorestream_registry.audit.recording import BatchWrite, Opening, Recorded, Recording
+from scorestream_registry.audit.rows import key_secret
+from scorestream_registry.audit.rows.inputs import InputLayout, store_layouts
+from scorestream_registry.database.bulk import insert_rows
+from scorestream_registry.database.connection import is_postgresql, schema_prefix, writing
+from scorestream_registry.database.copy_format import from_microseconds, to_microseconds
+from scorestream_registry.database.session import close_registry_gate, lock, now, pass_registry_gate
+from scorestream_registry.models.catalog import Catalog
+from scorestream_registry.seals.sealing import ChainHead, chain_head, next_seal_id
+
+_NO_HISTORY = NoHistory()
+_MOST_REMEMBERED_LAYOUTS = 1_000
+_encode = msgspec.json.Encoder().encode
+
+
+class DatabaseClock:
+    """The database's time, in microseconds since 2000, without asking it."""
+
+    def __init__(self) -> None:
+        self._offsets: deque[int] = deque(maxlen=16)
+
+    @staticmethod
+    def local() -> int:
+        return time.monotonic_ns() // 1000
+
+    def observe(self, database_time: int, local_time: int) -> None:
+        self._offsets.append(database_time - local_time)
+
+    def restart(self, database_time: int) -> None:
+        self._offsets.clear()
+        self.observe(database_time, self.local())
+
+    def now(self) -> int:
+        """A statement that was held up on its way gives too high an offset: take the least."""
+        return self.local() + min(self._offsets)
+
+
+class Store:
+    """Records batches for one thread. `on_blocked` is told who kept the registry's gate closed."""
+
+    def __init__(
+        self, engine: Engine, catalog: Catalog, on_blocked: Callable[[str], object]
+    ) -> None:
+        self._engine = engine
+        self._catalog = catalog
+        self._on_blocked = on_blocked
+        self._clock = DatabaseClock()
+        self._secret = b""
+        self._next_seal_id: int | None = None
+        self._last_time = 0
+        self._heads: dict[str, ChainHead] = {}
+        self._layouts: set[InputLayout] = set()
+        self.is_reading_again = False
+        """Whether the last batch had offsets that the log had already reached."""
+
+    def forget(self) -> None:
+        """Assume nothing of the next batch: the database may be a restored one."""
+        self._secret = b""
+        self._next_seal_id = None
+        self._heads.clear()
+        self._layouts.clear()
+
+    def drop_seal_id(self) -> None:
+        """The id that is kept for the next batch belongs to a partition that has been closed."""
+        self._next_seal_id = None
+
+    def record_if_ordinary(self, batch: Batch) -> Recorded | None:
+        """Returns None, having stored nothing, if the batch is not an ordinary one."""
+        origin = batch.origin
+        seal_id = self._next_seal_id
+        head = self._heads.get(origin.chain)
+        if seal_id is None or head is None or origin.redriven or isinstance(origin, RedecideOrigin):
+            return None
+        if origin.progress and origin.progress.next_offsets.keys() - origin.progress.starts.keys():
+            return None
+        if not hasattr(self._catalog, "cached"):
+            return None
+        moment = max(self._clock.now(), self._last_time + 1)
+        lineups = self._catalog.cached(from_microseconds(moment))
+        if not lineups:
+            return None
+        opening = Opening(self._secret, seal_id, head, moment, lineups, on_postgresql=True)
+        write, recorded = Recording(batch, opening, _NO_HISTORY, {}, batch.skipped).run()
+        if not write.layouts <= self._layouts:
+            return None
+        # If the answer is lost, the id may or may not have been used.
+        self._next_seal_id = None
+        try:
+            self._send(batch, opening, write)
+        except Outage:
+            raise
+        except ScorestreamError:
+            return None
+        self._remember(write)
+        return recorded
+
+    def _send(self, batch: Batch, opening: Opening, write: BatchWrite) -> None:
+        # The driver is slow to import, and SQLite does not need it.
+        from scorestream_registry.database.pipeline import Statement, call_and_insert
+
+        progress = batch.origin.progress
+        arguments = [
+            batch.origin.chain.encode(),
+            b"%d" % opening.seal_id,
+            b"%d" % opening.time,
+            b"%d" % (self._catalog.event or 0),
+            _encode([each.application_id for each in batch.applications]),
+            _encode(progress.stream if progress else None),
+            _encode(_moves(progress)),
+        ]
+        with self._engine.connect() as connection:
+            sql = (
+                f"SELECT * FROM {schema_prefix(connection)}begin_batch($1, $2, $3, $4, $5, $6, $7)"
+            )
+            call = Statement(sql.encode(), arguments)
+            (next_id, began_at, blocker), sent_at = call_and_insert(connection, call, write.inserts)
+        self._next_seal_id = int(next_id or 0)
+        self._clock.observe(int(began_at or 0), sent_at // 1000)
+        if blocker:
+            self._on_blocked(blocker.decode())
+
+    def record(self, batch: Batch) -> Recorded:
+        """Record any batch. Raises AlreadyStored if another writer got to one of its keys first."""
+        progress = batch.origin.progress
+        with writing(self._engine) as connection:
+            opening = self._open(connection, batch)
+            history = StoredHistory(connection, self._catalog)
+            reached = _check_progress(connection, progress)
+            skipped = _skipped(batch, history)
+            write, recorded = Recording(batch, opening, history, reached, skipped).run()
+            store_layouts(connection, write.layouts - self._layouts)
+            # Positions come before the rows in both kinds of transaction, so they cannot deadlock.
+            if progress:
+                record_positions(connection, progress.stream, progress.next_offsets)
+            insert_rows(connection, *write.inserts)
+            next_id = next_seal_id(connection) if opening.on_postgresql else None
+        self._next_seal_id = next_id
+        self.is_reading_again = bool(progress and reached.keys() & progress.next_offsets.keys())
+        self._remember(write)
+        return recorded
+
+    def _open(self, connection: Connection, batch: Batch) -> Opening:
+        """No deployment or override can commit from here on: the history fits the time."""
+        chain = batch.origin.chain
+        lock(connection, chain)
+        if isinstance(batch.origin, RedecideOrigin) and batch.origin.replaces:
+            close_registry_gate(connection)
+        elif blocker := pass_registry_gate(connection):
+            self._on_blocked(blocker)
+        self._secret = self._secret or key_secret(connection)
+        moment = now(connection)
+        self._clock.restart(to_microseconds(moment))
+        return Opening(
+            self._secret,
+            next_seal_id(connection),
+            chain_head(connection, chain),
+            to_microseconds(moment),
+            live_models(connection, self._catalog, moment),
+            is_postgresql(connection),
+        )
+
+    def _remember(self, write: BatchWrite) -> None:
+        self._heads[write.seal.chain] = write.seal.head
+        self._last_time = to_microseconds(write.seal.sealed_at)
+        if len(self._layouts) > _MOST_REMEMBERED_LAYOUTS:
+            self._layouts.clear()
+        self._layouts |= write.layouts
+
+
+def live_models(connection: Connection, catalog: Catalog, at: datetime) -> Any:
+    """With nothing deployed, applications wait rather than become dead letters."""
+    lineups = catalog.lineups(connection, at)
+    if not lineups:
+        raise Outage("no model is deployed: waiting for `scorestream model deploy`")
+    return lineups
+
+
+def _moves(progress: Progress | None) -> list[tuple[int, int, int]]:
+    if progress is None:
+        return []
+    return [
+        (partition, progress.starts[partition].offset, next_offset)
+        for partition, next_offset in sorted(progress.next_offsets.items())
+    ]
+
+
+def _check_progress(connection: Connection, progress: Progress | None) -> Mapping[int, int]:
+    """Refuse a gap, and return how far the log reaches where messages are being read again."""
+    if progress is None:
+        return {}
+    positions = Positions(connection, progress.stream)
+    positions.check_no_gap(progress.starts)
+    return positions.read_before(progress.starts)
+
+
+def _skipped(batch: Batch, history: StoredHistory) -> Collection[int]:
+    origin = batch.origin
+    if isinstance(origin, RedecideOrigin) and origin.replaces:
+        return {*batch.skipped, *history.superseded(batch.applications, origin.replaces)}
+    return batch.skipped

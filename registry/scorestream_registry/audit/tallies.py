@@ -1,0 +1,56 @@
+"""Each batch's counts, as they are stored with its seal."""
+
+import zlib
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+from scorestream.scoring import Tally
+from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.copy_format import row_format
+from scorestream_registry.database.schema.monitoring import tallies
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Tally).decode
+
+
+class BatchTally(msgspec.Struct, frozen=True):
+    seal: int
+    model: str
+    version: int
+    decided_at: datetime
+    tally: Tally
+
+
+def tally_rows(counted: Sequence[BatchTally]) -> Rows:
+    """A small batch's tally is nearly all zeros, so it is compressed."""
+    tally_format = row_format(tallies)
+    encoded = [
+        tally_format.encode_one(
+            [each.seal, each.model, each.version, each.decided_at, _compress(_encode(each.tally))]
+        )
+        for each in counted
+    ]
+    return Rows(tally_format, encoded)
+
+
+def decode_tally(stored: bytes) -> Tally:
+    """Schema 0001 stored plain JSON."""
+    if stored.startswith(b"{"):
+        return _decode(stored)
+    return _decode(zlib.decompressobj(zdict=_COMMON_TEXT).decompress(stored))
+
+
+# Stored tallies depend on this: never edit it.
+_COMMON_TEXT = (
+    b'{"volume":1,"errors":0,"outcomes":[0,0,0,0],"scores":[0,0,0,0,0,0,0,0,0,0],"score_sum":'
+    b'.0,"characteristics":[[0,1,0,0],[1,0,0,0]],"missing":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],'
+    b'"invalid":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],"reasons":[0,0,0,1,0,0],"cards":{"'
+)
+
+
+def _compress(text: bytes) -> bytes:
+    # The smallest tables are the quickest to set up, and enough for a few hundred bytes.
+    compressor = zlib.compressobj(wbits=11, memLevel=3, zdict=_COMMON_TEXT)
+    return compressor.compress(text) + compressor.flush()

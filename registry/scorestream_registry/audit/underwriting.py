@@ -1,0 +1,79 @@
+"""Underwriters' decisions, as recording and publishing need them.
+
+A person's decision outlasts the model's. A later event on the same application is still scored
+and recorded, but its row names the override, and what is published follows from that.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, Connection, null, select
+
+from scorestream_registry.audit.batch import Application
+from scorestream_registry.database.bulk import has_key
+from scorestream_registry.database.schema.compliance import override_records
+
+
+class StoredOverride(NamedTuple):
+    key: UUID
+    recorded_at: datetime
+    application_id: str
+    applicant_id: str | None
+    model: str | None
+    decision: UUID
+    """The key of the decision or dead letter that the underwriter looked at."""
+    outcome: str
+    notice_reasons: str | None
+    """A JSON array of text."""
+    offer: str | None
+    """A JSON object."""
+
+    @property
+    def event_id(self) -> str:
+        """Its own, so that a consumer that drops duplicates keeps it."""
+        return f"override-{self.key.hex}"
+
+    def is_about(self, application: Application) -> bool:
+        """Whether it is about this model and person. What is not named matches any."""
+        people = application.applicant_ids()
+        same_person = not people or self.applicant_id is None or self.applicant_id in people
+        return same_person and self.model in (None, application.model)
+
+
+class EarlierOverride(NamedTuple):
+    """An underwriter's decision that came before an event."""
+
+    override: StoredOverride
+    inputs_changed: bool
+
+    @property
+    def outcome(self) -> str:
+        """What is published for the event: changed inputs go back to an underwriter."""
+        return "refer" if self.inputs_changed else self.override.outcome
+
+
+def overrides_by_key(connection: Connection, keys: Collection[UUID]) -> dict[UUID, StoredOverride]:
+    if not keys:
+        return {}
+    wanted = has_key(connection, override_records.c.key, (key.bytes for key in keys))
+    return {override.key: override for override in _load(connection, wanted)}
+
+
+def overrides_by_application(
+    connection: Connection, application_ids: Collection[str]
+) -> dict[str, list[StoredOverride]]:
+    """Each application's overrides, the latest first."""
+    found = defaultdict(list)
+    for override in _load(connection, override_records.c.application_id.in_(application_ids)):
+        found[override.application_id].append(override)
+    return found
+
+
+def _load(connection: Connection, which: ColumnElement[bool]) -> list[StoredOverride]:
+    columns = override_records.c
+    query = select(*(columns.get(name, null()) for name in StoredOverride._fields))
+    query = query.where(which, columns.erased_by.is_(None)).order_by(columns.seal.desc())
+    return list(map(StoredOverride._make, connection.execute(query)))
