@@ -7,7 +7,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.points_tables.card import PointsCharacteristic
 from scorestream.points_tables.from_model import NO_ATTRIBUTE, table_of
 from scorestream.points_tables.partition import Partition
-from scorestream.points_tables.sql_rules import rule_lookups
+from scorestream.points_tables.sql_rules import absence_lookup, rule_lookups
 from scorestream.points_tables.sql_text import (
     NULL,
     sql_case,
@@ -18,15 +18,16 @@ from scorestream.points_tables.sql_text import (
     sql_string,
 )
 from scorestream.scoring import Model
+from scorestream.scoring.reasons.wording import MISSING_INFORMATION
 
 DEFAULT_TABLE = "applications"
 
-_FIRES = {True: "1", False: "0", None: NULL}
+_FLAGS = {True: "1", False: "0", None: NULL}
 _DECISION = "row_id, application_id, score, grade, outcome, error"
 
 
 class _Cause(NamedTuple):
-    """What a column of the step `binned` makes a reason when it has one value."""
+    """What a column makes a reason when it has one value."""
 
     column: str
     value: int
@@ -65,11 +66,12 @@ class _Query:
         self._rule_columns: dict[str, list[str]] = {"decline": [], "refer": []}
         for number, (rule, fires) in enumerate(rule_lookups(model), 1):
             column = f"rule_{number}"
-            self._lookups[column] = sql_lookup(_input(fires.field.name), fires, _FIRES.__getitem__)
+            self._lookups[column] = sql_lookup(_input(fires.field.name), fires, _FLAGS.__getitem__)
             self._fields[column] = fires.field.name
             self._rule_columns[rule.outcome].append(column)
             self._causes.append(_Cause(column, 1, rule.code, None))
         exported = table_of(model)
+        self._thin = self._add_thin_data()
         self._terms = [sql_double(exported.table.base_points)]
         for line, characteristic in enumerate(exported.table.characteristics):
             self._add_characteristic(
@@ -89,6 +91,22 @@ class _Query:
         named = ",\n".join(f"{name} AS (\n{step}\n)" for name, step in steps.items())
         digest = self._model.definition.digest
         return f"-- Written by scorestream for the version {digest}\nWITH {named}\n{result}\n"
+
+    def _add_thin_data(self) -> str | None:
+        """Return the expression that is 1 for a row referred for thin data, if any can be."""
+        thin_data = self._model.scorer.thin_data
+        if thin_data is None:
+            return None
+        for position in {*thin_data.counted, *thin_data.never_missing}:
+            absent = absence_lookup(self._model, position)
+            lookup = sql_lookup(_input(absent.field.name), absent, _FLAGS.__getitem__)
+            self._lookups[f"absent_{position + 1}"] = lookup
+        count = " + ".join(f"absent_{position + 1}" for position in thin_data.counted) or "0"
+        lacks = [f"absent_{position + 1} = 1" for position in thin_data.never_missing]
+        self._causes.append(_Cause("thin", 1, MISSING_INFORMATION, None))
+        branches = [(f"{column} = 1", "0") for column in self._rule_columns["decline"]]
+        branches.append((" OR ".join([*lacks, f"{count} >= {thin_data.limit}"]), "1"))
+        return sql_case(branches, "0")
 
     def _add_characteristic(
         self,
@@ -122,6 +140,8 @@ class _Query:
             for column, field in self._fields.items()
         ]
         columns = {"points": " +\n".join(self._terms), "error": sql_case(unreadable)}
+        if self._thin:
+            columns["thin"] = self._thin
         return f"{_select(columns, 'binned.*')}\nFROM binned"
 
     def _decided(self) -> str:
@@ -141,7 +161,7 @@ class _Query:
             "decline": {"<=": policy.decline_at_or_below, ">=": policy.decline_at_or_above},
             "refer": {"<=": policy.refer_at_or_below, ">=": policy.refer_at_or_above},
         }
-        branches = []
+        branches = [("thin = 1", "'refer'")] if self._thin else []
         for outcome, limits in cut_offs.items():
             conditions = [f"{column} = 1" for column in self._rule_columns[outcome]]
             conditions += [

@@ -1,4 +1,4 @@
-"""A version's knock-out rules as SQL expressions."""
+"""A version's knock-out rules, and its referral for thin data, as look-ups for the SQL export."""
 
 import operator
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.inputs import InputField, Reading, Treatment
+from scorestream.pmml.inputs import INVALID, MISSING, InputField, Reading, Treatment
 from scorestream.pmml.values import NUMERIC, Value, fold, to_value
 from scorestream.points_tables.partition import Partition, partition
 from scorestream.scoring import Model
@@ -31,6 +31,14 @@ def rule_lookups(model: Model) -> list[RuleLookup]:
     """Return the rules in the order of their reasons: those that decline first."""
     rules = sorted(model.config.policy.rules, key=lambda rule: rule.outcome != "decline")
     return [RuleLookup(rule, _fires(rule, _field_of(rule, model))) for rule in rules]
+
+
+def absence_lookup(model: Model, position: int) -> Partition[bool]:
+    """Return for each value of one of the card's inputs whether it counts towards thin data."""
+    name = model.card.inputs[position].name
+    field = next(each for each in model.scorer.engine.document.inputs if each.name == name)
+    absent = (MISSING, INVALID) if field.treatment.invalid == "asMissing" else (MISSING,)
+    return partition(field, lambda reading: reading.state in absent)
 
 
 def _values(rule: Rule) -> list[Scalar]:
