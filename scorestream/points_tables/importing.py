@@ -22,7 +22,7 @@ from scorestream.points_tables.card import (
 from scorestream.points_tables.layout import SETTINGS_SHEET, TableLayout, find_layout
 from scorestream.points_tables.to_pmml import write_pmml
 from scorestream.scoring import build
-from scorestream.scoring.config import Config, to_config, to_toml
+from scorestream.scoring.config import Config, to_config, to_settings
 from scorestream.tables import read_sheets
 from scorestream.tables.formats.packed import TableFile
 from scorestream.tables.formats.text_file import TextFile
@@ -210,7 +210,7 @@ def _config_to_fill_in(table: PointsTable, config: Config) -> str:
     """Return the settings, followed by commented lines for what a live version still needs."""
     lowest, highest = (number_text(round(score, 6)) for score in table.score_range)
     side = "above" if table.high_is_bad else "below"
-    text = to_toml(config)
+    text = tomli_w.dumps({name: keys for name, keys in to_settings(config).items() if keys})
     if config.policy == Config().policy:
         text += (
             f"\n# Scores run from {lowest} to {highest}. Set the cut-offs.\n# [policy]\n"
@@ -220,6 +220,8 @@ def _config_to_fill_in(table: PointsTable, config: Config) -> str:
     if unworded := {code: "" for code in codes if code not in config.reasons}:
         lines = tomli_w.dumps({"reasons": unworded}).splitlines()
         text += "\n# Word each reason as an applicant should read it in a letter.\n"
+        if config.reasons:
+            lines[0] = "Add these under [reasons]:"
         text += "".join(f"# {line}\n" for line in lines)
     if config.scaling == Config().scaling:
         text += (

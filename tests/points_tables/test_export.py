@@ -66,7 +66,7 @@ def decisions(model, rows):
     ]
 
 
-def imported_again(model, folder, edit=None):
+def imported_again(model, folder, edit=None, sample=None):
     path = folder / "card.xlsx"
     path.write_bytes(write_workbook(model, "card")[0])
     if edit:
@@ -76,7 +76,7 @@ def imported_again(model, folder, edit=None):
     card = import_table(path)
     (folder / "model.pmml").write_bytes(card.pmml)
     (folder / "model.toml").write_text(card.config_toml)
-    return load(folder / "model.pmml", folder / "model.toml")
+    return load(folder / "model.pmml", folder / "model.toml", sample)
 
 
 def example():
@@ -161,7 +161,7 @@ def test_what_a_table_cannot_say_is_refused():
 
 def test_a_workbook_imports_again_as_the_same_card_with_its_policy(tmp_path):
     model, rows = example()
-    again = imported_again(model, tmp_path)
+    again = imported_again(model, tmp_path, sample=EXAMPLE / "applicants.csv")
     assert again.results(again.score_records(rows)) == model.results(model.score_records(rows))
     assert again.config.policy == model.config.policy
     assert again.config.reasons == model.config.reasons
