@@ -6,7 +6,6 @@ from typing import NamedTuple
 from scorestream.errors import ScorestreamError
 from scorestream.points_tables.card import PointsCharacteristic
 from scorestream.points_tables.from_model import NO_ATTRIBUTE, table_of
-from scorestream.points_tables.layout import CUT_OFFS
 from scorestream.points_tables.partition import Partition
 from scorestream.points_tables.sql_rules import absence_lookup, rule_lookups
 from scorestream.points_tables.sql_text import (
@@ -96,9 +95,7 @@ class _Query:
     def _add_thin_data(self) -> str | None:
         """Return the expression that is 1 for a row referred for thin data, if any can be."""
         thin_data = self._model.scorer.thin_data
-        policy = self._model.config.policy
-        gives_outcomes = policy.rules or any(getattr(policy, key) is not None for key in CUT_OFFS)
-        if thin_data is None or not gives_outcomes:
+        if thin_data is None or not self._model.scorer.engine.bands.gives_outcomes:
             return None
         for position in {*thin_data.counted, *thin_data.never_missing}:
             absent = absence_lookup(self._model, position)

@@ -100,17 +100,21 @@ def score_table(
     table: Table,
     keep: Sequence[str] = (),
     *,
+    numeric: Sequence[str] = (),
     skip_captions: bool = False,
     outputs: bool = False,
 ) -> Iterator[ScoredRows]:
-    """Stream a table's results. The rows hold the model's inputs and the `keep` columns."""
+    """Stream a table's results. The rows hold the model's inputs and the `keep` columns.
+
+    `numeric` are those of the kept columns that hold numbers.
+    """
     if table.is_json:
         runs = table.objects([*(each.name for each in model.inputs), *keep])
         return (_scored(r, model.score_records(r.objects or [], outputs=outputs)) for r in runs)
     inputs = [each for each in model.inputs if each.used or table.find(each.name)]
     names = [each.name for each in inputs]
     columns = list(dict.fromkeys([*names, *keep]))
-    runs = prefetched(table.rows(columns, inputs=inputs, skip_captions=skip_captions))
+    runs = prefetched(table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions))
     if not names:
         # A batch without columns does not know its length.
         return (_scored(r, model.score_records([{}] * len(r), outputs=outputs)) for r in runs)

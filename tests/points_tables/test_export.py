@@ -15,6 +15,7 @@ from scorestream.points_tables.workbook import write_workbook
 from scorestream.scoring import load
 from scorestream.tables import read_table
 from tests.support import ROOT
+from tests.support.cards import lending_policy
 from tests.support.pmml import ALWAYS, characteristic, linear, model_of, pmml, scorecard, when
 from tests.support.random_cards import applications, random_card
 
@@ -157,6 +158,15 @@ def test_what_a_table_cannot_say_is_refused():
     card = pmml(scorecard(characteristic((when("x", "lessThan", 5), 1), (ALWAYS, 2))))
     with pytest.raises(ScorestreamError, match="not the plain sum of its points"):
         write_sql(model_of(card, scaling={"model_output": "log_odds"}))
+
+
+def test_a_policy_that_the_query_would_leave_out_is_refused():
+    with pytest.raises(ScorestreamError, match=r"cannot be written as SQL: it has \["):
+        write_sql(lending_policy())
+    card = pmml(scorecard(characteristic((when("x", "lessThan", 5), 1), (ALWAYS, 2))))
+    rule = {"when": "x * 2 > 5", "outcome": "refer", "code": "double"}
+    with pytest.raises(ScorestreamError, match="the rule double is a formula"):
+        write_sql(model_of(card, policy={"rules": [rule]}))
 
 
 def test_a_workbook_imports_again_as_the_same_card_with_its_policy(tmp_path):
