@@ -98,7 +98,7 @@ class Postgres:
         if not self.process.pids():
             # A killed server's lock names a process that may linger as a zombie.
             (data / "postmaster.pid").unlink(missing_ok=True)
-        self.process.spawn([binary("postgres"), "-D", data], **_account())
+        self.process.spawn([binary("postgres"), "-D", data], **unprivileged_account())
         probe = [binary("pg_isready"), "-q", *self._address]
         self.process.wait_until(lambda: subprocess.run(probe).returncode == 0)
 
@@ -113,12 +113,15 @@ class Postgres:
         variables.update(environment or {})
         return run([binary("psql"), *options, *self._address], input=sql, env=variables).strip()
 
-    def create_database(self) -> Database:
-        """Return a new, empty database, in which `db upgrade` gives each login its role."""
+    def create_database(self, options: str = "") -> Database:
+        """Return a new, empty database, in which `db upgrade` gives each login its role.
+
+        `options` are those of CREATE DATABASE.
+        """
         name = f"scorestream_{secrets.token_hex(6)}"
         grants = ",".join(f"{role}={role}" for role in ROLES)
         self.execute(
-            f'CREATE DATABASE {name} OWNER "owner";'
+            f'CREATE DATABASE {name} OWNER "owner" {options};'
             f"ALTER DATABASE {name} SET scorestream.first_grants = '{grants}';"
         )
         return Database(self, name)
@@ -132,13 +135,12 @@ class Postgres:
         return ["-h", HOST, "-p", str(self.port), "-U", SUPERUSER, "-d", "postgres"]
 
     def _initialize(self, settings: Mapping[str, object]) -> None:
-        initdb, account = binary("initdb"), _account()
+        initdb = binary("initdb")
+        account = unprivileged_account()
         self.folder.mkdir(mode=0o700)
-        data, password, key = (
-            self.folder / "data",
-            self.folder / "password",
-            self.folder / "key.pem",
-        )
+        data = self.folder / "data"
+        password = self.folder / "password"
+        key = self.folder / "key.pem"
         password.write_text(self.passwords[SUPERUSER])
         chosen = {"listen_addresses": HOST, "port": self.port, "unix_socket_directories": ""}
         if self.tls:
@@ -175,7 +177,7 @@ def binary(name: str) -> str:
     return str(Path(initdb).resolve().with_name(name))
 
 
-def _account() -> dict[str, Any]:
+def unprivileged_account() -> dict[str, Any]:
     """Return subprocess options that give up root, as which PostgreSQL refuses to run."""
     if os.geteuid() != 0:
         return {}

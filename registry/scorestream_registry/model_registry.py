@@ -24,6 +24,7 @@ from scorestream_registry.models.feature_names import unsent_fields
 from scorestream_registry.models.rollout import Rollout
 from scorestream_registry.models.status import VersionStatus, version_statuses
 from scorestream_registry.models.versions import Review, StoredVersion, VersionId
+from scorestream_registry.monitoring.alerts import Alert, standing_alerts
 from scorestream_registry.system_status import SystemStatus, system_status
 
 VersionReference = VersionId | str
@@ -236,6 +237,11 @@ class Registry:
         """The live versions, the workers, and what needs someone's attention."""
         with reading(self._engine) as connection:
             return system_status(connection)
+
+    def open_alerts(self) -> list[Alert]:
+        """The monitor's alerts that were raised and have not cleared, oldest first."""
+        with reading(self._engine) as connection:
+            return standing_alerts(connection)
 
     def load(self, version: VersionReference) -> Model:
         """A stored version, ready to score."""

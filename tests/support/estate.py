@@ -1,11 +1,13 @@
 """A lender's installation for a test: a database, topics of its own, and workers."""
 
 import json
+import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 
 import sqlalchemy
+from click.testing import CliRunner
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
@@ -15,6 +17,8 @@ from confluent_kafka import (
     TopicPartition,
 )
 
+from scorestream.errors import ScorestreamError
+from scorestream_cli.main import scorestream
 from scorestream_registry.database.connection import open_database, writing
 from scorestream_registry.database.upgrade import upgrade
 from scorestream_registry.model_registry import Registry
@@ -59,6 +63,21 @@ class Estate:
     def run(self, *arguments, role=None, status=0, env=None):
         """Run the real command."""
         return run(*arguments, cwd=self.folder, env=self.env(role) | (env or {}), status=status)
+
+    def command(self, *arguments, role=None, status=0):
+        """Run a command in this process, which is quicker. An error of ours is exit status 2."""
+        outside = {name: None for name in os.environ if name.startswith("SCORESTREAM_")}
+        with chdir(self.folder):
+            result = CliRunner().invoke(
+                scorestream, list(map(str, arguments)), env=outside | self.env(role)
+            )
+        if isinstance(result.exception, ScorestreamError):
+            result.exit_code = 2
+            result.stderr_bytes += str(result.exception).encode()
+        elif not isinstance(result.exception, SystemExit | None):
+            raise result.exception
+        assert result.exit_code == status, result.stdout + result.stderr
+        return result
 
     @contextmanager
     def transaction(self, role=None):
