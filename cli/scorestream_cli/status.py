@@ -7,7 +7,14 @@ import msgspec
 
 from scorestream.errors import ScorestreamError
 from scorestream_cli.common.options import cluster, database_option, kafka_option, registry
-from scorestream_cli.common.output import json_option, print_facts, print_json, print_table, say
+from scorestream_cli.common.output import (
+    cell,
+    json_option,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+)
 from scorestream_cli.model.show import print_versions, warn_of_missing_fixes
 from scorestream_registry.system_status import SystemStatus
 from scorestream_worker.kafka import clients
@@ -29,7 +36,7 @@ class Lag(msgspec.Struct, frozen=True):
 @database_option
 @kafka_option
 def status(as_json: bool) -> None:
-    """Show the schema, the live versions, what each worker uses, lag, and overdue reviews.
+    """Show the schema, live versions, what each worker uses, lag, the outbox and overdue reviews.
 
     \b
     Example:
@@ -47,11 +54,17 @@ def status(as_json: bool) -> None:
             ("Live versions", sum(bool(each.live) for each in found.versions)),
             ("Workers", sum(not worker.silent for worker in found.workers)),
             ("Consumer lag", "unknown" if lag is None else f"{lag.total:,} in {lag.topic}"),
+            ("Outbox", f"{found.outbox.waiting:,} waiting"),
             ("Reviews overdue", len(found.overdue_reviews)),
             ("Changes under way", "; ".join(found.open_changes) or None),
         ]
     )
     _print_tables(found)
+    if found.outbox.unattended:
+        say(
+            f"Warning: nobody is publishing the outbox, where decisions have waited since "
+            f"{cell(found.outbox.oldest)}. Start a worker, or run `scorestream worker --drain`."
+        )
     warn_of_missing_fixes(found.versions)
 
 

@@ -132,7 +132,7 @@ def test_the_schema_may_lie_anywhere(setup, tmp_path, postgres_database):
 def test_another_applications_alembic_version_is_left_alone(tmp_path, postgres_database):
     on_server(
         postgres_database,
-        "CREATE TABLE alembic_version (version_num text); INSERT INTO alembic_version VALUES ('e4f')",
+        "CREATE TABLE alembic_version AS SELECT 'e4f' AS version_num",
     )
     with pytest.raises(ScorestreamError, match="no scorestream schema"):
         connect(postgres_database.url)

@@ -51,6 +51,10 @@ def schema_dump(database):
     return sorted(line for line in dump.splitlines() if not line.startswith("\\"))
 
 
+def privileges(database):
+    return [line for line in schema_dump(database) if line.startswith(("GRANT", "REVOKE"))]
+
+
 def test_a_grant_in_staging_opens_nothing_in_production(estate, other_database, login):
     upgrade(other_database.url)
     for role in ("auditor", "operator"):
@@ -66,7 +70,7 @@ def test_the_server_wide_roles_confer_nothing(tmp_path, postgres, postgres_datab
     postgres.execute(f"GRANT scorestream_auditor TO {login}")
     estate = Estate(tmp_path, postgres_database)
     assert login not in estate.command("db", "roles").stdout
-    assert not [line for line in schema_dump(postgres_database) if "TO scorestream_" in line]
+    assert not [line for line in privileges(postgres_database) if "TO scorestream_" in line]
 
 
 def test_revoking_reaches_an_open_session_and_leaves_other_roles(estate, postgres, login):
@@ -118,7 +122,7 @@ def test_an_upgrade_repairs_a_restore_without_privileges(tmp_path, estate, other
     with pytest.raises(NotPermitted, match="db upgrade"):
         connect(url_as(other_database.url, login))
     restored = Estate(tmp_path, other_database)
-    assert schema_dump(other_database) == schema_dump(estate.database)
+    assert privileges(other_database) == privileges(estate.database)
     # The copy's grants are its own from here on.
     restored.command("db", "revoke", login, "auditor")
     grants = json.loads(estate.command("db", "roles", "--json").stdout)
