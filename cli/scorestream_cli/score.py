@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from scorestream.errors import ScorestreamError
+from scorestream.scoring import Model
 from scorestream.scoring.files import ID_COLUMN, FileSummary, score_file
 from scorestream.tables import output_format, read_table
 from scorestream.tables.writer import OUTPUT_FORMATS
@@ -67,8 +68,7 @@ def score(
     format = format or output_format(output)
     _check_output(output, format, [file, config, sample, Path(reference)])
     model = resolve_model(reference, config, sample, **reading)
-    if output_field := model.config.scaling.output_field:
-        say(f"The result is taken from the Output field {output_field}")
+    _say_which_result(model)
     table = read_table(file, expected=[ID_COLUMN, *(each.name for each in model.inputs)], **reading)
     with _progress_bar(shown=bool(output) or not sys.stdout.isatty()) as on_progress:
         summary = score_file(model, table, output, format, keep, only, on_progress)
@@ -85,6 +85,16 @@ def _check_output(output: Path | None, format: str, inputs: list[Path | None]) -
         path and path.exists() and path.samefile(output) for path in inputs
     ):
         raise ScorestreamError(f"--output would replace {output}, which is an input")
+
+
+def _say_which_result(model: Model) -> None:
+    if output_field := model.config.scaling.output_field:
+        say(f"The result is taken from the Output field {output_field}")
+    elif others := model.scorer.engine.transforming_outputs:
+        say(
+            "Warning: the result is the model's own prediction, and not the Output field"
+            f" {' or '.join(others)}. To use that, set output_field under [scaling]"
+        )
 
 
 def _report(summary: FileSummary) -> None:

@@ -76,8 +76,8 @@ def _attributes(characteristic: Characteristic, name: str, strings: Strings) -> 
         if reading.error:
             return NO_ATTRIBUTE
         if reading.value is None:
-            return steps.missing
-        return steps.results[bisect_right(steps.edges, codes.code(reading.value))]
+            return int(steps.missing)
+        return int(steps.results[bisect_right(steps.edges, codes.code(reading.value))])
 
     return partition(operand.field, attribute_of)
 

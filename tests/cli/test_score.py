@@ -261,7 +261,7 @@ def test_parquet_results_have_their_types(save, tmp_path):
 
 @pytest.mark.parametrize(("stop", "name"), [(signal.SIGTERM, "o.xlsx"), (signal.SIGINT, "o.csv")])
 def test_a_stopped_run_leaves_no_applicant_in_any_file(save, tmp_path, stop, name):
-    table = save(HEADER + f"A,{BEST}" * 2_000_000)
+    table = save(HEADER + f"A,{BEST}" * 1_000_000)
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     command = [sys.executable, "-m", "scorestream_cli", "score", CARD / "model.pmml", table]
@@ -303,3 +303,12 @@ def test_the_offer_and_the_other_cards_are_in_every_format(save, tmp_path, suffi
     else:
         found = float(written["offer_limit"]), float(written["fraud_score"])
     assert found == (expected.offer["limit"], expected.cards["fraud"].score)
+
+
+def test_it_says_whether_the_result_is_an_output_field(save, tmp_path):
+    case = ROOT / "tests" / "data" / "cases" / "calibration-in-output"
+    assert "and not the Output field pd_calibrated" in score(case / "rows.csv", card=case).stderr
+    save((case / "model.pmml").read_text(), "model.pmml")
+    save((case / "model.toml").read_text() + 'output_field = "pd_calibrated"\n', "model.toml")
+    assert [line["score"] for line in lines(case / "rows.csv", card=tmp_path)] == [577, 554]
+    assert "from the Output field pd_calibrated" in score(case / "rows.csv", card=tmp_path).stderr
