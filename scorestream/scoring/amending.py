@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring.config import Baselines, Config, to_config, to_settings
+from scorestream.scoring.formats import Fix
 from scorestream.scoring.frames import SampleSource
 from scorestream.scoring.loading import build
 from scorestream.scoring.model import Model
@@ -44,7 +45,7 @@ def _amended(
     by_card: dict[str, list[_Setting]] = {name: [] for name in model.cards}
     for setting in settings:
         match setting.keys:
-            case ("reference", *_):
+            case ("reference", *keys) if keys or setting.value is not None:
                 raise _refuse(setting, "it is counted from a sample, and cannot be set")
             case ("cards", name) if name in by_card and setting.value is None:
                 del by_card[name]
@@ -59,10 +60,25 @@ def _amended(
     config = to_config(document, "the amended settings")
     old = model.config.baselines
     new = config.baselines
-    if old and new and new.method != old.method and new.method in COMPUTED:
+    if (
+        old
+        and new
+        and new.method in COMPUTED
+        and (new.method != old.method or _is_recredited(model))
+    ):
         config = replace(config, baselines=Baselines(new.method))
     others = {name: _amended(model.cards[name], its, None, {}) for name, its in by_card.items()}
     return build(model.definition.pmml, config, sample, cards=others, **reading)
+
+
+def _is_recredited(model: Model) -> bool:
+    """Whether trees will credit their fields in another way than when the baselines were taken.
+
+    Means are exempt: both ways measure from the sample's mean.
+    """
+    baselines = model.config.baselines
+    is_mean = baselines is not None and baselines.method == "mean"
+    return bool(model.card.engine.trees) and not (model.config.has_fix(Fix.TREE_REASONS) or is_mean)
 
 
 def _dated_baselines(config: Config) -> Config:

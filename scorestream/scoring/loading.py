@@ -19,17 +19,16 @@ from scorestream.scoring.frames import SampleSource
 from scorestream.scoring.model import Model
 from scorestream.scoring.policy.assembly import check_card_names, read_card
 from scorestream.scoring.reasons.baselines import COMPUTED, resolve
-from scorestream.scoring.reasons.cut_off_baselines import baseline_cut_off, look_up
+from scorestream.scoring.reasons.cut_off_baselines import baseline_cut_off, look_up, tabulate
 from scorestream.scoring.reference import (
     SampleTable,
     count_card,
-    count_cut_offs,
     count_decisions,
     model_digest,
     policy_digest,
     still_valid,
 )
-from scorestream.scoring.sample import Survey, open_sample
+from scorestream.scoring.sample import Survey, factor_points, open_sample
 
 
 def load(
@@ -117,10 +116,16 @@ def _surveyed(
     """Return the settings with the bands and baselines that a sample gives."""
     baselines = config.baselines or _default_baselines(engine)
     method = baselines.method if baselines else None
-    survey = Survey(engine, open_sample(engine, sample, reading), method)
+    read_sample = open_sample(engine, sample, reading)
+    survey = Survey(engine, read_sample, method)
+    reference = survey.reference
     if baselines:
         baselines = _stamped(resolve(engine, baselines, survey.baselines), config)
-    return replace(config, reference=survey.reference, baselines=baselines)
+    if baselines and baselines.cut_off is not None:
+        runs = list(factor_points(engine, read_sample))
+        table = tabulate(runs, baselines.cut_off, engine.high_is_bad)
+        reference = replace(reference, cut_off_baselines=table)
+    return replace(config, reference=reference, baselines=baselines)
 
 
 def _default_baselines(engine: CompiledModel) -> Baselines | None:
@@ -135,9 +140,6 @@ def _counted(
     """Return the surveyed reference with all that is counted by scoring the sample."""
     config = model.config
     reference = replace(config.reference or Reference(), tally=count_card(model, sample))
-    if config.baselines and config.baselines.cut_off is not None:
-        table = count_cut_offs(model.card, sample, config.baselines.cut_off)
-        reference = replace(reference, cut_off_baselines=table)
     if config.policy.rules or not model.plain or reference.thin_rows:
         # Which rows have thin data depends on the first count.
         counted = model_under(replace(config, reference=reference))

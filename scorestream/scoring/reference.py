@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import reduce
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,20 +11,17 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.pmml.additive import Source
 from scorestream.pmml.models.regression import Regression
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.values import Column
 from scorestream.scoring import frames
-from scorestream.scoring.card import Card
 from scorestream.scoring.config import Reference, RuleCount
 from scorestream.scoring.inputs.arrow import Batch, find_columns
 from scorestream.scoring.model import Model
 from scorestream.scoring.policy.scope import OWN_CARD
-from scorestream.scoring.reasons.cut_off_baselines import CutOffTable, steady, tabulate
+from scorestream.scoring.reasons.cut_off_baselines import steady
 from scorestream.scoring.results import Scores
 from scorestream.scoring.tally import Tally
 from scorestream.tables import read_table
@@ -120,24 +117,6 @@ def count_decisions(model: Model, sample: SampleTable, reference: Reference) -> 
     return replace(reference, tally=tally)
 
 
-def count_cut_offs(card: Card, sample: SampleTable, cut_off: float) -> CutOffTable:
-    """Return the baselines at other cut-offs, if each of the card's bins has fixed points."""
-    by_bin = [[item.points for item in each.bins] for each in card.characteristics]
-    if any(None in points for points in by_bin):
-        return {}
-    scores = []
-    bins = []
-    for rows in sample:
-        run = rows.marked(card.score_batch(rows.batch))
-        assert run.bins is not None
-        scored = ~np.isnan(run.score)
-        scores.append(run.score[scored])
-        bins.append(run.bins[scored].astype(np.int16))
-    columns = zip(by_bin, np.concatenate(bins).T, strict=True)
-    points = [partial(_points, *column) for column in columns]
-    return tabulate(np.concatenate(scores), points, cut_off, card.high_is_bad)
-
-
 def still_valid(reference: Reference, model: Model) -> Reference:
     """Return what still holds of an exported reference, whose model.toml may have been edited."""
     tally = reference.tally
@@ -192,10 +171,6 @@ def _without_decisions(tally: Tally, model: Model) -> Tally:
         missing=tally.missing[:own] + empty.missing[own:],
         invalid=tally.invalid[:own] + empty.invalid[own:],
     )
-
-
-def _points(by_bin: list[float | None], bins: NDArray[np.int16]) -> Column:
-    return np.array([*by_bin, np.nan], np.float64)[bins]
 
 
 def _shape(tally: Tally) -> list[int]:

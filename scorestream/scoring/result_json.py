@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorestream.pmml.values import Column
-from scorestream.scoring.results import OUTCOMES, Scores
+from scorestream.scoring.results import OUTCOMES, Scores, has_reasons
 
 _json = msgspec.json.encode
 
@@ -34,9 +34,11 @@ class ResultEncoder:
         self._heads = [
             b'{"code":%b,"text":%b,"points":' % (_json(code), _json(text)) for code, text in reasons
         ]
+        self._no_reasons = b"[]" if has_reasons(reasons) else b"null"
         self._verdict_pieces = np.array(self._verdicts, object)
-        self._first_heads = np.array([*(b"[" + head for head in self._heads), b"["], object)
+        self._first_heads = np.array([*(b"[" + head for head in self._heads), b""], object)
         self._later_heads = np.array([*(b"," + head for head in self._heads), b""], object)
+        self._ends = np.array([self._no_reasons, b"]"], object)
 
     def encode(self, scores: Scores) -> list[bytes]:
         """Return each row's members from `score` to `reasons`, without braces."""
@@ -67,7 +69,7 @@ class ResultEncoder:
         lists = []
         for row in map(zip, scores.reasons.tolist(), scores.reason_points.tolist()):
             reasons = [self._heads[at] + _number(points) + b"}" for at, points in row if at >= 0]
-            lists.append(b"[%b]" % b",".join(reasons))
+            lists.append(b"[%b]" % b",".join(reasons) if reasons else self._no_reasons)
         return lists
 
     def _by_column(self, scores: Scores) -> list[bytes]:
@@ -93,7 +95,7 @@ class ResultEncoder:
             heads = self._later_heads if place else self._first_heads
             yield heads.take(entries[place]).tolist()
             yield points[place].tolist()
-        yield [b"]"] * len(scores)
+        yield self._ends.take(entries[0] >= 0).tolist()
 
 
 def _number(value: float) -> bytes:

@@ -17,6 +17,9 @@ OUTCOMES = ("approve", "refer", "decline", "counteroffer")
 APPROVE, REFER, DECLINE, COUNTEROFFER = range(len(OUTCOMES))
 _OUTCOME_NAMES = (*OUTCOMES, None)
 
+MISSING_INFORMATION = "missing_information"
+"""The reason code of a referral for thin data."""
+
 Value = bool | int | float | str
 Terms = dict[str, Value | None]
 """The terms of an offer by name, such as `limit` and `apr`."""
@@ -173,6 +176,11 @@ def to_results(
     return [scores.errors.get(row) or result for row, result in enumerate(results)]
 
 
+def has_reasons(reason_table: Sequence[tuple[str, str | None]]) -> bool:
+    """Whether a version gives reasons. If not, they are null unless thin data is the reason."""
+    return any(code != MISSING_INFORMATION for code, _ in reason_table)
+
+
 def card_results(cards: dict[str, Scores]) -> list[dict[str, CardResult]]:
     """Return each row's results by card."""
     rows: list[dict[str, CardResult]] = []
@@ -197,10 +205,11 @@ def _reason_lists(
 ) -> list[list[Reason] | None]:
     if scores.reasons is None or scores.reason_points is None:
         return [None] * len(scores)
-    return [
+    lists = [
         [Reason(table[at][0], table[at][1], _number_or_none(cost)) for at, cost in row if at >= 0]
         for row in map(zip, scores.reasons.tolist(), scores.reason_points.tolist())
     ]
+    return [*lists] if has_reasons(table) else [reasons or None for reasons in lists]
 
 
 def _number_or_none(number: float) -> float | None:

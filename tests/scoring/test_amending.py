@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Fix, Model, amend, build, require_registrable
 from scorestream.scoring.config import to_config
+from scorestream.scoring.reference import policy_digest
 from tests.support.cards import APPROVED, card, lending_policy
 from tests.support.pmml import ALWAYS, characteristic, linear, model_of, pmml, scorecard, when
 
@@ -125,12 +126,33 @@ def test_baselines_follow_the_cut_off_without_the_sample(key, sign):
     assert exported(before).definition == before.definition
 
 
+def test_a_regressions_baselines_follow_the_cut_off_too():
+    def at(cut_off):
+        settings = {"baselines": {"method": "cutoff"}, "policy": {"decline_at_or_below": cut_off}}
+        return model_of(pmml(linear(a=1), a="double"), sample(), **settings)
+
+    moved = amend(at(3), ["policy.decline_at_or_below=4.5"])
+    assert moved.config.baselines.values == pytest.approx(at(4.5).config.baselines.values)
+    assert moved.config.baselines.values["a"] > 4.5
+
+
+def test_an_export_of_the_first_format_registers_unless_its_policy_was_edited():
+    new = at_cut_off(50)
+    old = in_format_1(new)
+    reference = replace(
+        old.config.reference, policy_digest=policy_digest(old), cut_off_baselines={}
+    )
+    old = Model(Definition.of(old.definition.pmml, replace(old.config, reference=reference)))
+    assert exported(old).config.baselines == amend(old).config.baselines == new.config.baselines
+    with pytest.raises(ScorestreamError, match="measured under another cut-off"):
+        exported(old, "below = 50", "below = 85")
+    with pytest.raises(ScorestreamError, match="measured under another cut-off"):
+        amend(old, ["policy.decline_at_or_below=85"])
+
+
 def test_baselines_that_cannot_be_recomputed_are_refused():
-    regression = pmml(linear(a=1), a="double")
-    settings = {"baselines": {"method": "cutoff"}, "policy": {"decline_at_or_below": 3}}
     stale = [
         (at_cut_off(50), "policy.decline_at_or_below=50.25", "choose a round cut-off from"),
-        (model_of(regression, sample(), **settings), "policy.decline_at_or_below=4", "--sample"),
         (at_cut_off(50), "baselines.method=mean", "--sample"),
     ]
     for model, setting, message in stale:

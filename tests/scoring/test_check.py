@@ -78,7 +78,12 @@ def test_the_special_codes_that_optbinning_shadows_are_found():
 def test_every_unedited_export_may_be_registered():
     paths = list(shared("pmml/corpus").glob("*/model.pmml"))
     assert len(paths) > 20
-    assert {code for path in paths for code in errors(load(path))} == set()
+    failing = {path: codes for path in paths if (codes := errors(load(path)))}
+    # Pega's exports have two results, and model.toml must say which one counts.
+    assert all("pega" in path.parent.name for path in failing)
+    for path, codes in failing.items():
+        chosen = model_of(path.read_bytes(), scaling={"output_field": "Normalized Score"})
+        assert (codes, errors(chosen)) == (["output_field"], [])
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ CARD = pmml(
 )
 SETTINGS = {
     "baselines": {"method": "max"},
-    "policy": {"decline_at_or_below": 110},
+    "policy": {"decline_at_or_below": 110, "optional_inputs": ["income", "home"]},
     "reasons": {"income": 'Income "level"', "home": "Housing\n\x7fé"},
     "audit": {"keep": ["channel", "Income"]},
 }
@@ -171,7 +171,7 @@ def test_tallies_count_and_add(model):
         315,
     )
     assert tally.characteristics == [[1, 1, 0], [1, 0, 1]]
-    assert (tally.missing, tally.invalid, tally.reasons) == ([1, 2, 3], [1, 0, 0], [2, 2])
+    assert (tally.missing, tally.invalid, tally.reasons) == ([1, 2, 3], [1, 0, 0], [1, 1, 1, 1])
     assert (
         model.tally(scores.take([0])) + model.tally(scores.take([1, 2])) + model.empty_tally()
         == tally
@@ -240,3 +240,16 @@ def test_a_faulty_model_toml_is_refused_with_the_place(tmp_path, text, message):
     (tmp_path / "model.toml").write_text(text)
     with pytest.raises(ScorestreamError, match=message):
         read_config(tmp_path / "model.toml")
+
+
+@pytest.mark.parametrize("copies", [1, 50])
+def test_a_version_without_reasons_has_null_unless_the_data_is_thin(copies):
+    model = model_of(
+        pmml(scorecard(characteristic((when("x", "lessThan", 5), 0), (ALWAYS, 9)))),
+        policy={"refer_at_or_below": 1},
+    )
+    scores = model.score_records([{"x": 1}, {"x": None}] * copies)
+    full, thin = model.results(scores)[:2]
+    assert (full.reasons, thin.reasons[0].code) == (None, "missing_information")
+    encoded = [msgspec.json.decode(b"{%b}" % row) for row in model.encode(scores)[:2]]
+    assert encoded == msgspec.to_builtins([full, thin])

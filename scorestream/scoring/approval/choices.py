@@ -74,6 +74,10 @@ class NumberLine:
         lowest = min([0.0, self.start, *self._cuts])
         return sorted(value for value in values if value >= 0 or lowest < 0)
 
+    def round_ones(self, values: list[float]) -> list[float]:
+        """Return those of some numbers that are round, or all of them if none is."""
+        return [value for value in values if value == self._value(self._count(value))] or values
+
     def between(self, one: float, other: float) -> list[float]:
         """Return a few evenly spaced numbers strictly between two, starting from the first."""
         first = self._count(one)
@@ -134,7 +138,7 @@ def _numbers(field: Field, line: NumberLine, seen: dict[Value, Signature]) -> li
         for value in map(float, seen)
         if seen[value] is not None and value not in field.special_codes
     )
-    runs = [list(run) for _, run in groupby(values, seen.__getitem__)]
+    runs = [line.round_ones(list(run)) for _, run in groupby(values, seen.__getitem__)]
     home = next((at for at, run in enumerate(runs) if run[-1] >= line.start), len(runs) - 1)
     choices = []
     for at, run in enumerate(runs):

@@ -12,7 +12,7 @@ from scorestream.pmml.inputs import MISSING, VALID
 from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.engine.formulas import Supplied
 from scorestream.scoring.inputs.records import Record
-from scorestream.scoring.policy.lending_policy import Evidence, LendingPolicy, thin_rows
+from scorestream.scoring.policy.lending_policy import Evidence, LendingPolicy
 from scorestream.scoring.policy.scope import OWN_CARD
 from scorestream.scoring.results import APPROVE, Value
 
@@ -94,7 +94,7 @@ class Trials:
         card = self.policy.card
         scores = card.score_records([self.record]).take([0] * len(card.inputs))
         scores.states = np.where(np.eye(len(card.inputs)), MISSING, VALID).astype(np.uint8)
-        thin = thin_rows(card, scores).tolist()
+        thin = card.thin(scores).tolist()
         return {item.name for item, refers in zip(card.inputs, thin, strict=True) if refers}
 
     def _findings(self, evidence: Evidence) -> Findings:

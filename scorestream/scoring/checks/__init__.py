@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from msgspec.structs import replace
 
+from scorestream.scoring.checks.cost import check_cost
 from scorestream.scoring.checks.coverage import check_coverage
 from scorestream.scoring.checks.expected_scores import check_expected, check_verification
 from scorestream.scoring.checks.fairness import check_declarations, check_fairness
@@ -15,6 +16,7 @@ from scorestream.scoring.checks.reasons import check_reasons
 from scorestream.scoring.checks.rules import check_rules
 from scorestream.scoring.checks.wording import check_wording
 from scorestream.scoring.config import Fields
+from scorestream.scoring.formats import Fix
 from scorestream.scoring.model import Model
 
 
@@ -63,9 +65,27 @@ def _check_card(model: Model, fields: Fields, notices: bool) -> Iterator[Finding
     yield from check_reasons(model, severity)
     yield from check_wording(model, severity)
     yield from check_rules(model)
+    yield from _check_output_field(model)
+    yield from check_cost(model.card.scorer)
     for place, caution in model.card.engine.document.names.cautions:
         fix = 'If that is not meant, give one side dataType="double"'
         yield Finding("warning", "integer_division", place, caution, fix)
     yield from check_declarations(model)
     yield from check_fairness(model, fields)
     yield from check_coverage(model.card.engine)
+
+
+def _check_output_field(model: Model) -> Iterator[Finding]:
+    """Yield a finding if the PMML has two results, and model.toml does not say which to use."""
+    outputs = model.card.engine.transforming_outputs
+    if outputs and model.config.scaling.output_field is None:
+        severity: Severity = "error" if model.config.has_fix(Fix.OUTPUT_FIELD) else "warning"
+        message = (
+            f"the Output field {', '.join(outputs)} transforms the model's prediction, "
+            "so it is not clear which is the result"
+        )
+        fix = (
+            f'Put output_field = "{outputs[0]}" under [scaling]. To keep the prediction, name '
+            "the target field or the predictedValue Output field instead"
+        )
+        yield Finding(severity, "output_field", "[scaling]", message, fix)

@@ -23,12 +23,12 @@ def read_card(pmml: bytes, config: Config) -> CompiledModel:
     """Return the version's own PMML, with the rules if the card alone can apply them all."""
     formulas = config.values or any(rule.when for rule in config.policy.rules)
     if not (formulas or config.cards or config.offer):
-        engine = read_model(pmml, config, config.format)
+        engine = read_model(pmml, config)
         derived = FieldNames(engine.document.derived_fields())
         reads_derived = any(derived.meaning(rule.field) for rule in config.policy.rules)
         if not (reads_derived and config.has_fix(Fix.RULE_FIELDS)):
             return engine
-    return read_model(pmml, _without_rules(config), config.format)
+    return read_model(pmml, _without_rules(config))
 
 
 def assemble(
@@ -56,7 +56,7 @@ def policy_formulas(
     document = None
     if card.engine.document.derived_fields():
         # Formulas add to a document's strings and fields, so they get one of their own.
-        document = read_model(pmml, _without_rules(config), config.format).document
+        document = read_model(pmml, _without_rules(config)).document
     declared = [field for each in cards.values() for field in each.engine.document.inputs]
     grades = {name: each.grades for name, each in cards.items()}
     return PolicyFormulas(config, FormulaScope(document, declared, grades))

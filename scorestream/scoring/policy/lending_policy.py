@@ -22,8 +22,15 @@ from scorestream.scoring.policy.inputs import CombinedInputs, States, describe_f
 from scorestream.scoring.policy.reasons import CombinedReasons, Ranked, Wordings
 from scorestream.scoring.policy.scope import OWN_CARD
 from scorestream.scoring.policy.verdicts import UNKNOWN, reach_verdict
-from scorestream.scoring.reasons.wording import MISSING_INFORMATION, ReasonTable
-from scorestream.scoring.results import APPROVE, COUNTEROFFER, Result, Scores, to_results
+from scorestream.scoring.reasons.wording import ReasonTable
+from scorestream.scoring.results import (
+    APPROVE,
+    COUNTEROFFER,
+    MISSING_INFORMATION,
+    Result,
+    Scores,
+    to_results,
+)
 from scorestream.scoring.tally import Tally
 
 # A batch is decided in chunks, so that the formulas' memory stays flat however long it is.
@@ -92,7 +99,7 @@ class LendingPolicy:
         """Do now the slow work that the first application would otherwise wait for."""
         for card in self._cards.values():
             card.prepare()
-        self.score_records([{}])
+        self.formulas.program.prepare()
 
     def score(self, features: Record) -> Result:
         """Score one application. Raises InvalidApplication if it cannot be scored."""
@@ -209,7 +216,7 @@ class LendingPolicy:
         return all(reader.same_inputs(a, b) for reader in readers)
 
     def _evidence(self, scores: dict[str, Scores], features: Features) -> Evidence:
-        thin = {name: thin_rows(card_of(card), scores[name]) for name, card in self._cards.items()}
+        thin = {name: card_of(card).thin(scores[name]) for name, card in self._cards.items()}
         return Evidence(scores, thin, features, self.formulas.evaluate(features, scores, thin))
 
     def _patterns(self, evidence: Evidence) -> list[bytes]:
@@ -288,12 +295,6 @@ def _rule_wordings(formulas: PolicyFormulas, config: Config) -> ReasonTable:
         codes.append(formulas.offer.code)
         doubtful.append(formulas.offer.code)
     return ReasonTable([*codes, MISSING_INFORMATION], config, dict.fromkeys(doubtful, ()))
-
-
-def thin_rows(card: Card, scores: Scores) -> Mask:
-    """Return the rows in which a card lacks information."""
-    test = getattr(card, "thin", None)
-    return np.zeros(len(scores), bool) if test is None else test(_for_card(card, scores))
 
 
 def _owed_reasons(scorer: Card | LendingPolicy) -> int:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scorestream.scoring.policy.parts import Offer, PolicyRule
-from scorestream.scoring.reasons.wording import MISSING_INFORMATION
-from scorestream.scoring.results import APPROVE, COUNTEROFFER, DECLINE, REFER
+from scorestream.scoring.results import APPROVE, COUNTEROFFER, DECLINE, MISSING_INFORMATION, REFER
 
 FALSE, TRUE, UNKNOWN = range(3)
 

@@ -4,7 +4,7 @@ Each is a mean over at least 30 applicants, so no row of the sample is kept.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,18 +46,20 @@ def just_passing(scores: Column, cut_off: float, high_is_bad: bool) -> slice:
 
 
 def tabulate(
-    scores: Column, points: Sequence[Callable[[], Column]], cut_off: float, high_is_bad: bool
+    runs: Sequence[tuple[Column, Column]], cut_off: float, high_is_bad: bool
 ) -> CutOffTable:
     """Return the baselines at round cut-offs on both sides of the present one.
 
-    `points` gives each characteristic's points in the same rows as `scores`, with NaN where its
-    segment did not apply.
+    Each run of the sample has its scores, and a line of points for each characteristic, with NaN
+    where its segment did not apply.
     """
-    most = min(_MOST_CUT_OFFS, _MOST_NUMBERS // max(1, len(points)))
+    scores = np.concatenate([its_scores for its_scores, _ in runs])
+    characteristics = len(runs[0][1])
+    most = min(_MOST_CUT_OFFS, _MOST_NUMBERS // max(1, characteristics))
     table: dict[float, list[str]] = {each: [] for each in _round_cut_offs(scores, cut_off, most)}
     order = scores.argsort(kind="stable")
-    for column in points:
-        earned = column()[order]
+    for line in range(characteristics):
+        earned = np.concatenate([points[line] for _, points in runs])[order]
         applied = ~np.isnan(earned)
         its_scores = scores[order][applied]
         earned = earned[applied]

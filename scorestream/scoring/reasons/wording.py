@@ -7,9 +7,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.pmml.values import by_folded, fold
 from scorestream.scoring.config import Config, Wording
 from scorestream.scoring.formats import Fix
-
-MISSING_INFORMATION = "missing_information"
-"""The code of a referral for thin data."""
+from scorestream.scoring.results import MISSING_INFORMATION
 
 Case = Literal["ordinary", "missing", "special"]
 """What the applicant's value was: an ordinary one, missing, or a special code."""

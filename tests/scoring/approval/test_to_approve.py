@@ -57,6 +57,8 @@ def test_the_nearest_value_of_the_nearest_bin_that_passes():
         ("lessThan", 0.35, 0.62, 0.34),
         ("lessOrEqual", 0.35, 0.62, 0.35),
         ("lessThan", 2.5, 7, 2),
+        ("lessOrEqual", 2.5, 7, 2),
+        ("lessOrEqual", 1.5, None, 1),
         ("lessThan", 0, 3, None),
         ("equal", -8, 3, None),
         ("isMissing", None, 3, None),

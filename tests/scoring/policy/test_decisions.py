@@ -115,6 +115,21 @@ def test_a_rule_reads_another_cards_results():
         lending_policy(rule.format("fraud.grade == 'A'"))
 
 
+def test_a_score_on_thin_data_decides_nothing_but_a_rule_on_what_is_there_does(model):
+    on_score = lending_policy(
+        '[[policy.rules]]\nwhen = "score < 580"\noutcome = "decline"\ncode = "low"'
+    )
+    assert decide(on_score, home="rent")[0] == "decline"
+    assert decide(on_score, home=None)[:2] == ("refer", ["missing_information", "low", "home"])
+    assert decide(model, home=None, payment=3000) == ("decline", ["affordability"], None)
+
+
+def test_an_application_with_none_of_another_cards_fields_is_referred(model):
+    features = {name: value for name, value in APPROVED.items() if name != "devices"}
+    result = model.explain(features).result
+    assert (result.outcome, result.reasons[0].code) == ("refer", "missing_information")
+
+
 def test_a_code_that_two_cards_word_differently_is_given_twice():
     pmml = cards.fraud_pmml().replace(b'reasonCode="devices"', b'reasonCode="income"')
     settings = {"policy": {"decline_at_or_above": 70}, "reasons": {"income": "Devices used"}}

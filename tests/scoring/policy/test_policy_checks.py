@@ -151,3 +151,16 @@ def test_a_formula_may_not_turn_away_the_old(formula, errors):
 )
 def test_a_setting_that_names_no_input_is_an_error(settings):
     assert findings(model_of(SCORE_IS_X, **settings), "error") == ["unknown_field"]
+
+
+def test_a_result_in_an_output_field_must_be_chosen():
+    doubled = '<Apply function="*"><FieldRef field="own"/><Constant>2</Constant></Apply>'
+    outputs = (
+        '<Output><OutputField name="own" dataType="double" feature="predictedValue"/>'
+        f'<OutputField name="final" dataType="double" feature="transformedValue">{doubled}'
+        "</OutputField></Output>"
+    )
+    document = pmml(linear(extra=outputs, x=1))
+    assert findings(model_of(document), "error") == ["output_field"]
+    chosen = model_of(document, scaling={"output_field": "final"})
+    assert (findings(chosen, "error"), chosen.score({"x": 4}).score) == ([], 8)
