@@ -7,18 +7,19 @@ from typing import Any
 import click
 
 from scorestream_cli.audit.search import period_options
+from scorestream_cli.common.documents import print_document
 from scorestream_cli.common.options import FILE, database, database_option
 from scorestream_cli.common.output import (
     json_option,
     print_facts,
     print_json,
-    printable,
     progress,
     say,
 )
 from scorestream_cli.common.records import nothing_found, show_records
 from scorestream_registry.audit.search import Criteria
 from scorestream_registry.verification import replay as replaying
+from scorestream_registry.verification.document import verification_document
 from scorestream_registry.verification.proof import (
     DEFAULT_CHECKPOINT,
     DEFAULT_KEY,
@@ -26,15 +27,8 @@ from scorestream_registry.verification.proof import (
     sign_checkpoint,
     verify_log,
 )
-from scorestream_registry.verification.verify import Verification
 
 _PATH = click.Path(dir_okay=False, path_type=Path)
-_VERDICTS = {
-    "verified": "Verified against the checkpoint.",
-    "internally consistent": "The log is internally consistent. Without a checkpoint, a cut tail "
-    "or a rewritten chain would not show: see `scorestream audit checkpoint`.",
-    "failed": "FAILED. The earliest fault comes first.",
-}
 
 
 @click.command()
@@ -65,7 +59,7 @@ def verify(path: Path | None, public_key: Path, as_json: bool) -> None:
     if as_json:
         print_json(result)
     else:
-        _print_verification(result)
+        print_document(verification_document(result))
     if result.findings:
         sys.exit(1)
 
@@ -140,26 +134,3 @@ def replay(as_json: bool, **criteria: Any) -> None:
         nothing_found("There is no decision to replay.")
     if found.differing:
         sys.exit(1)
-
-
-def _print_verification(result: Verification) -> None:
-    print_facts(
-        [
-            ("Intact rows", result.intact),
-            *((f"  {table}", count) for table, count in result.intact_by_table.items()),
-            ("Erased rows", result.erased),
-            ("Purged rows", result.purged),
-            ("Not yet checkpointed", result.not_checkpointed),
-            ("Messages read", result.messages.read),
-            ("  decisions", result.messages.decisions),
-            ("  repeats", result.messages.repeats),
-            ("  dead letters", result.messages.dead_letters),
-            ("  dead letters read again", result.messages.repeated_dead_letters),
-            ("  skipped", result.messages.skipped),
-            ("Batches", result.seals),
-            ("Checkpoint signed", result.checkpoint_signed_at),
-        ]
-    )
-    click.secho(_VERDICTS[result.status], bold=True)
-    for finding in result.findings:
-        click.echo(printable(f"  {finding}"))

@@ -6,3 +6,6 @@ ALTER TABLE decisions ADD COLUMN inputs_changed boolean;
 ALTER TABLE dead_letter_records ADD COLUMN applicants integer;
 ALTER TABLE dead_letter_records ADD COLUMN payload_length bigint;
 CREATE INDEX dead_letter_records_event_id_idx ON dead_letter_records (event_id);
+
+-- seen_features has taken its place.
+DROP TABLE feature_names;

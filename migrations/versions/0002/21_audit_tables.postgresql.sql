@@ -84,6 +84,3 @@ CREATE TABLE decision_partitions (
 
 -- Without a replica identity, a publication of all tables would forbid deleting these.
 ALTER TABLE shadow_scores REPLICA IDENTITY FULL;
-
--- Tallies are now stored compressed. Those that are waiting stay JSON, and are read as such.
-ALTER TABLE tallies ALTER tally TYPE bytea USING convert_to(tally, 'UTF8');

@@ -60,17 +60,3 @@ CREATE TABLE outbox (
     application_id TEXT NOT NULL,
     message TEXT NOT NULL
 );
-
--- Tallies are now stored compressed. Those that are waiting stay JSON, and are read as such.
-CREATE TABLE waiting_tallies AS SELECT * FROM tallies;
-DROP TABLE tallies;
-CREATE TABLE tallies (
-    seal BIGINT NOT NULL,
-    model TEXT NOT NULL,
-    version INTEGER NOT NULL,
-    decided_at DATETIME NOT NULL,
-    tally BLOB NOT NULL,
-    CONSTRAINT tallies_pkey PRIMARY KEY (seal, model, version)
-);
-INSERT INTO tallies SELECT seal, model, version, decided_at, CAST(tally AS BLOB) FROM waiting_tallies;
-DROP TABLE waiting_tallies;

@@ -46,14 +46,6 @@ CREATE TRIGGER forget_copies AFTER UPDATE ON override_records REFERENCING NEW TA
     EXECUTE FUNCTION forget_copies();
 CREATE INDEX outbox_record_idx ON outbox (record);
 
--- Whoever rolls tallies up needs no DELETE, which would let them lock the table against workers.
-CREATE FUNCTION take_tallies(seals integer) RETURNS SETOF tallies
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    DELETE FROM @schema@.tallies
-    WHERE seal = ANY (ARRAY(SELECT seal FROM @schema@.tallies ORDER BY seal LIMIT seals))
-    RETURNING *
-$$;
-
 -- One worker at a time publishes the outbox, and the others do not wait for it.
 INSERT INTO locks VALUES ('outbox');
 CREATE FUNCTION claim_outbox() RETURNS boolean

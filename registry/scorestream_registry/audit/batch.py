@@ -9,8 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from scorestream.errors import InvalidApplication
-from scorestream_registry.audit.origins import Headers as Headers
-from scorestream_registry.audit.origins import KafkaOrigin, Origin
+from scorestream_registry.audit.origins import Origin
 
 MAX_ID_CHARACTERS = 200
 MAX_APPLICANTS = 10
@@ -33,6 +32,8 @@ class Applicant(msgspec.Struct, gc=False):
 
 
 class Application(msgspec.Struct, gc=False):
+    """One event: a request that a model decide an application on these features."""
+
     event_id: Id
     application_id: Id
     model: Id
@@ -68,21 +69,16 @@ class Application(msgspec.Struct, gc=False):
         return InvalidApplication("invalid_field", "applicants", f"applicants {cause}")
 
 
-Source = KafkaOrigin
-
-
 @dataclass(frozen=True)
 class Batch:
+    """Messages that are decided and recorded together, in one transaction."""
+
     origin: Origin
     applications: list[Application]
     """One for each message. An unreadable message's has what could be read, and blank ids."""
     unreadable: Mapping[int, InvalidApplication] = field(default_factory=dict)
     skipped: Set[int] = frozenset()
     """Messages that are no applications, such as deletions. They are only counted."""
-
-    @property
-    def source(self) -> Any:
-        return self.origin
 
 
 def submission_time(value: Any) -> datetime | None:

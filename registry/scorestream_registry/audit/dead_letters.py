@@ -30,10 +30,6 @@ class DeadLetter(NamedTuple):
     error: InvalidApplication
     is_new: bool
 
-    @property
-    def place(self) -> int:
-        return self.index
-
 
 def dead_letter_key(secret: bytes, batch: Batch, index: int, code: str = "") -> bytes:
     application = batch.applications[index]

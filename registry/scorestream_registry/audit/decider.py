@@ -21,12 +21,12 @@ from scorestream_registry.audit.rows import event_key, key_secret
 from scorestream_registry.audit.rows.partitions import PartitionKeeper
 from scorestream_registry.audit.shadows import shadow_rows
 from scorestream_registry.audit.store import Store, live_models
+from scorestream_registry.audit.tally_totals import roll_neglected_tallies
 from scorestream_registry.database.bulk import insert_rows
 from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.errors import AlreadyStored, DatabaseUnavailable
 from scorestream_registry.database.session import end_frozen_workers, now, wait_briefly
-from scorestream_registry.models import catalog
-from scorestream_registry.models.catalog import Catalog
+from scorestream_registry.models.catalog import Catalog, VersionNotReady
 from scorestream_registry.models.feature_names import note_feature_names
 from scorestream_registry.models.heartbeats import InUse, forget_worker, note_worker
 from scorestream_registry.models.versions import VersionId
@@ -66,7 +66,7 @@ class Decider:
         """
         try:
             recorded = self._record(batch)
-        except getattr(catalog, "VersionNotReady", ()):
+        except VersionNotReady:
             self._catalog.refresh(self._engine, {each.model for each in batch.applications})
             recorded = self._record(batch)
         for model, names in recorded.feature_names:
@@ -129,7 +129,7 @@ class Decider:
             live = live_models(connection, self._catalog, now(connection))
         in_use = [
             InUse(model, role, version.id.version)
-            for model, lineup in sorted((live.ready() if hasattr(live, "ready") else live).items())
+            for model, lineup in sorted(live.ready().items())
             for role, version in lineup.roles.items()
         ]
         group = progress.stream.consumer_group if progress else "http"
@@ -140,6 +140,7 @@ class Decider:
         self._feature_names.clear()
         if self._partitions.tend():
             self._store.drop_seal_id()
+        roll_neglected_tallies(self._engine)
         return in_use
 
     def reset_after_outage(self) -> None:

@@ -23,6 +23,19 @@ from scorestream_registry.database.schema.audit import decisions, seals
 from scorestream_registry.seals.fields import FORMAT
 from scorestream_registry.seals.stored_rows import stored_leaves
 
+MANIFEST_ENTRY_BYTES = 32
+_KEY_BYTES = 16
+
+
+def manifest_entry(key: bytes, leaf: bytes) -> bytes:
+    """How an order lists a row: its key, and the first half of its leaf."""
+    return key + leaf[: MANIFEST_ENTRY_BYTES - _KEY_BYTES]
+
+
+def manifest_keys(manifest: bytes) -> list[bytes]:
+    starts = range(0, len(manifest) - _KEY_BYTES, MANIFEST_ENTRY_BYTES)
+    return [manifest[start : start + _KEY_BYTES] for start in starts]
+
 
 def row_leaves(connection: Connection, table: Table, keys: Collection[UUID]) -> dict[bytes, bytes]:
     """Each row's leaf by its key, as it hashes now: erasing a row does not hide an edit to it."""

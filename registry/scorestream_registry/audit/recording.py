@@ -1,18 +1,14 @@
-"""Deciding a batch: from its applications to the rows to store and the messages to publish.
+"""Deciding a batch: what becomes of each of its messages.
 
 Each message ends as a new decision, a repeat of a stored one, or a dead letter. Nothing here
 writes to the database, so a batch can simply be decided again if its rows are refused.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import numpy as np
 
 from scorestream.errors import InvalidApplication
-from scorestream.scoring.results import REFER
 from scorestream_registry.audit import routing
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.dead_letters import (
@@ -20,29 +16,14 @@ from scorestream_registry.audit.dead_letters import (
     DeadLetter,
     DeadLetterCause,
     dead_letter_key,
-    dead_letter_rows,
 )
+from scorestream_registry.audit.encoding import BatchEncoder, BatchWrite, NewDecisions, Opening
 from scorestream_registry.audit.history import NoHistory, is_same_subject
-from scorestream_registry.audit.messages import after_override, decision_messages, time_json
-from scorestream_registry.audit.outbox import OutboxEntry, outbox_rows
 from scorestream_registry.audit.routing import NOT_DEPLOYED, Scored
 from scorestream_registry.audit.rows import StoredDecision, event_keys
-from scorestream_registry.audit.rows.inputs import InputLayout, encode_inputs
-from scorestream_registry.audit.rows.keys import key_rows
-from scorestream_registry.audit.rows.writing import (
-    all_decision_rows,
-    arrival_columns,
-    decision_rows,
-    joint_applicant_rows,
-)
-from scorestream_registry.audit.score_columns import OUTCOME_NAMES, to_columns
-from scorestream_registry.audit.tallies import BatchTally, tally_rows
-from scorestream_registry.audit.underwriting import EarlierOverride
-from scorestream_registry.database.bulk import Rows
-from scorestream_registry.database.copy_format import Same, Values, from_microseconds, row_format
-from scorestream_registry.database.schema.audit import referral_queue
-from scorestream_registry.models.catalog import LiveVersions
-from scorestream_registry.seals.sealing import ChainHead, Seal, make_seal
+from scorestream_registry.audit.score_columns import OUTCOME_NAMES
+from scorestream_registry.audit.tallies import BatchTally
+from scorestream_registry.database.copy_format import from_microseconds
 
 CONFLICT = InvalidApplication(
     "conflicting_event",
@@ -50,26 +31,6 @@ CONFLICT = InvalidApplication(
     "this event_id was already decided, with another application_id, applicant_id or inputs: "
     "send a correction under a new event_id",
 )
-
-
-class Opening(NamedTuple):
-    """What a batch is decided on, apart from its own history."""
-
-    secret: bytes
-    seal_id: int
-    head: ChainHead
-    time: int
-    """In microseconds since 2000."""
-    lineups: Mapping[str, LiveVersions]
-    on_postgresql: bool
-
-
-class NewDecisions(NamedTuple):
-    """The decisions that one version made in a batch."""
-
-    scored: Scored
-    keys: list[bytes]
-    times: Values
 
 
 @dataclass
@@ -100,14 +61,6 @@ class Recorded:
         }
 
 
-class BatchWrite(NamedTuple):
-    """What must be stored, in one transaction and in this order, before anything is published."""
-
-    inserts: list[Rows]
-    layouts: set[InputLayout]
-    seal: Seal
-
-
 class Recording:
     """One attempt at a batch.
 
@@ -129,7 +82,7 @@ class Recording:
         self._keys = event_keys(opening.secret, batch.applications)
         self._causes: dict[int, DeadLetterCause] = {}
         self._new_letters: dict[bytes, int] = {}
-        self._recorded = Recorded([None] * len(self._keys), skipped=skipped)
+        self._recorded = Recorded([], skipped=skipped)
 
     def run(self) -> tuple[BatchWrite, Recorded]:
         readable = self._readable()
@@ -137,14 +90,16 @@ class Recording:
         undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
         scored = self._score(self._unless_refused_before(undecided))
         new = self._first_of_each_key(scored)
-        writer = _RowWriter(self._batch, self._opening, self._history, self._keys, new)
-        self._recorded.new = writer.add_decisions(self._recorded.messages)
+        encoder = BatchEncoder(self._batch, self._opening, self._history, self._keys, new)
+        self._recorded.new = encoder.add_decisions()
+        self._recorded.messages = encoder.messages
+        self._recorded.met_overrides = encoder.met_overrides
         if sum(len(each.indexes) for each in new) < len(readable):
             self._answer_repeats(readable, stored, new)
         self._settle_dead_letters()
-        self._count(scored, new, writer.seal_time)
-        letters = writer.dead_letter_rows(self._new_letters, self._causes)
-        return writer.finish(letters, self._recorded, self._summary()), self._recorded
+        self._count(scored, new, encoder.seal_time)
+        encoder.add_dead_letters(self._new_letters, self._causes)
+        return encoder.finish(self._recorded.tallies, self._summary()), self._recorded
 
     def _readable(self) -> list[int]:
         """The messages that are applications. One that was erased is not brought back."""
@@ -286,163 +241,3 @@ class Recording:
             "skipped": len(self._recorded.skipped),
         }
         return {name: count for name, count in counts.items() if count}
-
-
-class _RowWriter:
-    """Encodes what a batch stores. Times are in microseconds since 2000."""
-
-    def __init__(
-        self,
-        batch: Batch,
-        opening: Opening,
-        history: NoHistory,
-        keys: list[bytes],
-        new: list[Scored],
-    ) -> None:
-        self._batch = batch
-        self._opening = opening
-        self._history = history
-        self._keys = keys
-        self._new = new
-        self._indexes = (
-            new[0].indexes if len(new) == 1 else sorted(i for s in new for i in s.indexes)
-        )
-        self._delays = self._delays_of_later_events()
-        self._overrides = history.earlier_overrides(batch.applications, self._indexes)
-        self._rows: list[bytes] = []
-        self._referrals: list[int] = []
-        self._layouts: set[InputLayout] = set()
-        self.seal_time = opening.time + max(self._delays.values(), default=0)
-        """The time of the batch's latest row."""
-
-    def _delays_of_later_events(self) -> dict[int, int]:
-        """Of two decisions on one application the latest stands, so their times must differ."""
-        applications = self._batch.applications
-        ids = [applications[index].application_id for index in self._indexes]
-        if len(set(ids)) == len(ids):
-            return {}
-        earlier: Counter[tuple[str, str]] = Counter()
-        delays = {}
-        for index, id in zip(self._indexes, ids, strict=True):
-            subject = id, applications[index].model
-            if earlier[subject]:
-                delays[index] = earlier[subject]
-            earlier[subject] += 1
-        return delays
-
-    def _time(self, index: int) -> int:
-        return self._opening.time + self._delays.get(index, 0)
-
-    def _times(self, indexes: Sequence[int]) -> Values:
-        return list(map(self._time, indexes)) if self._delays else Same(self._opening.time)
-
-    def add_decisions(self, messages: list[bytes | None]) -> list[NewDecisions]:
-        """Encode the new decisions' rows, and put their messages in their places."""
-        added = []
-        for scored in self._new:
-            keys = pick(self._keys, scored.indexes)
-            added.append(NewDecisions(scored, keys, self._times(scored.indexes)))
-            self._add_rows(added[-1])
-            self._put_messages(scored, messages)
-        for index, earlier in self._overrides.items():
-            messages[index] = after_override(messages[index] or b"", earlier)
-            if earlier.inputs_changed:
-                self._referrals.append(index)
-        return added
-
-    def _add_rows(self, new: NewDecisions) -> None:
-        scored = new.scored
-        opening = self._opening
-        inputs = encode_inputs(
-            scored.lineup, scored.features, scored.names, compact=opening.on_postgresql
-        )
-        if inputs.layout:
-            self._layouts.add(inputs.layout)
-        columns: dict[str, Values] = {
-            "key": new.keys,
-            "seal": Same(opening.seal_id),
-            "decided_at": new.times,
-            "model": Same(scored.version.id.model),
-            "version": Same(scored.version.id.version),
-            **arrival_columns(self._batch.origin.arrivals(), scored.indexes, opening.time),
-            **to_columns(scored.version.model, scored.scores),
-        }
-        if self._overrides:
-            earlier: list[EarlierOverride | None] = list(map(self._overrides.get, scored.indexes))
-            columns["override"] = [each.override.key.bytes if each else None for each in earlier]
-            columns["inputs_changed"] = [each.inputs_changed if each else None for each in earlier]
-        applications = pick(self._batch.applications, scored.indexes)
-        self._rows += decision_rows(applications, inputs, columns)
-        referred = pick(scored.indexes, (scored.scores.outcome == REFER).nonzero()[0].tolist())
-        self._referrals += [index for index in referred if index not in self._overrides]
-
-    def _put_messages(self, scored: Scored, messages: list[bytes | None]) -> None:
-        if self._delays:
-            moments = map(from_microseconds, map(self._time, scored.indexes))
-            times = list(map(time_json, moments))
-        else:
-            times = [time_json(from_microseconds(self._opening.time))] * len(scored.indexes)
-        applications = pick(self._batch.applications, scored.indexes)
-        own = decision_messages(scored.version, applications, scored.scores, times)
-        if len(own) == len(messages):
-            messages[:] = own
-            return
-        for index, message in zip(scored.indexes, own, strict=True):
-            messages[index] = message
-
-    def dead_letter_rows(
-        self, indexes_by_key: Mapping[bytes, int], causes: Mapping[int, DeadLetterCause]
-    ) -> tuple[Rows, Rows]:
-        """The rows of the dead letters, and of the joint applicants of all new records."""
-        applications = self._batch.applications
-        seal_id = self._opening.seal_id
-        joint = [
-            (self._keys[index], self._time(index), applications[index])
-            for index in self._indexes
-            if applications[index].applicants
-        ]
-        joint += [(key, self.seal_time, applications[i]) for key, i in indexes_by_key.items()]
-        letters = dead_letter_rows(self._batch, indexes_by_key, causes, seal_id, self.seal_time)
-        return letters, joint_applicant_rows(joint, seal_id)
-
-    def finish(
-        self, other_records: tuple[Rows, Rows], recorded: Recorded, summary: dict[str, object]
-    ) -> BatchWrite:
-        opening = self._opening
-        origin = self._batch.origin
-        recorded.met_overrides = bool(self._overrides)
-        records = [all_decision_rows(self._rows), *other_records]
-        if self._delays:
-            summary["spread"] = self.seal_time - opening.time
-        sealed_at = from_microseconds(self.seal_time)
-        facts = summary | origin.summary()
-        seal = make_seal(opening.seal_id, origin.chain, opening.head, sealed_at, records, facts)
-        inserts = [seal.as_rows(), tally_rows(recorded.tallies)]
-        keys = pick(self._keys, self._indexes)
-        if opening.on_postgresql and keys:
-            stored = self._history.keys_as_stored(keys)
-            inserts.append(key_rows(stored, opening.seal_id, self._times(self._indexes)))
-        inserts += records
-        if self._referrals:
-            inserts.append(self._referral_rows())
-        if origin.uses_outbox and keys:
-            entries = [
-                OutboxEntry(self._batch.applications[i].application_id, recorded.messages[i] or b"")
-                for i in self._indexes
-            ]
-            inserts.append(outbox_rows(keys, entries, opening.time))
-        return BatchWrite([rows for rows in inserts if rows.encoded], self._layouts, seal)
-
-    def _referral_rows(self) -> Rows:
-        indexes = sorted(self._referrals)
-        applications = pick(self._batch.applications, indexes)
-        columns: dict[str, Values] = {
-            "decided_at": self._times(indexes),
-            "seal": Same(self._opening.seal_id),
-            "position": np.array(indexes),
-            "key": pick(self._keys, indexes),
-            "application_id": [each.application_id for each in applications],
-            "model": [each.model for each in applications],
-        }
-        queue_format = row_format(referral_queue)
-        return Rows(queue_format, queue_format.encode(len(indexes), columns))

@@ -1,6 +1,6 @@
 """Scoring with shadow versions, after the real decisions are out and apart from them."""
 
-from scorestream_registry.audit.recording import NewDecisions
+from scorestream_registry.audit.encoding import NewDecisions
 from scorestream_registry.audit.score_columns import to_columns
 from scorestream_registry.database.bulk import Rows
 from scorestream_registry.database.copy_format import Same, Values, row_format

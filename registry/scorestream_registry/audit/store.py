@@ -9,24 +9,24 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
-from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, Engine
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit.batch import Batch
+from scorestream_registry.audit.encoding import BatchWrite, Opening
 from scorestream_registry.audit.history import NoHistory, StoredHistory
 from scorestream_registry.audit.origins import RedecideOrigin
 from scorestream_registry.audit.positions import Positions, Progress, record_positions
-from scorestream_registry.audit.recording import BatchWrite, Opening, Recorded, Recording
+from scorestream_registry.audit.recording import Recorded, Recording
 from scorestream_registry.audit.rows import key_secret
 from scorestream_registry.audit.rows.inputs import InputLayout, store_layouts
 from scorestream_registry.database.bulk import insert_rows
 from scorestream_registry.database.connection import is_postgresql, schema_prefix, writing
 from scorestream_registry.database.copy_format import from_microseconds, to_microseconds
 from scorestream_registry.database.session import close_registry_gate, lock, now, pass_registry_gate
-from scorestream_registry.models.catalog import Catalog
+from scorestream_registry.models.catalog import Catalog, LiveModels
 from scorestream_registry.seals.sealing import ChainHead, chain_head, next_seal_id
 
 _NO_HISTORY = NoHistory()
@@ -93,8 +93,6 @@ class Store:
         if seal_id is None or head is None or origin.redriven or isinstance(origin, RedecideOrigin):
             return None
         if origin.progress and origin.progress.next_offsets.keys() - origin.progress.starts.keys():
-            return None
-        if not hasattr(self._catalog, "cached"):
             return None
         moment = max(self._clock.now(), self._last_time + 1)
         lineups = self._catalog.cached(from_microseconds(moment))
@@ -188,7 +186,7 @@ class Store:
         self._layouts |= write.layouts
 
 
-def live_models(connection: Connection, catalog: Catalog, at: datetime) -> Any:
+def live_models(connection: Connection, catalog: Catalog, at: datetime) -> LiveModels:
     """With nothing deployed, applications wait rather than become dead letters."""
     lineups = catalog.lineups(connection, at)
     if not lineups:

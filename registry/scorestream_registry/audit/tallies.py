@@ -11,11 +11,20 @@ from scorestream_registry.database.bulk import Rows
 from scorestream_registry.database.copy_format import row_format
 from scorestream_registry.database.schema.monitoring import tallies
 
+# Stored tallies depend on this: never edit it.
+_COMMON_TEXT = (
+    b'{"volume":1,"errors":0,"outcomes":[0,0,0,0],"scores":[0,0,0,0,0,0,0,0,0,0],"score_sum":'
+    b'.0,"characteristics":[[0,1,0,0],[1,0,0,0]],"missing":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],'
+    b'"invalid":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],"reasons":[0,0,0,1,0,0],"cards":{"'
+)
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Tally).decode
 
 
 class BatchTally(msgspec.Struct, frozen=True):
+    """What one version made of one batch."""
+
     seal: int
     model: str
     version: int
@@ -26,13 +35,13 @@ class BatchTally(msgspec.Struct, frozen=True):
 def tally_rows(counted: Sequence[BatchTally]) -> Rows:
     """A small batch's tally is nearly all zeros, so it is compressed."""
     tally_format = row_format(tallies)
-    encoded = [
-        tally_format.encode_one(
-            [each.seal, each.model, each.version, each.decided_at, _compress(_encode(each.tally))]
-        )
-        for each in counted
-    ]
-    return Rows(tally_format, encoded)
+    return Rows(tally_format, [tally_format.encode_one(_values(each)) for each in counted])
+
+
+def _values(counted: BatchTally) -> list[object]:
+    seal, model, version, decided_at, tally = msgspec.structs.astuple(counted)
+    traffic = [count or None for count in (tally.volume, *tally.outcomes)]
+    return [seal, model, version, decided_at, _compress(_encode(tally)), *traffic]
 
 
 def decode_tally(stored: bytes) -> Tally:
@@ -40,14 +49,6 @@ def decode_tally(stored: bytes) -> Tally:
     if stored.startswith(b"{"):
         return _decode(stored)
     return _decode(zlib.decompressobj(zdict=_COMMON_TEXT).decompress(stored))
-
-
-# Stored tallies depend on this: never edit it.
-_COMMON_TEXT = (
-    b'{"volume":1,"errors":0,"outcomes":[0,0,0,0],"scores":[0,0,0,0,0,0,0,0,0,0],"score_sum":'
-    b'.0,"characteristics":[[0,1,0,0],[1,0,0,0]],"missing":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],'
-    b'"invalid":[0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],"reasons":[0,0,0,1,0,0],"cards":{"'
-)
 
 
 def _compress(text: bytes) -> bytes:

@@ -11,8 +11,8 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, select
 
+from scorestream_registry.audit.emptying import MANIFEST_ENTRY_BYTES, manifest_entry
 from scorestream_registry.audit.rows.inputs import missing_layouts
-from scorestream_registry.compliance.retention.erasure_orders import ENTRY_BYTES, manifest_entry
 from scorestream_registry.database.copy_format import to_microseconds
 from scorestream_registry.database.schema import metadata
 from scorestream_registry.database.schema.audit import decisions, seals
@@ -197,7 +197,9 @@ class _SliceCheck:
     def _manifest(self, order: int | None) -> set[bytes]:
         query = select(erasure_orders.c.manifest).where(erasure_orders.c.seal == order)
         well_formed = is_well_formed(self._connection, erasure_orders)
-        return set(_pieces(self._connection.scalar(query.where(well_formed)) or b"", ENTRY_BYTES))
+        return set(
+            _pieces(self._connection.scalar(query.where(well_formed)) or b"", MANIFEST_ENTRY_BYTES)
+        )
 
     def _report(self, problem: str, table: str, row: bytes | str | UUID, seal: int) -> None:
         if self._has_room():

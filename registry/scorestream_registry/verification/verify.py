@@ -7,9 +7,9 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, Engine, func, select
 
+from scorestream_registry.audit.emptying import MANIFEST_ENTRY_BYTES
 from scorestream_registry.audit.rows.inputs import altered_layouts
 from scorestream_registry.audit.rows.keys import count_unkeyed
-from scorestream_registry.compliance.retention.erasure_orders import ENTRY_BYTES
 from scorestream_registry.database.connection import reading
 from scorestream_registry.database.schema.compliance import erasure_orders
 from scorestream_registry.verification.chains import check_chains
@@ -116,7 +116,7 @@ def _account_for_orders(
     order = erasure_orders.c
     removed = Counter[str]()
     findings = []
-    query = select(order.seal, order.kind, func.length(order.manifest) // ENTRY_BYTES)
+    query = select(order.seal, order.kind, func.length(order.manifest) // MANIFEST_ENTRY_BYTES)
     for seal, kind, listed in connection.execute(query):
         removed[kind] += emptied[seal]
         if emptied[seal] != listed:

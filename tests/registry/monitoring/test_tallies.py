@@ -6,8 +6,11 @@ from itertools import pairwise
 import msgspec
 from sqlalchemy import insert
 
+from scorestream_registry.audit.tally_totals import roll_tallies
 from scorestream_registry.database.schema.monitoring import tallies
-from scorestream_registry.monitoring.tallies import counted_totals, roll_tallies, version_totals
+from scorestream_registry.monitoring.tallies import counted_totals, recent_traffic, version_totals
+from tests.support.cards import application, card
+from tests.support.desk import Desk
 from tests.support.monitored_lender import MODEL, applications, scorecard
 
 
@@ -24,7 +27,7 @@ def test_totals_never_overlap_and_hide_each_applicant_in_a_crowd(estate):
                 {"seal": n, "decided_at": start + timedelta(minutes=minutes[n])}
                 for n in range(first, first + 30)
             ]
-            tally = msgspec.json.encode(one).decode()
+            tally = msgspec.json.encode(one)
             connection.execute(insert(tallies).values(**version._asdict(), tally=tally), rows)
         with estate.transaction("privacy") as connection:
             roll_tallies(connection)
@@ -35,3 +38,24 @@ def test_totals_never_overlap_and_hide_each_applicant_in_a_crowd(estate):
     assert sum(total.tally.volume for total in totals) == 300
     assert min(total.tally.volume for total in totals[:-1]) >= 50
     assert all(earlier.last_at < later.first_at for earlier, later in pairwise(totals))
+
+
+def test_workers_roll_up_the_tallies_that_no_monitor_takes(estate):
+    version = estate.release("loan", card())
+    desk = Desk(estate)
+    desk.decide(application(1), application(2, 90_000))
+    desk.decide(application(3))
+    desk.decider.heartbeat()
+    assert estate.count("tallies") == 2
+    an_hour_ago = datetime.now(UTC) - timedelta(hours=1)
+    with estate.transaction() as connection:
+        connection.execute(tallies.update().values(decided_at=an_hour_ago))
+
+    desk.decider.heartbeat()
+    desk.decide(application(4))
+    desk.close()
+
+    assert estate.count("tallies") == 1
+    with estate.transaction("maker") as connection:
+        traffic = recent_traffic(connection, an_hour_ago)[version]
+    assert (traffic.volume, traffic.outcomes["decline"], traffic.outcomes["approve"]) == (4, 3, 1)

@@ -5,7 +5,7 @@ from scorestream_registry.database.schema.privileges import EVERY_ROLE, Role, al
 _SEALERS = [role for role in Role if role != Role.AUDITOR]
 _READERS = [Role.AUDITOR, Role.UNDERWRITER, Role.PRIVACY]
 
-allow("SELECT", on=["seals", "positions", "workers", "feature_names"], to=EVERY_ROLE)
+allow("SELECT", on=["seals", "positions", "workers", "version_traffic"], to=EVERY_ROLE)
 allow("INSERT", on="seals", to=_SEALERS)
 allow("USAGE", on="seal_ids", to=_SEALERS)
 
@@ -18,7 +18,7 @@ allow("INSERT", on=["shadow_scores", "tallies", "referral_queue"], to=Role.WORKE
 allow("INSERT, UPDATE", on="positions", to=Role.WORKER)
 # UPDATE on a whole table would let an operator lock it against the workers.
 allow("INSERT, UPDATE (next_offset)", on="positions", to=Role.OPERATOR)
-allow("INSERT, UPDATE, DELETE", on=["workers", "feature_names"], to=Role.WORKER)
+allow("INSERT, UPDATE, DELETE", on="workers", to=Role.WORKER)
 allow(
     "EXECUTE",
     on=[

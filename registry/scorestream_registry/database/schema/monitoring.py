@@ -10,10 +10,14 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    column,
+    table,
     text,
 )
 
 from scorestream_registry.database.schema.columns import Id, Time, metadata
+
+TRAFFIC_COUNTS = ("volume", "approve", "refer", "decline", "counteroffer")
 
 # Each batch's counts, until they are rolled into the two tables below.
 tallies = Table(
@@ -24,6 +28,8 @@ tallies = Table(
     Column("version", Integer, primary_key=True, autoincrement=False),
     Column("decided_at", Time, nullable=False),
     Column("tally", LargeBinary, nullable=False),  # JSON, compressed by zlib
+    # Some of its counts again, for the view `version_traffic`. Null is zero.
+    *(Column(name, Integer) for name in TRAFFIC_COUNTS),
 )
 
 
@@ -42,6 +48,11 @@ def _totals(name: str, *, several: bool) -> Table:
 # A version's counts over periods that never overlap, and over all of them.
 tally_totals = _totals("tally_totals", several=True)
 running_totals = _totals("running_totals", several=False)
+
+# A view of each total, and of the tallies that wait, with no count finer than an outcome.
+version_traffic = table(
+    "version_traffic", column("last_at", Time), *map(column, ["model", "version", *TRAFFIC_COUNTS])
+)
 
 # The monitor's windows and standing alerts, by NAME@VERSION.
 watches = Table(

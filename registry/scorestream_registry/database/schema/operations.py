@@ -23,11 +23,3 @@ workers = Table(
     Column("partitions", Text, nullable=False),  # JSON array
     Column("versions", Text, nullable=False),  # JSON array of InUse
 )
-
-feature_names = Table(
-    "feature_names",
-    metadata,
-    Column("model", Text, primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("seen_at", Time, nullable=False),
-)
