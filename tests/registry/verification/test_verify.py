@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from scorestream.scoring import build
 from scorestream.scoring.config import to_config
-from scorestream_registry.audit.batch import Source
+from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_registry.database.schema.audit import decisions, seals
 from scorestream_registry.seals.fields import SEALED_FIELDS
 from scorestream_registry.seals.stored_rows import stored_rows
@@ -23,6 +23,7 @@ from tests.support.office import APPROVED
 COLUMNS = ", ".join(SEALED_FIELDS["decisions"])
 NULLS = ", ".join(f"{name} = NULL" for name in SEALED_FIELDS["decisions"][3:])
 A2 = "WHERE application_id = 'A2'"
+SECOND_BATCH = "WHERE (chain, sequence) = ('applications/0', 2)"
 NEW_KEY = "'0123456789abcdef0123456789abcdef'"
 OLD_TIME = "'2020-01-01 00:00:00.000000'"
 
@@ -33,7 +34,7 @@ def copy_of_a2(**changed):
 
 
 def fill(office):
-    """Seals 1 to 3 are the registry's, and 4 to 6 are these batches."""
+    """Batches 1 to 3 of the chain applications/0."""
     office.decide(application(1), b"not JSON")
     office.decide(application(2), application(3, **APPROVED))
     office.decide(application(4))
@@ -68,8 +69,8 @@ def test_without_a_checkpoint_the_log_is_only_internally_consistent(office):
         (f"UPDATE decisions SET decided_at = {OLD_TIME} {A2}", ["A2", "outside any batch"]),
         (f"UPDATE decisions SET erased_by = 1 {A2}", ["A2", "false erasure"]),
         ("UPDATE dead_letter_records SET code = 'other'", ["batch 1", "dead_letter_records"]),
-        ("UPDATE seals SET summary = '{}' WHERE id = 5", ["batch 2", "seal is altered"]),
-        ("DELETE FROM seals WHERE id = 5", ["batch 3", "missing", "A2"]),
+        (f"UPDATE seals SET summary = '{{}}' {SECOND_BATCH}", ["batch 2", "seal is altered"]),
+        (f"DELETE FROM seals {SECOND_BATCH}", ["batch 3", "missing", "A2"]),
         ("UPDATE versions SET settings = replace(settings, '540', '520')", ["loan@1", "digest"]),
         ("UPDATE reason_texts SET text = 'Other' WHERE code = 'home'", ["reason home", "wording"]),
         ("UPDATE model_events SET actor = 'x' WHERE action = 'approve'", ["approve loan@1"]),
@@ -90,7 +91,8 @@ def test_tampering_is_found_and_its_place_named(office, statement, named):
 
 def test_every_column_of_a_decision_is_covered(embedded):
     fill(embedded)
-    others = {"key": NEW_KEY, "salt": "x'00'", "leaf": "x'00'"}
+    others = {"key": NEW_KEY, "override": NEW_KEY, "input_layout": NEW_KEY, "inputs_changed": "1"}
+    others |= {"salt": "x'00'", "leaf": "x'00'"}
     embedded.tamper(f"CREATE TABLE original AS SELECT * FROM decisions {A2}")
 
     for name in decisions.c.keys():  # noqa: SIM118
@@ -110,7 +112,7 @@ def test_every_column_of_a_decision_is_covered(embedded):
         f"decisions SET score = 'high' {A2}",
         f"decisions SET application_id = CAST('A2' AS BLOB) {A2}",
         f"decisions SET decided_at = '2027-02-30 00:00:00.000000' {A2}",
-        "seals SET sealed_at = 'never' WHERE id = 5",
+        f"seals SET sealed_at = 'never' {SECOND_BATCH}",
         "versions SET pmml = '<PMML/>'",
     ],
 )
@@ -158,8 +160,11 @@ def test_an_erased_row_that_came_back_from_a_backup_is_found(embedded):
 def test_only_a_checkpoint_shows_a_cut_tail_or_a_rewritten_chain(office, rewritten):
     fill(office)
     office("audit checkpoint --output signed.json")
-    first = 4 if rewritten else 6
-    tables = "decisions", "dead_letter_records", "tallies"
+    [(first,)] = office.sql(
+        "SELECT id FROM seals WHERE chain = 'applications/0' AND sequence = :sequence",
+        sequence=1 if rewritten else 3,
+    )
+    tables = "decisions", "event_keys", "dead_letter_records", "tallies"
     office.tamper(
         *(f"DELETE FROM {table} WHERE seal >= {first}" for table in tables),
         f"DELETE FROM seals WHERE id >= {first}",
@@ -216,7 +221,7 @@ def test_verifying_while_workers_write(office):
 
 
 def test_a_long_log_is_shared_among_processes(served, monkeypatch):
-    monkeypatch.setattr(time_slices, "ROWS_PER_STRETCH", 1)
+    monkeypatch.setattr(time_slices, "ROWS_PER_SLICE", 1)
     for number in range(14):
         served.decide(application(number), partition=number % 3)
     served.tamper(f"UPDATE decisions SET score = 531 {A2}")
@@ -250,7 +255,7 @@ def test_the_hashes_are_as_the_manual_says(served):
 
     leaf = sha256(struct.pack("!h", len(row)) + sized(map(field, row._fields, row))).digest()
     root = sha256(b"decisions\0" + sha256(leaf).digest()).digest()
-    numbers = struct.pack("!4q", 1, seal.id, 1, microseconds(seal.sealed_at, 1970))
+    numbers = struct.pack("!4q", 2, seal.id, 1, microseconds(seal.sealed_at, 1970))
     texts = sized([b"applications/0", seal.summary.encode(), root, leaf[:4]])
     assert seal.digest == sha256(bytes(32) + numbers + texts).digest()
 
@@ -258,7 +263,8 @@ def test_the_hashes_are_as_the_manual_says(served):
 def test_replay_uses_each_decisions_own_version(office):
     office.decide(application(1, income=50_000), application(2, income=None))
     office.release("loan", card(high_income_points=70))
-    later = office.decide(application(3, income=50_000)).decided_at.isoformat()
+    [message] = office.decide(application(3, income=50_000)).messages
+    later = json.loads(message)["decided_at"]
 
     result = office.json("audit replay")
 
@@ -310,11 +316,12 @@ def test_every_message_that_was_read_is_accounted_for(office):
         "repeats": 1,
         "dead_letters": 2,
         "repeated_dead_letters": 0,
+        "skipped": 0,
     }
 
 
 def test_a_batch_that_dropped_a_message_is_found(embedded, monkeypatch):
-    monkeypatch.setattr(Source, "spans", lambda _: [(0, 0, 1, 2)])
+    monkeypatch.setattr(KafkaOrigin, "summary", lambda _: {"read": 2})
     embedded.decide(application(1))
 
     assert "read 2 messages, but accounts for 1" in findings(embedded)
