@@ -20,9 +20,9 @@ from benchmarks.peers import Contender
 from benchmarks.stream_measure import Running, running
 from benchmarks.stream_rig import SCORESTREAM, Rig, Run, fresh_rig
 from scorestream.scoring import load
+from scorestream_registry.audit.tally_totals import roll_tallies
 from scorestream_registry.database.connection import connect, writing
 from scorestream_registry.database.schema.monitoring import tallies
-from scorestream_registry.monitoring.tallies import roll_tallies
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.settings import Cluster
 

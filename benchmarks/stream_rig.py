@@ -22,9 +22,8 @@ from ops.local import folder
 from ops.local.kafka import Kafka
 from ops.local.postgres import Database, Postgres
 from scorestream.scoring import Model, load
-from scorestream_registry.database.connection import connect, writing
+from scorestream_registry import Registry, connect
 from scorestream_registry.database.upgrade import upgrade
-from scorestream_registry.models import rollout, versions
 
 SCORESTREAM = [sys.executable, "-m", "scorestream_cli"]
 PARTITIONS = 6
@@ -145,18 +144,17 @@ class Run:
 
     def deploy(self, model: Model, role: str = "champion") -> None:
         """Register, approve and deploy the workload's next version, each under its own login."""
-        with self._as("maker") as connection:
-            version, _ = versions.register(connection, workload.MODEL, model)
-        with self._as("checker") as connection:
-            versions.review(connection, "approve", version, "Benchmark")
-        with self._as("operator") as connection:
-            rollout.deploy(connection, version, reason="Benchmark", role=role)
+        with self._as("maker") as registry:
+            version = registry.register(workload.MODEL, model).version
+        with self._as("checker") as registry:
+            registry.approve(version, "Benchmark")
+        with self._as("operator") as registry:
+            registry.deploy(version, "Benchmark", role=role)
 
     @contextmanager
-    def _as(self, login: str) -> Iterator:
+    def _as(self, login: str) -> Iterator[Registry]:
         engine = connect(self.database.url_for(login))
-        with writing(engine) as connection:
-            yield connection
+        yield Registry(engine)
         engine.dispose()
 
 

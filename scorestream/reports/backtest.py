@@ -171,16 +171,18 @@ def compare_on_table(
 ) -> Comparison:
     """Score a table with both. A row that cannot be read is an error for both."""
     comparison = Comparison()
-    bad = target.of_every_row(table) if target else None
-    start = 0
-    for pair in zip(score_table(live, table), score_table(candidate, table), strict=True):
-        for scored in pair:
+    labels = target.labels_in(table) if target else None
+    # Both read the same columns, so that both leave out the same rows of totals.
+    keep = [each.name for each in (*live.inputs, *candidate.inputs) if table.find(each.name)]
+    keep += [target.column] if target else []
+    runs = (score_table(model, table, keep, skip_captions=True) for model in (live, candidate))
+    for by_live, by_candidate in zip(*runs, strict=True):
+        for scored in (by_live, by_candidate):
             scored.scores.score[list(scored.errors)] = np.nan
-        end = start + len(pair[0].rows)
-        sides = Side(live, pair[0].scores), Side(candidate, pair[1].scores)
-        comparison.add(*sides, None if bad is None else bad[start:end])
-        on_rows(end - start)
-        start = end
+        rows = by_live.rows
+        bad = labels.bad_flags(rows.column(target.column)) if target and labels else None
+        comparison.add(Side(live, by_live.scores), Side(candidate, by_candidate.scores), bad)
+        on_rows(len(rows))
     return comparison
 
 

@@ -12,7 +12,7 @@ from scorestream.reports.statistics.discrimination import Floats
 from scorestream.scoring import Model, Scores
 from scorestream.scoring.files import score_table
 from scorestream.tables import Rows, Table, as_numbers
-from scorestream.tables.labels import is_missing_marker, target_labels
+from scorestream.tables.labels import TargetLabels, is_missing_marker, target_labels
 from scorestream.tables.rows import Cells
 
 _LARGEST_SCORE = 1e15
@@ -31,11 +31,13 @@ class Target:
         values = cells.cast(pa.string()).unique().to_pylist()
         return target_labels(values, self.column, self.bad, self.good).bad_flags(cells)
 
-    def of_every_row(self, table: Table) -> Floats:
-        """Return the flags of all the table's rows, the unreadable ones too."""
+    def labels_in(self, table: Table) -> TargetLabels:
+        """Return what the column's values mean, having read them all."""
         table.require(self.column)
-        runs = [rows.column(self.column) for rows in table.rows([self.column])]
-        return self.bad_flags(pa.concat_arrays(runs)) if runs else np.empty(0)
+        values = set()
+        for rows in table.rows([self.column], skip_captions=True):
+            values.update(rows.column(self.column).cast(pa.string()).unique().to_pylist())
+        return target_labels(values, self.column, self.bad, self.good)
 
 
 @dataclass(frozen=True)
@@ -109,13 +111,9 @@ def score_loans(
     parts = []
 
     def runs() -> Iterator[_Run]:
-        # The kept columns are read apart, as the model may read one of them in another way.
-        kept = table.rows([*dict.fromkeys(keep)], numeric)
-        for scored, rows in zip(score_table(model, table), kept, strict=True):
+        for scored in score_table(model, table, keep, numeric=numeric, skip_captions=True):
             problems = {row: str(error) for row, error in scored.errors.items()}
-            rows.faults.update(scored.rows.faults)
-            run = _Run.of(rows, scored.scores.score, problems)
-            scored.scores.outputs = None
+            run = _Run.of(scored.rows, scored.scores.score, problems)
             parts.append(scored.scores.take(run.usable()))
             yield run
 
@@ -153,7 +151,7 @@ def group_labels(table: Table, id_column: str, group_column: str) -> dict[str, s
     table.require(group_column)
     groups: dict[str, str] = {}
     spellings: dict[str, str] = {}
-    for rows in table.rows([id_column, group_column]):
+    for rows in table.rows([id_column, group_column], skip_captions=True):
         if rows.faults:
             raise ScorestreamError(f"{table.path}: {rows.faults[min(rows.faults)]}")
         ids = as_text(rows.column(id_column))

@@ -215,7 +215,8 @@ def _comparison(
     if earlier is None and len(totals) > 1:
         reached = list(accumulate(total.tally.volume for total in totals[:-1]))
         cut = 1 + min(range(len(reached)), key=lambda i: abs(2 * reached[i] - tally.volume))
-        source, earlier = "first half", combined(totals[:cut])
+        source = "first half"
+        earlier = combined(totals[:cut])
         tally = sum(totals[cut + 1 :], totals[cut]).tally
     if earlier is None:
         return None, model.empty_tally(), tally
@@ -233,7 +234,8 @@ def _outcome_rates(baseline: Tally, tally: Tally) -> list[Rate]:
 
 
 def _field_rates(model: Model, baseline: Tally, tally: Tally, kind: str) -> list[Rate]:
-    received, usually = tally.volume + tally.errors, baseline.volume + baseline.errors
+    received = tally.volume + tally.errors
+    usually = baseline.volume + baseline.errors
     counts = zip(model.inputs, getattr(tally, kind), getattr(baseline, kind), strict=True)
     return [
         Rate(field.name, now, ratio(now, received), ratio(then, usually))
@@ -244,9 +246,8 @@ def _field_rates(model: Model, baseline: Tally, tally: Tally, kind: str) -> list
 
 def _reason_rates(model: Model, baseline: Tally, tally: Tally) -> list[Rate]:
     counts = zip(model.reason_table, tally.reasons, baseline.reasons, strict=True)
-    # A baseline that was counted before there was a cut-off says nothing about reasons.
-    comparable = any(baseline.outcomes) == any(tally.outcomes)
-    baseline_volume = baseline.volume if comparable else 0
+    # A sample's reasons are not counted again when the policy changes without it.
+    baseline_volume = baseline.volume if any(baseline.reasons) else 0
     rates = [
         Rate(text or code, now, ratio(now, tally.volume), ratio(then, baseline_volume))
         for (code, text), now, then in counts

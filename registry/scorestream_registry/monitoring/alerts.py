@@ -56,7 +56,8 @@ def claim_alerts(connection: Connection) -> list[Alert]:
 
     Leaving them all to one monitor at a time keeps a clearing from overtaking its alert.
     """
-    moment, waiting = now(connection), alerts.c.published_at.is_(None)
+    moment = now(connection)
+    waiting = alerts.c.published_at.is_(None)
     claimed_at = connection.scalar(select(func.max(alerts.c.claimed_at)).where(waiting))
     if claimed_at is not None and moment - claimed_at < _CLAIM:
         return []

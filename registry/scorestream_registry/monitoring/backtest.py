@@ -1,31 +1,25 @@
 """Setting a candidate beside the decisions in the audit log. Nothing is written or published."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from itertools import product
 
-import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Select, and_, select
+from sqlalchemy import ColumnElement, Connection, exists, select
 
 from scorestream.reports.backtest import Comparison, Side
 from scorestream.reports.statistics.discrimination import Floats
 from scorestream.scoring import Model
-from scorestream_registry.audit.rows import decisions
+from scorestream_registry.audit.rows import StoredDecision, decisions, stream_decisions
 from scorestream_registry.audit.score_columns import from_rows
 from scorestream_registry.audit.search import Criteria
-from scorestream_registry.database.bulk import records
 from scorestream_registry.database.schema.audit import shadow_scores
 from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.versions import VersionId
-
-_CHUNK_ROWS = 10_000
-_RESULT = ("score", "raw_score", "bad_probability", "grade", "outcome", "reasons")
-_LOAN = ("application_id", "model", "decided_at")
-_decode = msgspec.json.Decoder().decode
+from scorestream_registry.monitoring.period import Period
 
 
 class LogBacktest:
@@ -45,61 +39,54 @@ class LogBacktest:
         self._on_rows = on_rows
         self._catalog = Catalog()
         self._period = Criteria(start, end, reference).conditions(connection)
+        any_loan = exists().where(loan_outcomes.c.model == self._name)
+        self._has_loans = connection.scalar(select(any_loan))
 
     def rescore(self, candidate: Model) -> None:
         """Score the logged inputs, against what was really decided."""
-        for model, rows in self._by_version(self._decisions(decisions.c.inputs)):
-            scored = self._scored(candidate, model, rows)
-            self.comparison.add(_stored(model, rows), scored, _bad_flags(rows))
+        for model, rows in self._by_version():
+            self._add(rows, _stored(model, rows), self._scored(candidate, model, rows))
 
     def from_shadow(self, candidate: VersionId) -> None:
         """What the candidate scored as a shadow, against the real decisions."""
         shadow = shadow_scores.c
-        labelled = [
-            shadow[name].label(f"shadow_{name}") for name in ("score", "outcome", "reasons")
-        ]
-        same = and_(shadow.key == decisions.c.key, shadow.decided_at == decisions.c.decided_at)
-        query = self._decisions(*labelled).join_from(decisions, shadow_scores, same)
-        for model, rows in self._by_version(query.where(candidate.matches(shadow_scores))):
-            theirs = [
-                row._replace(
-                    score=row.shadow_score, outcome=row.shadow_outcome, reasons=row.shadow_reasons
+        own = candidate.matches(shadow_scores)
+        same = (shadow.key == decisions.c.key) & (shadow.decided_at == decisions.c.decided_at)
+        for model, rows in self._by_version(exists().where(own, same)):
+            found = self._connection.execute(
+                select(*shadow["key", "score", "outcome", "reasons"]).where(
+                    own, shadow.decided_at.in_({row.decided_at for row in rows})
                 )
-                for row in rows
-            ]
-            shadowed = _stored(self._model(candidate), theirs)
-            self.comparison.add(_stored(model, rows), shadowed, _bad_flags(rows))
+            )
+            results = {
+                key: {"score": score, "outcome": outcome, "reasons": reasons}
+                for key, score, outcome, reasons in found
+            }
+            shadowed = [row._replace(**results[row.key]) for row in rows]
+            self._add(rows, _stored(model, rows), _stored(self._model(candidate), shadowed))
 
     def from_challenger(self, candidate: VersionId) -> None:
         """What the candidate decided as a challenger, against the champion of that time."""
         history = deployments(self._connection, self._name)
         champions = [each for each in history if each.role == "champion"]
-        trials = [d for d in history if (d.version, d.role) == (candidate.version, "challenger")]
-        for trial, champion in ((trial, champion) for trial in trials for champion in champions):
-            query = self._decisions(decisions.c.inputs).where(candidate.matches(decisions))
-            for span in (trial, champion):
-                query = query.where(decisions.c.decided_at >= span.effective_at)
-                query = (
-                    query.where(decisions.c.decided_at < span.ended_at) if span.ended_at else query
-                )
-            for model, rows in self._by_version(query):
-                live = self._model(VersionId(self._name, champion.version))
-                rescored = Side(live, live.score_records(_inputs(rows)))
-                self.comparison.add(rescored, _stored(model, rows), _bad_flags(rows))
+        trials = [each for each in history if (each.id, each.role) == (candidate, "challenger")]
+        for trial, champion in product(trials, champions):
+            during_both = [
+                Period(each.effective_at).holds(decisions.c.decided_at)
+                & Period(end=each.ended_at).holds(decisions.c.decided_at)
+                for each in (trial, champion)
+            ]
+            for model, rows in self._by_version(candidate.matches(decisions), *during_both):
+                live = self._model(champion.id)
+                rescored = Side(live, live.score_records([row.inputs for row in rows]))
+                self._add(rows, rescored, _stored(model, rows))
 
-    def _decisions(self, *more: ColumnElement[Any]) -> Select[Any]:
-        columns = [decisions.c.version, *(decisions.c[name] for name in _RESULT), *more]
-        loans = loan_outcomes.c
-        # An outcome belongs to one of an application's decisions, so a loan is counted once.
-        its_loan = and_(*(loans[name] == decisions.c[name] for name in _LOAN))
-        joined = select(*columns, loans.bad).outerjoin_from(decisions, loan_outcomes, its_loan)
-        return joined.where(*self._period)
-
-    def _by_version(self, query: Select[Any]) -> Iterator[tuple[Model, list[Any]]]:
-        result = self._connection.execute(query.execution_options(yield_per=_CHUNK_ROWS))
-        for chunk in result.partitions():
+    def _by_version(
+        self, *conditions: ColumnElement[bool]
+    ) -> Iterator[tuple[Model, list[StoredDecision]]]:
+        for chunk in stream_decisions(self._connection, *self._period, *conditions):
             groups = defaultdict(list)
-            for row in records(result.keys(), chunk):
+            for row in chunk:
                 groups[row.version].append(row)
             for version, rows in groups.items():
                 yield self._model(VersionId(self._name, version)), rows
@@ -108,8 +95,25 @@ class LogBacktest:
     def _model(self, version: VersionId) -> Model:
         return self._catalog.version(self._connection, version).model
 
-    def _scored(self, candidate: Model, decider: Model, rows: list[Any]) -> Side:
-        inputs = _inputs(rows)
+    def _add(self, rows: Sequence[StoredDecision], live: Side, candidate: Side) -> None:
+        self.comparison.add(live, candidate, self._bad_flags(rows) if self._has_loans else None)
+
+    def _bad_flags(self, rows: Sequence[StoredDecision]) -> Floats:
+        """A loan's outcome belongs to one of its application's decisions, and so counts once."""
+        loans = loan_outcomes.c
+        found = self._connection.execute(
+            select(*loans["application_id", "decided_at", "bad"]).where(
+                loans.model == self._name,
+                loans.application_id.in_({row.application_id for row in rows}),
+            )
+        )
+        known = {(id, decided_at): bad for id, decided_at, bad in found}
+        return np.array(
+            [known.get((row.application_id, row.decided_at)) for row in rows], np.float64
+        )
+
+    def _scored(self, candidate: Model, decider: Model, rows: list[StoredDecision]) -> Side:
+        inputs = [row.inputs for row in rows]
         names = set().union(*inputs)
         # A field that the decider stored is absent only where the producer did not send it.
         for field in candidate.unsent(decider.stored_fields):
@@ -118,13 +122,5 @@ class LogBacktest:
         return Side(candidate, candidate.score_records(inputs, names))
 
 
-def _stored(model: Model, rows: list[Any]) -> Side:
+def _stored(model: Model, rows: Sequence[StoredDecision]) -> Side:
     return Side(model, from_rows(model, rows))
-
-
-def _bad_flags(rows: list[Any]) -> Floats:
-    return np.array([row.bad for row in rows], np.float64)
-
-
-def _inputs(rows: list[Any]) -> list[dict[str, Any]]:
-    return [_decode(row.inputs) for row in rows]

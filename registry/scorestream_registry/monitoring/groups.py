@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import Connection, func, select
 
 from scorestream.errors import ScorestreamError
@@ -14,7 +15,7 @@ from scorestream_registry.audit.rows import decisions
 from scorestream_registry.audit.search import Criteria
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.models.versions import load_model
-from scorestream_registry.monitoring.period import Period, reported_version, rescore
+from scorestream_registry.monitoring.period import Period, reported_version
 
 _IDS_AT_A_TIME = 10_000
 _TIME = "%Y-%m-%d %H:%M:%S"
@@ -70,9 +71,9 @@ def fairness_on_log(
             approved[group] += row.outcome == "approve"
             finally_approved[group] += row.final_outcome == "approve"
             if row.version == described.version:
-                inputs[group].append(row.inputs)
+                inputs[group].append(msgspec.json.decode(row.inputs))
         for group, own in inputs.items():
-            tallies[group] += rescore(model, own)
+            tallies[group] += model.tally(model.score_records(own))
         versions.update(row.version for row in rows)
         times += [extreme(row.decided_at for row in rows) for extreme in (min, max) if rows]
     if not matched:
@@ -117,6 +118,6 @@ def _latest(
         .outerjoin_from(decisions, override_records, overrides_it)
         .where(decided[id_column].in_(ids))
         .where(*Criteria(period.start, period.end, reference).conditions(connection))
-        .order_by(decided.seal, decided.source_offset, overrides.seal)
+        .order_by(decided.decided_at, decided.seal, decided.source_offset, overrides.seal)
     )
     return list({(row.id, row.application_id): _Decided._make(row) for row in rows}.values())

@@ -132,7 +132,7 @@ def _with_decisions(reported: Subquery) -> Subquery:
     decided = decisions.c
     recency = func.row_number().over(
         partition_by=[decided.application_id, decided.model],
-        order_by=[decided.seal.desc(), decided.source_offset.desc()],
+        order_by=[decided.decided_at.desc(), decided.seal.desc(), decided.source_offset.desc()],
     )
     return (
         select(

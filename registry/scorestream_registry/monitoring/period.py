@@ -1,7 +1,6 @@
 """What SQL knows of a model's period: everything that the monitoring pack is built from."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -15,8 +14,8 @@ from scorestream.reports.monitoring import Overrides, Pack, TimelineEntry, Versi
 from scorestream.reports.statistics.discrimination import ScoreCounts
 from scorestream.reports.statistics.drift import Total, combined
 from scorestream.reports.vintages import Vintage, month_number, month_start, vintage
-from scorestream.scoring import OUTCOMES, Model, Tally
-from scorestream_registry.audit.rows import decisions
+from scorestream.scoring import OUTCOMES, Tally
+from scorestream_registry.audit.rows import decisions, stream_decisions
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.database.schema.monitoring import alerts, loan_outcomes
@@ -110,11 +109,6 @@ def monitoring_pack(
     return pack, records[version.version].loans
 
 
-def rescore(model: Model, inputs: Iterable[str]) -> Tally:
-    """Return the tally of decisions, from their stored inputs."""
-    return model.tally(model.score_records([msgspec.json.decode(text) for text in inputs]))
-
-
 class _History:
     """One version's counts, for any period."""
 
@@ -141,11 +135,9 @@ class _History:
         tally = msgspec.structs.replace(
             self.model.empty_tally(), errors=self._connection.scalar(refused)
         )
-        inputs = select(decisions.c.inputs).where(
-            self._version.matches(decisions), decisions.c.decided_at.between(first, last)
-        )
-        for part in self._connection.scalars(inputs).partitions(10_000):
-            tally += rescore(self.model, part)
+        during = decisions.c.decided_at.between(first, last)
+        for rows in stream_decisions(self._connection, self._version.matches(decisions), during):
+            tally += self.model.tally(self.model.score_records([row.inputs for row in rows]))
         return tally
 
     def record(
@@ -221,9 +213,12 @@ def _overrides(connection: Connection, version: VersionId, span: Period) -> list
     recency = func.row_number().over(
         partition_by=overrides.decision, order_by=overrides.seal.desc()
     )
+    its_decision = and_(
+        decided.application_id == overrides.application_id, decided.key == overrides.decision
+    )
     overridden = (
         select(decided.outcome.label("model_outcome"), overrides.outcome, recency.label("recency"))
-        .join_from(override_records, decisions, decided.key == overrides.decision)
+        .join_from(override_records, decisions, its_decision)
         .where(version.matches(decisions), span.holds(decided.decided_at))
         .subquery()
     )

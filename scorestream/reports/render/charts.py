@@ -109,15 +109,18 @@ def _signed_bars(chart: SignedBars) -> Markup:
     values = [value if value is not None and is_known(value) else 0.0 for value in chart.values]
     texts = [formatted(value, chart.format) for value in chart.values]
     labels = [shortened(label, _LONGEST_ROW_LABEL) for label in chart.labels]
-    low, high = min([0.0, *values]), max([0.0, *values])
+    low = min([0.0, *values])
+    high = max([0.0, *values])
     label_end = max(map(len, labels), default=0) * CHARACTER_WIDTH * 1.1 + 4
     text_width = max(map(len, texts), default=0) * CHARACTER_WIDTH + 12
     left = label_end + (text_width if low < 0 else 8)
     scale = (WIDTH - text_width - left) / (high - low or 1)
-    zero, height = left - low * scale, len(labels) * _ROW_HEIGHT + 4
+    zero = left - low * scale
+    height = len(labels) * _ROW_HEIGHT + 4
     shapes = [shape("line", "zero", x1=zero, x2=zero, y1=0, y2=height)]
     for row, value in enumerate(values):
-        y, end = row * _ROW_HEIGHT + 6, zero + value * scale
+        y = row * _ROW_HEIGHT + 6
+        end = zero + value * scale
         style = "harms" if (value > 0) == chart.high_is_bad else "helps"
         side, gap = ("end", -5) if value < 0 else ("start", 5)
         name = tooltip(chart.labels[row]) + labels[row]

@@ -9,26 +9,30 @@ from scorestream.reports.render import charts
 from scorestream.reports.render.document import Block, Chart, Document
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment
 
 
 def render_html(document: Document) -> str:
-    return _template().render(document=document)
+    """Return the whole page."""
+    return templates().get_template("page.html").render(document=document)
 
 
 @cache
-def _template() -> "Template":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+def templates(*other_packages: str) -> "Environment":
+    """Return our templates, with those of other packages that draw documents too."""
+    # Most commands print to a terminal, and need not wait for this import.
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+    packages = [*other_packages, "scorestream.reports.render"]
     environment = Environment(
-        loader=PackageLoader("scorestream.reports.render"),
+        loader=ChoiceLoader([PackageLoader(package) for package in packages]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals.update(draw=charts.draw, legend=charts.legend, runs=_runs, zip=zip)
-    return environment.get_template("page.html")
+    return environment
 
 
 def _runs(blocks: Sequence[Block]) -> list[tuple[str, list[Block]]]:

@@ -58,11 +58,13 @@ class Axis:
     def covering(cls, values: Iterable[float | None], format: str, *, zero: bool = True) -> Self:
         known = [value for value in values if value is not None and is_known(value)]
         known += [0.0] if zero or not known else []
-        low, high = min(known), max(known)
+        low = min(known)
+        high = max(known)
         span = high - low or abs(high) or 1.0
         power = 10.0 ** math.floor(math.log10(span / 5))
         for step in (power * factor for factor in (1, 2, 5, 10, 20, 50, 100)):
-            first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+            first = math.floor(low / step + 1e-9)
+            last = math.ceil(high / step - 1e-9)
             axis = cls([step * tick for tick in range(first, max(last, first + 1) + 1)], format)
             if len(axis.ticks) <= 7 and len(set(axis.labels())) == len(axis.ticks):
                 break

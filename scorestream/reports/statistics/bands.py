@@ -64,7 +64,8 @@ def band_edges(counts: ScoreCounts, method: BandMethod = "width", count: int = 1
     """Return the edges of at most `count` bands. A score is never split between two bands."""
     if not len(counts.scores):
         return []
-    low, high = float(counts.scores[0]), float(counts.scores[-1])
+    low = float(counts.scores[0])
+    high = float(counts.scores[-1])
     if low == high:
         return [low, high]
     if method == "frequency":
@@ -118,9 +119,11 @@ def bands(counts: ScoreCounts, edges: list[float]) -> list[Band]:
     """Return the bands, riskiest first. The outer two stretch to take any score beyond them."""
     if not len(counts.scores):
         return []
-    lowest, highest = float(counts.scores[0]), float(counts.scores[-1])
+    lowest = float(counts.scores[0])
+    highest = float(counts.scores[-1])
     edges = [min(edges[0], lowest), *edges[1:-1], max(edges[-1], highest)]
-    position, labels = band_indexes(counts, edges), _labels(counts, edges)
+    position = band_indexes(counts, edges)
+    labels = _labels(counts, edges)
     sums = np.column_stack(
         [
             np.bincount(position, part, len(labels))

@@ -147,7 +147,8 @@ def observed_pdo(counts: ScoreCounts) -> float | None:
 
     It is negative if the score ranks backwards, and None if no finite slope fits.
     """
-    good_scores, bad_scores = counts.scores[counts.goods > 0], counts.scores[counts.bads > 0]
+    good_scores = counts.scores[counts.goods > 0]
+    bad_scores = counts.scores[counts.bads > 0]
     if not (len(good_scores) and len(bad_scores)):
         return None
     if good_scores[0] >= bad_scores[-1] or bad_scores[0] >= good_scores[-1]:

@@ -86,7 +86,8 @@ def outcome_rate(tally: Tally, outcome: int) -> float | None:
 
 
 def score_drift(description: Description, baseline: Tally, tally: Tally) -> Drift:
-    now, then = mean_score(tally), mean_score(baseline)
+    now = mean_score(tally)
+    then = mean_score(baseline)
     shift = None if now is None or then is None else now - then
     bins = [(label, None) for label in description.score_labels]
     return _drift("score", bins, baseline.scores, tally.scores, shift)
@@ -95,7 +96,8 @@ def score_drift(description: Description, baseline: Tally, tally: Tally) -> Drif
 def characteristic_drifts(description: Description, baseline: Tally, tally: Tally) -> list[Drift]:
     drifts = []
     for position, characteristic in enumerate(description.characteristics):
-        expected, actual = baseline.characteristics[position], tally.characteristics[position]
+        expected = baseline.characteristics[position]
+        actual = tally.characteristics[position]
         # Those in another segment get no points from it, so that the shifts still add up.
         shift = _shift(
             characteristic,
@@ -136,7 +138,8 @@ def _drift(
     actual: list[int],
     shift: float | None,
 ) -> Drift:
-    before, after = sum(expected), sum(actual)
+    before = sum(expected)
+    after = sum(actual)
     rows = [
         BinDrift(label, points, then, now, ratio(then, before), ratio(now, after))
         for (label, points), then, now in zip(bins, expected, actual, strict=True)

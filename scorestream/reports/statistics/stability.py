@@ -79,10 +79,12 @@ def evidence(expected: Sequence[float], actual: Sequence[float]) -> float:
     Chance alone reaches x about once in e^x times, or less: this is Chernoff's bound on the tail
     of the two-sample G test. Unlike PSI it allows for the size of both samples.
     """
-    before, after = sum(expected), sum(actual)
+    before = sum(expected)
+    after = sum(actual)
     if not (before and after):
         return 0.0
-    statistic, freedom = 0.0, -1
+    statistic = 0.0
+    freedom = -1
     for then, now in zip(expected, actual, strict=True):
         pooled = (then + now) / (before + after)
         freedom += pooled > 0

@@ -7,6 +7,7 @@ import pytest
 from scorestream.errors import ScorestreamError
 from scorestream.reports import ScoreCounts, gini
 from scorestream.reports.vintages import month_number, month_start
+from scorestream_registry.audit.tally_totals import roll_tallies
 from scorestream_registry.models.versions import VersionId
 from scorestream_registry.monitoring import period
 from scorestream_registry.monitoring.loan_outcomes import (
@@ -14,7 +15,6 @@ from scorestream_registry.monitoring.loan_outcomes import (
     forget_outcomes,
     record_outcomes,
 )
-from scorestream_registry.monitoring.tallies import roll_tallies
 from tests.support.cards import application, card
 from tests.support.monitored_lender import MODEL, applications, record, scorecard
 from tests.support.report_commands import figures, invoke, table

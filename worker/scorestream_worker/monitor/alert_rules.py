@@ -126,7 +126,8 @@ class Watch:
         if full or any(before < look <= window.volume for look in _EARLY_LOOKS):
             changes += self._drift(usual, window, full, at)
         if full:
-            memory.window, memory.last_window = None, window
+            memory.window = None
+            memory.last_window = window
             learnt = usual.volume - (self.reference.volume if self.reference else 0)
             if learnt < _FULL_BASELINE and self._untroubled(window, usual):
                 memory.usual = usual + window

@@ -20,14 +20,13 @@ from faust.exceptions import ProducerSendError
 from sqlalchemy import Engine
 
 from scorestream.errors import ScorestreamError
+from scorestream_registry.audit.tally_totals import SEALS_AT_A_TIME
 from scorestream_registry.database.connection import writing
 from scorestream_registry.database.errors import DatabaseUnavailable
 from scorestream_registry.monitoring.alerts import Alert
 from scorestream_registry.monitoring.loan_outcomes import LoanOutcome, record_outcomes
-from scorestream_registry.monitoring.tallies import SEALS_AT_A_TIME
 from scorestream_worker.kafka.topics import require_topics
-from scorestream_worker.library_log import relay_library_errors
-from scorestream_worker.logs import log
+from scorestream_worker.logs import log, relay_library_errors
 from scorestream_worker.monitor.faust_app import faust_app
 from scorestream_worker.monitor.metrics import serve_metrics
 from scorestream_worker.monitor.outcome_messages import decode_outcome, sending_time

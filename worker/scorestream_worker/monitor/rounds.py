@@ -11,6 +11,7 @@ import msgspec
 from sqlalchemy import Connection, Engine
 
 from scorestream.reports.statistics.stability import PSI_ACT
+from scorestream_registry.audit.tally_totals import MONITOR_LOCK, has_tallies, roll_oldest
 from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.session import lock, now
 from scorestream_registry.models.catalog import Catalog
@@ -26,12 +27,7 @@ from scorestream_registry.monitoring.alerts import (
     save_state,
     store_alerts,
 )
-from scorestream_registry.monitoring.tallies import (
-    MONITOR_LOCK,
-    counted_totals,
-    has_tallies,
-    roll_oldest,
-)
+from scorestream_registry.monitoring.tallies import counted_totals
 from scorestream_worker.monitor.alert_rules import (
     TOLERATED_DEAD_LETTERS,
     Alarms,
