@@ -24,8 +24,8 @@ bench: .venv/installed-bench
 bench-large: .venv/installed-bench
 	$(BIN)/python -m benchmarks --large
 
-EXTRAS_demo := monitor
-EXTRAS_test := monitor,pdf,train,schema-registry,dev
+EXTRAS_demo := monitor,web
+EXTRAS_test := monitor,pdf,train,schema-registry,web,dev
 EXTRAS_bench := $(EXTRAS_test),bench
 
 $(BIN)/python:

@@ -22,6 +22,7 @@ COMMANDS = {
     "score": ("score", "Score a file of applications."),
     "submit": ("submit", "Publish a table's rows as applications."),
     "worker": ("worker", "Score applications from Kafka."),
+    "serve": ("serve", "Decide applications over HTTP."),
     "redrive": ("redrive", "Resubmit dead letters."),
     "monitor": ("monitor", "Watch live models and publish alerts."),
     "outcomes": ("outcomes", "Record which loans turned out good or bad."),

@@ -84,7 +84,9 @@ def _print_block(block: "Block") -> None:
 
 def _print_table(table: "Table") -> None:
     """Print a table of figures in several parts, rather than fold its numbers to fit."""
-    names, rows, numeric = table.names(), table.shown(), table.numeric()
+    names = table.names()
+    rows = table.shown()
+    numeric = table.numeric()
     widths = [max(map(len, column)) + _COLUMN_GAP for column in zip(names, *rows, strict=True)]
     fit = sys.stdout.isatty() and all(numeric[1:])
     room = shutil.get_terminal_size().columns + _COLUMN_GAP if fit else sum(widths)

@@ -19,6 +19,7 @@ COMMANDS = {
     "list": ("show", "List the versions, with their states, owners and review dates."),
     "show": ("show", "Show a version's points and policy, or write its review paper."),
     "export": ("export", "Write a version as PMML and model.toml, a workbook or SQL."),
+    "schema": ("schema", "Print the application that a model takes, as a schema."),
     "history": ("show", "Show who did what, or what was live at a time."),
     "diff": ("diff", "Compare two versions."),
     "backtest": ("backtest", "See how a candidate would have decided."),

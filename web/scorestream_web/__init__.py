@@ -1,0 +1,1 @@
+"""Decisions over HTTP, and the web console. Both need the `web` extra."""

@@ -1,0 +1,59 @@
+"""What the API answers: a status, and a body of JSON."""
+
+from http import HTTPStatus
+from typing import NamedTuple
+
+import msgspec
+from starlette.types import Send
+
+from scorestream_registry.audit.batch import Batch
+from scorestream_registry.audit.messages import dead_letter_message
+from scorestream_registry.audit.recording import Recorded
+
+_HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
+_HEADERS_BY_STATUS: dict[int, list[tuple[bytes, bytes]]] = {
+    HTTPStatus.UNAUTHORIZED: [(b"www-authenticate", b"Bearer")],
+    HTTPStatus.SERVICE_UNAVAILABLE: [(b"retry-after", b"1")],
+    # The rest of the body is not worth reading.
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: [(b"connection", b"close")],
+    HTTPStatus.REQUEST_TIMEOUT: [(b"connection", b"close")],
+}
+_DEAD_LETTER_STATUS = {
+    "conflicting_event": HTTPStatus.CONFLICT,
+    "unknown_model": HTTPStatus.NOT_FOUND,
+}
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+
+    async def send_to(self, send: Send) -> None:
+        headers = [*_HEADERS, (b"content-length", b"%d" % len(self.body))]
+        headers += _HEADERS_BY_STATUS.get(self.status, ())
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send({"type": "http.response.body", "body": self.body})
+
+
+def refusal(status: int, code: str, message: str) -> Answer:
+    """Return an answer with a dead letter's `error`, for a request that makes no dead letter."""
+    error = {"code": code, "field": None, "message": message}
+    return Answer(int(status), msgspec.json.encode({"error": error}))
+
+
+UNAVAILABLE = refusal(
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    "unavailable",
+    "the server cannot decide just now: send the same request again, which is always safe",
+)
+NO_DECISION = refusal(HTTPStatus.NOT_FOUND, "not_found", "this model has no such decision")
+_ERASED = refusal(HTTPStatus.GONE, "erased", "this event was decided, and has since been erased")
+
+
+def answers_to(batch: Batch, recorded: Recorded) -> list[Answer]:
+    """Return the answer to each request of a batch that has been recorded."""
+    answers = [Answer(200, message) if message else _ERASED for message in recorded.messages]
+    for letter in recorded.dead_letters:
+        status = _DEAD_LETTER_STATUS.get(letter.error.code, HTTPStatus.UNPROCESSABLE_ENTITY)
+        answers[letter.index] = Answer(int(status), dead_letter_message(batch, letter))
+    return answers

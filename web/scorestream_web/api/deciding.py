@@ -1,0 +1,120 @@
+"""A server process's work on the database. It all runs on one thread, off the event loop."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from scorestream.errors import InvalidApplication, Outage
+from scorestream.scoring import Model
+from scorestream_registry.audit.batch import Application, Batch
+from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.origins import HttpOrigin
+from scorestream_registry.audit.recording import Recorded
+from scorestream_registry.database.connection import connect, reading
+from scorestream_registry.database.errors import DatabaseUnavailable
+from scorestream_registry.models.catalog import Catalog
+from scorestream_registry.models.deployments import live_deployments
+from scorestream_registry.models.versions import VersionId
+from scorestream_web.api.answers import Answer, answers_to
+from scorestream_worker.heartbeat import Heartbeat, log_problem
+from scorestream_worker.logs import log
+from scorestream_worker.messages.decoding import ApplicationReader
+from scorestream_worker.metrics import Metrics
+
+_OTHER_MODEL = InvalidApplication(
+    "invalid_field", "model", "model must be the one in the URL, or be left out"
+)
+_NO_APPLICATION = InvalidApplication("malformed_message", None, "a deletion is not an application")
+
+
+class Posted(NamedTuple):
+    """A request for a decision."""
+
+    model: str
+    body: bytes
+
+
+class HttpDecider:
+    """Decides requests with the same `Decider` as a worker. Any method may raise Outage."""
+
+    def __init__(self, database_url: str, name: str, publish: bool, metrics: Metrics) -> None:
+        self._engine = connect(database_url, worker=True)
+        self._decider = Decider(self._engine, log_problem)
+        self._name = name
+        self._publish = publish
+        self._metrics = metrics
+        self._heartbeat = Heartbeat(self._engine, self._decider, metrics)
+        self._catalog = Catalog()
+        self._outage: str | None = None
+
+    def decide(self, requests: Sequence[Posted]) -> tuple[list[Answer], Recorded]:
+        """Record the requests in one transaction, and only then return their answers."""
+        batch = self._batch(requests)
+        recorded = self._decider.decide(batch)
+        return answers_to(batch, recorded), recorded
+
+    def after_answering(self, recorded: Recorded, oldest_received_seconds: float) -> None:
+        """Do what no client has to wait for."""
+        self._metrics.settled(recorded, oldest_received_seconds)
+        causes = Counter((each.error.code, each.error.field) for each in recorded.dead_letters)
+        for (code, field), count in causes.items():
+            log.warning("dead_letter", code=code, count=count, field=field)
+        self._decider.record_shadows(recorded)
+
+    def find(self, model: str, event_id: str) -> bytes | None:
+        """Return a stored decision, as it was first answered."""
+        return self._decider.find(model, event_id)
+
+    def champions(self) -> dict[str, Model]:
+        """Return the live version of each model."""
+        with reading(self._engine) as connection:
+            champions = (d for d in live_deployments(connection) if d.role == "champion")
+            ids = [VersionId(each.model, each.version) for each in champions]
+            return {id.model: self._catalog.version(connection, id).model for id in ids}
+
+    def upkeep(self) -> None:
+        """If it is time, load what is live, report to `status`, and measure the outbox."""
+        if not self._heartbeat.is_due():
+            return
+        self._heartbeat.beat()
+        self._metrics.loop_completed()
+        if self._outage:
+            log.info("resumed")
+            self._outage = None
+
+    def note_outage(self, outage: Outage) -> None:
+        """Count and log a failure, once for each cause."""
+        self._metrics.loop_completed(outage)
+        if str(outage) != self._outage:
+            self._outage = str(outage)
+            log.warning("waiting", cause=self._outage)
+        if isinstance(outage, DatabaseUnavailable):
+            self._decider.reset_after_outage()
+            self._catalog.forget()
+
+    def close(self) -> None:
+        self._decider.close()
+        log.info("stopped", **self._metrics.totals)
+
+    def _batch(self, requests: Sequence[Posted]) -> Batch:
+        by_model = defaultdict(list)
+        for index, request in enumerate(requests):
+            by_model[request.model].append(index)
+        applications: dict[int, Application] = {}
+        unreadable: dict[int, InvalidApplication] = {}
+        for model, indexes in by_model.items():
+            decoded = _reader(model).read([requests[index].body for index in indexes])
+            applications.update(zip(indexes, decoded.applications, strict=True))
+            unreadable |= {indexes[row]: _NO_APPLICATION for row in decoded.skipped}
+            unreadable |= {indexes[row]: error for row, error in decoded.unreadable.items()}
+            for index in indexes:
+                if applications[index].model != model:
+                    unreadable.setdefault(index, _OTHER_MODEL)
+        origin = HttpOrigin(self._name, [request.body for request in requests], self._publish)
+        return Batch(origin, [applications[index] for index in range(len(requests))], unreadable)
+
+
+@lru_cache(maxsize=100)
+def _reader(model: str) -> ApplicationReader:
+    return ApplicationReader(default_model=model)

@@ -1,0 +1,128 @@
+"""The API's routes. They are plain ASGI: a Request and a Response cost more than a decision."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import msgspec
+from prometheus_client import CollectorRegistry
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from scorestream_registry.models.versions import is_model_name
+from scorestream_web.api.answers import NO_DECISION, Answer, refusal
+from scorestream_web.api.batching import DecidingThread
+from scorestream_web.api.deciding import HttpDecider, Posted
+from scorestream_web.api.openapi import openapi
+from scorestream_web.api.requests import BodyReader, Gate, check_content
+from scorestream_web.api.settings import ServeSettings
+from scorestream_worker.probes import ProbeAnswer, liveness, readiness
+
+_NO_MODEL_NAME = refusal(HTTPStatus.NOT_FOUND, "unknown_model", "no model can have that name")
+_BUSY = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", "too many requests are in flight")
+
+
+def build_application(
+    settings: ServeSettings, thread: DecidingThread, registry: CollectorRegistry
+) -> Starlette:
+    """Return the ASGI application. It starts and stops the thread."""
+    api = _Api(settings, thread)
+
+    def probe(check: Callable[[CollectorRegistry], ProbeAnswer]) -> Callable[[Request], Response]:
+        def endpoint(_request: Request) -> Response:
+            answer = check(registry)
+            return PlainTextResponse(answer.text, answer.status)
+
+        return endpoint
+
+    decisions = "/v1/models/{model}/decisions"
+    routes = [
+        Route(decisions, _Endpoint(api.decide, api), methods=["POST"]),
+        Route(decisions + "/{event_id:path}", _Endpoint(api.find, api), methods=["GET"]),
+        Route("/openapi.json", _Endpoint(api.describe, api), methods=["GET"]),
+        Route("/live", probe(liveness)),
+        Route("/ready", probe(readiness)),
+    ]
+    handlers = {HTTPException: _no_such_route}
+    return Starlette(routes=routes, lifespan=api.running, exception_handlers=handlers)
+
+
+class _Api:
+    def __init__(self, settings: ServeSettings, thread: DecidingThread) -> None:
+        self.room = settings.max_in_flight
+        """How many more requests may be in flight."""
+        self._gate = Gate(settings)
+        self._has_token = bool(settings.token)
+        self._bodies = BodyReader()
+        self._thread = thread
+
+    @asynccontextmanager
+    async def running(self, _application: Starlette) -> AsyncIterator[None]:
+        self._thread.start()
+        watching = asyncio.create_task(self._watch_the_time())
+        yield
+        watching.cancel()
+        await self._thread.stop()
+
+    async def decide(self, scope: Scope, receive: Receive) -> Answer:
+        headers = dict(scope["headers"])
+        if refused := self._gate.check_caller(headers) or check_content(headers):
+            return refused
+        if not is_model_name(scope["path_params"]["model"]):
+            return _NO_MODEL_NAME
+        body = await self._bodies.read(receive)
+        if isinstance(body, Answer):
+            return body
+        return await self._thread.answer(Posted(scope["path_params"]["model"], body))
+
+    async def find(self, scope: Scope, _receive: Receive) -> Answer:
+        def look_up(decider: HttpDecider) -> Answer:
+            decision = decider.find(**scope["path_params"])
+            return Answer(200, decision) if decision else NO_DECISION
+
+        refused = self._gate.check_caller(dict(scope["headers"]))
+        return refused or await self._thread.answer(look_up)
+
+    async def describe(self, scope: Scope, _receive: Receive) -> Answer:
+        def look_up(decider: HttpDecider) -> Answer:
+            return Answer(200, msgspec.json.encode(openapi(decider.champions(), self._has_token)))
+
+        refused = self._gate.check_host(dict(scope["headers"]))
+        return refused or await self._thread.answer(look_up)
+
+    async def _watch_the_time(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._bodies.a_second_passed()
+            self._thread.give_up_if_stuck()
+
+
+@dataclass(frozen=True)
+class _Endpoint:
+    """A handler as an ASGI application, within the limit of requests in flight."""
+
+    handler: Callable[[Scope, Receive], Awaitable[Answer]]
+    api: _Api
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self.api.room:
+            return await _BUSY.send_to(send)
+        self.api.room -= 1
+        try:
+            with suppress(ClientDisconnect):
+                answer = await self.handler(scope, receive)
+                await answer.send_to(send)
+        finally:
+            self.api.room += 1
+
+
+def _no_such_route(_request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    answer = refusal(error.status_code, "no_such_route", "/openapi.json lists what can be asked")
+    return Response(answer.body, answer.status, error.headers, "application/json")

@@ -1,0 +1,44 @@
+"""Starting the API, as one process or several that share a port."""
+
+import socket
+import sys
+from functools import partial
+
+from scorestream_web.api.batching import DecidingThread
+from scorestream_web.api.deciding import HttpDecider
+from scorestream_web.api.routes import build_application
+from scorestream_web.api.settings import ServeSettings
+from scorestream_web.listening import address_of, listen, run_application
+from scorestream_worker.logs import log
+from scorestream_worker.metrics import Metrics
+from scorestream_worker.supervisor import Exit, ProcessContext, run_service
+
+# How long a busy event loop may keep the deciding thread waiting. Python's default is 5 ms.
+_SWITCH_SECONDS = 0.001
+
+
+def run_server(database_url: str, settings: ServeSettings) -> Exit:
+    """Serve until SIGTERM or SIGINT, and return the command's exit status."""
+    settings.require_safe()
+    with listen(settings.host, settings.port) as listener:
+        log.info("listening", url=address_of(listener), processes=settings.processes)
+        return run_service(
+            partial(_serve, database_url, settings, listener),
+            settings.processes,
+            metrics_host=settings.metrics_host,
+            metrics_port=settings.metrics_port,
+        )
+
+
+def _serve(
+    database_url: str, settings: ServeSettings, listener: socket.socket, context: ProcessContext
+) -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # Each process seals on a chain of its own, which it finds again after a restart.
+    name = f"{socket.gethostname()}:{settings.port}/{context.number or 0}"
+    decider = HttpDecider(database_url, name, settings.publish, Metrics(context.registry))
+    thread = DecidingThread(decider)
+    application = build_application(settings, thread, context.registry)
+    run_application(application, listener, lambda: context.stopping() or bool(thread.failure))
+    if thread.failure:
+        raise thread.failure

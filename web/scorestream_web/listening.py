@@ -1,0 +1,86 @@
+"""Opening a port, and running an ASGI application on it. The API and the console share this."""
+
+import ipaddress
+import socket
+from collections.abc import Callable, Collection, Sequence
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from scorestream.errors import ScorestreamError
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+_BACKLOG = 2048
+# Longer than a load balancer's usual minute, so that it is the one to close an idle connection.
+_KEEP_ALIVE_SECONDS = 75
+_DRAIN_SECONDS = 20
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Port 0 takes any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        cause = error.strerror or error
+        raise ScorestreamError(
+            f"cannot listen on {host}:{port} ({cause}): change --host or --port"
+        ) from None
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether only this machine can reach the address."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def address_of(listener: socket.socket) -> str:
+    """Return the socket's address as a URL."""
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def host_names(allowed: str | Sequence[str]) -> frozenset[str]:
+    """Return loopback's names with those of a setting: a list, or one text joined by commas."""
+    listed = allowed.split(",") if isinstance(allowed, str) else allowed
+    return frozenset({*LOOPBACK_NAMES, *(name.strip().lower() for name in listed)} - {""})
+
+
+def names_one_of(host_header: str, names: Collection[str]) -> bool:
+    """Return whether a `Host` header has one of these lower-case names, at any port."""
+    header = host_header.lower()
+    if header.startswith("["):
+        return header[1:].partition("]")[0] in names
+    return header.partition(":")[0] in names
+
+
+def run_application(
+    application: ASGIApp, listener: socket.socket, stopping: Callable[[], bool]
+) -> None:
+    """Serve until SIGTERM, SIGINT or `stopping`, then finish the requests in hand."""
+    config = uvicorn.Config(
+        application,
+        backlog=_BACKLOG,
+        lifespan="on",
+        ws="none",
+        # A path can hold an applicant's id, and so is never logged.
+        access_log=False,
+        log_config=None,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    _Server(config, stopping).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stopping: Callable[[], bool]) -> None:
+        super().__init__(config)
+        self._stopping = stopping
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._stopping()
