@@ -1,6 +1,7 @@
 """The model registry, for scripts, the command line and the console."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -14,9 +15,10 @@ from scorestream.reports.review_paper import describe, review_paper
 from scorestream.reports.version_diff import changes, changes_document, changes_section
 from scorestream.scoring import Finding, Model, amend, require_registrable
 from scorestream_registry.database.connection import reading, writing
+from scorestream_registry.database.errors import LockTimeout
 from scorestream_registry.database.roles import held_roles, require_role
 from scorestream_registry.database.schema.privileges import Role
-from scorestream_registry.database.session import REGISTRY_LOCK, actor, has_logins, lock
+from scorestream_registry.database.session import REGISTRY_LOCK, actor, blockers, has_logins, lock
 from scorestream_registry.models import documents, events, rollout, versions
 from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.events import Event
@@ -87,7 +89,7 @@ class Registry:
         self._require("register", Role.MAKER)
         versions.require_checked_format(model.definition)
         findings = require_registrable(model, expect, **table_options)
-        with writing(self._engine) as connection:
+        with self._changing() as connection:
             version, is_new = versions.add_version(connection, name, model, reason)
         return Registration(version, model.definition.digest, is_new, findings)
 
@@ -297,8 +299,23 @@ class Registry:
             found = versions.find_version(connection, str(version), exact=exact)
             return versions.read_version(connection, found)
 
+    @contextmanager
+    def _changing(self) -> Iterator[Connection]:
+        """A transaction that holds the registry's lock. If the wait fails, say for whom."""
+        try:
+            with writing(self._engine) as connection:
+                lock(connection, REGISTRY_LOCK)
+                yield connection
+        except LockTimeout:
+            with reading(self._engine) as connection:
+                sessions = "; ".join(blockers(connection)) or "a session that has now ended"
+            raise LockTimeout(
+                f"nothing was changed, because another change is still open ({sessions}): try "
+                "again, or have an administrator end it with pg_terminate_backend(PROCESS)"
+            ) from None
+
     def _review(self, action: Review, version: VersionReference, reason: str) -> Reviewed:
-        with writing(self._engine) as connection:
+        with self._changing() as connection:
             found = versions.find_version(connection, str(version), exact=True)
             changed = versions.review(connection, action, found, reason)
             return Reviewed(found, changed, self_declared=not has_logins(connection))
@@ -306,8 +323,7 @@ class Registry:
     def _roll_out(
         self, name: str, act: Callable[[Connection], Rollout], dry_run: bool, based_on: int | None
     ) -> Rollout:
-        with writing(self._engine) as connection:
-            lock(connection, REGISTRY_LOCK)
+        with self._changing() as connection:
             if based_on not in (None, events.latest_event(connection, name)):
                 raise ScorestreamError(f"{name} has changed since that preview: look at it again")
             result = act(connection)

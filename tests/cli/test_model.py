@@ -168,3 +168,66 @@ def test_a_deployment_names_the_scheduled_one_that_will_replace_it(estate):
     invoke("model", "deploy", "loan@2", "--reason", "Spring", "--at", "2100-03-03T14:00Z")
     said = invoke("model", "deploy", "loan@1", "--reason", "Stay").stderr
     assert "Still scheduled: loan@2 as champion from 2100-03-03" in said
+
+
+def test_a_version_with_rules_an_offer_and_a_card_is_shown_compared_and_exported(estate):
+    estate.register("loan", cards.lending_policy())
+    shown = invoke("model", "show", "loan@3").stdout
+    for part in ("payment / (income / 12)", "debt_ratio > 0.4", "apr.B", "Card fraud", "devices"):
+        assert part in shown
+    assert as_json("model", "show", "loan@3")["cards"]["fraud"]["score_range"] == [0, 90]
+
+    changes = [
+        "cards.fraud.policy.decline_at_or_above=80",
+        "policy.rules.affordability.when=debt_ratio > 0.35",
+        "offer.apr.B=15.9",
+    ]
+    invoke("model", "amend", "loan@3", *(f"--set={change}" for change in changes))
+    assert sorted(
+        tuple(each.values()) for each in as_json("model", "diff", "loan@3", "loan@4")
+    ) == [
+        ("[offer]", "apr.B", 14.9, 15.9),
+        ("[rules]", "affordability", "decline if debt_ratio > 0.4", "decline if debt_ratio > 0.35"),
+        ("card fraud: [policy]", "decline_at_or_above", 70, 80),
+    ]
+    assert "[cards]" in invoke("model", "diff", "loan@1", "loan@3").stdout
+
+    invoke("model", "export", "loan@4", "--out", "four")
+    again = as_json("model", "register", "loan", "four/model.pmml", "--config", "four/model.toml")
+    assert (again["version"], again["new"]) == (4, False)
+
+
+def test_the_review_paper_holds_the_whole_record(estate):
+    about = ["--set", "about.purpose=Loans <b>up to</b> 35,000"]
+    invoke("model", "amend", "loan@1", *about, "--set", "policy.refer_at_or_below=575")
+    invoke("model", "approve", "loan@3", "--reason", "Validation report 12")
+    invoke("model", "deploy", "loan@3", "--reason", "Spring release")
+    invoke("model", "show", "loan", "--output", "paper.html")
+    paper = (estate.folder / "paper.html").read_text()
+    for part in ("Loans &lt;b&gt;up to", "Retail risk", "Checks", "Change from loan@2", "575"):
+        assert part in paper
+    assert paper.index("Validation report 12") < paper.rindex("Spring release")
+
+
+def test_the_list_is_an_inventory(estate):
+    [row] = [line for line in invoke("model", "list").stdout.splitlines() if "loan@1" in line]
+    assert "Retail risk" in row
+    assert "2020-01-31" in row
+
+
+def test_a_dry_run_changes_nothing_and_a_repeat_exits_0(estate):
+    deploy = "model", "deploy", "loan@2", "--reason", "Spring"
+    assert "decline_at_or_below" in invoke(*deploy, "--dry-run").stdout
+    assert as_json("model", "show", "loan")["version"] == 1
+    invoke(*deploy)
+    assert "already the champion" in invoke(*deploy).stderr
+    assert "already approved" in invoke("model", "approve", "loan@2", "--reason", "Again").stderr
+
+
+def test_status_says_when_nobody_publishes_the_outbox(estate):
+    decide(estate, application(1))
+    assert as_json("status")["outbox"] == {"waiting": 0, "oldest": None, "unattended": False}
+    invoke("audit", "override", "A1", "--outcome", "approve", "--reason", "Payslips")
+    status = invoke("status")
+    assert "1 waiting" in status.stdout
+    assert "nobody is publishing" in status.stderr

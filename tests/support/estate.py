@@ -103,6 +103,19 @@ class Estate:
         finally:
             engine.dispose()
 
+    def tamper(self, *statements, **parameters):
+        """Run statements as an administrator who has first switched every guard off."""
+        if self.database is None:
+            guards = self.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'")
+            off = [f"DROP TRIGGER {name}" for (name,) in guards]
+        else:
+            off = ["SET LOCAL session_replication_role = replica"]
+        with self.transaction("postgres") as connection:
+            for statement in off:
+                connection.exec_driver_sql(statement)
+            for statement in statements:
+                connection.execute(sqlalchemy.text(statement), parameters)
+
     def register(self, name, model, approve=True):
         """Register a `scorestream.scoring.Model`, and return its VersionId."""
         with self.registry("maker") as registry:

@@ -16,6 +16,10 @@ CREATE FUNCTION take_lock(lock_name text, shared boolean DEFAULT false) RETURNS 
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM @schema@.require_role('that'::text, VARIADIC @schema@.lock_roles(lock_name));
+    -- A transaction that is left open would keep a rollback waiting.
+    IF lock_name = 'registry' THEN
+        PERFORM set_config('idle_in_transaction_session_timeout', '10s', true);
+    END IF;
     INSERT INTO @schema@.locks VALUES (lock_name) ON CONFLICT DO NOTHING;
     IF shared THEN
         PERFORM FROM @schema@.locks WHERE name = lock_name FOR SHARE;

@@ -11,8 +11,6 @@ BEGIN
     IF NEW.effective_at NOT BETWEEN '1970-01-01Z' AND '9999-01-01Z' THEN
         RAISE 'a deployment is scheduled for the future, and for before the year 9999';
     END IF;
-    -- A transaction that is left open would keep every other change waiting.
-    PERFORM set_config('idle_in_transaction_session_timeout', '10s', true);
     PERFORM @schema@.take_lock('registry'::text, false);
     IF NEW.action IN ('deploy', 'withdraw', 'rollback', 'cancel') THEN
         PERFORM @schema@.close_registry_gate();

@@ -17,6 +17,10 @@ class DatabaseUnavailable(Outage):
     """The server is down, full, read-only or busy."""
 
 
+class LockTimeout(DatabaseUnavailable):
+    """Another session held a lock for too long."""
+
+
 class SignInRefused(ScorestreamError):
     """The server did not accept a login and password."""
 
@@ -37,8 +41,8 @@ class NotPermitted(ScorestreamError):
 
 
 # Classes of SQLSTATE: connection, invalid transaction state (a standby, or a session ended for
-# idling), deadlock, resources, lock timeout, shutdown or statement timeout, I/O.
-_PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
+# idling), deadlock, resources, shutdown or statement timeout, I/O.
+_PASSING = ("08", "25", "40", "53", "57", "58")
 _SQLITE_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
 _SQLITE_DUPLICATE = {sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE}
 
@@ -61,6 +65,8 @@ def _from_postgresql(error: "psycopg.Error", statement: str) -> ScorestreamError
 
     state = error.sqlstate or ""
     message = error.diag.message_primary or ""
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return LockTimeout(f"the database is unavailable: {message}. See `scorestream status`")
     if state.startswith(_PASSING) or (not state and isinstance(error, psycopg.OperationalError)):
         cause = message or str(error).partition("\n")[0]
         return DatabaseUnavailable(

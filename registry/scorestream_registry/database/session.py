@@ -58,9 +58,7 @@ def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
 
     Only the roles that the SQL function `lock_roles` gives for the name may take it.
     """
-    if name == REGISTRY_LOCK and shared:
-        pass_registry_gate(connection)
-    elif is_postgresql(connection):
+    if is_postgresql(connection):
         connection.execute(_LOCK, {"name": name, "shared": shared})
 
 
