@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,14 @@ from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.errors import LockTimeout
 from scorestream_registry.database.roles import held_roles, require_role
 from scorestream_registry.database.schema.privileges import Role
-from scorestream_registry.database.session import REGISTRY_LOCK, actor, blockers, has_logins, lock
+from scorestream_registry.database.session import (
+    REGISTRY_LOCK,
+    actor,
+    blockers,
+    has_logins,
+    lock,
+    now,
+)
 from scorestream_registry.models import documents, events, rollout, versions
 from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.events import Event
@@ -27,6 +34,7 @@ from scorestream_registry.models.rollout import Rollout
 from scorestream_registry.models.status import VersionStatus, version_statuses
 from scorestream_registry.models.versions import Review, StoredVersion, VersionId
 from scorestream_registry.monitoring.alerts import Alert, standing_alerts
+from scorestream_registry.monitoring.tallies import Traffic, recent_traffic
 from scorestream_registry.system_status import SystemStatus, system_status
 
 VersionReference = VersionId | str
@@ -244,6 +252,11 @@ class Registry:
         """The monitor's alerts that were raised and have not cleared, oldest first."""
         with reading(self._engine) as connection:
             return standing_alerts(connection)
+
+    def traffic(self, period: timedelta = timedelta(days=1)) -> dict[VersionId, Traffic]:
+        """How many applications each version has lately decided, and how."""
+        with reading(self._engine) as connection:
+            return recent_traffic(connection, now(connection) - period)
 
     def load(self, version: VersionReference) -> Model:
         """A stored version, ready to score."""

@@ -1,12 +1,13 @@
--- The time to record now: the clock's, but always after the latest seal's. A seal that is dated
--- over a year ahead is a forgery or a broken clock, and is not followed.
+-- The time to record now: the clock's, but always after the latest seal's and model event's. A
+-- seal that is dated over a year ahead is a forgery or a broken clock, and is not followed.
 CREATE FUNCTION recorded_now() RETURNS timestamptz
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE horizon timestamptz := clock_timestamp() + interval '365 days';
 BEGIN
     RETURN greatest(
         clock_timestamp(),
-        (SELECT max(sealed_at) FROM @schema@.seals WHERE sealed_at < horizon) + interval '1 microsecond'
+        (SELECT max(sealed_at) FROM @schema@.seals WHERE sealed_at < horizon) + interval '1 microsecond',
+        (SELECT recorded_at FROM @schema@.model_events ORDER BY id DESC LIMIT 1) + interval '1 microsecond'
     );
 END $$;
 

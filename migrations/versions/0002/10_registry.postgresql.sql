@@ -19,10 +19,7 @@ BEGIN
     NEW.id := (SELECT coalesce(max(id), 0) + 1 FROM @schema@.model_events);
     NEW.actor := session_user;
     NEW.self_declared := false;
-    NEW.recorded_at := greatest(
-        @schema@.recorded_now(),
-        (SELECT recorded_at + interval '1 microsecond' FROM @schema@.model_events WHERE id = NEW.id - 1)
-    );
+    NEW.recorded_at := @schema@.recorded_now();
     NEW.effective_at := coalesce(NEW.effective_at, NEW.recorded_at);
     RETURN NEW;
 END $$;

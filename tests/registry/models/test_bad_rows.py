@@ -22,7 +22,7 @@ from tests.support.estate import Estate, wait_until
 
 DEPLOY = (
     "INSERT INTO model_events (model, version, action, role, reason, seal, effective_at) "
-    "VALUES ('loan', 2, 'deploy', 'champion', 'By hand', 1, {at})"
+    "VALUES ('loan', 2, 'deploy', 'champion', 'By hand', (SELECT max(id) FROM seals), {at})"
 )
 
 
@@ -106,7 +106,7 @@ def test_a_damaged_version_is_a_finding_about_itself_alone(estate):
     estate.command("status")
     estate.command("audit", "explain", "A1", role="auditor")
     estate.command("notice", "due", role="auditor")
-    estate.command("audit", "erase", "A1", "--reason", "Request", role="privacy", status=1)
+    estate.command("audit", "erase", "A1", "--reason", "Request", role="privacy")
     assert "loan@3" in estate.command("audit", "verify", role="auditor", status=1).stdout
     estate.command("model", "reject", "loan@3", "--reason", "Damaged", role="checker")
 
@@ -217,7 +217,7 @@ def test_other_models_decide_while_one_is_compiled_ahead_and_only_once(tmp_path,
         wait_until(lambda: desk.decider.heartbeat())
         assert desk.settle(application(1))[0]["outcome"] == "decline"
         with pytest.raises(catalog.VersionNotReady, match="car@1"):
-            desk.settle(application(2, model="car"))
+            desk.settle(application(2, model="car"), partition=1)
         desk.decider.reset_after_outage()
     finally:
         finish.set()
