@@ -1,15 +1,20 @@
 """A compliance office for a test: decisions on record, and commands that run in this process."""
 
+import binascii
 import json
+import re
 import shlex
-from contextlib import chdir
+import subprocess
+from contextlib import chdir, contextmanager
 
 from click.testing import CliRunner
 from sqlalchemy import text
 
+from ops.local.postgres import binary
 from scorestream.errors import ScorestreamError
 from scorestream_cli.main import scorestream
-from scorestream_registry.database.schema import metadata
+from scorestream_registry.audit_log import AuditLog
+from scorestream_registry.database.connection import connect
 from tests.support.desk import Desk
 from tests.support.estate import Estate
 
@@ -31,12 +36,19 @@ REPORT = {
 APPROVED = {"income": 50_000, "home": "own"}
 REFERRED = {"income": 20_000, "home": "own"}
 
-_WRITING = ("override", "hold", "erase", "purge", "issue", "sent")
+# The least role that the manual gives for a command, by its first or second word.
+_ROLES = {
+    **dict.fromkeys(["hold", "erase", "purge", "issue", "sent"], "privacy"),
+    **dict.fromkeys(["override", "referrals"], "underwriter"),
+    **dict.fromkeys(["redecide", "worker"], "worker"),
+    "rollback": "operator",
+}
+OWNER = "owner"
 
 
 class Office(Estate):
-    def __init__(self, folder, database=None):
-        super().__init__(folder, database)
+    def __init__(self, folder, database=None, **kafka):
+        super().__init__(folder, database, **kafka)
         self.configure(LENDER)
 
     def configure(self, settings):
@@ -53,9 +65,10 @@ class Office(Estate):
     def __call__(self, command, *more, status=0, role=None):
         """Run a command under the least role that the manual gives for it."""
         arguments = [*shlex.split(command), *map(str, more)]
-        role = role or ("privacy" if arguments[1] in _WRITING else "auditor")
+        role = role or next((_ROLES[word] for word in arguments[:2] if word in _ROLES), "auditor")
+        env = self.env(None if role == OWNER else role)
         with chdir(self.folder):
-            result = CliRunner().invoke(scorestream, arguments, env=self.env(role))
+            result = CliRunner().invoke(scorestream, arguments, env=env)
         if isinstance(result.exception, ScorestreamError):
             result.exit_code = 2
             result.stderr_bytes += str(result.exception).encode()
@@ -71,6 +84,30 @@ class Office(Estate):
         self("notice issue", application_id)
         self("notice sent", application_id)
 
+    def lift_retention(self):
+        """Let today's records be erased. PostgreSQL allows that only on its owner's word."""
+        self("audit retention --months 0 --reason Test", role=OWNER)
+
+    @contextmanager
+    def audit_log(self, role):
+        engine = connect(self.url(role))
+        try:
+            yield AuditLog(engine)
+        finally:
+            engine.dispose()
+
+    def final(self):
+        """`final_decisions`, as {(application_id, applicant_id): (outcome, decided_by)}."""
+        query = "SELECT application_id, applicant_id, outcome, decided_by FROM final_decisions"
+        rows = self.sql(query, "auditor")
+        found = {tuple(row[:2]): tuple(row[2:]) for row in rows}
+        assert len(found) == len(rows)
+        return found
+
+    def outbox(self):
+        """The messages that wait to be published, in order."""
+        return [json.loads(text) for (text,) in self.sql("SELECT message FROM outbox ORDER BY id")]
+
     def tamper(self, *statements, **parameters):
         """Run statements as an administrator who has first switched every guard off."""
         if self.database is None:
@@ -84,8 +121,11 @@ class Office(Estate):
             for statement in statements:
                 connection.execute(text(statement), parameters)
 
-    def everything_stored(self):
-        """Every value of every table, as text."""
-        with self.transaction() as connection:
-            rows = [connection.execute(table.select()).all() for table in metadata.tables.values()]
-        return " ".join(repr(value) for table in rows for row in table for value in row)
+    def dump(self):
+        """All that is stored, as bytes: the whole of `pg_dump`, or SQLite's files."""
+        if self.database is None:
+            return b"".join(file.read_bytes() for file in self.folder.glob("scorestream.db*"))
+        command = [binary("pg_dump"), self.url()]
+        dump = subprocess.run(command, capture_output=True, check=True).stdout
+        # It writes bytea in hex.
+        return dump + b"".join(map(binascii.unhexlify, re.findall(rb"\\x((?:[0-9a-f]{2})+)", dump)))

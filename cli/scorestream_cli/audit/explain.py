@@ -2,17 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
+from scorestream.tables import private_output
 from scorestream_cli.common.documents import print_document, write_document
-from scorestream_cli.common.options import database_option, transaction
-from scorestream_cli.common.output import json_option, print_json, say
-from scorestream_cli.common.records import nothing_found, subject_arguments, subject_of
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
+from scorestream_cli.common.options import database_option
+from scorestream_cli.common.output import json_option, print_json, progress, say
+from scorestream_cli.common.records import (
+    after_option,
+    audit_log,
+    nothing_found,
+    subject_arguments,
+    subject_of,
+)
+from scorestream_registry.audit_log import PAGE_SIZE, Explained, Page, Subject, explanation_document
 
 
 @click.command()
@@ -24,10 +29,23 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Write a page with a points chart (.html), or everything that is held (.json).",
 )
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10_000),
+    default=PAGE_SIZE,
+    show_default=True,
+    help="How many of an applicant's applications to show. A .json file has them all.",
+)
+@after_option
 @json_option
 @database_option
 def explain(
-    application_id: str | None, applicant_id: str | None, output: Path | None, as_json: bool
+    application_id: str | None,
+    applicant_id: str | None,
+    output: Path | None,
+    limit: int,
+    after: str | None,
+    as_json: bool,
 ) -> None:
     """Show every decision, override and notice of an application, with the points behind it.
 
@@ -36,47 +54,46 @@ def explain(
       scorestream audit explain A00017
       scorestream audit explain --applicant P-204 --output P-204.json
     """
-    from scorestream_registry.compliance.history import explanation
-    from scorestream_registry.compliance.history.document import explanation_document
-
     subject = subject_of(application_id, applicant_id)
-    if output and output.suffix.lower() not in (".html", ".htm", ".json"):
+    suffix = output.suffix.lower() if output else None
+    if suffix not in (None, ".html", ".htm", ".json"):
         raise click.BadParameter("name a file that ends in .html or .json", param_hint="--output")
-    with transaction() as connection:
-        found = explanation.explain(connection, subject)
-    if not found:
+    is_reproduced = True
+    with audit_log() as log:
+        if output and applicant_id and suffix == ".json":
+            with progress("Exporting") as advance:
+                is_reproduced = log.export_applicant(applicant_id, output, advance)
+            say(f"Wrote {output}")
+            output = None
+        if output or as_json or suffix is None:
+            page = log.explain(subject, after=after, limit=limit)
+            _show(subject, page, output, as_json)
+            is_reproduced &= all(each.is_reproduced for each in page.items)
+    if not is_reproduced:
+        say("A decision differs from what its version gives: run `scorestream audit verify`.")
+        sys.exit(1)
+
+
+def _show(subject: Subject, page: Page[Explained], output: Path | None, as_json: bool) -> None:
+    if not page.items:
         nothing_found()
-    title = f"Application {application_id}" if application_id else f"Applicant {applicant_id}"
-    document = explanation_document(title, found)
-    data = found[0] if application_id else {"applicant_id": applicant_id, "applications": found}
+    data: object = page.items[0]
+    title = f"Application {subject.application_id}"
+    if subject.applicant_id:
+        data = {"applicant_id": subject.applicant_id, "applications": page.items, "next": page.next}
+        title = f"Applicant {subject.applicant_id}"
+    if page.next:
+        title += f": {len(page.items)} of their applications"
     if output and output.suffix.lower() == ".json":
-        _write_json(data, output)
+        with private_output(output) as stream:
+            stream.write(msgspec.json.format(msgspec.json.encode(data)) + b"\n")
     elif output:
-        write_document(document, output)
+        write_document(explanation_document(title, page.items), output)
     if output:
         say(f"Wrote {output}")
     if as_json:
         print_json(data)
     elif not output:
-        print_document(document)
-    if not all(decision["reproduced"] for each in found for decision in each.decisions):
-        say("A decision differs from what its version gives: run `scorestream audit verify`.")
-        sys.exit(1)
-
-
-def print_explanation(connection: "Connection", application_id: str) -> None:
-    """Print what `audit explain` prints."""
-    from scorestream_registry.compliance.history import explanation
-    from scorestream_registry.compliance.history.document import explanation_document
-
-    found = explanation.explain(connection, subject_of(application_id, None))
-    print_document(explanation_document(f"Application {application_id}", found))
-
-
-def _write_json(data: object, path: Path) -> None:
-    import msgspec
-
-    from scorestream.tables import private_output
-
-    with private_output(path) as stream:
-        stream.write(msgspec.json.format(msgspec.json.encode(data)) + b"\n")
+        print_document(explanation_document(title, page.items))
+    if page.next:
+        say(f"There are more: add --after {page.next}, or write them all with --output FILE.json.")

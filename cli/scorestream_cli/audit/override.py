@@ -1,10 +1,15 @@
 """`scorestream audit override`."""
 
+import shlex
+
 import click
 
-from scorestream_cli.common.options import database_option, reason_option, transaction
+from scorestream_cli.common.options import database_option, reason_option
 from scorestream_cli.common.output import say
-from scorestream_cli.common.records import model_option, nothing_found
+from scorestream_cli.common.records import audit_log, model_option
+from scorestream_registry.audit_log import OverrideResult
+from scorestream_registry.compliance.history.records import DeadLetter
+from scorestream_registry.compliance.overrides import OUTCOMES, parse_terms
 
 
 @click.command()
@@ -12,48 +17,83 @@ from scorestream_cli.common.records import model_option, nothing_found
 @click.option(
     "--outcome",
     required=True,
-    type=click.Choice(["approve", "decline"], case_sensitive=False),
+    type=click.Choice(OUTCOMES, case_sensitive=False),
     help="The underwriter's decision.",
 )
 @reason_option
 @click.option(
     "--notice-reason",
+    "--needed",
     "notice_reasons",
     multiple=True,
     metavar="TEXT",
-    help="For a decline: a reason as the applicant will read it. May be repeated.",
+    help="What the applicant will read: a reason for a decline or counteroffer, or an item that "
+    "an incomplete application needs. May be repeated.",
+)
+@click.option("--notice-language", metavar="TAG", help="Their language, if it is not English.")
+@click.option(
+    "--term",
+    "terms",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A term of an approval or counteroffer, such as limit=5000. May be repeated.",
 )
 @model_option
+@click.option(
+    "--applicant", "applicant_id", metavar="ID", help="Whose, if they were decided apart."
+)
+@click.option("--seen", metavar="RECORD", help="Refuse unless this record is still what stands.")
 @database_option
 def override(
     application_id: str,
     outcome: str,
     reason: str,
     notice_reasons: tuple[str, ...],
+    notice_language: str | None,
+    terms: tuple[str, ...],
     model: str | None,
+    applicant_id: str | None,
+    seen: str | None,
 ) -> None:
-    """Record an underwriter's decision beside the model's, which stays as it is.
+    """Record and publish an underwriter's decision. The model's stays on record beside it.
 
     \b
     Example:
       scorestream audit override A00017 --outcome approve --reason "Payslips checked"
       scorestream audit override A00018 --outcome decline --reason "Employer unknown, case 88" \\
           --notice-reason "Unable to verify employment"
+      scorestream audit override A00019 --outcome incomplete --reason "No proof of income" \\
+          --needed "Your latest payslip"
     """
-    from scorestream_registry.compliance import overrides
-    from scorestream_registry.compliance.history.records import DeadLetter
-
-    with transaction(write=True) as connection:
-        before = overrides.override(
-            connection, application_id, outcome, reason, notice_reasons, model
+    with audit_log() as log:
+        result = log.override(
+            application_id,
+            outcome,
+            reason,
+            notice_reasons=notice_reasons,
+            terms=parse_terms(terms),
+            notice_language=notice_language,
+            model=model,
+            applicant_id=applicant_id,
+            seen=seen,
         )
-    if before is None:
-        nothing_found()
-    say(f"Recorded: {outcome}, in place of {before.outcome or 'no outcome'}.")
-    if outcome == "decline":
-        if isinstance(before.basis, DeadLetter) and not before.basis.credit_report:
+    _report(application_id, outcome, result)
+
+
+def _report(application_id: str, outcome: str, result: OverrideResult) -> None:
+    if result.is_new:
+        say(f"Recorded: {outcome}, in place of {result.before.outcome or 'no outcome'}.")
+    else:
+        say("That very decision stands already, so nothing was recorded.")
+    if len(result.after) > 1:
+        people = " and ".join(str(status.applicant_id) for status in result.after)
+        say(f"It stands for {people}, who applied together.")
+    if offer := next((status.offer for status in result.after), None):
+        say("Terms: " + ", ".join(f"{name} {value}" for name, value in offer.items()) + ".")
+    if owed := [status for status in result.after if "notice" in status.pending_steps]:
+        if any(isinstance(s.basis, DeadLetter) and not s.credit_reports for s in owed):
             say(
                 "Warning: no credit report could be read from the dead letter, so the notice will "
                 "name none. If one was used, send a corrected application first."
             )
-        say(f"Next: scorestream notice issue {application_id}")
+        say(f"Next: scorestream notice issue {shlex.quote(application_id)}")

@@ -1,18 +1,8 @@
-"""`scorestream audit hold`, `erase` and `purge`."""
-
-from collections import Counter
-from typing import TYPE_CHECKING
+"""`scorestream audit hold`, `erase`, `purge` and `retention`."""
 
 import click
 
-from scorestream_cli.common.options import (
-    F,
-    database,
-    database_option,
-    reason_option,
-    setting_option,
-    transaction,
-)
+from scorestream_cli.common.options import F, database_option, reason_option, setting_option
 from scorestream_cli.common.output import (
     json_option,
     print_facts,
@@ -22,16 +12,15 @@ from scorestream_cli.common.output import (
     say,
 )
 from scorestream_cli.common.records import (
+    audit_log,
     nothing_found,
     show_records,
     subject_arguments,
     subject_of,
 )
-
-if TYPE_CHECKING:
-    from sqlalchemy import Engine
-
-    from scorestream_registry.compliance.retention.eligibility import Request
+from scorestream_cli.common.settings import section
+from scorestream_registry.audit_log import EVERYTHING, AuditLog, Hold, Retention
+from scorestream_registry.compliance.retention.period import MOST_MONTHS, REGULATION_B_MONTHS
 
 OUT_OF_REACH = (
     "the Kafka topics of applications, decisions, dead letters, outcomes and tallies",
@@ -42,7 +31,7 @@ OUT_OF_REACH = (
 
 
 def _removal_options(command: F) -> F:
-    help = "Instead of [retention] months, which is 25 by default."
+    help = "Instead of [retention] months. On PostgreSQL it can only lengthen the period."
     for option in (
         database_option,
         json_option,
@@ -82,26 +71,20 @@ def hold(
       scorestream audit hold --applicant P-204 --reason "Complaint 2027-114"
       scorestream audit hold --applicant P-204 --release --reason "Complaint closed"
     """
-    from scorestream_registry.compliance.history.loading import find_histories
-    from scorestream_registry.compliance.retention import holds
-
     if listing:
-        with transaction() as connection:
-            show_records(holds.Hold, holds.list_holds(connection), as_json=as_json)
+        with audit_log() as log:
+            show_records(Hold, log.holds(), as_json=as_json)
         return
     if everything and (application_id or applicant_id):
         raise click.UsageError("--all takes no APPLICATION_ID or --applicant")
-    subject = holds.EVERYTHING if everything else subject_of(application_id, applicant_id)
+    subject = EVERYTHING if everything else subject_of(application_id, applicant_id)
     if reason is None:
         raise click.UsageError("Missing option '--reason'.")
-    with transaction(write=True) as connection:
-        if not release:
-            holds.place_hold(connection, subject, reason)
-        elif not holds.release_hold(connection, subject, reason, number):
-            nothing_found("No such hold stands: see `scorestream audit hold --list`.")
-        covered = None if everything else len(find_histories(connection, subject))
-        if dry_run:
-            connection.rollback()
+    with audit_log() as log:
+        if release:
+            covered = log.release(subject, reason, number, dry_run=dry_run)
+        else:
+            covered = log.hold(subject, reason, dry_run=dry_run)
     done = f"{'Would be' if dry_run else 'Hold'} {'released' if release else 'placed'}"
     if as_json:
         print_json({"released": release, "applications": covered, "dry_run": dry_run})
@@ -122,17 +105,16 @@ def erase(
     Example:
       scorestream audit erase --applicant P-204 --reason "Request 2029-31" --dry-run
     """
-    from scorestream_registry.compliance.retention import erasure
-
     subject = subject_of(application_id, applicant_id)
-    with database() as engine:
-        verdicts = erasure.erase(engine, subject, _request(engine, reason, dry_run))
-    if not verdicts:
+    with audit_log() as log:
+        _warn_about_period(log)
+        results = log.erase(subject, reason, dry_run=dry_run)
+    if not results:
         nothing_found()
     if as_json:
-        print_json({"applications": verdicts, "dry_run": dry_run, "out_of_reach": OUT_OF_REACH})
+        print_json({"applications": results, "dry_run": dry_run, "out_of_reach": OUT_OF_REACH})
         return
-    rows = [(each.application_id, each.records, each.answer) for each in verdicts]
+    rows = [(each.application_id, each.records, each.answer) for each in results]
     print_table(["Application", "Records", "Answer"], rows)
     _name_other_copies()
 
@@ -140,32 +122,27 @@ def erase(
 @click.command()
 @_removal_options
 def purge(reason: str, dry_run: bool, as_json: bool) -> None:
-    """Erase every application that is past retention, not held, and owed no notice.
+    """Erase every application that is past retention, not held, and owed no answer.
 
     \b
     Example:
       scorestream audit purge --reason "Monthly purge" --dry-run
     """
-    from scorestream_registry.compliance.retention import erasure
-
     gone = "erasable" if dry_run else "erased"
-    applications, records = Counter({gone: 0, "held": 0, "retained": 0}), Counter[str]()
-    with database() as engine, progress("Purging") as advance:
-        for verdicts in erasure.purge(engine, _request(engine, reason, dry_run)):
-            for verdict in verdicts:
-                applications[verdict.status] += 1
-                records[verdict.status] += verdict.records
-            advance(len(verdicts))
+    with audit_log() as log, progress("Purging") as advance:
+        _warn_about_period(log)
+        applications, records = log.purge(reason, dry_run=dry_run, progress=advance)
     if as_json:
-        print_json(
-            {"applications": dict(applications), "records": records[gone], "dry_run": dry_run}
-        )
+        print_json({"applications": applications, "records": records, "dry_run": dry_run})
         return
     print_facts(
         [
             ("Would be purged" if dry_run else "Purged", applications[gone]),
             ("Held", applications["held"]),
-            ("Kept for a later record or an unsent notice", applications["retained"]),
+            (
+                "Kept as a loan, or for a later record or an answer that is owed",
+                applications["retained"],
+            ),
         ],
         "Applications as old as the retention period",
     )
@@ -173,20 +150,43 @@ def purge(reason: str, dry_run: bool, as_json: bool) -> None:
         _name_other_copies()
 
 
-def _request(engine: "Engine", reason: str, dry_run: bool) -> "Request":
-    from scorestream_cli.common.settings import section
-    from scorestream_registry.compliance.retention.eligibility import (
-        REGULATION_B_MONTHS,
-        Request,
-        Retention,
-    )
-    from scorestream_registry.database.session import now
+@click.command()
+@click.option("--months", type=click.IntRange(0, MOST_MONTHS), help="Record this period.")
+@click.option("--reason", help="Why, for the permanent record. Required with --months.")
+@json_option
+@database_option
+def retention(months: int | None, reason: str | None, as_json: bool) -> None:
+    """Show the retention period, or as the database's owner record another.
 
-    months = section("retention", Retention).months
+    \b
+    Example:
+      scorestream audit retention --months 60 --reason "Records policy of 2027"
+    """
+    if (months is None) != (reason is None):
+        raise click.UsageError("--months and --reason go together")
+    with audit_log() as log:
+        if months is not None and reason is not None:
+            log.record_retention(months, reason)
+        in_force = _warn_about_period(log)
+    loan_months = max(in_force, section("retention", Retention).loan_months)
+    if as_json:
+        print_json({"months": in_force, "loan_months": loan_months})
+    else:
+        print_facts([("Months", in_force), ("Months for approvals and counteroffers", loan_months)])
+
+
+def _warn_about_period(log: AuditLog) -> int:
+    """Say what is surprising about the months in force, and return them."""
+    months = log.retention_months()
+    asked = section("retention", Retention).months
+    if asked is not None and asked < months:
+        say(
+            f"The database keeps records for {months} months, not {asked}. Only its owner can "
+            "shorten that, with `scorestream audit retention --months`."
+        )
     if months < REGULATION_B_MONTHS:
         say(f"Warning: {months} months is less than Regulation B's {REGULATION_B_MONTHS}.")
-    with engine.connect() as connection:
-        return Request(reason, now(connection).date(), months, dry_run)
+    return months
 
 
 def _name_other_copies() -> None:

@@ -1,21 +1,25 @@
 """`scorestream audit search` and `export`."""
 
-from itertools import chain
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from scorestream_cli.common.options import F, Moment, database_option, transaction
+from scorestream.tables.writer import OUTPUT_FORMATS
+from scorestream_cli.common.options import F, Moment, database_option
 from scorestream_cli.common.output import json_option, print_json, print_table, progress, say
-from scorestream_cli.common.records import nothing_found, table_output_option
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from scorestream_registry.audit.search import Selection
+from scorestream_cli.common.records import (
+    after_option,
+    audit_log,
+    nothing_found,
+    table_output_option,
+)
+from scorestream_registry.audit_log import PAGE_SIZE, Criteria, Sample
+from scorestream_registry.compliance import overrides
 
 _SHOWN = ["application_id", "model", "version", "decided_at", "score", "outcome", "override"]
+_SHOWN_IF_FINAL = ["application_id", "applicant_id", *_SHOWN[1:-1], "decided_by"]
 _NO_MATCH = "No decision matches."
 
 
@@ -30,16 +34,22 @@ def period_options(command: F) -> F:
 
 
 def _criteria_options(command: F) -> F:
-    outcomes = click.Choice(["approve", "refer", "decline"], case_sensitive=False)
+    outcomes = click.Choice(["refer", *overrides.OUTCOMES], case_sensitive=False)
+    final_help = "Take the decisions that stand, underwriters' too, and not all of the models'."
     for option in (
         click.option("--seed", default=0, help="The same seed draws the same sample."),
-        click.option("--sample", type=click.IntRange(1), metavar="N", help="Draw N at random."),
+        click.option(
+            "--sample", "size", type=click.IntRange(1), metavar="N", help="Draw N at random."
+        ),
         click.option("--applicant", "applicant_id", metavar="ID", help="One person's."),
         click.option("--application", "application_id", metavar="ID", help="One application's."),
         click.option("--max-score", type=float, help="This score or less."),
         click.option("--min-score", type=float, help="This score or more."),
-        click.option("--reason", metavar="CODE", help="With this among its reasons."),
-        click.option("--outcome", type=outcomes, help="The model's outcome."),
+        click.option("--reason", metavar="CODE", help="With this among the model's reasons."),
+        click.option(
+            "--outcome", type=outcomes, help="The model's, or with --final the final one."
+        ),
+        click.option("--final", is_flag=True, help=final_help),
         click.option("--version", type=click.IntRange(1, 2**31 - 1), help="One version."),
         period_options,
     ):
@@ -49,37 +59,44 @@ def _criteria_options(command: F) -> F:
 
 @click.command()
 @_criteria_options
-@click.option("--limit", type=click.IntRange(1), help="How many to list. By default 100.")
+@click.option("--limit", type=click.IntRange(1), help=f"How many to list. By default {PAGE_SIZE}.")
+@after_option
 @json_option
 @database_option
 def search(
-    sample: int | None, seed: int, limit: int | None, as_json: bool, **criteria: Any
+    size: int | None, seed: int, limit: int | None, after: str | None, as_json: bool, **given: Any
 ) -> None:
     """List decisions, oldest first, and count all that match.
 
     \b
     Example:
       scorestream audit search --outcome decline --reason annual_inc
-      scorestream audit search --from 2027-01-01 --to 2027-04-01 --sample 50 --seed 7
+      scorestream audit search --final --from 2027-01-01 --to 2027-04-01 --sample 50 --seed 7
     """
-    from scorestream_registry.audit.search import find
-
-    with transaction() as connection:
-        selection, population = _select(connection, criteria, sample, seed)
-        found = list(chain.from_iterable(find(connection, selection, limit or sample or 100)))
+    criteria = Criteria(**given)
+    sample = Sample(size, seed) if size else None
+    with audit_log() as log:
+        page = log.search(criteria, sample, after=after, limit=limit or size or PAGE_SIZE)
+        population = log.count(criteria)
     if as_json:
-        print_json({"population": population, "seed": seed if sample else None, "decisions": found})
-    if not found:
+        about = {
+            "population": population,
+            "seed": seed if sample else None,
+            "final": criteria.final,
+        }
+        print_json({**about, "decisions": page.items, "next": page.next})
+    if not page.items:
         nothing_found(_NO_MATCH)
     if not as_json:
-        columns = [name.replace("_", " ").capitalize() for name in [*_SHOWN, "reasons"]]
+        shown = _SHOWN_IF_FINAL if criteria.final else _SHOWN
+        columns = [name.replace("_", " ").capitalize() for name in [*shown, "reasons"]]
         rows = [
-            [*(each[name] for name in _SHOWN), ", ".join(r["code"] for r in each["reasons"])]
-            for each in found
+            [*(each[name] for name in shown), ", ".join(r["code"] for r in each["reasons"])]
+            for each in page.items
         ]
-        print_table(columns, rows, _extent(len(found), population, sample, seed))
-    if len(found) < min(population, sample or population):
-        say("To see them all, raise --limit, or use `scorestream audit export`.")
+        print_table(columns, rows, _extent(len(page.items), population, criteria.final, sample))
+    if page.next:
+        say(f"There are more: add --after {page.next}, or use `scorestream audit export`.")
 
 
 @click.command()
@@ -87,55 +104,88 @@ def search(
 @table_output_option
 @click.option(
     "--format",
-    type=click.Choice(["csv", "xlsx", "jsonl"], case_sensitive=False),
+    type=click.Choice(OUTPUT_FORMATS, case_sensitive=False),
     help="By default as the file's name ends, and otherwise csv.",
+)
+@click.option(
+    "--cursor",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write only what was decided or erased since this file was last written, and move it on.",
+)
+@click.option(
+    "--with-letters",
+    is_flag=True,
+    help="Write a .zip of final decisions, with their letters, versions, approvals and proof.",
 )
 @database_option
 def export(
-    sample: int | None, seed: int, output: Path | None, format: str | None, **criteria: Any
+    size: int | None,
+    seed: int,
+    output: Path | None,
+    format: str | None,
+    cursor: Path | None,
+    with_letters: bool,
+    **given: Any,
 ) -> None:
     """Write every matching decision, with its reasons and inputs.
 
     \b
     Example:
-      scorestream audit export --model personal-loan@3 --outcome decline --output declines.xlsx
+      scorestream audit export --final --outcome decline --output declines.xlsx
+      scorestream audit export --cursor warehouse.cursor --output 2027-01-04.parquet
+      scorestream audit export --outcome decline --with-letters --output examiner.zip
     """
-    from scorestream.tables import output_format, write_table
-    from scorestream_registry.audit.export import FlatLayout
-    from scorestream_registry.audit.search import FIELDS, find
+    criteria = Criteria(**given)
+    sample = Sample(size, seed) if size else None
+    if cursor and (criteria != Criteria() or sample or with_letters):
+        raise click.UsageError("--cursor gives every decision: it takes no filter or sample")
+    if with_letters != (output is not None and output.suffix.lower() == ".zip"):
+        raise click.UsageError("--with-letters and --output FILE.zip go together")
+    if cursor:
+        raise click.UsageError("--cursor is not available")
+    if with_letters and output:
+        _export_with_letters(criteria, sample, output)
+    else:
+        _export_table(criteria, sample, output, format)
 
-    format = format or output_format(output)
-    if format == "xlsx" and output is None:
-        raise click.UsageError("a workbook needs a file: give --output")
-    with transaction() as connection:
-        selection, population = _select(connection, criteria, sample, seed)
-        total = min(population, sample or population)
-        flat = None if format == "jsonl" else FlatLayout(connection, selection)
-        with (
-            write_table(output, flat.columns if flat else FIELDS, format) as writer,
-            progress("Exporting", total) as advance,
-        ):
-            for found in find(connection, selection):
-                writer.write_rows(flat.rows(found) if flat else ([*r.values()] for r in found))
-                advance(len(found))
-    if not total:
+
+def _export_table(
+    criteria: Criteria, sample: Sample | None, output: Path | None, format: str | None
+) -> None:
+    with audit_log() as log, progress("Exporting") as advance:
+        written, population = log.export(criteria, output, sample, format=format, progress=advance)
+    if not written:
         nothing_found(_NO_MATCH)
-    say(f"Wrote {_extent(total, population, sample, seed)}.")
-    if criteria["applicant_id"] or criteria["application_id"]:
+    say(f"Wrote {_extent(written, population, criteria.final, sample)}.")
+    if not criteria.final:
+        say(
+            "These are the models' own, including any that were reversed. For the decisions that "
+            "stand, underwriters' too, add --final."
+        )
+    if criteria.applicant_id or criteria.application_id:
         say("For notices, overrides and dead letters too: `audit explain --output FILE.json`.")
 
 
-def _select(
-    connection: "Connection", criteria: dict[str, Any], size: int | None, seed: int
-) -> "tuple[Selection, int]":
-    from scorestream_registry.audit.search import Criteria, count, sample
+def _export_with_letters(criteria: Criteria, sample: Sample | None, output: Path) -> None:
+    with audit_log() as log, progress("Exporting") as advance:
+        counts, population, verification = log.export_with_letters(
+            criteria, output, sample, progress=advance
+        )
+    if not counts.decisions:
+        nothing_found(_NO_MATCH)
+    extent = _extent(counts.decisions, population, True, sample)
+    say(f"Wrote {extent}, with {counts.letters} letters and {counts.versions} versions.")
+    if counts.without_letter:
+        say(f"Warning: {counts.without_letter} are owed a letter that has not been issued.")
+    if verification.findings:
+        say("The log FAILED verification, and the zip says so: run `scorestream audit verify`.")
+        sys.exit(1)
+    if verification.checkpoint_signed_at is None:
+        say("It holds no signed checkpoint: run `scorestream audit checkpoint` here first.")
 
-    matching = Criteria(**criteria).conditions(connection)
-    chosen = sample(connection, matching, size, seed) if size else matching
-    return chosen, count(connection, matching)
 
-
-def _extent(shown: int, population: int, sample: int | None, seed: int) -> str:
+def _extent(shown: int, population: int, final: bool, sample: Sample | None) -> str:
+    kind = "final decisions" if final else "decisions of models"
     if sample:
-        return f"{shown} decisions drawn with seed {seed} from a population of {population}"
-    return f"{shown} of {population} matching decisions"
+        return f"{shown} {kind} drawn with seed {sample.seed} from a population of {population}"
+    return f"{shown} of {population} matching {kind}"

@@ -1,29 +1,41 @@
-"""The arguments and output that the `audit` and `notice` commands share."""
+"""The arguments and output that the commands on the audit log and on notices share."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import click
+from msgspec import Struct
+from msgspec.structs import astuple
 
-from scorestream_cli.common.options import F
+from scorestream.tables import write_table
+from scorestream_cli.common.options import F, database
 from scorestream_cli.common.output import print_json, print_table, say
-
-if TYPE_CHECKING:
-    from msgspec import Struct
-
-    from scorestream_registry.compliance.history.loading import Subject
+from scorestream_cli.common.settings import section
+from scorestream_registry.audit_log import AuditLog, NothingOnRecord, Retention, Subject
 
 _YES_NO = {True: "yes", False: "no"}
 
 model_option = click.option("--model", help="Which model's decision, if several decided it.")
+after_option = click.option("--after", metavar="CURSOR", help="Go on where the page before ended.")
 table_output_option = click.option(
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a .csv, .xlsx or .jsonl file that only you can read.",
+    help="Write a .csv, .xlsx, .jsonl or .parquet file that only you can read.",
 )
+
+
+@contextmanager
+def audit_log() -> Iterator[AuditLog]:
+    """The configured audit log. An id that is not on record ends the command as a finding."""
+    with database() as engine:
+        try:
+            yield AuditLog(engine, section("retention", Retention))
+        except NothingOnRecord as error:
+            nothing_found(str(error))
 
 
 def subject_arguments(command: F) -> F:
@@ -32,29 +44,22 @@ def subject_arguments(command: F) -> F:
     return click.argument("application_id", required=False)(command)
 
 
-def subject_of(application_id: str | None, applicant_id: str | None) -> "Subject":
-    from scorestream_registry.compliance.history.loading import Subject
-
+def subject_of(application_id: str | None, applicant_id: str | None) -> Subject:
     if (application_id is None) == (applicant_id is None):
         raise click.UsageError("give either an APPLICATION_ID or --applicant ID")
     return Subject(application_id, applicant_id)
 
 
-def nothing_found(
-    what: str = "No record has that id: it was never received, or it was erased.",
-) -> NoReturn:
-    say(what)
+def nothing_found(message: str = str(NothingOnRecord())) -> NoReturn:
+    """End the command with a finding."""
+    say(message)
     sys.exit(1)
 
 
 def show_records(
-    kind: "type[Struct]", records: "Sequence[Struct]", *, as_json: bool, output: Path | None = None
+    kind: type[Struct], records: Sequence[Struct], *, as_json: bool, output: Path | None = None
 ) -> None:
     """Write a file, print JSON, or both. Asked for neither, print a table."""
-    from msgspec.structs import astuple
-
-    from scorestream.tables import write_table
-
     if output:
         with write_table(output, kind.__struct_fields__) as writer:
             writer.write_rows(map(astuple, records))

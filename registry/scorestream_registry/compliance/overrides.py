@@ -1,54 +1,203 @@
-"""An underwriter's decision, recorded beside the model's."""
+"""An underwriter's decision, recorded beside the model's and published after it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+from uuid import uuid4
 
 import msgspec
 from sqlalchemy import Connection
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.compliance.history.loading import load_histories
+from scorestream_registry.audit import outbox
+from scorestream_registry.compliance.history.records import Decision, Offer, Override
 from scorestream_registry.compliance.history.status import (
+    NOTICE_KINDS,
     ApplicationStatus,
-    standings,
+    load_statuses,
     status_for_model,
 )
+from scorestream_registry.compliance.referrals import drop_closed_referrals
 from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
 from scorestream_registry.database.schema.compliance import override_records
+from scorestream_registry.models.catalog import Catalog
+
+OUTCOMES = ("approve", "decline", "counteroffer", "incomplete", "withdrawn")
+MOST_CHARACTERS = 10_000
+
+_WITH_TERMS = ("approve", "counteroffer")
+_MISSING_WORDS = {
+    "decline": "a decline needs a specific reason that the applicant will read: give "
+    '--notice-reason, such as "Unable to verify income"',
+    "counteroffer": "a counteroffer needs the reason for not granting what was asked: give "
+    '--notice-reason, such as "Income insufficient for the amount requested"',
+    "incomplete": 'say what the applicant must send: give --needed, such as "Your latest payslip"',
+}
+
+
+class ChangedSinceSeen(ScorestreamError):
+    """Somebody else has decided the application, or it was corrected, since it was read."""
+
+
+class UnderwriterDecision(msgspec.Struct, frozen=True):
+    """What an underwriter decided. `reason` stays inside the lender."""
+
+    outcome: str
+    reason: str
+    notice_reasons: Sequence[str] = ()
+    """What the applicant reads: the reasons, or for "incomplete" the items that are needed."""
+    terms: Mapping[str, float | str] = {}
+    """For an approval or a counteroffer. They replace the model's terms of the same names."""
+    notice_language: str | None = None
+
+
+class OverrideResult(NamedTuple):
+    """What stood before an override, and what stands now for each applicant that it covers."""
+
+    before: ApplicationStatus
+    after: list[ApplicationStatus]
+    is_new: bool
+    """False if the very same decision stood already, so that nothing was recorded."""
 
 
 def override(
     connection: Connection,
+    catalog: Catalog,
     application_id: str,
-    outcome: str,
-    reason: str,
-    notice_reasons: Sequence[str] = (),
+    decision: UnderwriterDecision,
+    *,
     model: str | None = None,
-) -> ApplicationStatus | None:
-    """Returns where the application stood before, or None if it is unknown.
+    applicant_id: str | None = None,
+    seen: str | None = None,
+) -> OverrideResult | None:
+    """Record and publish the decision. Returns None if the application is unknown.
 
-    `reason` stays inside the lender. `notice_reasons` are what the applicant is told.
+    `seen` is the `record` of the status that the underwriter read. If another now stands,
+    ChangedSinceSeen is raised. No batch is decided until the transaction ends, so commit at once.
     """
-    with locked_action_log(connection) as log:
-        histories = load_histories(connection, [application_id])
-        before = status_for_model([s for history in histories for s in standings(history)], model)
-        if before is None:
+    words = _checked_words(decision)
+    # The message is worded by the version, which is loaded before scoring is held up.
+    for status in load_statuses(connection, [application_id], contents=False):
+        if isinstance(status.basis, Decision) and model in (None, status.model):
+            catalog.version(connection, status.basis.version_id)
+    with locked_action_log(connection, pause_decisions=True) as log:
+        statuses = load_statuses(connection, [application_id], contents=False)
+        if (before := _chosen(statuses, model, applicant_id)) is None:
             return None
-        told = [text.strip() for text in notice_reasons if text.strip()]
-        if outcome == "decline" and not told:
-            raise ScorestreamError(
-                "a decline needs a specific reason that the applicant will read: give "
-                '--notice-reason, such as "Unable to verify income"'
-            )
-        if outcome != "decline" and told:
-            raise ScorestreamError("only a decline has a notice: leave out --notice-reason")
-        record = {
-            "application_id": application_id,
-            "applicant_id": before.basis.applicant_id,
-            "decision": before.basis.key,
-            "model": before.basis.model,
-            "outcome": outcome,
-            "reason": require_reason(reason),
-            "notice_reasons": msgspec.json.encode(told).decode(),
+        offer = _offer(before, decision)
+        content = {
+            "outcome": decision.outcome,
+            "reason": decision.reason.strip(),
+            "notice_reasons": msgspec.json.encode(words).decode(),
+            "offer": msgspec.json.encode(offer).decode() if offer else None,
+            "notice_language": decision.notice_language,
         }
-        log.add(override_records, [record])
-    return before
+        is_new = not _says_the_same(before.override, content)
+        if is_new:
+            _require_unchanged(before, seen)
+            key = uuid4()
+            about = {
+                "application_id": application_id,
+                "applicant_id": before.basis.applicant_id,
+                "decision": before.basis.key,
+                "model": before.model,
+            }
+            log.add(override_records, [{"key": key, **about, **content}])
+            outbox.add_override(connection, key, catalog)
+    drop_closed_referrals(connection, before.history.decisions)
+    statuses = load_statuses(connection, [application_id], contents=False)
+    after = [status for status in statuses if status.basis.key == before.basis.key]
+    return OverrideResult(before, after, is_new)
+
+
+def parse_terms(texts: Iterable[str]) -> dict[str, float | str]:
+    """Terms as people type them, each as NAME=VALUE. A plain number becomes a number."""
+    terms: dict[str, float | str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value or name in terms:
+            raise ScorestreamError("give each term once, as NAME=VALUE, such as limit=5000")
+        try:
+            terms[name] = msgspec.json.decode(value, type=int | float)
+        except msgspec.DecodeError:
+            terms[name] = value
+    return terms
+
+
+def _checked_words(decision: UnderwriterDecision) -> list[str]:
+    """Refuse a decision that is incomplete in itself, and return what its notice will say."""
+    if decision.outcome not in OUTCOMES:
+        raise ScorestreamError(f"an underwriter's outcome is one of {', '.join(OUTCOMES)}")
+    require_reason(decision.reason)
+    if isinstance(decision.notice_reasons, str):
+        raise ScorestreamError("notice_reasons is a list of texts, not one text")
+    words = list(dict.fromkeys(text.strip() for text in decision.notice_reasons if text.strip()))
+    if decision.outcome in NOTICE_KINDS and not words:
+        raise ScorestreamError(_MISSING_WORDS[decision.outcome])
+    if decision.outcome not in NOTICE_KINDS and words:
+        raise ScorestreamError(
+            "only a decline, a counteroffer or an incomplete application has a notice: leave out "
+            "--notice-reason"
+        )
+    if len(msgspec.json.encode(decision).decode()) > MOST_CHARACTERS:
+        raise ScorestreamError(f"reasons and terms may have {MOST_CHARACTERS:,} characters in all")
+    return words
+
+
+def _chosen(
+    statuses: list[ApplicationStatus], model: str | None, applicant_id: str | None
+) -> ApplicationStatus | None:
+    """The status that is meant. People who applied together share one decision."""
+    own = [s for s in statuses if applicant_id in (None, s.applicant_id)]
+    chosen = status_for_model(own, model)
+    if chosen is None:
+        if statuses:
+            raise ScorestreamError(
+                "the application has nothing on record for that model and applicant: see "
+                "`scorestream audit explain`"
+            )
+        return None
+    apart = [s for s in own if s.model == chosen.model and s.basis.key != chosen.basis.key]
+    if any(s.applicant_id not in (None, chosen.applicant_id) for s in apart):
+        raise ScorestreamError("its applicants were decided apart: choose one with --applicant")
+    return chosen
+
+
+def _offer(before: ApplicationStatus, decision: UnderwriterDecision) -> Offer:
+    """The terms that will stand: the underwriter's, and otherwise the model's."""
+    if decision.outcome not in _WITH_TERMS:
+        if decision.terms:
+            raise ScorestreamError("only an approval or a counteroffer has terms: leave out --term")
+        return {}
+    for name, value in decision.terms.items():
+        is_number = isinstance(value, int | float) and math.isfinite(value)
+        if not name.strip() or not (is_number or isinstance(value, str)):
+            raise ScorestreamError("a term has a name, and a number or a text: --term apr=14.9")
+        if name == "limit" and not (isinstance(value, int | float) and value > 0):
+            raise ScorestreamError("the limit must be a number above 0, such as --term limit=5000")
+    basis = before.basis
+    offer = dict(basis.offer or {}) if isinstance(basis, Decision) else {}
+    for name, value in decision.terms.items():
+        if isinstance(offer.get(name), int | float) and isinstance(value, str):
+            raise ScorestreamError(f"{name} is a plain number, such as --term {name}={offer[name]}")
+    model_countered = isinstance(basis, Decision) and basis.outcome == "counteroffer"
+    if decision.outcome == "approve" and model_countered:
+        # An approval grants what was asked, which is more than the model's limit.
+        offer.pop("limit", None)
+    if decision.outcome == "counteroffer" and not decision.terms and not model_countered:
+        raise ScorestreamError("a counteroffer needs its terms, such as --term limit=5000")
+    return offer | dict(decision.terms)
+
+
+def _says_the_same(standing: Override | None, content: Mapping[str, object]) -> bool:
+    return standing is not None and all(getattr(standing, n) == v for n, v in content.items())
+
+
+def _require_unchanged(status: ApplicationStatus, seen: str | None) -> None:
+    if seen is None or seen == status.record:
+        return
+    who = status.override.actor if status.override else "a new message"
+    raise ChangedSinceSeen(
+        f"nothing was recorded: since you read it, {who} made it {status.outcome or 'unscored'} "
+        f"at {status.decided_at:%Y-%m-%d %H:%M:%S} UTC. Read it again before you decide"
+    )

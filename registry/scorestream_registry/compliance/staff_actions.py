@@ -1,51 +1,58 @@
-"""Recording what the compliance staff do. Their acts form one chain, and so take turns."""
+"""Recording what staff do. Their actions form one chain, and so happen one at a time."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import Connection, Table
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.database.bulk import to_arrow
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.session import actor
-from scorestream_registry.seals.fields import SEALED_FIELDS
 from scorestream_registry.seals.sealing import OpenSeal
 
 CHAIN = "compliance"
 
 
 class ActionLog:
-    """While it lasts, nobody else overrides, issues, holds or erases. Read only after taking it."""
+    """The next seal of the chain of staff actions.
 
-    def __init__(self, connection: Connection) -> None:
+    Until its transaction ends, nobody else overrides, issues, holds or erases. Read the records
+    that an action depends on only after opening it.
+    """
+
+    def __init__(self, connection: Connection, *, pause_decisions: bool = False) -> None:
         self.connection = connection
-        self.seal = OpenSeal(connection, CHAIN)
+        self.seal = OpenSeal(connection, CHAIN, pause_decisions=pause_decisions)
         self.time = self.seal.time
-        self.has_acted = False
-        self.stamp: dict[str, Any] = {
+        self.has_actions = False
+        self.stamp: dict[str, object] = {
             "recorded_at": self.time,
             "actor": actor(connection),
             "self_declared": not is_postgresql(connection),
         }
 
-    def add(self, table: Table, acts: Sequence[Mapping[str, Any]]) -> None:
-        """Insert acts with their time and actor. A field that is not given is null."""
-        names = [name for name in SEALED_FIELDS[table.name] if name != "seal"]
-        stamped = ({"key": uuid4(), "salt": os.urandom(16), **self.stamp, **act} for act in acts)
-        rows = [[act.get(name) for name in names] for act in stamped]
-        self.seal.add_many(table, to_arrow((table.c[name] for name in names), rows))
-        self.has_acted |= bool(rows)
+    def add(self, table: Table, actions: Sequence[Mapping[str, object]]) -> None:
+        """Insert actions with their time and actor. A field that is not given is null."""
+        stamped = [
+            {"key": uuid4(), "salt": os.urandom(16), **self.stamp, **action} for action in actions
+        ]
+        self.seal.add_many(table, stamped)
+        self.has_actions |= bool(stamped)
 
 
 @contextmanager
-def locked_action_log(connection: Connection) -> Iterator[ActionLog]:
-    log = ActionLog(connection)
+def locked_action_log(
+    connection: Connection, *, pause_decisions: bool = False
+) -> Iterator[ActionLog]:
+    """Open the action log, and seal whatever was added to it.
+
+    With `pause_decisions`, no batch is being recorded until the transaction ends.
+    """
+    log = ActionLog(connection, pause_decisions=pause_decisions)
     yield log
-    if log.has_acted:
+    if log.has_actions:
         log.seal.close()
 
 

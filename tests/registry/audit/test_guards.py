@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.compliance.retention.erasure_orders import empty_rows
+from scorestream_registry.compliance.retention.erasure_orders import order_erasure
 from scorestream_registry.compliance.staff_actions import ActionLog, locked_action_log
 from scorestream_registry.database.connection import open_database
 from scorestream_registry.database.schema.audit import decisions
@@ -28,6 +28,7 @@ def emptying(table, order, spared=None):
 
 def fill_every_table(office):
     office.decide(application(1, applicant_id="P1"), b"not JSON")
+    office.decide(application(2, applicants=[{"applicant_id": "P2"}, {"applicant_id": "P3"}]))
     office("audit override A1 --outcome decline --reason Why --notice-reason Income")
     office.notify("A1")
     office("audit hold A1 --reason Lawsuit")
@@ -71,13 +72,14 @@ def test_an_order_cannot_get_round_a_hold(office):
         with (
             pytest.raises(ScorestreamError, match="legal hold"),
             office.transaction("privacy") as connection,
-            locked_action_log(connection) as turn,
+            locked_action_log(connection) as log,
         ):
-            empty_rows(turn, {table: [key]}, **ORDER)
+            order_erasure(log, {table: [key]}, **ORDER)
     assert len(rows) == 3
 
 
 def test_an_order_covers_only_the_rows_that_it_lists(office):
+    office.lift_retention()
     office.decide(application(1, **APPROVED), application(2, **APPROVED))
     office("audit erase A1 --reason Request --retention-months 0")
     [(order,)] = office.sql("SELECT seal FROM erasures")
@@ -96,9 +98,9 @@ def test_an_erasure_cannot_hide_from_a_hold_in_an_old_snapshot(served):
     engine = open_database(served.url("privacy"))
 
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as connection:
-        turn = ActionLog(connection)
+        log = ActionLog(connection)
         with pytest.raises(ScorestreamError, match="READ COMMITTED"):
-            empty_rows(turn, {decisions: [UUID(key)]}, **ORDER)
+            order_erasure(log, {decisions: [UUID(key)]}, **ORDER)
     engine.dispose()
 
 
@@ -124,6 +126,44 @@ def test_each_role_does_only_its_own_work(served):
 
     for command in acts:
         for role in ("auditor", "worker", "operator"):
-            assert "lacks the role" in served(command, role=role, status=2).stderr
+            assert "privacy" in served(command, role=role, status=2).stderr
+    for command in acts[:1] + acts[2:]:
+        assert "privacy" in served(command, role="underwriter", status=2).stderr
     for role in ("maker", "checker"):
-        assert "lacks the role" in served("audit explain A1", role=role, status=2).stderr
+        assert "auditor" in served("audit explain A1", role=role, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("outcome", "notice_reasons", "offer"),
+    [
+        ("maybe", "[]", None),
+        ("decline", "[1]", None),
+        ("decline", None, None),
+        ("approve", "[]", '{"limit": [1]}'),
+        ("approve", "[]", '{"limit": 1e999}'),
+    ],
+)
+def test_a_malformed_override_is_refused(served, outcome, notice_reasons, offer):
+    insert = (
+        "INSERT INTO override_records (key, seal, recorded_at, application_id, decision, reason, "
+        "outcome, notice_reasons, offer) VALUES (gen_random_uuid(), 1, now(), 'A1', "
+        "gen_random_uuid(), 'Why', :outcome, :words, :offer)"
+    )
+
+    with pytest.raises(ScorestreamError, match="malformed"):
+        served.sql(insert, "underwriter", outcome=outcome, words=notice_reasons, offer=offer)
+
+
+def test_staff_can_neither_hide_a_referral_nor_lock_workers_out(served):
+    served.decide(application(1, income=20_000, home="own"))
+
+    served.sql(
+        "INSERT INTO referral_closings SELECT decided_at, seal, position FROM referral_queue",
+        "underwriter",
+    )
+
+    assert len(served.json("referrals")) == 1
+    for role in ("underwriter", "privacy"):
+        for name in ("referral_queue", "referral_closings", "decisions", "override_records"):
+            with pytest.raises(ScorestreamError, match="role"):
+                served.sql(f"LOCK TABLE {name}", role)

@@ -1,11 +1,14 @@
 import csv
 import json
 import stat
+from functools import partial
 from hashlib import sha256
 
+import pyarrow.parquet as pq
 import pytest
 
 from scorestream.tables import read_table
+from scorestream_registry.audit_log import Criteria
 from tests.support.cards import application, card
 from tests.support.office import APPROVED, REFERRED
 
@@ -75,3 +78,114 @@ def test_an_exported_file_is_private_and_reads_back(embedded, name):
     path = embedded.folder / name
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert read_table(path).read(["score"])["score"].cast("float64").to_pylist() == [530, 590]
+
+
+def decide_with_reversals(office):
+    """Of the model's declines, A1 stands. A2 is approved by hand, and A3 by a correction."""
+    office.decide(*map(application, (1, 2, 3)), application(4, **APPROVED))
+    office.decide(application(3, event_id="corrected", **APPROVED), application(5, income="lots"))
+    office("audit override A2 --outcome approve --reason Checked")
+    for id in ("A4", "A5"):
+        office(f"audit override {id} --outcome decline --reason Fraud --notice-reason Identity")
+
+
+def table(result):
+    return list(csv.DictReader(result.stdout.splitlines()))
+
+
+def test_an_export_holds_the_models_decisions_or_the_final_ones_and_says_which(office):
+    decide_with_reversals(office)
+
+    models = office("audit export --outcome decline")
+    final = office("audit export --outcome decline --final")
+
+    assert [row["application_id"] for row in table(models)] == ["A1", "A2", "A3"]
+    assert "3 matching decisions of models" in models.stderr
+    assert [(r["application_id"], r["decided_by"], r["reason_1_text"]) for r in table(final)] == [
+        ("A1", "model", "Level of income"),
+        ("A4", "underwriter", "Identity"),
+        ("A5", "underwriter", "Identity"),
+    ]
+    assert "3 matching final decisions" in final.stderr
+
+
+def test_a_final_sample_can_be_drawn_again_by_hand(embedded):
+    decide_with_reversals(embedded)
+    rows = embedded.sql("SELECT event_id, application_id FROM final_decisions")
+
+    drawn = embedded.json("audit search --final --sample 2 --seed 7")
+
+    by_lot = sorted(rows, key=lambda row: sha256(f"7:loan:{row[0]}".encode()).digest())
+    assert drawn["population"] == 5
+    assert {each["application_id"] for each in drawn["decisions"]} == {r[1] for r in by_lot[:2]}
+
+
+@pytest.mark.parametrize("kind", ["", "--final"])
+def test_pages_give_each_decision_once(office, kind):
+    decide_with_reversals(office)
+    office.decide(application(6, applicants=[{"applicant_id": "P1"}, {"applicant_id": "P2"}]))
+
+    pages = [office.json(f"audit search {kind} --limit 1")]
+    while pages[-1]["next"]:
+        pages.append(office.json(f"audit search {kind} --limit 1 --after", pages[-1]["next"]))
+
+    whole = office.json(f"audit search {kind}")["decisions"]
+    assert [each for page in pages for each in page["decisions"]] == whole
+    assert len(whole) == (7 if kind else 6)
+    office("audit search --after nonsense", status=2)
+
+
+@pytest.mark.parametrize("kind", ["", "--final"])
+def test_one_joint_applicants_export_has_no_other_report(embedded, kind):
+    people = [{"applicant_id": id, "credit_report": {"bureau": f"of-{id}"}} for id in ("P1", "P2")]
+    embedded.decide(application(1, applicants=people), application(2, applicant_id="P1"))
+
+    exported = embedded(f"audit export {kind} --applicant P2")
+
+    assert [(row["application_id"], row["applicant_id"]) for row in table(exported)] == [
+        ("A1", "P2")
+    ]
+    assert "of-P2" in exported.stdout
+    assert "P1" not in exported.stdout
+
+
+def test_a_feed_gives_each_decision_once_and_then_its_tombstone(office):
+    office.lift_retention()
+
+    def feed(name):
+        office(f"audit export --cursor feed.cursor --output {name}.parquet")
+        return pq.read_table(office.folder / f"{name}.parquet").to_pylist()
+
+    office.decide(application(1, **APPROVED), application(2))
+    first = {row["application_id"]: row for row in feed("first")}
+    office.decide(application(2), application(3), partition=1)
+    office("audit erase A1 --reason Request")
+    office("audit export --cursor feed.cursor --output missing/out.csv", status=2)
+    new, tombstone = feed("second")
+
+    assert {id: row["score"] for id, row in first.items()} == {"A1": 590, "A2": 530}
+    assert (new["application_id"], new["erased_at"]) == ("A3", None)
+    assert {name for name, value in tombstone.items() if value} == {"record", "erased_at"}
+    assert tombstone["record"] == first["A1"]["record"]
+    assert feed("third") == []
+    office("audit export --cursor feed.cursor --outcome decline", status=2)
+
+
+def test_a_stopped_export_leaves_no_file_and_no_cursor(embedded):
+    embedded.decide(application(1))
+    folder = embedded.folder / "out"
+    folder.mkdir()
+
+    def stop(count):
+        raise SystemExit(143)
+
+    with embedded.audit_log("auditor") as log:
+        for export in (
+            partial(log.export, Criteria(), folder / "a.xlsx"),
+            partial(log.export_feed, folder / "cursor", folder / "b.parquet"),
+            partial(log.export_with_letters, Criteria(), folder / "c.zip"),
+        ):
+            with pytest.raises(SystemExit):
+                export(progress=stop)
+
+    assert list(folder.iterdir()) == []

@@ -1,8 +1,9 @@
 import json
 import stat
 
-from tests.support.cards import application, card
-from tests.support.office import APPROVED, REFERRED
+from tests.support import cards
+from tests.support.cards import application, card, lending_policy
+from tests.support.office import APPROVED, REFERRED, REPORT
 
 
 def test_a_decline_is_explained_by_its_own_version_not_todays(office):
@@ -79,3 +80,85 @@ def test_an_edited_decision_is_not_explained_as_if_it_were_sound(embedded):
     embedded.tamper("UPDATE decisions SET score = 531")
 
     assert "no longer give this result" in embedded("audit explain A1", status=1).stdout
+
+
+def test_a_decline_says_what_would_have_passed(embedded):
+    embedded.decide(application(1), application(2, **APPROVED))
+
+    [declined] = embedded.json("audit explain A1")["decisions"]
+    [approved] = embedded.json("audit explain A2")["decisions"]
+
+    assert declined["to_approve"] == [{"field": "income", "value": 30_000, "current": 20_000}]
+    assert approved["to_approve"] is None
+    assert "would have passed" in embedded("audit explain A1").stdout
+
+
+def test_offers_other_cards_and_formulas_are_explained(embedded):
+    embedded.release("rich", lending_policy())
+    embedded.decide(
+        application(1, model="rich", features=cards.APPROVED | {"amount": 20_000}),
+        application(2, model="rich", features=cards.APPROVED | {"devices": 3, "payment": 2_500}),
+    )
+
+    [countered] = embedded.json("audit explain A1")["decisions"]
+    [declined] = embedded.json("audit explain A2")["decisions"]
+
+    assert countered["outcome"] == "counteroffer"
+    assert countered["offer"] == {"limit": 15_000, "apr": 9.9}
+    assert declined["values"] == {"debt_ratio": 0.5}
+    assert [rule["condition"] for rule in declined["rules"]] == ["debt_ratio > 0.4"]
+    assert declined["cards"]["fraud"]["outcome"] == "decline"
+    assert declined["cards"]["fraud"]["characteristics"][0]["value"] == 3
+    assert "The card fraud scored" in embedded("audit explain A2").stdout
+    embedded("audit explain A2 --output page.html")
+
+
+def test_a_joint_applicant_is_shown_only_their_own_part(office):
+    people = [
+        {"applicant_id": id, "credit_report": REPORT | {"provider": f"of-{id}"}}
+        for id in ("person-1", "person-2")
+    ]
+    office.decide(
+        application(1, applicants=people), application(2, income="lots", applicants=people)
+    )
+    office("notice issue A1")
+
+    own = office("audit explain --applicant person-2 --json").stdout
+
+    assert [each["application_id"] for each in json.loads(own)["applications"]] == ["A1", "A2"]
+    assert "of-person-2" in own
+    assert "person-1" not in own
+    assert len(office.json("audit explain A1")["decisions"][0]["applicants"]) == 2
+
+
+def test_a_persons_applications_come_a_page_at_a_time(office):
+    office.decide(*(application(n, applicant_id="P1") for n in (1, 2, 3)))
+    office.decide(*({"applicant_id": "P1", "note": n} for n in (1, 2)))
+
+    pages = [office.json("audit explain --applicant P1 --limit 2")]
+    while after := pages[-1]["next"]:
+        pages.append(office.json("audit explain --applicant P1 --limit 2 --after", after))
+    office("audit explain --applicant P1 --limit 2 --output all.json")
+
+    ids = [[each["application_id"] for each in page["applications"]] for page in pages]
+    assert ids == [["A1", "A2"], ["A3", None], [None]]
+    whole = json.loads((office.folder / "all.json").read_text())["applications"]
+    assert whole == [each for page in pages for each in page["applications"]]
+
+
+def test_an_unreadable_version_is_a_finding_about_its_own_decisions_alone(embedded):
+    embedded.release("other", card(cutoff=535))
+    embedded.decide(application(1), application(2, model="other"), application(3, **APPROVED))
+    embedded.tamper("UPDATE versions SET settings = 'not JSON' WHERE model = 'other'")
+
+    embedded.notify("A1")
+    embedded("audit explain A1")
+    embedded("audit export --model loan")
+    embedded("audit erase A3 --reason Request --retention-months 0")
+    embedded("audit purge --reason Monthly --retention-months 0")
+    damaged = embedded.json("audit explain A2", status=1)
+
+    assert embedded.final() == {("A2", None): ("decline", "model")}
+    assert "other@1" in damaged["decisions"][0]["problem"]
+    assert damaged["decisions"][0]["reasons"][0]["text"] == "Level of income"
+    assert damaged["standing"][0]["waiting_for"] == "notice"

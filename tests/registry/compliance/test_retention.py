@@ -1,18 +1,25 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
+from sqlalchemy import Engine, event, select
 
+from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.history import loading
 from scorestream_registry.compliance.history.loading import Subject
-from scorestream_registry.compliance.retention.eligibility import Request, add_months
+from scorestream_registry.compliance.retention.eligibility import ErasureRequest
 from scorestream_registry.compliance.retention.erasure import erase, purge
+from scorestream_registry.compliance.retention.erasure_orders import order_erasure
 from scorestream_registry.compliance.retention.holds import place_hold
+from scorestream_registry.compliance.retention.period import add_months
+from scorestream_registry.compliance.staff_actions import locked_action_log
 from scorestream_registry.database.connection import connect
+from scorestream_registry.database.schema.audit import decisions
 from scorestream_registry.monitoring.loan_outcomes import LoanOutcome, record_outcomes
 from tests.support.cards import application, card
 from tests.support.estate import wait_until
-from tests.support.office import APPROVED, REFERRED, REPORT
+from tests.support.office import APPROVED, OWNER, REFERRED, REPORT
 
 NOW = "--reason Request --retention-months 0"
 
@@ -25,10 +32,12 @@ def answers(office, command):
     return {a["application_id"]: a["status"] for a in office.json(command)["applications"]}
 
 
-def on_day(office, day, act, *arguments):
+def on_day(office, day, act, *arguments, loan_months=0):
     engine = connect(office.url("privacy"))
     try:
-        return list(act(engine, *arguments, Request("Request", day)))
+        return list(
+            act(engine, *arguments, ErasureRequest("Request", day, loan_months=loan_months))
+        )
     finally:
         engine.dispose()
 
@@ -52,6 +61,7 @@ def test_by_default_a_record_is_kept_through_its_last_day(office):
     on_day(office, last_day, purge)
     assert office.count() == 1
 
+    office.lift_retention()
     on_day(office, last_day + timedelta(days=1), purge)
     assert office.count() == office.count("notices") == 0
     assert office.json("audit verify")["purged"] == 3
@@ -68,15 +78,19 @@ def test_retention_runs_from_the_sending_of_the_notice(embedded):
 
 
 def test_erasure_leaves_nothing_of_a_person_and_a_replay_does_not_bring_them_back(office):
+    office.lift_retention()
     office.release("loan", card(high_income_points=70), role="shadow")
     person = {"applicant_id": "marked-person", "credit_report": REPORT | {"provider": "marked"}}
     first = application(1, application_id="marked-1", event_id="marked-e", home="marked", **person)
+    first["features"]["marked as a key"] = "marked"
     office.decide(
         first,
         application(2, application_id="marked-2", income="marked", **person),
         {"applicant_id": "marked-person"},
         application(3, applicant_id="P3"),
     )
+    office.decide(first | {"application_id": "marked-other", "applicant_id": None})
+    office.decide({"event_id": "marked-e"})
     office("audit override marked-1 --outcome decline --reason marked --notice-reason marked")
     office.notify("marked-1")
     with office.transaction("worker") as connection:
@@ -85,26 +99,28 @@ def test_erasure_leaves_nothing_of_a_person_and_a_replay_does_not_bring_them_bac
         office(f"audit hold {subject} --reason marked")
         office(f"audit hold {subject} --release --reason marked")
 
+    assert b"marked" in office.dump()
+
     result = office(
-        f"audit erase --applicant marked-person {NOW} --reason 'By Marked-Person, on marked-1'"
+        f"audit erase --applicant marked-person {NOW} --reason",
+        "By Marked-Person, on marked-1, marked-e",
     )
 
     assert "Kafka topics" in result.stderr
     assert "backups" in result.stderr
-    assert office.decide(first).answers() == []
-    assert "marked" not in office.everything_stored().lower()
-    for file in office.folder.glob("scorestream.db*"):
-        assert b"marked" not in file.read_bytes()
+    assert office.decide(first).messages == [None]
+    assert b"marked" not in office.dump().lower()
     assert (office.count(), office.count("shadow_scores"), office.count("tallies")) == (1, 1, 0)
     assert office.sql("SELECT kind, reason, records FROM erasures") == [
-        ("erase", "By [id], on [id]", 10)
+        ("erase", "By [id], on [id], [id]", 12)
     ]
     office("audit explain --applicant marked-person", status=1)
-    assert office.json("audit verify")["erased"] == 10
+    assert office.json("audit verify")["erased"] == 12
     assert office.json("audit replay")["replayed"] == 1
 
 
 def test_each_application_gets_its_own_answer(office):
+    office.lift_retention()
     office.decide(*(application(n, applicant_id="P1", **APPROVED) for n in (1, 2)))
     office.decide(application(3, applicant_id="P1"), application(4, applicant_id="P1"))
     office.decide(application(1, applicant_id="P2", event_id="partner", **APPROVED))
@@ -123,7 +139,9 @@ def test_each_application_gets_its_own_answer(office):
 
 def test_purge_takes_what_is_old_in_several_orders(office, monkeypatch):
     monkeypatch.setattr(loading, "APPLICATIONS_AT_A_TIME", 2)
-    office.decide(*(application(n, **REFERRED) for n in range(5)), application(5), b"not JSON")
+    office.lift_retention()
+    office.configure("[retention]\nloan_months = 0")
+    office.decide(*(application(n, **APPROVED) for n in range(5)), application(5), b"not JSON")
     office("audit hold A0 --reason Complaint")
 
     planned = office.json(f"audit purge {NOW} --dry-run")
@@ -172,10 +190,7 @@ def test_a_reason_is_required(embedded, command):
 
 def test_a_hold_that_commits_while_an_erasure_waits_beats_it(served):
     served.decide(application(1, **APPROVED))
-    blocked = (
-        "SELECT 1 FROM pg_stat_activity "
-        "WHERE datname = current_database() AND wait_event = 'advisory'"
-    )
+    blocked = "SELECT 1 FROM pg_locks WHERE NOT granted"
 
     with ThreadPoolExecutor() as pool, served.transaction("privacy") as connection:
         place_hold(connection, Subject("A1"), "Lawsuit")
@@ -184,3 +199,108 @@ def test_a_hold_that_commits_while_an_erasure_waits_beats_it(served):
 
     assert erasing.result()[0].status == "held"
     assert served.count() == 1
+
+
+def test_a_purge_spares_open_referrals_and_running_loans(embedded):
+    embedded.decide(*(application(n, **REFERRED) for n in (1, 2, 3)), application(4, **APPROVED))
+    embedded("audit override A2 --outcome withdrawn --reason Phoned")
+    embedded("audit override A3 --outcome approve --reason Checked")
+
+    def kept_on(day):
+        on_day(embedded, day, purge, loan_months=120)
+        return sorted(id for id, _ in embedded.final())
+
+    assert kept_on(today() + timedelta(days=800)) == ["A1", "A3", "A4"]
+    assert kept_on(add_months(today(), 120)) == ["A1", "A3", "A4"]
+    assert kept_on(add_months(today(), 121)) == ["A1"]
+    assert "awaits an underwriter" in embedded(f"audit erase A1 {NOW}").stdout
+
+
+def test_by_default_the_command_spares_a_loan(embedded):
+    embedded.decide(application(1, **APPROVED))
+
+    assert embedded.json(f"audit purge {NOW}")["applications"]["retained"] == 1
+
+
+def test_postgresql_holds_the_retention_period(served):
+    served.decide(application(1, **APPROVED))
+
+    asked = served(f"audit erase A1 {NOW}")
+    assert f"retained until {add_months(today(), 25)}" in asked.stdout
+    assert "keeps records for 25 months, not 0" in asked.stderr
+    longer = served("audit erase A1 --reason Request --retention-months 60")
+    assert f"retained until {add_months(today(), 60)}" in longer.stdout
+    with pytest.raises(ScorestreamError, match="within the retention period of 25 months"):
+        on_day(served, date(2199, 1, 1), erase, Subject("A1"))
+    for role in ("privacy", "underwriter"):
+        served("audit retention --months 0 --reason Hurry", role=role, status=2)
+    assert served.count() == 1
+
+    served.lift_retention()
+    assert served.sql("SELECT months, reason FROM retention_periods") == [(0, "Test")]
+    served(f"audit erase A1 {NOW}", role="underwriter", status=2)
+    assert answers(served, "audit erase A1 --reason Request") == {"A1": "erased"}
+    served("audit verify")
+
+
+def test_postgresql_counts_retention_from_the_last_thing_that_happened(served):
+    served.decide(application(1, **REFERRED), application(2, **REFERRED))
+    served("audit override A1 --outcome withdrawn --reason Phoned")
+    served("audit retention --months 1 --reason Test", role=OWNER)
+    # Two months on, only the override is within the period, and no order touches it.
+    served.tamper(
+        "CREATE OR REPLACE FUNCTION recorded_now() RETURNS timestamptz LANGUAGE sql "
+        "AS $$ SELECT clock_timestamp() + interval '2 months' $$",
+        "UPDATE override_records SET recorded_at = now() + interval '2 months'",
+    )
+
+    def order(application_id):
+        with served.transaction("privacy") as connection, locked_action_log(connection) as log:
+            own = select(decisions.c.key).filter_by(application_id=application_id)
+            keys = {decisions: connection.scalars(own).all()}
+            order_erasure(log, keys, kind="erase", reason="Request", retention_months=1)
+
+    order("A2")
+    with pytest.raises(ScorestreamError, match="within the retention period"):
+        order("A1")
+
+
+def test_erasing_one_joint_applicant_leaves_the_others_report(office):
+    office.lift_retention()
+    people = [
+        {"applicant_id": name, "credit_report": REPORT | {"provider": f"{name}-provider"}}
+        for name in ("first-person", "second-person")
+    ]
+    office.decide(application(1, application_id="joint-loan", applicants=people))
+    office.notify("joint-loan")
+
+    office("audit erase --applicant first-person --reason Request")
+
+    assert b"first-person" not in office.dump()
+    assert office.final() == {("joint-loan", "second-person"): ("decline", "model")}
+    held = office.json("audit explain joint-loan")
+    assert held["decisions"][0]["credit_report"]["provider"] == "second-person-provider"
+    assert len(held["notices"]) == 1
+
+    office("audit erase --applicant second-person --reason Request")
+
+    assert not re.search(b"second-person|joint-loan", office.dump())
+    office("audit verify")
+
+
+def test_judging_a_purge_reads_no_payload(embedded):
+    embedded.decide(application(1, income="plenty"), b"not JSON")
+    statements = []
+
+    def note(connection, cursor, statement, *rest):
+        statements.append(statement)
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        planned = embedded.json(f"audit purge {NOW} --dry-run")
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+
+    assert planned["records"] == 2
+    assert any("dead_letter_records.message" in text for text in statements)
+    assert not any("dead_letter_records.payload" in text for text in statements)

@@ -1,172 +1,293 @@
 """An application's records, spelt out with the versions that decided it."""
 
-from datetime import date, datetime
-from math import isclose
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from uuid import UUID
 
 import msgspec
 from sqlalchemy import Connection, or_, select
 
-from scorestream.errors import InvalidApplication
-from scorestream.scoring import Model, Reason
+from scorestream.errors import Outage, ScorestreamError
+from scorestream.scoring import Reason
+from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, require_page_size
+from scorestream_registry.audit.search import DecisionReader
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
     Subject,
-    find_histories,
+    application_ids_of,
+    id_batches,
+    load_histories,
+    loose_dead_letters,
+    loose_keys_of,
 )
-from scorestream_registry.compliance.history.records import DeadLetter, Decision, Notice, Override
+from scorestream_registry.compliance.history.records import (
+    DeadLetter,
+    Decision,
+    Notice,
+    Override,
+    override_event_id,
+)
 from scorestream_registry.compliance.history.status import (
-    exempt_versions,
-    recorded_reasons,
-    standings,
+    ApplicationStatus,
+    statuses_of,
 )
-from scorestream_registry.database.schema.audit import shadow_scores
+from scorestream_registry.compliance.history.workings import NO_WORKINGS, Details, workings
+from scorestream_registry.compliance.notices.letter_ids import letter_id
+from scorestream_registry.database.roles import held_roles
+from scorestream_registry.database.schema.audit import seals, shadow_scores
 from scorestream_registry.database.schema.compliance import legal_holds
 from scorestream_registry.database.schema.monitoring import loan_outcomes
+from scorestream_registry.database.schema.privileges import Role
 from scorestream_registry.models.catalog import Catalog
-from scorestream_registry.models.versions import VersionId, version_states
+from scorestream_registry.models.versions import VersionId, VersionState, version_states
 
-Facts = dict[str, Any]
+REDECIDED_PREFIX = "redecide-"
 
-_NOT_SHOWN = ("key", "seal", "application_id", "decision", "about", "notice")
+# Explanations hold payloads and letters, so fewer are loaded together than elsewhere.
+_APPLICATIONS_AT_A_TIME = 100
+_NOT_SHOWN = {"key", "seal", "application_id", "decision", "about", "notice", "override", "details"}
 
 
 class Explained(msgspec.Struct, frozen=True):
     """All that is held on one application. Each list is oldest first."""
 
     application_id: str | None
-    standing: list[Facts]
-    decisions: list[Facts]
-    overrides: list[Facts]
-    notices: list[Facts]
-    dead_letters: list[Facts]
-    loan_outcomes: list[Facts]
-    holds: list[Facts]
+    standing: list[Details]
+    decisions: list[Details]
+    overrides: list[Details]
+    notices: list[Details]
+    dead_letters: list[Details]
+    loan_outcomes: list[Details]
+    holds: list[Details]
+
+    @property
+    def is_reproduced(self) -> bool:
+        """Whether each decision's version still gives that decision."""
+        return all(decision["reproduced"] for decision in self.decisions)
 
 
-def explain(connection: Connection, subject: Subject) -> list[Explained]:
-    """Explain each of the subject's applications from its own versions, never from today's."""
-    catalog, exempt = Catalog(), exempt_versions(connection)
-    histories = [history.of(subject) for history in find_histories(connection, subject)]
-    return [
-        Explained(
-            application_id=history.application_id,
-            standing=_standing(history, exempt),
-            decisions=[_decision(connection, catalog, each) for each in history.decisions],
-            overrides=[_override(history, each) for each in history.overrides],
-            notices=[_notice(history, each) for each in history.notices],
-            dead_letters=[_dead_letter(each) for each in history.dead_letters],
-            loan_outcomes=_loan_outcomes(connection, history),
-            holds=_holds(connection, history),
+class _Cursor(msgspec.Struct, array_like=True):
+    """The last application shown. Dead letters that name none come after all the others."""
+
+    application_id: str | None = None
+    dead_letter: UUID | None = None
+
+
+class Explainer:
+    """Explains a subject's applications from their own versions, never from today's."""
+
+    def __init__(self, connection: Connection, catalog: Catalog, subject: Subject) -> None:
+        self._connection = connection
+        self._catalog = catalog
+        self._subject = subject
+        self._reader = DecisionReader(connection)
+
+    def page(self, after: str | None, limit: int) -> Page[Explained]:
+        """Some of the applications, in the order of their ids."""
+        require_page_size(limit)
+        start = decode_cursor(after, _Cursor) if after else _Cursor()
+        ids: Sequence[str] = []
+        if start.dead_letter is None:
+            query = application_ids_of(self._subject, start.application_id)
+            ids = self._connection.scalars(query.limit(limit + 1)).all()
+        loose = loose_keys_of(self._subject, start.dead_letter).limit(limit + 1 - len(ids))
+        keys = self._connection.scalars(loose).all()
+        has_more = len(ids) + len(keys) > limit
+        ids = ids[:limit]
+        keys = keys[: limit - len(ids)]
+        histories = load_histories(self._connection, ids)
+        histories += loose_dead_letters(self._connection, keys)
+        last = _Cursor(ids[-1] if ids else None, keys[-1] if keys else None)
+        return Page(self._explain(histories), encode_cursor(last) if has_more else None)
+
+    def everything(self) -> Iterator[Explained]:
+        """All of the applications, in the same order, a few at a time."""
+        connection, size = self._connection, _APPLICATIONS_AT_A_TIME
+        for ids in id_batches(connection, application_ids_of(self._subject), size):
+            yield from self._explain(load_histories(connection, ids))
+        for keys in id_batches(connection, loose_keys_of(self._subject), size):
+            yield from self._explain(loose_dead_letters(connection, keys))
+
+    def _explain(self, whole_histories: Sequence[ApplicationHistory]) -> list[Explained]:
+        histories = [whole.of(self._subject) for whole in whole_histories]
+        shadows = self._shadows([each for history in histories for each in history.decisions])
+        outcomes = self._loan_outcomes(histories)
+        holds = self._holds(histories)
+        explained = []
+        all_statuses = statuses_of(self._connection, whole_histories)
+        for history, everybodys in zip(histories, all_statuses, strict=True):
+            statuses = [
+                status
+                for status in everybodys
+                if self._subject.applicant_id is None
+                or status.applicant_id in (None, self._subject.applicant_id)
+            ]
+            explained.append(
+                Explained(
+                    application_id=history.application_id,
+                    standing=list(map(_standing, statuses)),
+                    decisions=[
+                        self._decision(history, each) | {"shadows": shadows[each.key]}
+                        for each in history.decisions
+                    ],
+                    overrides=[_override(history, each) for each in history.overrides],
+                    notices=[_notice(history, statuses, each) for each in history.notices],
+                    dead_letters=[_dead_letter(history, each) for each in history.dead_letters],
+                    loan_outcomes=outcomes[history.application_id],
+                    holds=[hold for hold in holds if _reaches(hold, history)],
+                )
+            )
+        return explained
+
+    def _decision(self, history: ApplicationHistory, decision: Decision) -> Details:
+        inputs = msgspec.json.decode(decision.inputs)
+        reasons = self._reasons(decision.model, decision.version, decision.reasons)
+        facts = _facts(decision) | _people(history, decision)
+        facts |= {"reasons": reasons, "inputs": inputs, "offer": decision.offer, "cards": None}
+        state = self._versions.get(decision.version_id)
+        for name in ("digest", "registered_by", "approved_by", "self_declared"):
+            facts[name] = getattr(state, name, None)
+        facts["redecided"] = self._redecision(decision)
+        try:
+            model = self._catalog.version(self._connection, decision.version_id).model
+        except Outage:
+            raise
+        except ScorestreamError as error:
+            return facts | NO_WORKINGS | {"problem": str(error)}
+        return facts | workings(model, decision, inputs, reasons) | {"problem": None}
+
+    def _reasons(self, model: str, version: int, stored: str | None) -> list[Reason]:
+        return [Reason(**reason) for reason in self._reader.reasons(model, version, stored)]
+
+    def _redecision(self, decision: Decision) -> Details | None:
+        """Who had this decided again, and why, as its seal says."""
+        if not decision.event_id.startswith(REDECIDED_PREFIX):
+            return None
+        summary = self._connection.scalar(
+            select(seals.c.summary).where(seals.c.id == decision.seal)
         )
-        for history in histories
-    ]
+        source = msgspec.json.decode(summary or "{}").get("source", {})
+        return (
+            {"actor": source["actor"], "reason": source["reason"]} if "reason" in source else None
+        )
+
+    def _shadows(self, decisions: Sequence[Decision]) -> dict[UUID, list[Details]]:
+        found: dict[UUID, list[Details]] = defaultdict(list)
+        if not self._reads_everything:
+            return found
+        shadow = shadow_scores.c
+        query = select(*shadow["key", "model", "version", "score", "outcome", "reasons", "error"])
+        query = query.where(
+            shadow.decided_at.in_({decision.decided_at for decision in decisions}),
+            shadow.key.in_([decision.key for decision in decisions]),
+        )
+        for row in self._connection.execute(query).all():
+            facts = {name: getattr(row, name) for name in ("version", "score", "outcome", "error")}
+            facts["reasons"] = self._reasons(row.model, row.version, row.reasons)
+            found[row.key].append(facts)
+        return found
+
+    def _loan_outcomes(
+        self, histories: Sequence[ApplicationHistory]
+    ) -> dict[str | None, list[Details]]:
+        found: dict[str | None, list[Details]] = defaultdict(list)
+        if not self._reads_everything:
+            return found
+        ids = [history.application_id for history in histories]
+        query = select(*loan_outcomes.c["application_id", "model", "bad", "observed_at"])
+        for row in self._connection.execute(query.where(loan_outcomes.c.application_id.in_(ids))):
+            facts = row._asdict()
+            found[facts.pop("application_id")].append(facts)
+        return found
+
+    def _holds(self, histories: Sequence[ApplicationHistory]) -> list[Details]:
+        hold = legal_holds.c
+        on_everything = hold.application_id.is_(None) & hold.applicant_id.is_(None)
+        reaches = or_(
+            hold.application_id.in_([history.application_id for history in histories]),
+            hold.applicant_id.in_({id for history in histories for id in history.applicants()}),
+            on_everything & hold.released_at.is_(None),
+        )
+        query = select(*(column for column in hold if column.name != "key")).where(reaches)
+        return [row._asdict() for row in self._connection.execute(query.order_by(hold.placed_at))]
+
+    @cached_property
+    def _versions(self) -> dict[VersionId, VersionState]:
+        states = version_states(self._connection)
+        return {VersionId(state.model, state.version): state for state in states}
+
+    @cached_property
+    def _reads_everything(self) -> bool:
+        """An underwriter sees neither shadow scores nor how loans turned out."""
+        return not held_roles(self._connection).isdisjoint({Role.AUDITOR, Role.PRIVACY})
 
 
-def _facts(record: msgspec.Struct, **others: Any) -> Facts:
+def _facts(record: msgspec.Struct) -> Details:
     stored = msgspec.structs.asdict(record)
-    return {name: value for name, value in stored.items() if name not in _NOT_SHOWN} | others
+    return {name: value for name, value in stored.items() if name not in _NOT_SHOWN}
 
 
-def _standing(history: ApplicationHistory, exempt: set[VersionId]) -> list[Facts]:
-    found = []
-    for standing in standings(history):
-        waiting_for = standing.waiting_for(exempt)
-        due_on: date | None = standing.due_on if waiting_for else None
-        outcome = {"model": standing.basis.model, "outcome": standing.outcome}
-        found.append(outcome | {"waiting_for": waiting_for, "due_on": due_on})
-    return found
-
-
-def _decision(connection: Connection, catalog: Catalog, decision: Decision) -> Facts:
-    model = catalog.version(connection, decision.version_id).model
-    states = version_states(connection, decision.model)
-    state = next(state for state in states if state.version == decision.version)
-    inputs = msgspec.json.decode(decision.inputs)
-    reasons = recorded_reasons(decision.reasons, model)
-    return _facts(
-        decision,
-        reasons=reasons,
-        inputs=inputs,
-        credit_report=msgspec.json.decode(decision.credit_report or "null"),
-        digest=state.digest,
-        registered_by=state.registered_by,
-        approved_by=state.approved_by,
-        self_declared=state.self_declared,
-        policy=msgspec.to_builtins(model.config.policy),
-        high_is_bad=model.high_is_bad,
-        shadows=_shadows(connection, catalog, decision),
-        **_workings(model, inputs, decision, reasons),
-    )
-
-
-def _workings(model: Model, inputs: Facts, decision: Decision, reasons: list[Reason]) -> Facts:
-    """Bins and points are not stored, but worked out again. They must lead to what is stored."""
-    try:
-        explanation = model.explain(inputs)
-    except InvalidApplication:
-        nothing: Facts = {
-            name: [] for name in ("characteristics", "conversions", "missing", "rules")
+def _people(history: ApplicationHistory, record: Decision | DeadLetter) -> Details:
+    """The first applicant's id, language and report; and each one's, if they applied together."""
+    parts = history.joint_parts.get(record.key)
+    people = [
+        {
+            "applicant_id": part.applicant_id,
+            "language": part.language,
+            "credit_report": msgspec.json.decode(part.credit_report or "null"),
         }
-        return nothing | {"initial_score": None, "reproduced": False}
-    workings = msgspec.structs.asdict(explanation)
-    result = workings.pop("result")
-    reproduced = (
-        isclose(result.score, decision.score, abs_tol=1e-9)
-        and result.outcome == decision.outcome
-        and [reason.code for reason in result.reasons or ()] == [reason.code for reason in reasons]
-    )
-    return workings | {"reproduced": reproduced}
+        for part in parts or [record]
+    ]
+    return people[0] | {"applicants": people if parts else None}
 
 
-def _shadows(connection: Connection, catalog: Catalog, decision: Decision) -> list[Facts]:
-    shadow = shadow_scores.c
-    query = select(*shadow["version", "score", "outcome", "reasons", "error"]).where(
-        shadow.decided_at == decision.decided_at, shadow.key == decision.key
-    )
-    found = []
-    for row in connection.execute(query).mappings().all():
-        model = catalog.version(connection, VersionId(decision.model, row["version"])).model
-        found.append({**row, "reasons": recorded_reasons(row["reasons"], model)})
-    return found
+def _standing(status: ApplicationStatus) -> Details:
+    return {
+        "model": status.model,
+        "applicant_id": status.applicant_id,
+        "outcome": status.outcome,
+        "decided_by": status.decided_by,
+        "decided_at": status.decided_at,
+        "offer": status.offer,
+        "waiting_for": next(iter(status.pending_steps), None),
+        "pending_steps": status.pending_steps,
+        "due_on": status.due_on if status.pending_steps else None,
+        "record": status.record,
+    }
 
 
-def _override(history: ApplicationHistory, override: Override) -> Facts:
-    records: list[Decision | DeadLetter] = [*history.decisions, *history.dead_letters]
-    event_id = next((r.event_id for r in records if r.key == override.decision), None)
-    reasons = msgspec.json.decode(override.notice_reasons)
-    return _facts(override, event_id=event_id, notice_reasons=reasons)
+def _override(history: ApplicationHistory, override: Override) -> Details:
+    basis = history.scored_or_refused.get(override.decision)
+    return _facts(override) | {
+        "event_id": basis.event_id if basis else None,
+        "published_as": override_event_id(override),
+        "notice_reasons": msgspec.json.decode(override.notice_reasons),
+        "offer": msgspec.json.decode(override.offer or "null"),
+    }
 
 
-def _notice(history: ApplicationHistory, notice: Notice) -> Facts:
-    sent_at: datetime | None = history.sent_at(notice)
-    return _facts(
-        notice,
-        reasons=msgspec.json.decode(notice.reasons),
-        sent_at=sent_at,
-        late=(sent_at or notice.recorded_at).date() > notice.due_on,
-        sendings=[_facts(sending) for sending in history.sendings if sending.notice == notice.key],
-    )
+def _notice(
+    history: ApplicationHistory, statuses: Sequence[ApplicationStatus], notice: Notice
+) -> Details:
+    sent_at = history.sent_at(notice)
+    current = [status.adverse_action.notice for status in statuses if status.adverse_action]
+    return _facts(notice) | {
+        "letter_id": letter_id(notice.key),
+        "reasons": msgspec.json.decode(notice.reasons),
+        "sent_at": sent_at,
+        "withdrawn": sent_at is None and notice not in current,
+        "late": (sent_at or notice.recorded_at).date() > notice.due_on,
+        "sendings": [_facts(each) for each in history.sendings if each.notice == notice.key],
+    }
 
 
-def _dead_letter(letter: DeadLetter) -> Facts:
+def _dead_letter(history: ApplicationHistory, letter: DeadLetter) -> Details:
     payload = None if letter.payload is None else letter.payload.decode(errors="backslashreplace")
-    report = letter.credit_report and msgspec.json.decode(letter.credit_report)
-    return _facts(letter, payload=payload, credit_report=report)
+    return _facts(letter) | _people(history, letter) | {"payload": payload}
 
 
-def _loan_outcomes(connection: Connection, history: ApplicationHistory) -> list[Facts]:
-    query = select(*loan_outcomes.c["model", "bad", "observed_at"])
-    rows = connection.execute(query.where(loan_outcomes.c.application_id == history.application_id))
-    return [dict(row) for row in rows.mappings()]
-
-
-def _holds(connection: Connection, history: ApplicationHistory) -> list[Facts]:
-    hold = legal_holds.c
-    reaches = or_(
-        hold.application_id.in_([history.application_id]),
-        hold.applicant_id.in_(history.applicants()),
-        hold.application_id.is_(None) & hold.applicant_id.is_(None) & hold.released_at.is_(None),
-    )
-    query = select(*(column for column in hold if column.name != "key")).where(reaches)
-    return [dict(row) for row in connection.execute(query.order_by(hold.placed_at)).mappings()]
+def _reaches(hold: Details, history: ApplicationHistory) -> bool:
+    if hold["application_id"] is not None:
+        return bool(hold["application_id"] == history.application_id)
+    return hold["applicant_id"] is None or hold["applicant_id"] in history.applicants()

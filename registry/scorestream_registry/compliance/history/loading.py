@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Connection, Executable, FromClause, Table, select, union
+import msgspec
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, null, select, union
 
+from scorestream_registry.audit import rows
 from scorestream_registry.compliance.history.records import (
     DeadLetter,
     Decision,
@@ -20,23 +21,35 @@ from scorestream_registry.compliance.history.records import (
     Record,
     Sending,
 )
-from scorestream_registry.database.schema.audit import dead_letter_records, decisions
+from scorestream_registry.database.schema.audit import (
+    dead_letter_records,
+    decisions,
+    joint_applicants,
+)
 from scorestream_registry.database.schema.compliance import (
     ERASABLE,
+    final_decisions,
     override_records,
 )
 from scorestream_registry.database.schema.notices import notice_records, sendings
 
 APPLICATIONS_AT_A_TIME = 1_000
 
-# A history's list: the table that it comes from, and the kind of its records.
+# The tables that workers fill. Every application on record has a row in one of them.
+FROM_WORKERS = (decisions, dead_letter_records, joint_applicants)
+
+# For each list of a history: the table that it comes from, and the kind of its records.
 _SOURCES: dict[str, tuple[Table, type[Record]]] = {
     "decisions": (decisions, Decision),
     "dead_letters": (dead_letter_records, DeadLetter),
+    "joint_applicants": (joint_applicants, JointApplicant),
     "overrides": (override_records, Override),
     "notices": (notice_records, Notice),
     "sendings": (sendings, Sending),
 }
+
+R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
 
 class Subject(NamedTuple):
@@ -51,17 +64,27 @@ class Subject(NamedTuple):
         return table.c.applicant_id == self.applicant_id
 
 
+class FinalRow(NamedTuple):
+    """A row of `final_decisions`: an outcome, and the keys of the records that it rests on."""
+
+    applicant_id: str | None
+    outcome: str | None
+    decision: UUID
+    override: UUID | None
+
+
 @dataclass
 class ApplicationHistory:
     """One application's records, oldest first. A dead letter without that id stands alone."""
 
     application_id: str | None
+    final: list[FinalRow] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    joint_applicants: list[JointApplicant] = field(default_factory=list)
     overrides: list[Override] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     sendings: list[Sending] = field(default_factory=list)
-    joint_applicants: list[JointApplicant] = field(default_factory=list)
 
     @cached_property
     def scored_or_refused(self) -> dict[UUID, Decision | DeadLetter]:
@@ -81,73 +104,152 @@ class ApplicationHistory:
         return {table: getattr(self, name) for name, (table, _) in _SOURCES.items()}
 
     def applicants(self) -> set[str]:
-        records = chain(self.decisions, self.dead_letters)
+        records = [*self.scored_or_refused.values(), *self.joint_applicants]
         return {record.applicant_id for record in records if record.applicant_id is not None}
+
+    def people_of(self, record: Decision | DeadLetter) -> list[str | None]:
+        """The applicants that a record names, or one None if it names nobody."""
+        parts = self.joint_parts.get(record.key)
+        return [part.applicant_id for part in parts] if parts else [record.applicant_id]
 
     def sent_at(self, notice: Notice) -> datetime | None:
         """When the notice first went out."""
         return min((s.sent_at for s in self.sendings if s.notice == notice.key), default=None)
 
     def of(self, subject: Subject) -> "ApplicationHistory":
-        """The history without the records that name another applicant than the subject."""
+        """The history as its subject may see it: with nothing that is another applicant's alone."""
         if subject.applicant_id is None:
             return self
         own = (None, subject.applicant_id)
-        lists = {n: [r for r in getattr(self, n) if r.applicant_id in own] for n in _SOURCES}
-        return ApplicationHistory(self.application_id, **lists)
+        others = {
+            key
+            for key, record in self.scored_or_refused.items()
+            if not any(person in own for person in self.people_of(record))
+        }
+        return replace(
+            self,
+            final=[row for row in self.final if row.applicant_id in own],
+            decisions=[each for each in self.decisions if each.key not in others],
+            dead_letters=[
+                # A joint message holds everybody's credit reports.
+                msgspec.structs.replace(each, payload=None)
+                if each.key in self.joint_parts
+                else each
+                for each in self.dead_letters
+                if each.key not in others
+            ],
+            joint_applicants=[each for each in self.joint_applicants if each.applicant_id in own],
+            overrides=[each for each in self.overrides if each.decision not in others],
+            notices=[each for each in self.notices if each.applicant_id in own],
+            sendings=[each for each in self.sendings if each.applicant_id in own],
+        )
 
 
-def find_histories(connection: Connection, subject: Subject) -> list[ApplicationHistory]:
-    """The whole history of each of the subject's applications."""
-    if subject.application_id is not None:
-        return load_histories(connection, [subject.application_id])
-    tables = decisions, dead_letter_records
-    ids = union(*(select(table.c.application_id).where(subject.matches(table)) for table in tables))
-    found = chain.from_iterable(
-        load_histories(connection, some) for some in id_batches(connection, ids)
-    )
-    return [*found, *loose_dead_letters(connection, subject.matches(dead_letter_records))]
+def application_ids_of(subject: Subject, after: str | None = None) -> Select[tuple[str]]:
+    """A query for the ids of the subject's applications, in their order."""
+    named = union(*(select(t.c.application_id).where(subject.matches(t)) for t in FROM_WORKERS))
+    application_id = named.subquery().c.application_id
+    later = application_id.is_not(None) if after is None else application_id > after
+    return select(application_id).where(later).order_by(application_id)
 
 
-def id_batches(connection: Connection, query: Executable) -> Iterator[Sequence[Any]]:
-    """Stream a query's one column in runs that are short enough to load together."""
-    options = {"yield_per": APPLICATIONS_AT_A_TIME}
+def loose_keys_of(subject: Subject, after: UUID | None = None) -> Select[tuple[UUID]]:
+    """A query for the keys of the subject's dead letters that name no application, in order."""
+    letter, joint = dead_letter_records.c, joint_applicants.c
+    shared = select(joint.decision).where(subject.matches(joint_applicants))
+    own = select(letter.key).where(subject.matches(dead_letter_records))
+    keys = union(
+        own.where(letter.application_id.is_(None)), shared.where(joint.application_id.is_(None))
+    ).subquery()
+    query = select(keys.c.key).order_by(keys.c.key)
+    return query if after is None else query.where(keys.c.key > after)
+
+
+def id_batches(
+    connection: Connection, query: Select[tuple[T]], size: int | None = None
+) -> Iterator[Sequence[T]]:
+    """Stream a query's one column in batches that are small enough to load together."""
+    options = {"yield_per": size or APPLICATIONS_AT_A_TIME}
     with connection.scalars(query, execution_options=options) as found:
         yield from found.partitions()
 
 
 def load_histories(
-    connection: Connection, application_ids: Collection[str], *, contents: bool = True
+    connection: Connection,
+    application_ids: Collection[str],
+    *,
+    contents: bool = True,
+    inputs: bool = False,
 ) -> list[ApplicationHistory]:
-    """The histories of those applications that have a record."""
-    histories: dict[str, ApplicationHistory] = {}
+    """The histories of those applications that have a record, in the order of the ids.
+
+    Without `contents`, payloads and the text of letters are not read, nor inputs without `inputs`.
+    """
+    histories = {id: ApplicationHistory(id) for id in application_ids}
+    ids = list(histories)
+    # The view is read first, so that every record that it names is among those read after it.
+    final = final_decisions.c
+    query = select(final.application_id, *final[FinalRow._fields])
+    for application_id, *row in connection.execute(query.where(final.application_id.in_(ids))):
+        histories[application_id].final.append(FinalRow(*row))
     for name, (table, kind) in _SOURCES.items():
-        for record in _read(connection, table, kind, table.c.application_id.in_(application_ids)):
-            if record.application_id not in histories:
-                histories[record.application_id] = ApplicationHistory(record.application_id)
-            getattr(histories[record.application_id], name).append(record)
-    return list(histories.values())
+        whole = contents or (inputs and table is decisions)
+        for record in _read(connection, table, kind, "application_id", ids, whole):
+            getattr(histories[str(record.application_id)], name).append(record)
+    return [history for history in histories.values() if any(history.by_table().values())]
 
 
 def loose_dead_letters(
-    connection: Connection, which: ColumnElement[bool]
+    connection: Connection, keys: Collection[UUID], *, contents: bool = True
 ) -> list[ApplicationHistory]:
-    """A history for each of these dead letters that names no application."""
-    loose = which & dead_letter_records.c.application_id.is_(None)
-    found = _read(connection, dead_letter_records, DeadLetter, loose)
-    return [ApplicationHistory(None, dead_letters=[letter]) for letter in found]
+    """A history for each of these dead letters, which name no application."""
+    histories = {key: ApplicationHistory(None) for key in keys}
+    for letter in read_dead_letters(connection, "key", keys, contents=contents):
+        histories[letter.key].dead_letters.append(letter)
+    joint = joint_applicants.c
+    its_parts = select(joint.key).where(joint.application_id.is_(None), joint.decision.in_(keys))
+    for part in _read(connection, joint_applicants, JointApplicant, "key", its_parts, contents):
+        histories[part.decision].joint_applicants.append(part)
+    return [history for history in histories.values() if any(history.by_table().values())]
+
+
+def read_dead_letters(
+    connection: Connection, column: str, values: Collection[object], *, contents: bool
+) -> list[DeadLetter]:
+    """The dead letters that have one of these values in that column, oldest first."""
+    return _read(connection, dead_letter_records, DeadLetter, column, list(values), contents)
+
+
+def read_decisions(connection: Connection, application_ids: Collection[str]) -> list[Decision]:
+    """The decisions of these applications, oldest first. A worker's login may read them."""
+    return _read(connection, decisions, Decision, "application_id", list(application_ids), True)
+
+
+def read_joint_applicants(
+    connection: Connection, application_ids: Collection[str]
+) -> list[JointApplicant]:
+    """The joint applicants of these applications. A worker's login may read them."""
+    ids = list(application_ids)
+    return _read(connection, joint_applicants, JointApplicant, "application_id", ids, True)
 
 
 def _read(
-    connection: Connection, table: Table, kind: type[Record], which: ColumnElement[bool]
-) -> list[Any]:
+    connection: Connection,
+    table: Table,
+    kind: type[R],
+    column: str,
+    values: Sequence[object] | Select[tuple[UUID]],
+    contents: bool,
+) -> list[R]:
+    source = rows.decisions if table is decisions else table
+    columns = [
+        source.c[name] if contents or not table.c[name].info.get("bulky") else null().label(name)
+        for name in kind.__struct_fields__
+    ]
+    order = [ERASABLE[table].name, "seal", "source_offset", "source_partition", "key"]
     query = (
-        select(*(table.c[name] for name in kind.__struct_fields__ if name in table.c))
-        .where(which, table.c.erased_by.is_(None))
-        .order_by(ERASABLE[table], table.c.seal, table.c.get("source_offset", table.c.key))
+        select(*columns)
+        .where(source.c[column].in_(values), source.c.erased_by.is_(None))
+        .order_by(*(source.c[name] for name in order if name in table.c))
     )
     return [kind(*row) for row in connection.execute(query).all()]
-
-
-load_dossiers = load_histories
-id_runs = id_batches

@@ -1,7 +1,7 @@
 """The records about an application, as they are stored. Fields are named as their columns.
 
 A field whose column is bulky is None unless the history was loaded with its contents.
-Records are ordered by `seal`, which a clock that was set back cannot disturb.
+Records are ordered by recorded time, which never runs backwards, and then by seal.
 """
 
 from datetime import date, datetime
@@ -10,6 +10,8 @@ from uuid import UUID
 import msgspec
 
 from scorestream_registry.models.versions import VersionId
+
+Offer = dict[str, float | str | None]
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -37,11 +39,13 @@ class Decision(Record, frozen=True):
     inputs: str
     language: str | None
     credit_report: str | None
-    offer: str | None = None
-    cards: str | None = None
-    override: UUID | None = None
+    details: str | None
+    """A JSON object with the offer and the other cards' results, if the version has either."""
+    applicants: int | None
+    """How many people applied together. Their own parts are JointApplicant records."""
+    override: UUID | None
     """The underwriter's decision that was in force when this one was recorded."""
-    inputs_changed: bool | None = None
+    inputs_changed: bool | None
     """Whether the inputs differ from those that the underwriter saw."""
 
     @property
@@ -51,6 +55,10 @@ class Decision(Record, frozen=True):
     @property
     def recorded_at(self) -> datetime:
         return self.decided_at
+
+    @property
+    def offer(self) -> Offer | None:
+        return msgspec.json.decode(self.details).get("offer") if self.details else None
 
 
 class DeadLetter(Record, frozen=True):
@@ -99,8 +107,8 @@ class Override(StaffAction, frozen=True):
     reason: str
     notice_reasons: str
     """A JSON array: the reasons that the applicant reads, or the items that are needed."""
-    offer: str | None = None
-    notice_language: str | None = None
+    offer: str | None
+    notice_language: str | None
     """The language of `notice_reasons`. None is English."""
 
 
@@ -125,3 +133,8 @@ class Sending(StaffAction, frozen=True):
     notice: UUID
     sent_at: datetime
     channel: str | None
+
+
+def override_event_id(override: Override) -> str:
+    """The `event_id` under which an override is published."""
+    return f"override-{override.key.hex}"

@@ -1,6 +1,6 @@
 """What stands for an applicant, and what is owed to them by when.
 
-The view `final_decisions` says which records stand. This module reads it and spells them out.
+The view `final_decisions` says which records stand. This module spells out what follows from them.
 """
 
 from collections.abc import Collection, Sequence
@@ -15,12 +15,17 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Model, Reason
 from scorestream_registry.audit.routing import NOT_DEPLOYED
-from scorestream_registry.compliance.history.loading import ApplicationHistory, load_histories
+from scorestream_registry.compliance.history.loading import (
+    ApplicationHistory,
+    FinalRow,
+    load_histories,
+)
 from scorestream_registry.compliance.history.records import (
     DeadLetter,
     Decision,
     JointApplicant,
     Notice,
+    Offer,
     Override,
 )
 from scorestream_registry.database.schema.registry import versions
@@ -29,10 +34,10 @@ from scorestream_registry.models.versions import VersionId
 
 NOTICE_DAYS = 30
 NOTICE_KINDS = ("decline", "counteroffer", "incomplete")
+_WITH_REASONS = ("refer", "decline", "counteroffer")
 
 PendingStep = Literal["scoring", "underwriter", "notice", "sending"]
 CreditReport = dict[str, Any]
-Offer = dict[str, float | str | None]
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,11 @@ class ApplicationStatus:
         return self.override or self.basis
 
     @property
+    def record(self) -> str:
+        """Names the record that stands, so that an override can say which one it saw."""
+        return self.final_decision.key.hex
+
+    @property
     def decided_by(self) -> Literal["model", "underwriter"]:
         return "underwriter" if self.override else "model"
 
@@ -90,12 +100,11 @@ class ApplicationStatus:
     def offer(self) -> Offer | None:
         """The terms that stand. An underwriter's replace the model's."""
         if self.override:
-            stored = self.override.offer
-        elif isinstance(self.basis, Decision) and self.outcome == self.basis.outcome:
-            stored = self.basis.offer
-        else:
-            stored = None
-        return msgspec.json.decode(stored) if stored else None
+            terms: Offer | None = msgspec.json.decode(self.override.offer or "null")
+            return terms
+        if isinstance(self.basis, Decision) and self.outcome == self.basis.outcome:
+            return self.basis.offer
+        return None
 
     @property
     def items_needed(self) -> list[str]:
@@ -106,13 +115,23 @@ class ApplicationStatus:
         self, connection: Connection, catalog: Catalog, language: str | None = None
     ) -> list[Reason]:
         """The underwriter's reasons, then the model's unless it approved."""
-        if self.outcome not in ("refer", "decline", "counteroffer"):
-            return []
-        reasons = [Reason("underwriter", text, None) for text in self._underwriters_words]
-        if isinstance(self.basis, Decision) and self.basis.outcome != "approve":
+        reasons = self.underwriters_reasons
+        if isinstance(self.basis, Decision) and self.has_models_reasons:
             model = catalog.version(connection, self.basis.version_id).model
             reasons += recorded_reasons(self.basis.reasons, model, language)
         return reasons
+
+    @property
+    def underwriters_reasons(self) -> list[Reason]:
+        """Why an underwriter declined or offered less, under the code "underwriter"."""
+        words = self._underwriters_words if self.outcome in _WITH_REASONS else []
+        return [Reason("underwriter", text, None) for text in words]
+
+    @property
+    def has_models_reasons(self) -> bool:
+        """Whether the model's reasons are among those for the outcome."""
+        model_outcome = self.basis.outcome if isinstance(self.basis, Decision) else None
+        return self.outcome in _WITH_REASONS and model_outcome in _WITH_REASONS
 
     @property
     def notice_kind(self) -> str | None:
@@ -180,7 +199,7 @@ class ApplicationStatus:
     def _own_parts(self) -> list[Decision | DeadLetter | JointApplicant]:
         """The records that may hold this applicant's language and reports, the latest first."""
         records = [d for d in self.history.decisions if d.model == self.basis.model]
-        earlier = [record for record in reversed(records) if record.seal <= self.basis.seal]
+        earlier = [d for d in reversed(records) if d.decided_at <= self.basis.recorded_at]
         parts: list[Decision | DeadLetter | JointApplicant] = []
         for record in (self.basis, *earlier):
             parts += self.history.joint_parts.get(record.key) or [record]
@@ -189,21 +208,16 @@ class ApplicationStatus:
         own = (None, self.applicant_id) if alone else (self.applicant_id,)
         return [part for part in parts if part.applicant_id in own]
 
-    @property
-    def dossier(self) -> ApplicationHistory:
-        return self.history
-
-    def waiting_for(self, exempt: Collection[VersionId]) -> str | None:
-        if (self.basis.model, self.basis.version) in exempt:
-            return None
-        return next(iter(self.pending_steps), None)
-
 
 def load_statuses(
-    connection: Connection, application_ids: Collection[str], *, contents: bool = True
+    connection: Connection,
+    application_ids: Collection[str],
+    *,
+    contents: bool = True,
+    inputs: bool = False,
 ) -> list[ApplicationStatus]:
     """What stands on these applications, and their dead letters that nothing has answered."""
-    histories = load_histories(connection, application_ids, contents=contents)
+    histories = load_histories(connection, application_ids, contents=contents, inputs=inputs)
     return [status for statuses in statuses_of(connection, histories) for status in statuses]
 
 
@@ -212,39 +226,65 @@ def statuses_of(
 ) -> list[list[ApplicationStatus]]:
     """The statuses of each of these histories, in their order."""
     exempt = exempt_versions(connection)
+    return [_statuses(history, exempt) for history in histories]
+
+
+def _statuses(
+    history: ApplicationHistory, exempt: Collection[VersionId]
+) -> list[ApplicationStatus]:
+    """An application's statuses. Those that rest on a decision come first, the oldest first."""
+    overrides = {override.key: override for override in history.overrides}
+
+    def status(row: FinalRow) -> ApplicationStatus:
+        basis = history.scored_or_refused[row.decision]
+        override = overrides[row.override] if row.override else None
+        has_notices = (basis.model, basis.version) not in exempt
+        return ApplicationStatus(
+            history, row.applicant_id, row.outcome, basis, override, has_notices
+        )
+
+    decided = sorted(map(status, history.final), key=_listing_order)
+    return decided + [status(row) for row in _unanswered_dead_letters(history, decided)]
+
+
+def _listing_order(status: ApplicationStatus) -> tuple[bool, datetime, int, str]:
+    parts = status.history.joint_parts.get(status.basis.key, [])
+    position = next((p.position for p in parts if p.applicant_id == status.applicant_id), 0)
+    is_dead_letter = isinstance(status.basis, DeadLetter)
+    return is_dead_letter, status.basis.recorded_at, position, status.applicant_id or ""
+
+
+def _unanswered_dead_letters(
+    history: ApplicationHistory, decided: Sequence[ApplicationStatus]
+) -> list[FinalRow]:
+    """The latest dead letter of each model and applicant, unless a final decision answers it."""
+    if not history.dead_letters:
+        return []
+    scored = {(decision.model, decision.event_id) for decision in history.decisions}
+    latest = {
+        (letter.model, person): letter
+        for letter in history.dead_letters
+        if (letter.model, letter.event_id) not in scored
+        for person in history.people_of(letter)
+    }
     return [
-        [
-            replace(status, has_notices=(status.basis.model, status.basis.version) not in exempt)
-            for status in standings(history)
-        ]
-        for history in histories
+        FinalRow(person, None, letter.key, None)
+        for (_, person), letter in latest.items()
+        if not any(_answers(status, letter, person) for status in decided)
     ]
 
 
-def standings(history: ApplicationHistory) -> list[ApplicationStatus]:
-    def status(basis: Decision | DeadLetter) -> ApplicationStatus:
-        own = [o for o in history.overrides if o.decision == basis.key]
-        outcome = own[-1].outcome if own else getattr(basis, "outcome", None)
-        return ApplicationStatus(
-            history, basis.applicant_id, outcome, basis, own[-1] if own else None
-        )
-
-    latest = {decision.model: decision for decision in history.decisions}
-    found = [status(decision) for decision in latest.values()]
-    decided = {(decision.model, decision.event_id) for decision in history.decisions}
-    failed = [dead for dead in history.dead_letters if (dead.model, dead.event_id) not in decided]
-    by_hand = {override.decision for override in history.overrides}
-    letters = {dead.model: dead for dead in sorted(failed, key=lambda dead: dead.key in by_hand)}
-    unanswered = (dead for dead in letters.values() if not any(_answers(s, dead) for s in found))
-    return found + [status(dead) for dead in unanswered]
-
-
-def _answers(status: ApplicationStatus, letter: DeadLetter) -> bool:
-    """A message that named no live model may have been sent again under any name."""
-    seal = status.final_decision.seal
-    if status.basis.model == letter.model:
-        return seal >= letter.seal
-    return (letter.model is None or letter.code == NOT_DEPLOYED.code) and seal > letter.seal
+def _answers(status: ApplicationStatus, letter: DeadLetter, person: str | None) -> bool:
+    """Whether the final decision leaves nothing to do about the dead letter."""
+    if person and status.applicant_id and person != status.applicant_id:
+        return False
+    decided_at = max(status.decided_at, status.basis.recorded_at)
+    if status.model == letter.model:
+        # An underwriter's decision on a bad message still stands when that message comes again.
+        return isinstance(status.basis, DeadLetter) or decided_at >= letter.recorded_at
+    # A message that named no live model may have been sent again under any name.
+    was_unrouted = letter.model is None or letter.code == NOT_DEPLOYED.code
+    return was_unrouted and decided_at > letter.recorded_at
 
 
 def status_for_model(

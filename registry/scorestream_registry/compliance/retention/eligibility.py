@@ -1,83 +1,86 @@
 """Whether an application's records may go."""
 
-from calendar import monthrange
+from collections.abc import Sequence
 from datetime import date
-from typing import Annotated
+from typing import Literal
 
 import msgspec
-from sqlalchemy import Connection
 
-from scorestream_registry.compliance.history.loading import ApplicationHistory, Subject
-from scorestream_registry.compliance.history.status import (
-    exempt_versions,
-    standings,
-)
-from scorestream_registry.compliance.retention.holds import Held
+from scorestream_registry.compliance.history.loading import ApplicationHistory
+from scorestream_registry.compliance.history.status import ApplicationStatus
+from scorestream_registry.compliance.retention.holds import StandingHolds
+from scorestream_registry.compliance.retention.period import REGULATION_B_MONTHS, add_months
 
-REGULATION_B_MONTHS = 25
+_LOAN_OUTCOMES = ("approve", "counteroffer")
 
-
-class Retention(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`[retention]` of scorestream.toml. With no months at all, even today's records may go."""
-
-    months: Annotated[int, msgspec.Meta(ge=0, le=1200)] = REGULATION_B_MONTHS
+ErasureStatus = Literal["erased", "erasable", "held", "retained"]
 
 
-class Request(msgspec.Struct, frozen=True):
+class ErasureRequest(msgspec.Struct, frozen=True):
+    """Why records are to go, and the periods by which to judge them."""
+
     reason: str
     today: date
     months: int = REGULATION_B_MONTHS
+    loan_months: int = 0
+    """A longer period for approvals and counteroffers."""
     dry_run: bool = False
 
 
 class ErasureResult(msgspec.Struct, frozen=True, gc=False):
-    """The answer for one application's records."""
+    """The answer for one application's records. Only a dry run says "erasable"."""
 
     application_id: str | None
     records: int
-    status: str
-    """erased (in a dry run, erasable), held or retained."""
+    status: ErasureStatus
     retained_until: date | None
     answer: str
 
 
-class Rules:
-    """The holds and policies as they stand, applied to a request."""
+class RetentionPolicy:
+    """The holds and periods as they stand, applied to one request."""
 
-    def __init__(self, connection: Connection, request: Request) -> None:
-        self.held = Held(connection)
-        self._exempt = exempt_versions(connection)
+    def __init__(self, request: ErasureRequest, holds: StandingHolds) -> None:
         self._request = request
+        self._holds = holds
 
-    def verdict(self, history: ApplicationHistory, subject: Subject) -> ErasureResult:
-        records = sum(map(len, history.of(subject).by_table().values()))
-        return ErasureResult(history.application_id, records, *self._answer(history))
-
-    def _answer(self, history: ApplicationHistory) -> tuple[str, date | None, str]:
+    def judge(
+        self, history: ApplicationHistory, statuses: Sequence[ApplicationStatus], records: int
+    ) -> ErasureResult:
+        """Judge the whole application, even if only `records` of its records are to go."""
         request = self._request
-        if self.held.covers(history):
-            return "held", None, "under a legal hold"
-        last_day = kept_through(history, request.months)
-        if any(s.waiting_for(self._exempt) in ("notice", "sending") for s in standings(history)):
-            earliest = max(last_day, add_months(request.today, request.months))
-            return "retained", earliest, f"retained until {earliest} or later: its notice is unsent"
-        if request.months and request.today <= last_day:
-            return "retained", last_day, f"retained until {last_day}"
-        return (
-            ("erasable", None, "would be erased") if request.dry_run else ("erased", None, "erased")
-        )
+
+        def result(status: ErasureStatus, answer: str, until: date | None = None) -> ErasureResult:
+            return ErasureResult(history.application_id, records, status, until, answer)
+
+        if self._holds.cover(history):
+            return result("held", "under a legal hold")
+        months = request.months
+        if any(status.outcome in _LOAN_OUTCOMES for status in statuses):
+            months = max(months, request.loan_months)
+        last_day = add_months(last_activity(history), months)
+        if unfinished := _unfinished_business(statuses):
+            earliest = max(last_day, add_months(request.today, months))
+            return result("retained", f"retained until {earliest} or later: {unfinished}", earliest)
+        if months and request.today <= last_day:
+            return result("retained", f"retained until {last_day}", last_day)
+        if request.dry_run:
+            return result("erasable", "would be erased")
+        return result("erased", "erased")
 
 
-def kept_through(history: ApplicationHistory, months: int) -> date:
-    """The last day of retention, counted from the last thing that happened to the application."""
-    times = [decision.decided_at for decision in history.decisions]
-    times += [letter.recorded_at for letter in history.dead_letters]
+def last_activity(history: ApplicationHistory) -> date:
+    """The day from which retention counts. Sending a notice a second time does not move it."""
+    times = [record.recorded_at for record in history.scored_or_refused.values()]
+    times += [part.recorded_at for part in history.joint_applicants]
     times += [override.recorded_at for override in history.overrides]
     times += [history.sent_at(notice) or notice.recorded_at for notice in history.notices]
-    return add_months(max(times).date(), months)
+    return max(times).date()
 
 
-def add_months(day: date, months: int) -> date:
-    """The same day of a later month, or that month's last day."""
-    year, month = divmod(day.year * 12 + day.month - 1 + months, 12)
-    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+def _unfinished_business(statuses: Sequence[ApplicationStatus]) -> str | None:
+    if any({"notice", "sending"}.intersection(status.pending_steps) for status in statuses):
+        return "its notice is unsent"
+    if any(status.outcome == "refer" for status in statuses):
+        return "it awaits an underwriter"
+    return None

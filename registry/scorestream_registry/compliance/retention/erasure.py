@@ -1,164 +1,184 @@
 """Erasure on request and purging by age, which remove every trace of an application."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from uuid import UUID
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Engine,
-    Executable,
-    Table,
-    delete,
-    exists,
-    func,
-    select,
-    union_all,
-)
+import msgspec
+from sqlalchemy import Connection, Engine, Select, func, select, union, union_all
 
 from scorestream_registry.compliance.history.loading import (
+    FROM_WORKERS,
     ApplicationHistory,
     Subject,
-    find_histories,
+    application_ids_of,
     id_batches,
     load_histories,
     loose_dead_letters,
+    loose_keys_of,
 )
+from scorestream_registry.compliance.history.status import statuses_of
 from scorestream_registry.compliance.retention.eligibility import (
+    ErasureRequest,
     ErasureResult,
-    Request,
-    Rules,
-    add_months,
+    RetentionPolicy,
 )
-from scorestream_registry.compliance.retention.erasure_orders import empty_rows
-from scorestream_registry.compliance.retention.holds import EVERYTHING, Held
+from scorestream_registry.compliance.retention.erasure_orders import order_erasure
+from scorestream_registry.compliance.retention.holds import EVERYTHING, StandingHolds
+from scorestream_registry.compliance.retention.period import add_months
+from scorestream_registry.compliance.retention.traces import (
+    erasable_part,
+    keys_to_empty,
+    with_stray_dead_letters,
+)
 from scorestream_registry.compliance.staff_actions import (
     ActionLog,
     locked_action_log,
     require_reason,
 )
-from scorestream_registry.database.bulk import has_key
 from scorestream_registry.database.connection import is_postgresql, reading, writing
-from scorestream_registry.database.schema.audit import dead_letter_records, decisions, shadow_scores
-from scorestream_registry.database.schema.compliance import ERASABLE, holds, releases
+from scorestream_registry.database.schema.audit import dead_letter_records, joint_applicants
+from scorestream_registry.database.schema.compliance import ERASABLE
 from scorestream_registry.monitoring.loan_outcomes import forget_outcomes
 from scorestream_registry.monitoring.tallies import roll_tallies
 
-_FROM_WORKERS = decisions, dead_letter_records
-
-Keys = dict[Table, list[UUID]]
+_Loader = Callable[[Connection], list[ApplicationHistory]]
 
 
-def erase(engine: Engine, subject: Subject, request: Request) -> list[ErasureResult]:
+def erase(engine: Engine, subject: Subject, request: ErasureRequest) -> list[ErasureResult]:
     """Erase those of the subject's applications that may go, and answer for each."""
     require_reason(request.reason)
-    verdicts = _settle(engine, partial(find_histories, subject=subject), request, subject)
+    with reading(engine) as connection:
+        ids = list(id_batches(connection, application_ids_of(subject)))
+        loose = list(id_batches(connection, loose_keys_of(subject)))
+        # A reason may name any of them, whichever order erases it.
+        named = {id for batch in ids for id in batch} | {id for id in subject if id}
+    loaders: list[_Loader] = [
+        partial(load_histories, application_ids=b, contents=False) for b in ids
+    ]
+    loaders += [partial(loose_dead_letters, keys=keys, contents=False) for keys in loose]
+    request = msgspec.structs.replace(request, reason=_without(named, request.reason))
+    results = [result for load in loaders for result in _settle(engine, load, request, subject)]
     _drop_old_pages(engine)
-    return verdicts
+    return results
 
 
-def purge(engine: Engine, request: Request) -> Iterator[list[ErasureResult]]:
+def purge(engine: Engine, request: ErasureRequest) -> Iterator[list[ErasureResult]]:
     """Go through all that may be old enough, a transaction at a time. It can be stopped."""
     require_reason(request.reason)
     first_safe_day = add_months(request.today, -request.months) + timedelta(days=1)
-    old = {t: ERASABLE[t] < datetime.combine(first_safe_day, time(), UTC) for t in _FROM_WORKERS}
-    letter = dead_letter_records.c
-    loose = old[dead_letter_records], letter.application_id.is_(None), letter.erased_by.is_(None)
+    before = datetime.combine(first_safe_day, time(), UTC)
     with reading(engine) as snapshot:
-        for ids in id_batches(snapshot, _oldest_first(old)):
-            yield _settle(engine, partial(load_histories, application_ids=ids), request)
-        for keys in id_batches(
-            snapshot, select(letter.key).where(*loose).order_by(letter.recorded_at)
-        ):
-            yield _settle(engine, partial(loose_dead_letters, which=letter.key.in_(keys)), request)
+        for ids in id_batches(snapshot, _applications_before(before)):
+            load: _Loader = partial(load_histories, application_ids=ids, contents=False)
+            yield _settle(engine, load, request, EVERYTHING)
+        for keys in id_batches(snapshot, _loose_keys_before(before)):
+            load = partial(loose_dead_letters, keys=keys, contents=False)
+            yield _settle(engine, load, request, EVERYTHING)
     _drop_old_pages(engine)
 
 
-def _oldest_first(old: Mapping[Table, ColumnElement[bool]]) -> Executable:
-    """Each order then covers one stretch of time, so verification reads it about once."""
+def _applications_before(moment: datetime) -> Select[tuple[str]]:
+    """Oldest first: each order then covers one span of time, and verification reads it once."""
     records = union_all(
-        *(select(t.c.application_id, ERASABLE[t].label("at")).where(old[t]) for t in old)
+        *(
+            select(table.c.application_id, ERASABLE[table].label("at")).where(
+                ERASABLE[table] < moment, table.c.application_id.is_not(None)
+            )
+            for table in FROM_WORKERS
+        )
     ).subquery()
     id = records.c.application_id
-    return select(id).where(id.is_not(None)).group_by(id).order_by(func.min(records.c.at))
+    return select(id).group_by(id).order_by(func.min(records.c.at))
+
+
+def _loose_keys_before(moment: datetime) -> Select[tuple[UUID]]:
+    keys = union(
+        *(
+            select(key.label("key"), key.table.c.recorded_at).where(
+                key.table.c.recorded_at < moment,
+                key.table.c.application_id.is_(None),
+                key.table.c.erased_by.is_(None),
+            )
+            for key in (dead_letter_records.c.key, joint_applicants.c.decision)
+        )
+    ).subquery()
+    return select(keys.c.key).order_by(keys.c.recorded_at)
 
 
 def _settle(
-    engine: Engine,
-    load: Callable[[Connection], list[ApplicationHistory]],
-    request: Request,
-    subject: Subject = EVERYTHING,
+    engine: Engine, load: _Loader, request: ErasureRequest, subject: Subject
 ) -> list[ErasureResult]:
-    """Judge and remove in one log, so that no hold, notice or override can come in between."""
+    """Judge and remove under one lock, so that no hold, notice or override comes in between."""
     if request.dry_run:
         with reading(engine) as connection:
-            rules = Rules(connection, request)
-            return [rules.verdict(history, subject) for history in load(connection)]
+            judged = _judge(connection, load, request, subject, StandingHolds(connection))
+        return [result for result, _ in judged]
     with writing(engine) as connection, locked_action_log(connection) as log:
-        rules, histories = Rules(connection, request), load(connection)
-        verdicts = [rules.verdict(history, subject) for history in histories]
-        pairs = zip(histories, verdicts, strict=True)
-        going = [history.of(subject) for history, verdict in pairs if verdict.status == "erased"]
-        _remove(log, going, rules.held, request, subject)
-    return verdicts
+        holds = StandingHolds(connection)
+        judged = _judge(connection, load, request, subject, holds)
+        going = [part for result, part in judged if result.status == "erased"]
+        _remove(log, going, holds, request, subject)
+    return [result for result, _ in judged]
+
+
+def _judge(
+    connection: Connection,
+    load: _Loader,
+    request: ErasureRequest,
+    subject: Subject,
+    holds: StandingHolds,
+) -> list[tuple[ErasureResult, ApplicationHistory]]:
+    """The answer for each history, with the part of it that would go."""
+    policy = RetentionPolicy(request, holds)
+    histories = load(connection)
+    # A purge comes to each stray dead letter by its own age.
+    with_strays = (
+        histories if subject == EVERYTHING else with_stray_dead_letters(connection, histories)
+    )
+    judged = []
+    for whole, statuses in zip(with_strays, statuses_of(connection, histories), strict=True):
+        part = erasable_part(whole, subject)
+        records = sum(map(len, part.by_table().values()))
+        judged.append((policy.judge(whole, statuses, records), part))
+    return judged
 
 
 def _remove(
     log: ActionLog,
-    histories: Sequence[ApplicationHistory],
-    held: Held,
-    request: Request,
+    parts: Sequence[ApplicationHistory],
+    holds: StandingHolds,
+    request: ErasureRequest,
     subject: Subject,
 ) -> None:
     connection = log.connection
-    keys: Keys = defaultdict(list)
-    for history in histories:
-        for table, records in history.by_table().items():
-            keys[table] += (record.key for record in records)
-    keys |= _spent_holds(connection, held, keys)
+    keys = keys_to_empty(connection, parts, subject, holds)
     if not any(keys.values()):
         return
-    ids = {history.application_id for history in histories if history.application_id}
-    people = {person for history in histories for person in history.applicants()}
+    records = [record for part in parts for record in part.scored_or_refused.values()]
+    reason = require_reason(request.reason)
     # A purge's reason is about nobody, and a month or a year in it may well be someone's id.
-    named = set() if subject == EVERYTHING else {*ids, *people, *filter(None, subject)}
-    empty_rows(
-        log,
-        keys,
-        kind="purge" if subject == EVERYTHING else "erase",
-        reason=_without(named, require_reason(request.reason)),
-        retention_months=request.months,
-    )
-    times = {decision.decided_at for history in histories for decision in history.decisions}
-    theirs = has_key(connection, shadow_scores.c.key, (key.bytes for key in keys[decisions]))
-    connection.execute(delete(shadow_scores).where(shadow_scores.c.decided_at.in_(times), theirs))
-    forget_outcomes(connection, ids)
+    if subject != EVERYTHING:
+        ids = {id for r in records for id in (r.event_id, r.application_id) if id}
+        reason = _without(ids.union(*(part.applicants() for part in parts)), reason)
+    kind = "purge" if subject == EVERYTHING else "erase"
+    order_erasure(log, keys, kind=kind, reason=reason, retention_months=request.months)
+    # A joint decision that stays for another applicant keeps its loan outcome.
+    gone = {
+        part.application_id
+        for part in parts
+        if part.application_id and (part.decisions or part.dead_letters)
+    }
+    forget_outcomes(connection, gone)
     roll_tallies(connection)
-
-
-def _spent_holds(connection: Connection, held: Held, going: Keys) -> Keys:
-    """Released holds that would be the last records to name their subject."""
-    release = releases.c
-    query = select(*release["hold", "key", "application_id", "applicant_id"])
-    for table in _FROM_WORKERS:
-        stays = ~has_key(connection, table.c.key, (key.bytes for key in going[table]))
-        for id in Subject._fields:
-            query = query.where(~exists().where(table.c[id] == release[id], stays))
-    spent = [
-        (hold, key)
-        for hold, key, *ids in connection.execute(query)
-        if any(ids) and not held.names(Subject(*ids))
-    ]
-    return {holds: [hold for hold, _ in spent], releases: [key for _, key in spent]}
 
 
 def _without(ids: set[str], reason: str) -> str:
     """An order is kept for ever, so it must not name whom it erased."""
-    for id in sorted(ids, key=len, reverse=True):
+    folded = reason.casefold()
+    for id in sorted((id for id in ids if id.casefold() in folded), key=len, reverse=True):
         reason = re.sub(rf"(?<![^\W_]){re.escape(id)}(?![^\W_])", "[id]", reason, flags=re.I)
     return reason
 

@@ -14,6 +14,8 @@ EVERYTHING = Subject()
 
 
 class Hold(msgspec.Struct, frozen=True):
+    """A legal hold, standing or released. One with neither id is on everything."""
+
     application_id: str | None
     applicant_id: str | None
     placed_at: datetime
@@ -24,7 +26,7 @@ class Hold(msgspec.Struct, frozen=True):
     release_reason: str | None
 
 
-class Held:
+class StandingHolds:
     """Whose records are held. It stays true for as long as the caller has the log."""
 
     def __init__(self, connection: Connection) -> None:
@@ -34,15 +36,17 @@ class Held:
         self._applicants = {subject.applicant_id for subject in subjects} - {None}
 
     def names(self, subject: Subject) -> bool:
+        """Whether either of the subject's ids is held."""
         return (
             self.everything
             or subject.application_id in self._applications
             or subject.applicant_id in self._applicants
         )
 
-    def covers(self, history: ApplicationHistory) -> bool:
-        people = history.applicants() or [None]
-        return any(self.names(Subject(history.application_id, person)) for person in people)
+    def cover(self, history: ApplicationHistory) -> bool:
+        """Whether a hold reaches any record of the history."""
+        records = [*history.scored_or_refused.values(), *history.joint_applicants]
+        return any(self.names(Subject(r.application_id, r.applicant_id)) for r in records)
 
 
 def place_hold(connection: Connection, subject: Subject, reason: str) -> None:
@@ -75,5 +79,6 @@ def release_hold(
 
 
 def list_holds(connection: Connection) -> list[Hold]:
+    """Every hold, oldest first."""
     query = select(*legal_holds.c[Hold.__struct_fields__]).order_by(legal_holds.c.placed_at)
     return [Hold(*row) for row in connection.execute(query)]

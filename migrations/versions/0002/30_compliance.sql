@@ -1,0 +1,128 @@
+ALTER TABLE override_records ADD COLUMN offer text;
+ALTER TABLE override_records ADD COLUMN notice_language text;
+
+-- Whose records must stay. A hold on an applicant reaches every record of their applications.
+-- A row with neither id means everybody's.
+DROP VIEW IF EXISTS held;
+CREATE VIEW held AS
+WITH standing AS (SELECT application_id, applicant_id FROM legal_holds WHERE released_at IS NULL)
+SELECT application_id, applicant_id FROM standing
+UNION ALL
+SELECT application_id, applicant_id FROM decisions
+WHERE applicant_id IN (SELECT applicant_id FROM standing)
+UNION ALL
+SELECT application_id, applicant_id FROM dead_letter_records
+WHERE applicant_id IN (SELECT applicant_id FROM standing)
+UNION ALL
+SELECT application_id, applicant_id FROM joint_applicants
+WHERE applicant_id IN (SELECT applicant_id FROM standing);
+
+-- Each decision, once for each applicant that it names, or once if it names nobody.
+CREATE VIEW applicant_decisions AS
+SELECT decisions.application_id, model,
+    coalesce(joint.applicant_id, decisions.applicant_id) AS applicant_id,
+    decisions.key, event_id, version, score, outcome, reasons, override, inputs_changed,
+    decided_at, decisions.seal,
+    coalesce(source_offset, 0) AS source_offset, coalesce(source_partition, 0) AS source_partition
+FROM decisions
+LEFT JOIN joint_applicants AS joint ON decisions.applicants IS NOT NULL
+    AND joint.application_id = decisions.application_id AND joint.decision = decisions.key
+WHERE decisions.erased_by IS NULL;
+
+-- For each application, model and applicant: the last decision that names them or names nobody.
+-- Recorded time never runs backwards, and the place in the log settles a tie.
+CREATE VIEW latest_decisions AS
+SELECT application_id, model, applicant_id,
+    key, event_id, version, score, outcome, reasons, override, inputs_changed, decided_at
+FROM applicant_decisions AS own
+WHERE NOT EXISTS (
+    SELECT 1 FROM applicant_decisions AS other
+    WHERE other.application_id = own.application_id AND other.model = own.model AND (
+        (own.applicant_id IS NULL AND other.applicant_id IS NOT NULL)
+        OR (
+            (other.applicant_id IS NULL OR other.applicant_id = own.applicant_id)
+            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
+                > (own.decided_at, own.seal, own.source_offset, own.source_partition)
+        )
+    )
+)
+UNION ALL
+-- A correction that names nobody is about the people who were named before it.
+SELECT own.application_id, own.model, named.applicant_id,
+    own.key, own.event_id, own.version, own.score, own.outcome, own.reasons, own.override,
+    own.inputs_changed, own.decided_at
+FROM applicant_decisions AS own
+JOIN applicant_decisions AS named
+    ON named.application_id = own.application_id AND named.model = own.model
+    AND (named.decided_at, named.seal, named.source_offset, named.source_partition)
+        < (own.decided_at, own.seal, own.source_offset, own.source_partition)
+WHERE own.applicant_id IS NULL AND named.applicant_id IS NOT NULL AND NOT EXISTS (
+    SELECT 1 FROM applicant_decisions AS other
+    WHERE other.application_id = own.application_id AND other.model = own.model AND (
+        (
+            other.applicant_id IS NULL
+            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
+                > (own.decided_at, own.seal, own.source_offset, own.source_partition)
+        ) OR (
+            other.applicant_id = named.applicant_id
+            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
+                > (named.decided_at, named.seal, named.source_offset, named.source_partition)
+        )
+    )
+);
+
+-- What stands. An underwriter's decision outlasts the same inputs, and changed ones are referred.
+-- `decision` is the key of the decision or dead letter on which the outcome rests.
+CREATE VIEW final_decisions AS
+SELECT latest.application_id, latest.model, latest.applicant_id,
+    coalesce(person.outcome, CASE WHEN latest.inputs_changed THEN 'refer' ELSE latest.outcome END)
+        AS outcome,
+    CASE WHEN person.key IS NULL THEN 'model' ELSE 'underwriter' END AS decided_by,
+    coalesce(person.recorded_at, latest.decided_at) AS decided_at,
+    coalesce('override-' || replace(CAST(person.key AS text), '-', ''), latest.event_id) AS event_id,
+    latest.version, latest.score, latest.outcome AS model_outcome, person.actor,
+    latest.key AS decision, person.key AS override, latest.reasons
+FROM latest_decisions AS latest
+LEFT JOIN override_records AS person ON person.application_id = latest.application_id
+    AND (person.decision = latest.key OR (person.key = latest.override AND NOT latest.inputs_changed))
+    AND NOT EXISTS (
+        SELECT 1 FROM override_records AS later
+        WHERE later.application_id = person.application_id AND later.decision = latest.key
+            AND later.seal > person.seal
+    )
+UNION ALL
+-- A dead letter that an underwriter decided, until the application is scored after all.
+SELECT person.application_id, person.model, coalesce(joint.applicant_id, person.applicant_id),
+    person.outcome, 'underwriter', person.recorded_at,
+    'override-' || replace(CAST(person.key AS text), '-', ''),
+    NULL, NULL, NULL, person.actor, letter.key, person.key, NULL
+FROM override_records AS person
+JOIN dead_letter_records AS letter ON letter.key = person.decision AND letter.erased_by IS NULL
+LEFT JOIN joint_applicants AS joint
+    ON joint.application_id = person.application_id AND joint.decision = letter.key
+WHERE NOT EXISTS (
+    SELECT 1 FROM override_records AS later
+    WHERE later.application_id = person.application_id AND later.seal > person.seal
+        AND coalesce(later.model, '') = coalesce(person.model, '')
+        AND (later.applicant_id <> coalesce(joint.applicant_id, person.applicant_id)) IS NOT TRUE
+) AND NOT EXISTS (
+    SELECT 1 FROM applicant_decisions AS scored
+    WHERE scored.application_id = person.application_id
+        AND (scored.applicant_id <> coalesce(joint.applicant_id, person.applicant_id)) IS NOT TRUE
+        AND (
+            scored.model = person.model
+            OR (person.model IS NULL AND scored.decided_at > person.recorded_at)
+        )
+);
+
+-- The referrals that are open at the upgrade.
+INSERT INTO referral_queue (decided_at, seal, position, key, application_id, model)
+SELECT decided_at, seal, row_number() OVER (PARTITION BY seal ORDER BY source_offset, key),
+    key, application_id, model
+FROM decisions
+WHERE outcome = 'refer' AND key IN (SELECT decision FROM final_decisions WHERE outcome = 'refer');
+
+-- An insert here drops that entry of the queue, if its referral is closed. Staff need no right to
+-- delete, with which they could hide a referral or lock the workers out of the table.
+CREATE VIEW referral_closings AS
+SELECT decided_at, seal, position FROM referral_queue WHERE false;

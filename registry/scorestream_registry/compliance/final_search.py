@@ -1,0 +1,197 @@
+"""Finding the final decisions, and sampling them.
+
+A final decision is made by one record: a model's decision or an override. So these records are
+walked in the order of time, and `final_decisions` is asked which of them still stand.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, rows_in_order
+from scorestream_registry.audit.rows import decisions
+from scorestream_registry.audit.search import (
+    FIELDS,
+    PLACE,
+    ROWS_AT_A_TIME,
+    STORED_FIELDS,
+    Criteria,
+    DecisionReader,
+    FoundDecision,
+    Place,
+    Sample,
+    applications_of,
+)
+from scorestream_registry.compliance.history.records import Decision, override_event_id
+from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
+from scorestream_registry.database.schema.compliance import final_decisions, override_records
+from scorestream_registry.models.versions import version_states
+
+T = TypeVar("T")
+
+
+class _Match(NamedTuple):
+    """A row of `final_decisions`. The people of a joint application share a place."""
+
+    place: Place
+    person: str
+    """The applicant's id, or "" if there is none."""
+    application_id: str
+    model: str | None
+    event_id: str
+
+
+class FinalDecisions:
+    """A selection of what stands: one for each application, model and applicant."""
+
+    def __init__(self, connection: Connection, criteria: Criteria, sample: Sample | None) -> None:
+        self._connection = connection
+        self._criteria = criteria
+        self._reader = DecisionReader(connection)
+        self._where = criteria.conditions_on(final_decisions, connection)
+        if criteria.applicant_id is not None:
+            self._where.append(final_decisions.c.applicant_id == criteria.applicant_id)
+        self._drawn: list[_Match] | None = None
+        self._population: int | None = None
+        if sample:
+            population = ((m.model, m.event_id, m) for m in self._matches(None, ROWS_AT_A_TIME))
+            drawn, self._population = sample.draw(population)
+            self._drawn = sorted(drawn)
+
+    def population(self) -> int:
+        if self._population is None:
+            self._population = sum(1 for _ in self._matches(None, ROWS_AT_A_TIME))
+        return self._population
+
+    def models(self) -> set[str]:
+        name = self._criteria.model and self._criteria.model.partition("@")[0]
+        return {state.model for state in version_states(self._connection, name)}
+
+    def batches(self) -> Iterator[list[FoundDecision]]:
+        return map(self._read, _batched(self._matches(None, ROWS_AT_A_TIME), ROWS_AT_A_TIME))
+
+    def page(self, after: str | None, limit: int) -> Page[FoundDecision]:
+        start = decode_cursor(after, tuple[Place, str]) if after else None
+        size = min(2 * limit, ROWS_AT_A_TIME)
+        matches = list(islice(self._matches(start, size), limit + 1))
+        cursor = encode_cursor(matches[limit - 1][:2]) if len(matches) > limit else None
+        batches = map(self._read, _batched(matches[:limit], ROWS_AT_A_TIME))
+        return Page(list(chain.from_iterable(batches)), cursor)
+
+    def _matches(self, after: tuple[Place, str] | None, size: int) -> Iterator[_Match]:
+        found = self._walk(after[0] if after else None, size)
+        for match in found if self._drawn is None else self._drawn:
+            if after is None or match[:2] > after:
+                yield match
+
+    def _walk(self, start: Place | None, size: int) -> Iterator[_Match]:
+        final = final_decisions.c
+        columns = final["applicant_id", "application_id", "model", "event_id"]
+        query = select(func.coalesce(final.override, final.decision), *columns).where(*self._where)
+        records = heapq.merge(self._decisions(start, size), self._overrides(start, size))
+        for batch in _batched(records, size):
+            chosen = final.application_id.in_({application_id for _, application_id in batch})
+            standing = defaultdict(list)
+            for key, person, *rest in self._connection.execute(query.where(chosen)):
+                standing[key].append((person or "", *rest))
+            for place, _ in batch:
+                yield from (_Match(place, *row) for row in sorted(standing[place[-1]]))
+
+    def _decisions(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
+        """The models' decisions that could be a match, from `start` on."""
+        criteria, column = self._criteria, decisions.c
+        where = replace(criteria, outcome=None, applicant_id=None).conditions(self._connection)
+        if criteria.outcome == "refer":
+            where.append((column.outcome == "refer") | column.inputs_changed)
+        elif criteria.outcome is not None:
+            where.append(column.outcome == criteria.outcome)
+        if criteria.applicant_id is not None:
+            where.append(column.application_id.in_(applications_of(criteria.applicant_id)))
+        if start:
+            where.append(column.decided_at >= start[0])
+        query = select(*PLACE, column.application_id).where(*where)
+        for rows in rows_in_order(self._connection, query, PLACE, None, size):
+            yield from ((row[:-1], row[-1]) for row in rows if not start or row[:-1] >= start)
+
+    def _overrides(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
+        """The overrides that could be a match, from about `start` on."""
+        criteria, column = self._criteria, override_records.c
+        where: list[ColumnElement[bool]] = [column.erased_by.is_(None)]
+        for test, value in (
+            (column.recorded_at.__ge__, start[0] if start else None),
+            (column.recorded_at.__ge__, criteria.start),
+            (column.recorded_at.__lt__, criteria.end),
+            (column.outcome.__eq__, criteria.outcome),
+            (column.application_id.__eq__, criteria.application_id),
+        ):
+            where += [] if value is None else [test(value)]
+        if criteria.applicant_id is not None:
+            where.append(
+                func.coalesce(column.applicant_id, criteria.applicant_id) == criteria.applicant_id
+            )
+        place: list[ColumnElement[Any]] = [column.recorded_at, column.seal, column.key]
+        query = select(*place, column.application_id).where(*where)
+        for rows in rows_in_order(self._connection, query, place, None, size):
+            yield from (((time, seal, 0, 0, key), id) for time, seal, key, id in rows)
+
+    def _read(self, matches: Sequence[_Match]) -> list[FoundDecision]:
+        ids = {match.application_id for match in matches}
+        statuses: dict[tuple[UUID, str], ApplicationStatus] = {
+            (status.final_decision.key, status.applicant_id or ""): status
+            for status in load_statuses(self._connection, ids, contents=False, inputs=True)
+        }
+        return [self._spelt_out(statuses[match.place[-1], match.person]) for match in matches]
+
+    def _spelt_out(self, status: ApplicationStatus) -> FoundDecision:
+        basis, override = status.basis, status.override
+        found: FoundDecision = dict.fromkeys(FIELDS)
+        found["inputs"] = {}
+        found["reasons"] = [
+            {"code": reason.code, "text": reason.text, "points": None}
+            for reason in status.underwriters_reasons
+        ]
+        if isinstance(basis, Decision):
+            found |= {name: getattr(basis, name) for name in STORED_FIELDS}
+            found["model_outcome"] = basis.outcome
+            found["cards"] = msgspec.json.decode(basis.details or "{}").get("cards")
+            found["inputs"] = msgspec.json.decode(basis.inputs)
+            if status.has_models_reasons or not override:
+                found["reasons"] += self._reader.reasons(basis.model, basis.version, basis.reasons)
+        if override:
+            found["event_id"] = override_event_id(override)
+            found["override"] = override.outcome
+        reports = status.credit_reports
+        return found | {
+            "application_id": status.application_id,
+            "applicant_id": status.applicant_id,
+            "model": status.model,
+            "decided_at": status.decided_at,
+            "outcome": status.outcome,
+            "submitted_at": basis.submitted_at,
+            "received_at": basis.received_at,
+            "language": status.language,
+            "credit_report": reports[0] if len(reports) == 1 else reports or None,
+            "decided_by": status.decided_by,
+            "offer": status.offer,
+        }
+
+
+def most_underwriters_reasons(connection: Connection) -> int:
+    """The most reasons that any override gives, for which a flat export leaves room."""
+    column = override_records.c
+    query = select(column.notice_reasons).where(column.outcome.in_(["decline", "counteroffer"]))
+    lists = connection.scalars(query.distinct().execution_options(yield_per=ROWS_AT_A_TIME))
+    return max((len(msgspec.json.decode(stored)) for stored in lists), default=0)
+
+
+def _batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

@@ -1,0 +1,73 @@
+"""Deciding again those whom a faulty version decided."""
+
+from scorestream_registry.compliance.history import loading
+from tests.support.cards import application, card
+from tests.support.office import APPROVED, REFERRED
+
+REDECIDE = "audit redecide --model loan@2 --reason 'Incident 31'"
+UNFAIRLY_DECLINED = {"income": 50_000, "home": "rent"}
+
+
+def roll_back(office):
+    office("model rollback loan --reason Faulty")
+
+
+def test_it_shows_who_would_change_and_then_decides_them_again(office):
+    people = [{"applicant_id": "P1"}, {"applicant_id": "P2", "language": "es"}]
+    office.release("loan", card(cutoff=570))
+    office.decide(
+        application(1, applicants=people, **UNFAIRLY_DECLINED),
+        application(2),
+        application(3, **APPROVED),
+        *(application(n, **UNFAIRLY_DECLINED) for n in (4, 5)),
+    )
+    office("audit override A4 --outcome withdrawn --reason Phoned")
+    assert "still live" in office(REDECIDE, status=2).stderr
+    roll_back(office)
+    office.decide(application(5, event_id="corrected", **REFERRED))
+    before = office.final()
+
+    foreseen = office.json(f"{REDECIDE} --dry-run")
+    assert office.final() == before
+    done = office.json(REDECIDE)
+
+    assert done == foreseen | {"dry_run": False}
+    assert (done["decided"], done["changed"]) == (2, 1)
+    assert office.final() == before | {("A1", id): ("approve", "model") for id in ("P1", "P2")}
+    again = {m["application_id"]: m for m in office.outbox() if m["decided_by"] == "model"}
+    assert {id: (m["outcome"], m["version"]) for id, m in again.items()} == {
+        "A1": ("approve", 1),
+        "A2": ("decline", 1),
+    }
+    assert again["A1"]["event_id"].startswith("redecide-")
+    assert "Incident 31" in office("audit explain A1").stdout
+    assert office.json(REDECIDE)["decided"] == 0
+    office("audit verify")
+    office("audit replay")
+
+
+def test_an_input_that_the_log_did_not_keep_is_not_taken_for_missing(embedded):
+    embedded.release("loan", card(income="salary"), allow_missing=["salary"])
+    embedded.decide(application(1, **APPROVED))
+    roll_back(embedded)
+
+    done = embedded.json(REDECIDE, status=1)
+
+    assert done["applications"][0]["problem"] == "the log does not hold its income: send it again"
+    assert embedded.count() == 1
+
+
+def test_a_correction_that_arrives_meanwhile_is_not_undone(served, monkeypatch):
+    served.release("loan", card(cutoff=570))
+    served.decide(*(application(n, **UNFAIRLY_DECLINED) for n in (1, 2)))
+    roll_back(served)
+
+    with served.audit_log("worker") as log:
+        monkeypatch.setattr(loading, "APPLICATIONS_AT_A_TIME", 1)
+        results = log.redecide("loan@2", "Incident 31")
+        assert next(results).new_outcome == "approve"
+        served.decide(application(2, event_id="corrected"))
+        assert "in the meantime" in next(results).problem
+        assert list(results) == []
+
+    assert served.final()["A2", None] == ("decline", "model")

@@ -1,0 +1,201 @@
+"""What underwriters decide, their queue, and what stands afterwards."""
+
+import json
+
+import pytest
+
+from scorestream_registry.audit_log import ChangedSinceSeen
+from tests.support import cards
+from tests.support.cards import application, lending_policy
+from tests.support.office import APPROVED, REFERRED
+
+DECLINE = "--outcome decline --reason 'Case 88' --notice-reason 'Unable to verify income'"
+APPROVE = "--outcome approve --reason Checked"
+
+
+def published(recorded):
+    return [(m["outcome"], m["decided_by"]) for m in map(json.loads, recorded.messages)]
+
+
+def owed(office):
+    return sorted((due["application_id"], due["waiting_for"]) for due in office.json("notice due"))
+
+
+def queue(office, options=""):
+    return [each["application_id"] for each in office.json(f"referrals {options}")]
+
+
+def test_an_underwriters_decline_is_published_under_an_event_id_of_its_own(office):
+    office.decide(application(1, **APPROVED))
+
+    office(f"audit override A1 {DECLINE}")
+
+    [message] = office.outbox()
+    assert (message["application_id"], message["model"]) == ("A1", "loan")
+    assert (message["outcome"], message["decided_by"]) == ("decline", "underwriter")
+    assert office.sql("SELECT event_id FROM final_decisions") == [(message["event_id"],)]
+    assert message["event_id"] != "e1"
+    assert "Case 88" not in json.dumps(message)
+
+
+def test_a_persons_decision_outlasts_the_same_inputs(office):
+    office.decide(application(1, **APPROVED))
+    office(f"audit override A1 {DECLINE}")
+
+    again = office.decide(application(1, event_id="again", **APPROVED))
+
+    assert published(again) == [("decline", "underwriter")]
+    assert office.final() == {("A1", None): ("decline", "underwriter")}
+    assert owed(office) == [("A1", "notice")]
+    assert "that decision stood" in office("audit explain A1").stdout
+
+
+def test_changed_inputs_go_back_to_an_underwriter_and_the_notice_stays_owed(office):
+    office.decide(application(1, **APPROVED))
+    office(f"audit override A1 {DECLINE}")
+
+    changed = office.decide(application(1, event_id="changed", income=90_000, home="own"))
+
+    assert published(changed) == [("refer", "model")]
+    assert owed(office) == [("A1", "notice"), ("A1", "underwriter")]
+    [referral] = office.json("referrals")
+    assert referral["reasons"] == ["The inputs changed after an underwriter decided"]
+    office(f"audit override A1 {APPROVE}")
+    assert (owed(office), queue(office)) == ([], [])
+
+
+def test_two_people_under_one_application_each_keep_their_own_decision(office):
+    office.decide(application(1, applicant_id="P1"))
+    office.decide(application(1, applicant_id="P2", event_id="second", **APPROVED))
+
+    assert office.final() == {
+        ("A1", "P1"): ("decline", "model"),
+        ("A1", "P2"): ("approve", "model"),
+    }
+    assert owed(office) == [("A1", "notice")]
+    assert "--applicant" in office(f"audit override A1 {DECLINE}", status=2).stderr
+    office(f"audit override A1 {DECLINE} --applicant P2")
+    assert office.final()["A1", "P1"] == ("decline", "model")
+    assert owed(office) == [("A1", "notice")] * 2
+
+
+def test_a_correction_may_add_or_leave_out_the_applicant(office):
+    office.decide(application(1), application(2, applicant_id="P2"))
+    office.decide(application(2, event_id="again", applicant_id="P2"))
+    office.decide(
+        application(1, event_id="named", applicant_id="P1", **APPROVED),
+        application(2, event_id="unnamed", **APPROVED),
+    )
+
+    assert office.final() == {
+        ("A1", "P1"): ("approve", "model"),
+        ("A2", "P2"): ("approve", "model"),
+    }
+
+
+def test_an_override_covers_everyone_who_applied_together(office):
+    people = [{"applicant_id": "P1"}, {"applicant_id": "P2"}]
+    office.decide(application(1, applicants=people, **REFERRED))
+    assert [each["applicant_ids"] for each in office.json("referrals")] == [["P1", "P2"]]
+
+    office(f"audit override A1 {DECLINE}")
+
+    assert office.final() == {("A1", id): ("decline", "underwriter") for id in ("P1", "P2")}
+    assert len(office.outbox()) == 1
+
+
+def test_a_later_decision_stands_though_the_clock_was_set_back(embedded):
+    embedded.decide(application(1, **APPROVED))
+    # The same as a clock that has lost a day since then.
+    embedded.tamper(
+        "UPDATE seals SET sealed_at = datetime(sealed_at, '+1 day') || '.000000' "
+        "WHERE chain <> 'registry'",
+        "UPDATE decisions SET decided_at = datetime(decided_at, '+1 day') || '.000000'",
+    )
+
+    embedded.decide(application(1, event_id="later"), partition=1)
+
+    assert embedded.final() == {("A1", None): ("decline", "model")}
+    assert owed(embedded) == [("A1", "notice")]
+
+
+def test_the_queue_is_oldest_first_with_score_and_reasons(office):
+    office.release("other", cards.card(cutoff=545))
+    office.decide(*(application(n, **REFERRED) for n in (9, 3, 5)), application(4))
+    office.decide(application(1, model="other", **REFERRED), application(2, **REFERRED))
+    office.decide(application(3, event_id="corrected", **APPROVED))
+    office(f"audit override A5 {APPROVE}")
+
+    assert queue(office) == ["A9", "A1", "A2"]
+    assert queue(office, "--model other") == ["A1"]
+    first = office("referrals --limit 1 --json", role="auditor")
+    [referral] = json.loads(first.stdout)
+    assert (referral["score"], referral["reasons"]) == (550, ["Level of income"])
+    assert queue(office, f"--after {first.stderr.split()[-1]}") == ["A1", "A2"]
+    assert "Level of income" in office("referrals").stdout
+    office("referrals --model lone", status=2)
+
+
+def test_reading_the_queue_drops_referrals_that_corrections_closed(office):
+    office.decide(*(application(n, **REFERRED) for n in range(61)))
+    office.decide(*(application(n, event_id=f"new{n}", **APPROVED) for n in range(60)))
+
+    assert queue(office) == ["A60"]
+    assert office.count("referral_queue") == 1
+
+
+def test_two_underwriters_cannot_overwrite_each_other_unawares(office):
+    office.decide(application(1, **REFERRED))
+    with office.audit_log("underwriter") as log:
+        [referral] = log.referrals().items
+        log.override("A1", "approve", "Checked", seen=referral.record)
+
+        with pytest.raises(ChangedSinceSeen, match="made it approve"):
+            log.override("A1", "withdrawn", "Phoned", seen=referral.record)
+        assert not log.override("A1", "approve", "Checked", seen=referral.record).is_new
+
+    assert office.count("overrides") == len(office.outbox()) == 1
+
+
+def test_an_underwriters_terms_replace_the_models(embedded):
+    embedded.release("rich", lending_policy())
+    embedded.decide(application(1, model="rich", features=cards.APPROVED | {"amount": 20_000}))
+    counter = "--outcome counteroffer --reason Thin --notice-reason 'Length of employment'"
+
+    embedded(f"audit override A1 {counter} --term limit=5000 --term months=24")
+    embedded(f"audit override A1 {APPROVE}")
+
+    assert [message["offer"] for message in embedded.outbox()] == [
+        {"limit": 5_000, "apr": 9.9, "months": 24},
+        {"apr": 9.9},
+    ]
+    embedded(f"audit override A1 {APPROVE} --term apr=9,9", status=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("--outcome counteroffer --notice-reason Income", "--term limit=5000"),
+        ("--outcome counteroffer --term limit=5000", "--notice-reason"),
+        ("--outcome counteroffer --notice-reason Income --term limit=0", "above 0"),
+        ("--outcome incomplete", "--needed"),
+        ("--outcome withdrawn --notice-reason Income", "leave out --notice-reason"),
+        ("--outcome withdrawn --term limit=1", "leave out --term"),
+        ("--outcome approve --term limit", "NAME=VALUE"),
+        ("--outcome approve --model other", "nothing on record for that model"),
+    ],
+)
+def test_an_incomplete_override_records_nothing(embedded, options, advice):
+    embedded.decide(application(1, **REFERRED))
+
+    assert advice in embedded(f"audit override A1 --reason Why {options}", status=2).stderr
+    assert embedded.count("overrides") == 0
+
+
+def test_a_withdrawal_ends_what_an_incomplete_application_was_owed(embedded):
+    embedded.decide(application(1, **REFERRED))
+
+    embedded("audit override A1 --outcome incomplete --reason Thin --needed 'A payslip'")
+    assert (owed(embedded), queue(embedded)) == ([("A1", "notice")], [])
+    embedded("audit override A1 --outcome withdrawn --reason Phoned")
+    assert owed(embedded) == []
