@@ -59,6 +59,7 @@ class Model:
         self.plain = self.policy is None
         """Whether the version is just its card."""
         self.scorer = self.card.scorer
+        """The compiled parts of that card, for code that exports or examines them."""
         self.inputs = self._decider.inputs
         self.names = self._decider.names
         """Which input a feature's name means."""

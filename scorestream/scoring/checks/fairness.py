@@ -7,7 +7,7 @@ import numpy as np
 from scorestream.pmml.values import fold
 from scorestream.scoring.checks.age import ELDERLY, check_age, check_birth_year
 from scorestream.scoring.checks.findings import Finding, Severity
-from scorestream.scoring.config import Fields, Policy, Scaling
+from scorestream.scoring.config import Fields
 from scorestream.scoring.formats import Fix
 from scorestream.scoring.model import Model
 from scorestream.scoring.policy.lending_policy import LendingPolicy
@@ -31,9 +31,7 @@ def check_fairness(model: Model, fields: Fields) -> Iterator[Finding]:
         elif fold(name) == fold(fields.age or ""):
             yield from _age_findings(model, name, "error")
         elif ground == "age":
-            # With no scale and no policy, nothing says which way is against the applicant.
-            has_direction = model.config.scaling != Scaling() or model.config.policy != Policy()
-            for found in _age_findings(model, name, by_name if has_direction else "warning"):
+            for found in _age_findings(model, name, by_name if _has_direction(model) else "warning"):
                 fix = f"{found.fix}. If this is not about the applicant's age, put {declaration}"
                 yield Finding(found.severity, found.code, found.place, found.message, fix)
         elif ground is not None:
@@ -66,6 +64,13 @@ def check_declarations(model: Model) -> Iterator[Finding]:
         message = f"declared not to be protected: {reason.rstrip('. ')}"
         fix = "Whoever approves the version should confirm this"
         yield Finding("warning", "not_protected", name, message, fix)
+
+
+def _has_direction(model: Model) -> bool:
+    """Whether a scale, a cut-off or a rule says what counts against an applicant."""
+    engine = model.card.engine
+    stated = engine.scale.high_is_bad is not None or engine.bands.high_is_bad is not None
+    return stated or bool(model.config.policy.rules)
 
 
 def _age_findings(model: Model, name: str, severity: Severity) -> Iterator[Finding]:
