@@ -35,6 +35,9 @@ Operator = Literal[
     "isNotMissing",
 ]
 
+# tomli-w gives each number a line, which would make a reference thousands of lines long.
+_LIST_OF_NUMBERS = re.compile(r"\[\n((?: +[-+.e\d]+,\n)+) *\]")
+
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Defaults are left out of the stored form, so that a new option changes no digest."""
@@ -206,6 +209,8 @@ class Reference(Section, frozen=True):
     """In the order of the policy's rules. Empty if the policy has changed since the count."""
     lacking: tuple[str, ...] = ()
     """The fields that the policy reads, and for which the sample had no column."""
+    confirmed: tuple[str, ...] = ()
+    """The fields that the policy read when the sample was counted, and that the sample had."""
     cut_off_baselines: dict[str, str] = {}
     """What the baselines of `method = "cutoff"` would be at other cut-offs."""
     thin_rows: int = 0
@@ -277,12 +282,20 @@ def to_settings(config: Config) -> dict[str, object]:
     """Return the plain values that spell a configuration, leaving out defaults."""
     settings: dict[str, object] = msgspec.to_builtins(config, builtin_types=(date,))
     settings.pop("format", None)
-    return settings
+    # An empty section is the same as none, but for [baselines], which turns reasons on.
+    return {key: value for key, value in settings.items() if value or key == "baselines"}
 
 
 def to_toml(config: Config) -> str:
     """Return a model.toml that reads back as this configuration."""
-    return tomli_w.dumps(to_settings(config))
+    # Each rule is a table of its own, so that someone can add another below it.
+    without_rules = replace(config, policy=replace(config.policy, rules=()), reference=None)
+    parts = [tomli_w.dumps(to_settings(without_rules))]
+    for rule in config.policy.rules:
+        parts.append("[[policy.rules]]\n" + tomli_w.dumps(msgspec.to_builtins(rule)))
+    parts.append(tomli_w.dumps(to_settings(Config(reference=config.reference))))
+    text = "\n".join(filter(None, parts))
+    return _LIST_OF_NUMBERS.sub(lambda found: f"[{' '.join(found[1].split())[:-1]}]", text)
 
 
 def _not_finite(value: object, place: str) -> Iterator[str]:

@@ -89,7 +89,9 @@ def count_decisions(model: Model, sample: SampleTable, reference: Reference) -> 
     """
     policy = model.as_policy
     rules = policy.formulas.rules
-    lacking = [name for name in sample.absent if policy.formulas.program.reader.names.meaning(name)]
+    read = {model.names.meaning(field.name) or "": None for field in policy.formulas.fields}
+    lacking = tuple(name for name in read if name in sample.absent)
+    confirmed = tuple(name for name in read if name not in lacking)
     fired = np.zeros(len(rules), int)
     unknown = np.zeros(len(rules), int)
     tallies = []
@@ -108,7 +110,7 @@ def count_decisions(model: Model, sample: SampleTable, reference: Reference) -> 
         RuleCount(rule.code, rule.condition, int(fired[at]), int(unknown[at]))
         for at, rule in enumerate(rules)
     )
-    reference = replace(reference, rules=counts, lacking=tuple(lacking))
+    reference = replace(reference, rules=counts, lacking=lacking, confirmed=confirmed)
     if any(card.names.meaning(name) for card in model.cards.values() for name in sample.absent):
         return reference
     tally = _total(iter(tallies))

@@ -161,6 +161,13 @@ def test_baselines_that_cannot_be_recomputed_are_refused():
         assert amend(model, [setting], sample()).config.baselines != model.config.baselines
 
 
+def test_a_rule_can_be_added_at_the_end_of_an_export():
+    text = lending_policy(sample=pa.Table.from_pylist([APPROVED])).config_toml()
+    more = '[[policy.rules]]\nwhen = "amount > 1"\noutcome = "refer"\ncode = "new"'
+    assert len(to_config(tomllib.loads(text + more)).policy.rules) == 2
+    assert "\noutcomes = [1, 0, 0, 0]\n" in text
+
+
 def test_a_sample_need_not_have_the_other_cards_inputs():
     rows = [APPROVED, APPROVED | {"payment": 3000}, APPROVED | {"devices": 3}]
     whole = lending_policy(sample=pa.Table.from_pylist(rows))
@@ -170,4 +177,5 @@ def test_a_sample_need_not_have_the_other_cards_inputs():
     assert whole.config.reference.rules == partial.config.reference.rules
     assert require_registrable(partial) == []
     assert amend(whole).definition == whole.definition
+    assert require_registrable(amend(whole, ["policy.decline_at_or_below=545"])) == []
     assert amend(whole, ["offer.limit=1"]).reference.outcomes == [0, 0, 0, 0]

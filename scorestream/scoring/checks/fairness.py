@@ -31,7 +31,9 @@ def check_fairness(model: Model, fields: Fields) -> Iterator[Finding]:
         elif fold(name) == fold(fields.age or ""):
             yield from _age_findings(model, name, "error")
         elif ground == "age":
-            for found in _age_findings(model, name, by_name if _has_direction(model) else "warning"):
+            for found in _age_findings(
+                model, name, by_name if _has_direction(model) else "warning"
+            ):
                 fix = f"{found.fix}. If this is not about the applicant's age, put {declaration}"
                 yield Finding(found.severity, found.code, found.place, found.message, fix)
         elif ground is not None:

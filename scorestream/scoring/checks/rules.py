@@ -20,7 +20,7 @@ def check_rules(model: Model) -> Iterator[Finding]:
         reference = model.config.reference or Reference()
         yield from _against_sample(model, reference)
         if not reference.rules:
-            yield from _without_sample(model)
+            yield from _without_sample(model, reference)
 
 
 def _cut_offs(model: Model) -> Iterator[Finding]:
@@ -63,16 +63,16 @@ def _against_sample(model: Model, reference: Reference) -> Iterator[Finding]:
             yield Finding("warning", "rule_never_fires", place, message, fix)
 
 
-def _without_sample(model: Model) -> Iterator[Finding]:
+def _without_sample(model: Model, reference: Reference) -> Iterator[Finding]:
     """With no sample to show which fields are sent, a misspelt name can only be guessed at."""
     for rule in model.config.policy.rules:
-        if fix := _formula_fix(model, rule.field):
+        if rule.field not in reference.confirmed and (fix := _formula_fix(model, rule.field)):
             message = f"its field, {rule.field}, is a formula, so the rule would never fire"
             yield Finding("error", "unknown_field", f"rule {rule.code}", message, fix)
     if model.policy:
-        declared = _declared(model)
+        known = _declared(model).union(map(fold, reference.confirmed))
         names = dict.fromkeys(field.name for field in model.policy.formulas.fields)
-        if unchecked := [name for name in names if fold(name) not in declared]:
+        if unchecked := [name for name in names if fold(name) not in known]:
             message = f"no sample shows that applications have {truncated_list(unchecked)}"
             fix = "Give a --sample to check the names, and to see how often each rule fires"
             yield Finding("warning", "unchecked_field", "[policy]", message, fix)
