@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -15,7 +16,9 @@ from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_worker.messages.codec import Decoder
 from scorestream_worker.messages.settings import MessageOptions, MessageSettings
 
-CONTEXT = SerializationContext("applications", "value")
+
+def context_in(registry, topic="applications"):
+    return SerializationContext(registry.prefix + topic, "value")
 
 
 def client(registry):
@@ -35,10 +38,10 @@ def envelope(features):
 FEATURES = record("Features", income=["null", "double"], home="string")
 
 
-def avro(registry, schema=None, references=(), context=CONTEXT, **settings):
+def avro(registry, schema=None, references=(), context=None, **settings):
     text = Schema(json.dumps(schema or envelope(FEATURES)), "AVRO", list(references))
     serializer = AvroSerializer(client(registry), text, conf=settings)
-    return lambda message: serializer(message, context)
+    return lambda message: serializer(message, context or context_in(registry))
 
 
 _APPLICANT = """
@@ -88,13 +91,14 @@ def protobuf(registry):
         pool.Add(text_format.Parse(text, FileDescriptorProto()))
     kind = GetMessageClass(pool.FindMessageTypeByName("lender.Events.Applied"))
     serializer = ProtobufSerializer(kind, client(registry))
-    return lambda message: serializer(kind(**message), CONTEXT)
+    return lambda message: serializer(kind(**message), context_in(registry, "protobuf"))
 
 
-def decoder(registry=None, **options):
+def decoder(registry=None, default_model=None, **options):
     """A function from messages, as dicts or bytes, to the worker's batch."""
-    settings = MessageSettings(MessageOptions(**options), {"url": registry.url} if registry else {})
-    decode = Decoder(settings, None).decode
+    client_settings = {"url": registry.url} if registry else {}
+    settings = MessageSettings(msgspec.convert(options, MessageOptions), client_settings)
+    decode = Decoder(settings, default_model).decode
 
     def batch(*messages, headers=()):
         payloads = [json.dumps(m).encode() if isinstance(m, dict) else m for m in messages]

@@ -1,12 +1,34 @@
-"""A stand-in for a Schema Registry: the part of its REST API that clients use, over real HTTP."""
+"""Schema Registries for tests: a real one, and a stand-in for what that one cannot be made to do.
+
+The stand-in fails on demand, asks for a login, counts requests, and has Confluent's GUIDs, contexts
+and rules. It also takes schemas that a real server would refuse.
+"""
 
 import base64
 import json
+import secrets
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 from uuid import UUID
+
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+
+
+class RealRegistry:
+    """One test's use of the Apicurio server that all tests share."""
+
+    def __init__(self, server):
+        self.url = server.url
+        self.prefix = f"test-{secrets.token_hex(4)}-"
+
+    def register(self, subject, schema, kind="AVRO", references=()):
+        """Register under this test's prefix, and return the schema's id."""
+        text = schema if isinstance(schema, str) else json.dumps(schema)
+        listed = [SchemaReference(**each) for each in references]
+        client = SchemaRegistryClient({"url": self.url})
+        return client.register_schema(self.prefix + subject, Schema(text, kind, listed))
 
 
 class StandIn(ThreadingHTTPServer):
@@ -15,8 +37,14 @@ class StandIn(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.schemas, self.subjects, self.requests = [], {}, []
-        self.failure = self.login = None
+        self.prefix = ""
+        self.schemas = []
+        self.subjects = {}
+        self.requests = []
+        self.contexts = {}
+        """For a subject in a context of its own, the id here of each id there."""
+        self.failure = None
+        self.login = None
         self.read_only = False
 
     def register(self, subject, schema, kind="AVRO", **more):
@@ -30,12 +58,14 @@ class StandIn(ThreadingHTTPServer):
             versions.append(id)
         return id
 
-    def answer(self, method, path, form, body):
+    def answer(self, method, path, query, body):
+        form = query.get("format")
         match method, path:
             case "GET", ["subjects"]:
                 return 200, list(self.subjects)
             case "GET", ["schemas", "ids", id]:
-                return self._schema(int(id), form)
+                in_context = self.contexts.get(query.get("subject"), {})
+                return self._schema(in_context.get(int(id), int(id)), form)
             case "GET", ["schemas", "guids", guid]:
                 return self._schema(UUID(guid).int, form)
             case "POST", ["subjects", subject, "versions"]:
@@ -43,7 +73,8 @@ class StandIn(ThreadingHTTPServer):
             case _, ["subjects", subject, *_] if subject not in self.subjects:
                 return _error(40401, "Subject not found")
             case "GET", ["subjects", subject, "versions", version]:
-                return self._version(subject, int(version), form)
+                number = len(self.subjects[subject]) if version == "latest" else int(version)
+                return self._version(subject, number, form)
             case "POST", ["subjects", subject]:
                 texts = [self.schemas[id - 1]["schema"] for id in self.subjects[subject]]
                 if body["schema"] not in texts:
@@ -76,8 +107,9 @@ class StandIn(ThreadingHTTPServer):
         is_protobuf = entry.get("schemaType") == "PROTOBUF"
         if form and strict and not is_protobuf:
             return _error(500, "Format not supported")
-        # A server gives Protobuf as .proto text, unless it is asked for the descriptor.
-        return 200, entry | ({"schema": 'syntax = "proto3";'} if is_protobuf and not form else {})
+        # Confluent's server gives a descriptor only when it is asked for one.
+        hides_descriptor = is_protobuf and not form and "syntax" not in entry["schema"]
+        return 200, entry | ({"schema": 'syntax = "proto3";'} if hides_descriptor else {})
 
 
 def _error(code, message):
@@ -86,7 +118,8 @@ def _error(code, message):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        server, url = self.server, urlsplit(self.path)
+        server = self.server
+        url = urlsplit(self.path)
         server.requests.append(url.path)
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         given = self.headers.get("Authorization", "").removeprefix("Basic ")
@@ -95,9 +128,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif server.login and base64.b64decode(given).decode() != server.login:
             status, answer = _error(401, f"Unauthorized: {base64.b64decode(given).decode()}")
         else:
-            form = parse_qs(url.query).get("format", [None])[0]
+            query = dict(parse_qsl(url.query))
             path = list(map(unquote, url.path[1:].split("/")))
-            status, answer = server.answer(self.command, path, form, body)
+            status, answer = server.answer(self.command, path, query, body)
         self.send_response(status)
         self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
         self.end_headers()

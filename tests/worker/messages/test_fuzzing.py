@@ -6,6 +6,7 @@ import random
 import msgspec
 import pytest
 
+from scorestream_worker.messages.strict_json import parse_block, parse_object
 from tests.support.cards import application, card
 from tests.support.producers import avro, codes, decoder, protobuf
 
@@ -34,7 +35,7 @@ def damaged(payload, rng):
 def reshaped(message, rng):
     message = json.loads(json.dumps(message))
     parent = rng.choice([message, message["features"]])
-    names = [*parent, "submitted_at", "credit_report", "applicant_id", "language"]
+    names = [*parent, "submitted_at", "credit_report", "applicant_id", "language", "applicants"]
     parent[rng.choice(names)] = rng.choice(VALUES)
     return json.dumps(message).encode()
 
@@ -109,3 +110,19 @@ def test_a_key_that_may_be_data_is_never_named():
 
 def test_a_byte_order_mark_is_ignored():
     assert codes(decoder()(json.dumps(application(1)).encode("utf-8-sig"))) == [None]
+
+
+def test_a_block_is_read_as_its_messages_would_be_one_at_a_time():
+    rng = random.Random(3)
+    report = {"bureau": "B: C", "score_range": [300, 850], "factors": [{"text": "é"}]}
+    good = json.dumps(application(1, credit_report=report, submitted_at="2027-01-04T09:30:00Z"))
+    repeats = [('"text"', '"text": 1, "text"'), ('"bureau"', '"bureau"\n:1,"\\u0062ureau"')]
+    deep = [("300", "[" * n + "{}" + "]" * n) for n in range(25, 32)]
+    odd = [good.replace(*change).encode() for change in repeats + deep]
+    vouched = 0
+    for payload in odd + [damaged(good.encode(), rng) for _ in range(4000)]:
+        if block := parse_block([good.encode(), payload]):
+            vouched += 1
+            assert block.documents[1] == parse_object(payload)
+    assert vouched > 100
+    assert parse_block([good.encode()] * 100)

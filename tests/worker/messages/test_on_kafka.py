@@ -10,7 +10,7 @@ from scorestream_worker.messages.headers import PassedHeaders
 from tests.support.cards import application
 from tests.support.estate import wait_until
 from tests.support.message_commands import invoke
-from tests.support.producers import CONTEXT, avro, client, record
+from tests.support.producers import avro, client, context_in, record
 
 SETTINGS = """
 [messages]
@@ -37,31 +37,35 @@ def validate(name, messages):
     assert messages
     for message in messages:
         jsonschema.validate(message, schema)
-        assert name == "application" or list(message) == list(schema["properties"])
+        assert name == "application" or {*schema["required"]} <= {*message} <= {
+            *schema["properties"]
+        }
 
 
-def test_a_worker_speaks_the_lenders_avro_through_a_registry_outage(lender, registry):
+def test_a_worker_speaks_the_lenders_avro_through_a_registry_outage(lender, stand_in):
     (lender.folder / "scorestream.toml").write_text(SETTINGS)
     (lender.folder / "rows.csv").write_text("application_id,income,home\nA3,50000,own\n")
-    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
-    write = avro(registry, THEIRS)
+    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = stand_in.url
+    write = avro(stand_in, THEIRS)
     pays = {"A1": 20_000, "A2": "much"}
     payloads = [write({"id": id, "person": {"pay": pays[id], "housing": "rent"}}) for id in pays]
 
     with lender.worker() as worker:
         wait_until(lambda: "assigned" in worker.log.read_text())
-        registry.failure = 503
+        stand_in.failure = 503
         lender.send(payloads)
         wait_until(lambda: "Schema Registry failed" in worker.log.read_text())
         assert lender.count() == lender.count("dead_letters") == 0
-        registry.failure = None
+        stand_in.failure = None
         invoke(lender, "submit", "loan", "rows.csv", role="worker")
         wait_until(lambda: lender.count() == 2)
 
-    read = AvroDeserializer(client(registry))
-    decisions = [read(each.value(), CONTEXT) for each in lender.messages("decisions")]
+    read = AvroDeserializer(client(stand_in))
+    decisions = [read(each.value(), context_in(stand_in)) for each in lender.messages("decisions")]
     assert [(d["application_id"], d["score"]) for d in decisions] == [("A1", 530), ("A3", 590)]
-    (letter,) = [read(each.value(), CONTEXT) for each in lender.messages("dead_letters")]
+    (letter,) = [
+        read(each.value(), context_in(stand_in)) for each in lender.messages("dead_letters")
+    ]
     assert (letter["application_id"], letter["error"]["field"]) == ("A2", "income")
     stored = lender.sql("SELECT inputs FROM audit_log WHERE application_id = 'A1'")
     assert stored == [({"income": 20_000, "home": "rent"},)]

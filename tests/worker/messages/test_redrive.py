@@ -1,6 +1,9 @@
 import json
+import tracemalloc
+from contextlib import closing
 
 from tests.support.cards import application, card
+from tests.support.desk import Desk
 from tests.support.message_commands import invoke
 from tests.support.producers import avro
 from tests.worker.messages.test_on_kafka import validate
@@ -10,6 +13,11 @@ def redrive(lender, *options, **details):
     """For each code, the counts that are not zero."""
     rows = json.loads(invoke(lender, "redrive", "--json", *options, **details))
     return {row.pop("code"): {fate: n for fate, n in row.items() if n} for row in rows}
+
+
+def erase(lender, *whom):
+    options = "--reason", "Asked", "--retention-months", 0
+    invoke(lender, "audit", "erase", *whom, *options, role="privacy")
 
 
 def test_redrive_sends_the_original_bytes_once_and_never_a_stale_application(lender, registry):
@@ -58,9 +66,7 @@ def test_options_narrow_the_choice_and_an_erased_letter_stays_gone(lender):
     validate("application", lender.read("applications"))
     assert len(lender.messages("applications")) == 3
 
-    invoke(
-        lender, "audit", "erase", "A1", "--reason", "Asked", "--retention-months", 0, role="privacy"
-    )
+    erase(lender, "A1")
     assert redrive(lender, "--code", "unknown_model", role="worker") == {"unknown_model": one}
     assert lender.read("applications")[3:] == [application(2, model="boat")]
 
@@ -76,3 +82,41 @@ def test_redrive_does_not_undo_an_underwriters_decision(lender):
         "unknown_model": {"resubmitted": 1, "decided_since": 1}
     }
     assert lender.read("applications")[2:] == [application(2, model="car")]
+
+
+def test_a_message_that_is_erased_on_its_way_back_stays_erased(lender):
+    lender.send([application(1, model="car", applicant_id="P1")])
+    lender.drain()
+    lender.release("car", card())
+    redrive(lender, role="worker")
+    erase(lender, "--applicant", "P1")
+
+    lender.drain()
+
+    assert lender.count() == 0
+    assert lender.sql("SELECT count(*) FROM dead_letter_records WHERE erased_by IS NULL") == [(0,)]
+    assert lender.read("decisions") == []
+
+
+def test_a_cloud_event_is_redriven_with_the_id_that_was_in_its_header(lender):
+    lender.send([application(1, model="car", event_id=None)], headers={"ce_id": "ce-1"})
+    lender.drain()
+    lender.release("car", card())
+    redrive(lender, role="worker")
+    lender.drain()
+    assert [each["event_id"] for each in lender.read("decisions")] == ["ce-1"]
+
+
+def test_redrive_holds_few_payloads_at_a_time(lender):
+    with closing(Desk(lender)) as desk:
+        for first in range(0, 400, 20):
+            desk.decide(*(b"%d" % n + b"x" * 250_000 for n in range(first, first + 20)))
+    lender.settings["SCORESTREAM_TOPICS_PREFIX"] = ""
+
+    tracemalloc.start()
+    counts = redrive(lender, "--dry-run", role="worker")
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert counts == {"malformed_message": {"resubmitted": 400}}
+    assert peak_bytes < 400 * 250_000 / 2

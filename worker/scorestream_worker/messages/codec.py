@@ -52,7 +52,7 @@ class Decoder:
         if origin.headers:
             origin = self._with_headers_read(origin, event_ids)
         if self._schemas:
-            self._schemas.learn(origin.payloads)
+            self._schemas.learn(origin.payloads, origin.topic)
         to_json = self._schemas.to_json if self._schemas else None
         decoded = self._reader.read(origin.payloads, event_ids=event_ids, to_json=to_json)
         unreadable = decoded.unreadable | dict.fromkeys(unopened, _UNREADABLE_BATCH)

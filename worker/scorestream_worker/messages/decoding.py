@@ -6,8 +6,7 @@ from itertools import chain, repeat
 from typing import NamedTuple, Protocol
 
 from scorestream.errors import InvalidApplication
-from scorestream_registry.audit.batch import Application, Batch
-from scorestream_registry.audit.origins import KafkaOrigin
+from scorestream_registry.audit.batch import Application
 from scorestream_worker.messages import envelopes
 from scorestream_worker.messages.applications import readable_parts, to_applications
 from scorestream_worker.messages.envelopes import NotAnApplication
@@ -200,7 +199,3 @@ def _within_limit(payload: Converted | None) -> Converted:
 def too_large(length: int) -> InvalidApplication:
     message = f"the message has {length} bytes; the limit is {MAX_MESSAGE_BYTES}"
     return InvalidApplication("too_large", None, message)
-
-
-def decode(origin: KafkaOrigin, default_model: str | None) -> Batch:
-    return Batch(origin, *ApplicationReader(None, default_model).read(origin.payloads))

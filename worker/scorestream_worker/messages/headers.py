@@ -11,6 +11,8 @@ SCHEMA_ID = "__value_schema_id"
 CLOUD_EVENT_ID = "ce_id"
 REDRIVEN = "__scorestream_redriven"
 """On a message that `redrive` sent: the key of its dead letter, in hexadecimal."""
+FORMER_EVENT_ID = "__scorestream_former_event_id"
+"""On a message that `submit` sent: the id that the first release derived for the same row."""
 
 # Kafka writes the lengths of a header's name and value before them.
 _LENGTH_BYTES = 4

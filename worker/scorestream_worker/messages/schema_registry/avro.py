@@ -1,53 +1,58 @@
 """Avro. A message is read with its writer's schema, so fields may come and go between versions."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from io import BytesIO
-from typing import Any
 
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
+from scorestream_worker.messages.schema_registry.native_avro.transcoder import NativeTranscoder
 from scorestream_worker.messages.schema_registry.values import (
     UnsupportedSchema,
-    double,
-    single,
+    shortest_float32,
+    spell_infinity,
     to_json,
 )
+from scorestream_worker.messages.strict_json import JsonObject, JsonValue
 
-_INFINITY, _MINUS_INFINITY = bytes(6) + b"\xf0\x7f", bytes(6) + b"\xf0\xff"
+_INFINITY = bytes(6) + b"\xf0\x7f"
+_MINUS_INFINITY = bytes(6) + b"\xf0\xff"
 _SHORTEST = "scorestream-shortest"
-LOGICAL_READERS[f"float-{_SHORTEST}"] = lambda value, *_: single(value)
+LOGICAL_READERS[f"float-{_SHORTEST}"] = lambda value, *_: shortest_float32(value)
 
 
-def reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], bytes]:
-    """From Avro to JSON. Each reference must come after those that it uses."""
-    named: dict[str, Any] = {}
-    for text in (*references.values(), schema):
-        parsed = fastavro.parse_schema(_marked(json.loads(text)), named)
-    _Walk(named).has_width(parsed)
-    if isinstance(parsed, dict):
-        read_as = parsed
-    else:
+class AvroReader:
+    """From Avro to JSON. Called with a message, it reads any. `in_bulk` reads most, quickly."""
+
+    def __init__(self, schema: str, references: Mapping[str, str]) -> None:
+        """Each reference must come after those that it uses."""
+        named: dict[str, JsonValue] = {}
+        for text in (*references.values(), schema):
+            parsed = fastavro.parse_schema(_marked(json.loads(text)), named)
+        _SafetyCheck(named).has_width(parsed)
+        self.in_bulk = NativeTranscoder(parsed, named)
         # Only a record can carry the definitions of the names that it uses.
-        wrapper = {"type": "record", "name": "_", "fields": [{"name": "_", "type": parsed}]}
-        read_as = {**wrapper, "__fastavro_parsed": True, "__named_schemas": named}
-    read = fastavro.schemaless_reader
+        self._wrapper: JsonObject = {
+            "type": "record",
+            "name": "_",
+            "fields": [{"name": "_", "type": parsed}],
+            "__fastavro_parsed": True,
+            "__named_schemas": named,
+        }
 
-    def transcode(body: bytes) -> bytes:
+    def __call__(self, body: bytes) -> bytes:
         stream = BytesIO(body)
-        record: Any = read(stream, read_as, None)
+        wrapped: JsonValue = fastavro.schemaless_reader(stream, self._wrapper, None)
         if stream.tell() != len(body):
             raise ValueError("bytes are left over")
         if _INFINITY in body or _MINUS_INFINITY in body:
-            record = _spelling_infinity(record)
-        return to_json(record if read_as is parsed else record["_"])
-
-    return transcode
+            wrapped = _spelling_infinity(wrapped)
+        return to_json(wrapped["_"])
 
 
-def _marked(schema: Any) -> Any:
-    """The schema with each `float` given to our own reader."""
+def _marked(schema: JsonValue) -> JsonValue:
+    """Return the schema with each `float` given to our own reader."""
     if isinstance(schema, list):
         return [_marked(branch) for branch in schema]
     if schema == "float" or (isinstance(schema, dict) and schema["type"] == "float"):
@@ -62,14 +67,14 @@ def _marked(schema: Any) -> Any:
     return schema | inner
 
 
-class _Walk:
+class _SafetyCheck:
     """Refuses the schemas under which a few bytes could overflow fastavro's stack, or memory."""
 
-    def __init__(self, named: Mapping[str, Any]) -> None:
+    def __init__(self, named: Mapping[str, JsonValue]) -> None:
         self._named = named
         self._records: dict[str, bool | None] = {}
 
-    def has_width(self, schema: Any) -> bool:
+    def has_width(self, schema: JsonValue) -> bool:
         """Whether a value of the schema takes any bytes."""
         if isinstance(schema, str):
             return (
@@ -86,7 +91,7 @@ class _Walk:
             self.has_width(schema["values"])
         return isinstance(schema, list) or (schema["type"] != "null" and schema.get("size") != 0)
 
-    def _record_has_width(self, record: dict[str, Any]) -> bool:
+    def _record_has_width(self, record: dict[str, JsonValue]) -> bool:
         name = record["name"]
         if name not in self._records:
             self._records[name] = None
@@ -97,7 +102,9 @@ class _Walk:
         return found
 
 
-def _spelling_infinity(value: Any) -> Any:
+def _spelling_infinity(value: JsonValue) -> JsonValue:
     if isinstance(value, dict):
         return {key: _spelling_infinity(item) for key, item in value.items()}
-    return list(map(_spelling_infinity, value)) if isinstance(value, list) else double(value)
+    return (
+        list(map(_spelling_infinity, value)) if isinstance(value, list) else spell_infinity(value)
+    )

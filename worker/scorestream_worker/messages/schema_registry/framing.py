@@ -1,28 +1,37 @@
 """Confluent's wire format: a byte, a schema's id or GUID, and then the message."""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
-from typing import Any
+from itertools import repeat
 from uuid import UUID
 
-from scorestream.errors import InvalidApplication
+import grpc_tools  # type: ignore[import-untyped]
+from confluent_kafka.schema_registry import Schema
+
+from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream_worker.messages.decoding import Converted
 from scorestream_worker.messages.schema_registry import avro, avro_output, protobuf
-from scorestream_worker.messages.schema_registry.client import NotFound, SchemaRegistry
-from scorestream_worker.messages.schema_registry.values import UnsupportedSchema
-
-Transcode = Callable[[bytes], bytes]
+from scorestream_worker.messages.schema_registry.client import (
+    NotFound,
+    RegistryRefusal,
+    SchemaRegistry,
+)
+from scorestream_worker.messages.schema_registry.values import Transcode, UnsupportedSchema
 
 MAX_MISSES_PER_BATCH = 10
 _PAUSE_AFTER_MISS_SECONDS = 0.05
 _REMEMBER_MISSES_SECONDS = 5
-_MAX_SCHEMAS = 1000
+_MAX_SCHEMAS = 200
 # By a message's first byte: 0 is followed by an id, and 1 by a GUID.
 _FRAME_BYTES = (5, 17)
-_READERS = {"AVRO": avro.reader, "PROTOBUF": protobuf.reader}
+_READERS: dict[str, Callable[[str, Mapping[str, str]], Transcode]] = {
+    "AVRO": avro.AvroReader,
+    "PROTOBUF": protobuf.reader,
+}
+_TIMESTAMP_FILE = "google/protobuf/timestamp.proto"
 
 
 class WriterSchemas:
@@ -34,7 +43,7 @@ class WriterSchemas:
         self._refusals: dict[bytes, tuple[str, str]] = {}
         self._forget_at = 0.0
 
-    def learn(self, payloads: Iterable[bytes | None]) -> None:
+    def learn(self, payloads: Iterable[bytes | None], topic: str) -> None:
         """Fetch the schemas that a batch needs, or raise Outage.
 
         Garbage names ids at random. So that a flood of it is no flood of requests, only so many
@@ -49,18 +58,32 @@ class WriterSchemas:
         new = uses.keys() - self._readers.keys() - self._refusals.keys()
         misses = 0
         for frame in sorted(new, key=lambda frame: (-uses[frame], frame)):
-            if misses < MAX_MISSES_PER_BATCH and _is_whole(frame) and not self._fetch(frame):
+            if misses < MAX_MISSES_PER_BATCH and _is_whole(frame) and not self._fetch(frame, topic):
                 misses += 1
                 time.sleep(_PAUSE_AFTER_MISS_SECONDS)
 
     def to_json(self, payloads: Sequence[bytes]) -> Sequence[Converted]:
         """Return messages of the batch just learnt as JSON. One without a frame is JSON already."""
-        return list(map(self._one_to_json, payloads))
+        first_frame = _frame(payloads[0]) if payloads else b""
+        if first_frame and all(map(bytes.startswith, payloads, repeat(first_frame))):
+            return self._same_frame_to_json(payloads)
+        groups = defaultdict(list)
+        for payload in payloads:
+            groups[_frame(payload)].append(payload)
+        converted = {frame: iter(self._same_frame_to_json(its)) for frame, its in groups.items()}
+        return [next(converted[_frame(payload)]) for payload in payloads]
+
+    def _same_frame_to_json(self, payloads: Sequence[bytes]) -> Sequence[Converted]:
+        if not (frame := _frame(payloads[0])):
+            return payloads
+        reader = self._readers.get(frame)
+        if not isinstance(reader, avro.AvroReader):
+            return list(map(self._one_to_json, payloads))
+        texts = reader.in_bulk(payloads, len(frame))
+        return [text or self._one_to_json(each) for text, each in zip(texts, payloads, strict=True)]
 
     def _one_to_json(self, payload: bytes) -> Converted:
-        if payload[0] > 1:
-            return payload
-        frame = payload[: _FRAME_BYTES[payload[0]]]
+        frame = _frame(payload)
         if (transcode := self._readers.get(frame)) is None:
             return self._refusal(frame)
         # Bad bytes make the libraries raise errors of every kind, and some quote the bytes.
@@ -70,16 +93,18 @@ class WriterSchemas:
         message = f"the message does not fit its schema, {_id(frame)}"
         return InvalidApplication("malformed_message", None, message)
 
-    def _fetch(self, frame: bytes) -> bool:
-        """Whether the registry has the schema."""
+    def _fetch(self, frame: bytes, topic: str) -> bool:
+        """Return whether the registry has the schema."""
         try:
-            schema, references = self._registry.schema(_id(frame))
+            schema, references = self._registry.schema(_id(frame), f"{topic}-value")
         except NotFound:
             message = "the Schema Registry lacks the message's schema, or one that it refers to"
             self._refusals[frame] = "unknown_schema", message
             return False
         try:
             self._readers[frame] = _reader(schema, references)
+        except ScorestreamError:
+            raise
         except Exception as error:
             cause = error if isinstance(error, UnsupportedSchema) else "it cannot be parsed"
             self._refusals[frame] = "unsupported_schema", f"schema {_id(frame)}: {cause}"[:300]
@@ -95,29 +120,51 @@ class WriterSchemas:
 
 
 def writer(registry: SchemaRegistry, output: str, name: str, topic: str) -> Transcode:
-    """From our JSON message of this name to the output format, under the topic's subject."""
+    """Return a function from our JSON message of this name to the output format.
+
+    The schema is found or registered under the topic's subject.
+    """
     ours = files("scorestream.worker") / "schemas"
+    subject = f"{topic}-value"
+    transcode: Transcode
     if output == "json-schema":
-        kind, text = "JSON", (ours / f"{name}.schema.json").read_text("utf-8")
-        transcode: Transcode = bytes
+        id = registry.id_of(subject, (ours / f"{name}.schema.json").read_text("utf-8"), "JSON")
+        transcode = bytes
     elif output == "avro":
-        kind, text = "AVRO", (ours / f"{name}.avsc").read_text("utf-8")
+        text = (ours / f"{name}.avsc").read_text("utf-8")
+        id = registry.id_of(subject, text, "AVRO")
         transcode = avro_output.writer(text)
     else:
-        kind, text = "PROTOBUF", protobuf.schema_like((ours / f"{name}.avsc").read_text("utf-8"))
+        text = (ours / f"{name}.proto").read_text("utf-8")
+        id = _protobuf_id(registry, subject, text)
         transcode = protobuf.writer(text)
-    frame = b"\0" + registry.id_of(f"{topic}-value", text, kind).to_bytes(4)
+    frame = b"\0" + id.to_bytes(4)
     return lambda message: frame + transcode(message)
 
 
-def _reader(schema: Any, references: dict[str, str]) -> Transcode:
+def _protobuf_id(registry: SchemaRegistry, subject: str, text: str) -> int:
+    """Node's client knows no file by itself, so an import is listed as a reference if it may be."""
+    if _TIMESTAMP_FILE in text:
+        timestamp = (files(grpc_tools) / "_proto" / _TIMESTAMP_FILE).read_text("utf-8")
+        with suppress(RegistryRefusal):
+            reference = registry.reference_to(_TIMESTAMP_FILE, timestamp)
+            return registry.id_of(subject, text, "PROTOBUF", [reference])
+    return registry.id_of(subject, text, "PROTOBUF")
+
+
+def _reader(schema: Schema, references: dict[str, str]) -> Transcode:
     rules = schema.rule_set
     applied = [*(rules.domain_rules or ()), *(rules.encoding_rules or ())] if rules else []
     if any("ENCRYPT" in (rule.type or "") for rule in applied):
         raise UnsupportedSchema("its rules encrypt the data, and ciphertext cannot be scored")
     if schema.schema_type == "JSON":
         return bytes
-    return _READERS[schema.schema_type or "AVRO"](schema.schema_str, references)
+    return _READERS[schema.schema_type or "AVRO"](schema.schema_str or "", references)
+
+
+def _frame(payload: bytes) -> bytes:
+    """Return the bytes that name a message's schema. JSON has none."""
+    return payload[: _FRAME_BYTES[payload[0]]] if payload[0] < len(_FRAME_BYTES) else b""
 
 
 def _is_whole(frame: bytes) -> bool:
