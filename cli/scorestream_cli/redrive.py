@@ -1,11 +1,10 @@
 """`scorestream redrive`."""
 
 import sys
-from collections import deque
-from contextlib import closing
-from typing import Any
+from datetime import datetime
 
 import click
+import msgspec
 
 from scorestream_cli.common.options import (
     Moment,
@@ -15,6 +14,11 @@ from scorestream_cli.common.options import (
     transaction,
 )
 from scorestream_cli.common.output import json_option, print_json, print_table, say
+from scorestream_cli.common.settings import message_settings, section
+from scorestream_registry.audit.redrive import DeadLetterChoice
+from scorestream_worker.admin.redrive import redrive_dead_letters
+from scorestream_worker.messages.codec import Decoder
+from scorestream_worker.settings import WorkerOptions
 
 
 @click.command()
@@ -27,7 +31,15 @@ from scorestream_cli.common.output import json_option, print_json, print_table, 
 @json_option
 @database_option
 @kafka_option
-def redrive(dry_run: bool, as_json: bool, **choice: Any) -> None:
+def redrive(
+    codes: tuple[str, ...],
+    models: tuple[str, ...],
+    application_ids: tuple[str, ...],
+    start: datetime | None,
+    end: datetime | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
     """Resubmit dead letters after a fix: all of them, or those that the options choose.
 
     Each is sent as it first arrived. One whose application has since been decided is left out, so
@@ -37,29 +49,12 @@ def redrive(dry_run: bool, as_json: bool, **choice: Any) -> None:
     Example:
       scorestream redrive --code unknown_model --from 2027-01-04 --dry-run
     """
-    import msgspec
-
-    from scorestream_cli.common.settings import message_settings, section
-    from scorestream_registry.audit.redrive import Choice
-    from scorestream_worker.admin.redrive import Redrive
-    from scorestream_worker.kafka.publisher import Publisher
-    from scorestream_worker.kafka.topics import require_topics
-    from scorestream_worker.messages.codec import Decoder
-    from scorestream_worker.settings import WorkerOptions
-
-    kafka, decoder = cluster(), Decoder(message_settings(), section("worker", WorkerOptions).model)
+    kafka = cluster()
+    decoder = Decoder(message_settings(), section("worker", WorkerOptions).model)
     topic = kafka.topics.name("applications")
+    choice = DeadLetterChoice(codes, models, application_ids, start, end)
     with transaction() as connection:
-        run = Redrive(connection, decoder, topic)
-        messages = run.messages(Choice(**choice))
-        if dry_run:
-            deque(messages, maxlen=0)
-        else:
-            require_topics(kafka, "applications")
-            with closing(Publisher(kafka)) as publisher:
-                publisher.send(topic, messages)
-                publisher.wait()
-    summary = run.summary()
+        summary = redrive_dead_letters(connection, kafka, decoder, choice, dry_run=dry_run)
     if as_json:
         print_json(summary)
     elif summary:

@@ -7,9 +7,13 @@ from pathlib import Path
 import click
 
 from scorestream.errors import InvalidApplication
+from scorestream.tables import read_table
 from scorestream_cli.common.options import FILE, cluster, database_option, kafka_option, transaction
 from scorestream_cli.common.output import progress, say
 from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_worker.admin.submit import Submission, receiving_versions
+from scorestream_worker.kafka.publisher import Publisher
+from scorestream_worker.kafka.topics import require_topics
 
 
 @click.command()
@@ -21,31 +25,26 @@ from scorestream_cli.common.table_options import TableOptions, table_options
 def submit(name: str, file: Path, reading: TableOptions) -> None:
     """Publish a table's rows as applications for the model NAME.
 
-    FILE needs the column application_id. Without a column event_id, one is derived from that and
-    the model's inputs, so submitting a file twice decides nothing twice.
+    FILE needs the column application_id. Without a column event_id, one is derived from all that
+    a row sends, so submitting a file twice decides nothing twice.
 
     \b
     Example:
       scorestream submit personal-loan applications.csv
     """
-    from scorestream.tables import read_table
-    from scorestream_worker.admin.submit import Submission, receiving_versions
-    from scorestream_worker.kafka.publisher import Publisher
-    from scorestream_worker.kafka.topics import require_topics
-
     with transaction() as connection:
         versions = receiving_versions(connection, name)
     table = read_table(file, expected=["application_id", *versions[0].stored_fields], **reading)
-    submission, kafka, errors = Submission(name, versions, table), cluster(), 0
+    submission = Submission(name, versions, table)
+    kafka = cluster()
     require_topics(kafka, "applications")
 
     def report(line: int, error: InvalidApplication) -> None:
-        nonlocal errors
-        errors += 1
         say(f"{file} line {line}: {error}")
 
     topic = kafka.topics.name("applications")
     with closing(Publisher(kafka)) as publisher, progress("Submitting") as advance:
         submission.publish(publisher, topic, report, advance)
+    errors = submission.errors
     say(f"Submitted {submission.sent:,} applications to {topic}; {errors:,} rows in error.")
     sys.exit(1 if errors else 0)

@@ -1,6 +1,7 @@
 """`scorestream topics`."""
 
 import click
+import msgspec
 
 from scorestream_cli.common.options import (
     cluster,
@@ -10,6 +11,8 @@ from scorestream_cli.common.options import (
     reason_option,
 )
 from scorestream_cli.common.output import json_option, print_json, print_table, say
+from scorestream_worker.admin.resume import resume_group
+from scorestream_worker.kafka.topics import RETENTION_DAYS, create_topics, require_topics
 
 COUNT = click.IntRange(min=1)
 
@@ -27,18 +30,25 @@ def topics() -> None:
 @topics.command()
 @click.option("--partitions", type=COUNT, default=4, show_default=True, help="For each topic.")
 @click.option("--replication-factor", type=COUNT, help="Default: 3, or every broker if fewer.")
+@click.option(
+    "--retention-days",
+    type=COUNT,
+    default=RETENTION_DAYS,
+    show_default=True,
+    help="How long messages are kept. Tallies are kept for a day.",
+)
 @json_option
 @kafka_option
-def create(partitions: int, replication_factor: int | None, as_json: bool) -> None:
+def create(
+    partitions: int, replication_factor: int | None, retention_days: int, as_json: bool
+) -> None:
     """Create the topics that are missing. Existing ones are left as they are.
 
     \b
     Example:
       scorestream topics create --partitions 12
     """
-    from scorestream_worker.kafka.topics import create_topics
-
-    created = create_topics(cluster(), partitions, replication_factor)
+    created = create_topics(cluster(), partitions, replication_factor, retention_days)
     states = {name: "created" if is_new else "exists" for name, is_new in created.items()}
     if as_json:
         print_json([{"topic": name, "state": state} for name, state in states.items()])
@@ -61,14 +71,9 @@ def resume(reason: str, dry_run: bool, as_json: bool) -> None:
     Example:
       scorestream topics resume --reason "Database restored to 02:00"
     """
-    import msgspec
-
-    from scorestream_worker.admin import resume as resuming
-    from scorestream_worker.kafka.topics import require_topics
-
     require_topics(cluster(), "applications")
     with database() as engine:
-        plan = resuming.resume(engine, cluster(), reason, dry_run=dry_run)
+        plan = resume_group(engine, cluster(), reason, dry_run=dry_run)
     if as_json:
         print_json(plan)
     else:

@@ -5,6 +5,9 @@ import sys
 import click
 
 from scorestream_cli.common.options import cluster, database_option, kafka_option, setting_option
+from scorestream_cli.common.settings import database_url, message_settings, section
+from scorestream_worker.service import run_workers
+from scorestream_worker.settings import WorkerOptions, WorkerSettings
 
 
 @click.command()
@@ -24,7 +27,7 @@ from scorestream_cli.common.options import cluster, database_option, kafka_optio
 @setting_option(
     "--metrics-host", "worker", "metrics_host", metavar="ADDRESS", help="Default: 127.0.0.1."
 )
-@click.option("--drain", is_flag=True, help="Exit at the end of the input.")
+@click.option("--drain", is_flag=True, help="Exit once the input and the outbox are done.")
 @database_option
 @kafka_option
 def worker(drain: bool) -> None:
@@ -36,9 +39,7 @@ def worker(drain: bool) -> None:
     Example:
       scorestream worker --processes 2
     """
-    from scorestream_cli.common.settings import database_url, message_settings, section
-    from scorestream_worker.service import run_workers
-    from scorestream_worker.settings import WorkerOptions, WorkerSettings
-
-    url, options = database_url(required=True), section("worker", WorkerOptions)
-    sys.exit(run_workers(WorkerSettings(url, cluster(), options, drain, message_settings())))
+    url = database_url(required=True)
+    options = section("worker", WorkerOptions)
+    settings = WorkerSettings(url, cluster(), options, drain, message_settings())
+    sys.exit(run_workers(settings).value)

@@ -4,8 +4,11 @@ import time
 
 from sqlalchemy import Engine
 
+from scorestream_registry.audit import outbox
 from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.outbox import Backlog
 from scorestream_registry.audit.positions import Progress
+from scorestream_registry.database.connection import reading
 from scorestream_registry.models.heartbeats import InUse
 from scorestream_registry.models.versions import VersionId
 from scorestream_worker.logs import log, redacted_traceback
@@ -14,6 +17,7 @@ from scorestream_worker.metrics import Metrics
 _BEAT_SECONDS = 1.0
 _OUTBOX_SECONDS = 5.0
 _REPORT_SECONDS = 10.0
+_OVERDUE_SECONDS = 300.0
 
 
 class Heartbeat:
@@ -25,6 +29,7 @@ class Heartbeat:
         self._beat_due = 0.0
         self._outbox_due = 0.0
         self._report_due = 0.0
+        self._warning_due = 0.0
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._beat_due
@@ -40,10 +45,29 @@ class Heartbeat:
             log.info("live", versions=[f"{v.model}@{v.version} {v.role}" for v in in_use])
             self._metrics.versions_in_use(in_use)
             self._in_use = in_use
+        if now >= self._outbox_due:
+            self.measure_outbox()
+            self._outbox_due = now + _OUTBOX_SECONDS
         if now >= self._report_due and self._metrics.totals:
             log.info("progress", **self._metrics.totals)
             self._report_due = now + _REPORT_SECONDS
         self._beat_due = time.monotonic() + _BEAT_SECONDS
+
+    def measure_outbox(self) -> Backlog:
+        """Export the outbox's backlog, and warn now and then if nothing is publishing it."""
+        with reading(self._engine) as connection:
+            backlog = outbox.backlog(connection)
+        age_seconds = max(0, time.time() - backlog.oldest.timestamp()) if backlog.oldest else 0
+        self._metrics.outbox_measured(backlog.count, age_seconds)
+        if age_seconds > _OVERDUE_SECONDS and time.monotonic() >= self._warning_due:
+            log.warning(
+                "outbox_not_published",
+                count=backlog.count,
+                oldest_seconds=round(age_seconds),
+                fix="start a worker that can reach Kafka, or set [serve] publish = false",
+            )
+            self._warning_due = time.monotonic() + _OVERDUE_SECONDS
+        return backlog
 
 
 def log_problem(event: str, error: Exception | None, version: VersionId | None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from scorestream.errors import Outage
+from scorestream_registry.audit import outbox
 from scorestream_registry.audit.batch import Batch
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.origins import KafkaOrigin
@@ -13,6 +14,7 @@ from scorestream_registry.audit.positions import Progress
 from scorestream_registry.audit.recording import Recorded
 from scorestream_registry.database.connection import connect
 from scorestream_registry.database.errors import DatabaseUnavailable
+from scorestream_worker.former_ids import restore_former_ids
 from scorestream_worker.heartbeat import Heartbeat, log_problem
 from scorestream_worker.kafka.consumer import COMMIT_SECONDS, BatchConsumer
 from scorestream_worker.kafka.fetched import Fetched
@@ -85,11 +87,14 @@ class Worker:
         elif progress.next_offsets:
             self._decider.record_progress(progress)
             self._outputs.commit(self._consumer, progress.next_offsets)
-        return self._settings.drain and not fetched and self._consumer.is_drained()
+        if self._outbox_has_more or time.monotonic() >= self._outbox_due:
+            self._publish_outbox()
+        return self._settings.drain and not fetched and self._is_drained()
 
     def _handle(self, fetched: Fetched, progress: Progress) -> None:
         origin = fetched.to_origin(progress)
         batch = self._decoder.decode(origin, fetched.unreadable)
+        restore_former_ids(self._engine, batch, origin)
         recorded = self._settle(batch, progress)
         self._outputs.offer_tallies(recorded)
         self._decider.record_shadows(recorded)
@@ -103,6 +108,27 @@ class Worker:
         self._outputs.publish(batch, recorded)
         self._outputs.commit(self._consumer, progress.next_offsets)
         return recorded
+
+    def _publish_outbox(self) -> int:
+        """Publish, then clear. After a crash between the two, the entries are published again."""
+        with outbox.claimed(self._engine, _OUTBOX_BATCH_SIZE) as entries:
+            if entries:
+                self._outputs.publish_outbox(entries)
+                self._outputs.commit(self._consumer, {})
+        self._outbox_has_more = len(entries) == _OUTBOX_BATCH_SIZE
+        self._outbox_due = time.monotonic() + _OUTBOX_SECONDS
+        if entries:
+            self._metrics.totals["from_outbox"] += len(entries)
+        return len(entries)
+
+    def _is_drained(self) -> bool:
+        if not self._consumer.is_drained():
+            return False
+        published = self._publish_outbox()
+        if published:
+            return not self._outbox_has_more
+        # Another worker may have the claim.
+        return self._heartbeat.measure_outbox().count == 0
 
     def _heartbeat_if_due(self, progress: Progress) -> None:
         """New partitions are checked against the audit log at once."""

@@ -119,6 +119,10 @@ class Metrics:
             dead_letters=len(recorded.dead_letters),
         )
 
+    def outbox_measured(self, count: int, oldest_age_seconds: float) -> None:
+        self._outbox_backlog.set(count)
+        self._outbox_age.set(oldest_age_seconds)
+
     def still_alive(self) -> None:
         """Keep /live answering during a long wait."""
         self._last_turn.set_to_current_time()
@@ -130,10 +134,7 @@ class Metrics:
             self._last_success.set_to_current_time()
         else:
             self._outages.inc()
-        self.waiting_for(outage and _cause_of(outage))
-
-    def waiting_for(self, cause: str | None) -> None:
-        """Say which key of WAITING_FOR holds this process up, if any does."""
+        cause = _cause_of(outage) if outage else None
         if cause != self._cause:
             self._cause = cause
             for each in WAITING_FOR:

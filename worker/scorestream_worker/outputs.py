@@ -1,18 +1,21 @@
 """A worker's output topics: decisions, dead letters and tallies."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
 from scorestream_registry.audit.batch import Batch
 from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.origins import Headers, KafkaOrigin
+from scorestream_registry.audit.outbox import OutboxEntry
 from scorestream_registry.audit.recording import Recorded
 from scorestream_worker.kafka.clients import KeepWaiting
 from scorestream_worker.kafka.consumer import BatchConsumer
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.kafka.transactions import TransactionalPublisher
+from scorestream_worker.logs import log, redacted_traceback
 from scorestream_worker.messages.codec import Encoder, Keyed
+from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES
 from scorestream_worker.settings import WorkerSettings
 
 
@@ -46,6 +49,11 @@ class Outputs:
         )
         self._publisher.wait()
 
+    def publish_outbox(self, entries: Sequence[OutboxEntry]) -> None:
+        """Return once the brokers have these decisions, each application's in order."""
+        self._publisher.send(self._topics.name("decisions"), map(self._encode_entry, entries))
+        self._publisher.wait()
+
     def commit(self, consumer: BatchConsumer, next_offsets: Mapping[int, int]) -> None:
         """Make final what has been published, and the offsets of the input that it answers."""
         self._publisher.commit(consumer, next_offsets)
@@ -59,6 +67,18 @@ class Outputs:
     def close(self) -> None:
         self._tally_publisher.close()
         self._publisher.close()
+
+    def _encode_entry(self, entry: OutboxEntry) -> Keyed:
+        """Other roles write these. One that can never be sent must not hold up the stream."""
+        try:
+            (encoded,) = self._encoder.encode("decisions", [entry])
+        except Exception as error:
+            log.error("outbox_entry_dropped", **redacted_traceback(error))
+            return None, None
+        if len(entry.application_id) + len(entry.message) > MAX_MESSAGE_BYTES:
+            log.error("outbox_entry_dropped", size_bytes=len(entry.message))
+            return None, None
+        return encoded
 
     def _send(
         self, purpose: str, messages: Iterable[Keyed], headers: Iterable[Headers] | None = None

@@ -1,23 +1,25 @@
 """Finding the dead letters to resubmit, and what has been decided since."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
+from uuid import UUID
 
-from sqlalchemy import Connection, Row, null, select
+from sqlalchemy import Connection, case, func, null, select
 
-from scorestream_registry.database.schema.audit import dead_letter_records as letters
-from scorestream_registry.database.schema.audit import decisions
+from scorestream_registry.audit.rows import decisions
+from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
 
-# A payload may be as large as Kafka allows.
-_LETTERS_AT_A_TIME = 200
+_ROWS_PER_FETCH = 32
+_LETTERS_PER_GROUP = 500
+_BYTES_PER_GROUP = 2 * 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Choice:
+class DeadLetterChoice:
     """Which dead letters. Each part that is given narrows the choice."""
 
     codes: Collection[str] = ()
@@ -27,36 +29,70 @@ class Choice:
     end: datetime | None = None
 
 
-def chosen_letters(connection: Connection, topic: str, choice: Choice) -> Iterator[Sequence[Any]]:
-    """Those that came from the topic and are not erased, oldest first, some at a time."""
-    names = ("code", "model", "event_id", "application_id", "recorded_at", "payload")
-    query = select(*(letters.c[name] for name in names))
-    query = query.where(letters.c.source_topic == topic, letters.c.erased_by.is_(None))
-    for column, values in (
-        (letters.c.code, choice.codes),
-        (letters.c.model, choice.models),
-        (letters.c.application_id, choice.application_ids),
-    ):
-        query = query.where(column.in_(values)) if values else query
+class ChosenLetter(NamedTuple):
+    key: UUID
+    code: str
+    model: str | None
+    event_id: str | None
+    application_id: str | None
+    recorded_at: datetime
+    payload: bytes | None
+    """None if the message was empty or too large."""
+
+
+class KnownDecision(NamedTuple):
+    model: str | None
+    event_id: str | None
+    """None for an underwriter's."""
+    decided_at: datetime
+
+
+def chosen_letters(
+    connection: Connection, topic: str, choice: DeadLetterChoice, max_payload_bytes: int
+) -> Iterator[list[ChosenLetter]]:
+    """Yield those that came from the topic and are not erased, oldest first, in small groups."""
+    letter = dead_letter_records.c
+    is_whole = (letter.code != "too_large") & (func.length(letter.payload) <= max_payload_bytes)
+    query = (
+        select(*letter[ChosenLetter._fields[:-1]], case((is_whole, letter.payload)))
+        .where(letter.source_topic == topic, letter.erased_by.is_(None))
+        .order_by(letter.recorded_at, letter.source_offset)
+    )
+    if choice.codes:
+        query = query.where(letter.code.in_(choice.codes))
+    if choice.models:
+        query = query.where(letter.model.in_(choice.models))
+    if choice.application_ids:
+        query = query.where(letter.application_id.in_(choice.application_ids))
     if choice.start:
-        query = query.where(letters.c.recorded_at >= choice.start)
+        query = query.where(letter.recorded_at >= choice.start)
     if choice.end:
-        query = query.where(letters.c.recorded_at < choice.end)
-    query = query.order_by(letters.c.recorded_at, letters.c.source_offset)
-    yield from connection.execute(
-        query.execution_options(yield_per=_LETTERS_AT_A_TIME)
-    ).partitions()
+        query = query.where(letter.recorded_at < choice.end)
+    group: list[ChosenLetter] = []
+    group_bytes = 0
+    for row in connection.execute(query.execution_options(yield_per=_ROWS_PER_FETCH)):
+        group.append(ChosenLetter(*row))
+        group_bytes += len(group[-1].payload or b"")
+        if len(group) == _LETTERS_PER_GROUP or group_bytes >= _BYTES_PER_GROUP:
+            yield group
+            group = []
+            group_bytes = 0
+    if group:
+        yield group
 
 
-def decisions_on(connection: Connection, ids: Collection[str]) -> dict[str, list[Row[Any]]]:
-    """The model, event and time of each decision on these applications, an underwriter's too."""
-    decided, act = decisions.c, override_records.c
-    by_model = select(*decided["application_id", "model", "event_id", "decided_at"])
-    by_hand = select(act.application_id, act.model, null(), act.recorded_at)
-    query = by_model.where(decided.application_id.in_(ids)).union_all(
-        by_hand.where(act.application_id.in_(ids))
+def decisions_on(
+    connection: Connection, application_ids: Collection[str]
+) -> dict[str, list[KnownDecision]]:
+    """Return every decision on each of these applications, an underwriter's too."""
+    decided = decisions.c
+    override = override_records.c
+    by_model = select(decided.application_id, decided.model, decided.event_id, decided.decided_at)
+    by_person = select(override.application_id, override.model, null(), override.recorded_at)
+    query = by_model.where(decided.application_id.in_(application_ids)).union_all(
+        by_person.where(override.application_id.in_(application_ids))
     )
     found = defaultdict(list)
-    for row in connection.execute(query):
-        found[row.application_id].append(row)
+    for application_id, *decision in connection.execute(query):
+        found[application_id].append(KnownDecision(*decision))
     return found

@@ -1,18 +1,31 @@
 """Resubmitting dead letters: their original bytes, from the audit log."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from hashlib import sha256
-from typing import Any
+from typing import Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection
 
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.origins import KafkaOrigin
-from scorestream_registry.audit.recording import CONFLICT
-from scorestream_registry.audit.redrive import Choice, chosen_letters, decisions_on
-from scorestream_worker.messages.codec import Decoder, Keyed
+from scorestream_registry.audit.origins import Headers, KafkaOrigin
+from scorestream_registry.audit.redrive import (
+    ChosenLetter,
+    DeadLetterChoice,
+    KnownDecision,
+    chosen_letters,
+    decisions_on,
+)
+from scorestream_worker.kafka.publisher import Publisher
+from scorestream_worker.kafka.topics import require_topics
+from scorestream_worker.messages.codec import Decoder
+from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES
+from scorestream_worker.messages.headers import CLOUD_EVENT_ID, REDRIVEN
+from scorestream_worker.settings import Cluster
+
+Fate = Literal["resubmitted", "decided_since", "copies", "hopeless"]
 
 
 class Redriven(msgspec.Struct):
@@ -24,53 +37,92 @@ class Redriven(msgspec.Struct):
     copies: int = 0
     """Had the same bytes as an earlier one, as when a redriven message fails again."""
     hopeless: int = 0
-    """Empty or too large, which no fix on our side can mend."""
+    """Empty, too large or no application, which no fix on our side can mend."""
 
 
-class Redrive:
+class _Resubmission(NamedTuple):
+    key: str | None
+    payload: bytes | None
+    headers: Headers
+
+
+def redrive_dead_letters(
+    connection: Connection,
+    cluster: Cluster,
+    decoder: Decoder,
+    choice: DeadLetterChoice,
+    *,
+    dry_run: bool,
+) -> list[Redriven]:
+    """Resubmit each chosen dead letter that is still owed a decision, in flat memory."""
+    topic = cluster.topics.name("applications")
+    sorter = _LetterSorter(connection, decoder, topic)
+    groups = chosen_letters(connection, topic, choice, MAX_MESSAGE_BYTES)
+    owed = (list(sorter.still_owed(letters)) for letters in groups)
+    if dry_run:
+        for _ in owed:
+            pass
+    else:
+        require_topics(cluster, "applications")
+        with closing(Publisher(cluster)) as publisher:
+            for group in owed:
+                messages = [(each.key, each.payload) for each in group]
+                publisher.send(topic, messages, [each.headers for each in group])
+                publisher.wait()
+    return [Redriven(code, **fates) for code, fates in sorted(sorter.fates.items())]
+
+
+class _LetterSorter:
     def __init__(self, connection: Connection, decoder: Decoder, topic: str) -> None:
-        self._connection, self._decoder, self._topic = connection, decoder, topic
+        self.fates: dict[str, Counter[str]] = defaultdict(Counter)
+        self._connection = connection
+        self._decoder = decoder
+        self._topic = topic
         self._seen: set[bytes] = set()
-        self._fates: dict[str, Counter[str]] = {}
 
-    def messages(self, choice: Choice) -> Iterator[Keyed]:
-        """The key and value of each chosen dead letter that is still owed a decision."""
-        for letters in chosen_letters(self._connection, self._topic, choice):
-            applications = self._applications(letters)
-            decided = decisions_on(self._connection, {each.application_id for each in applications})
-            for letter, application in zip(letters, applications, strict=True):
-                fate = self._fate(letter, application, decided.get(application.application_id, []))
-                self._fates.setdefault(letter.code, Counter())[fate] += 1
-                if fate == "resubmitted":
-                    yield application.application_id or None, letter.payload
+    def still_owed(self, letters: Sequence[ChosenLetter]) -> Iterator[_Resubmission]:
+        """Count each letter's fate. Today's settings may read ids that were unreadable before."""
+        zeros = [0] * len(letters)
+        payloads = [letter.payload for letter in letters]
+        batch = self._decoder.decode(KafkaOrigin("", self._topic, zeros, zeros, zeros, payloads))
+        known = list(map(_with_recorded_ids, batch.applications, letters))
+        decided = decisions_on(self._connection, {each.application_id for each in known})
+        for index, (letter, application) in enumerate(zip(letters, known, strict=True)):
+            decisions = decided.get(application.application_id, [])
+            is_application = index not in batch.skipped
+            fate = self._fate(letter, application, decisions) if is_application else "hopeless"
+            self.fates[letter.code][fate] += 1
+            if fate == "resubmitted":
+                # By the key, a worker knows if the letter is erased before the message is read.
+                headers: Headers = [(REDRIVEN, letter.key.hex.encode())]
+                if letter.event_id and not batch.applications[index].event_id:
+                    headers.append((CLOUD_EVENT_ID, letter.event_id.encode()))
+                yield _Resubmission(application.application_id or None, letter.payload, headers)
 
-    def summary(self) -> list[Redriven]:
-        return [Redriven(code, **fates) for code, fates in sorted(self._fates.items())]
-
-    def _applications(self, letters: Sequence[Any]) -> list[Application]:
-        """Whose each is. Ids that were unreadable then may be readable with today's settings."""
-        zeros, payloads = [0] * len(letters), [letter.payload for letter in letters]
-        today = self._decoder.decode(KafkaOrigin("", self._topic, zeros, zeros, zeros, payloads))
-        return [
-            Application(
-                now.event_id or letter.event_id or "",
-                now.application_id or letter.application_id or "",
-                now.model or letter.model or "",
-                features={},
-            )
-            for letter, now in zip(letters, today.applications, strict=True)
-        ]
-
-    def _fate(self, letter: Any, application: Application, decisions: Sequence[Any]) -> str:
-        if not letter.payload or letter.code == "too_large":
+    def _fate(
+        self, letter: ChosenLetter, application: Application, decisions: Sequence[KnownDecision]
+    ) -> Fate:
+        if not letter.payload:
             return "hopeless"
-        if (digest := sha256(letter.payload).digest()[:16]) in self._seen:
+        digest = sha256(application.event_id.encode() + b"\0" + letter.payload).digest()[:16]
+        if digest in self._seen:
             return "copies"
         self._seen.add(digest)
         # The sender may have corrected it under a new event_id. The stale one must not come last.
-        overtaken = any(
+        is_overtaken = any(
             each.event_id == application.event_id or each.decided_at >= letter.recorded_at
             for each in decisions
             if each.model is None or application.model in ("", each.model)
         )
-        return "decided_since" if overtaken or letter.code == CONFLICT.code else "resubmitted"
+        if is_overtaken or letter.code == "conflicting_event":
+            return "decided_since"
+        return "resubmitted"
+
+
+def _with_recorded_ids(read_today: Application, letter: ChosenLetter) -> Application:
+    return Application(
+        read_today.event_id or letter.event_id or "",
+        read_today.application_id or letter.application_id or "",
+        read_today.model or letter.model or "",
+        features={},
+    )

@@ -18,6 +18,8 @@ from scorestream_worker.settings import Cluster
 
 
 class Resumption(msgspec.Struct, frozen=True):
+    """Where one partition stood, by the group and by the audit log, and where it goes on."""
+
     partition: int
     committed: int | None
     recorded: int | None
@@ -26,9 +28,13 @@ class Resumption(msgspec.Struct, frozen=True):
     """Offsets that left the topic without reaching the audit log."""
 
 
-def resume(engine: Engine, cluster: Cluster, reason: str, *, dry_run: bool) -> list[Resumption]:
+def resume_group(
+    engine: Engine, cluster: Cluster, reason: str, *, dry_run: bool
+) -> list[Resumption]:
     """Move the group to the first message that the log may lack, and seal a note of it."""
-    group, topic, _ = stream = TopicWatch(cluster).stream
+    stream = TopicWatch(cluster).stream
+    group = stream.consumer_group
+    topic = stream.topic
     with closing(clients.consumer(cluster)) as consumer, writing(engine) as connection:
         recorded = Positions(connection, stream).own
         plan = [_plan(p, extent, recorded.get(p)) for p, extent in extents(consumer, topic).items()]

@@ -19,6 +19,9 @@ KeepWaiting = Callable[[], bool]
 """Called now and then during a long wait, as a sign of life. False means: give up."""
 
 REQUEST_SECONDS = 5
+# The client raises a fatal error from inside a callback. If another callback runs in the same
+# call, Python wraps that error in a SystemError.
+CLIENT_EXCEPTIONS = (KafkaException, SystemError)
 
 # Each setting that the guarantee rests on, with the other spellings of its value.
 _CONSUMER_REQUIRED = {
@@ -81,6 +84,17 @@ def producer(cluster: Cluster, **extra: object) -> Producer:
 
 def admin(cluster: Cluster, **extra: object) -> AdminClient:
     return _create(AdminClient, cluster, {}, {}, extra)
+
+
+def kafka_error(exception: BaseException) -> KafkaError:
+    """Return the error inside one of CLIENT_EXCEPTIONS."""
+    cause: BaseException | None = exception
+    while cause is not None and not isinstance(cause, KafkaException):
+        cause = cause.__cause__ or cause.__context__
+    if cause is None:
+        return KafkaError(KafkaError._FATAL, "the Kafka client failed", fatal=True)
+    error: KafkaError = cause.args[0]
+    return error
 
 
 def failure(error: KafkaError, doing: str) -> ScorestreamError:

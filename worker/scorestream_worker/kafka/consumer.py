@@ -117,8 +117,8 @@ class BatchConsumer:
     def _take(self, count: int, wait_seconds: float) -> list[Message]:
         try:
             return self._consumer.consume(count, wait_seconds)
-        except KafkaException as error:
-            raise clients.failure(error.args[0], f"reading {self.topic}") from None
+        except clients.CLIENT_EXCEPTIONS as error:
+            raise clients.failure(clients.kafka_error(error), f"reading {self.topic}") from None
 
     def _add(self, messages: list[Message], fetched: Fetched, max_messages: int) -> bool:
         """Add messages and events to the batch. Return whether it can take more after them."""

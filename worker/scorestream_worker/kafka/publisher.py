@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import repeat
 
-from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka import KafkaError, Message
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.audit.origins import Headers
 from scorestream_worker.kafka import clients
+from scorestream_worker.kafka.clients import CLIENT_EXCEPTIONS, kafka_error
 from scorestream_worker.kafka.consumer import BatchConsumer
 from scorestream_worker.settings import Cluster
 
@@ -37,12 +38,12 @@ class Publisher:
                         break
                     except BufferError:
                         self._producer.poll(0.05)
-        except KafkaException as error:
-            raise self._failure(error.args[0], f"publishing to {topic}") from None
+        except CLIENT_EXCEPTIONS as error:
+            raise self._failure(kafka_error(error), f"publishing to {topic}") from None
 
     def offer(self, topic: str, key: str, value: bytes) -> None:
         """Queue a message that nothing waits for, and that may be lost."""
-        with suppress(BufferError, KafkaException):
+        with suppress(BufferError, *CLIENT_EXCEPTIONS):
             self._producer.produce(topic, value, key)
             self._producer.poll(0)
         self._failures.clear()
@@ -53,8 +54,8 @@ class Publisher:
             # Each message times out by itself, so this ends. It returns 0 after a failure too.
             while self._producer.flush(1):
                 pass
-        except KafkaException as error:
-            raise self._failure(error.args[0], "publishing") from None
+        except CLIENT_EXCEPTIONS as error:
+            raise self._failure(kafka_error(error), "publishing") from None
         if self._failures:
             cause, topic = self._failures[0]
             self._failures.clear()
@@ -66,9 +67,9 @@ class Publisher:
 
     def close(self) -> None:
         """Never raises, since that would hide the error which is closing us."""
-        with suppress(KafkaException):
+        with suppress(*CLIENT_EXCEPTIONS):
             self._producer.flush(1)
-        with suppress(KafkaException):
+        with suppress(*CLIENT_EXCEPTIONS):
             self._producer.purge(blocking=False)
             self._producer.poll(0)
 

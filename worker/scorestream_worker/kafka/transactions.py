@@ -6,12 +6,17 @@ from concurrent.futures import Future
 from functools import partial
 from threading import Thread
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.audit.origins import Headers
 from scorestream_worker.kafka import clients
-from scorestream_worker.kafka.clients import REQUEST_SECONDS, KeepWaiting
+from scorestream_worker.kafka.clients import (
+    CLIENT_EXCEPTIONS,
+    REQUEST_SECONDS,
+    KeepWaiting,
+    kafka_error,
+)
 from scorestream_worker.kafka.consumer import BatchConsumer
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.logs import log
@@ -68,8 +73,8 @@ class TransactionalPublisher(Publisher):
             raise KafkaUnavailable(
                 "the group's coordinator did not take a transaction's offsets"
             ) from None
-        except KafkaException as error:
-            raise self._failure(error.args[0], "committing a transaction") from None
+        except CLIENT_EXCEPTIONS as error:
+            raise self._failure(kafka_error(error), "committing a transaction") from None
         self._began_at = None
         consumer.advance(next_offsets)
 
@@ -79,16 +84,16 @@ class TransactionalPublisher(Publisher):
         self._began_at = None
         try:
             self._until_done(self._producer.init_transactions)
-        except KafkaException as error:
-            raise _cannot_go_on(error.args[0]) from None
+        except CLIENT_EXCEPTIONS as error:
+            raise _cannot_go_on(kafka_error(error)) from None
 
     def _begin(self) -> None:
         if self._began_at is None:
             self._began_at = time.monotonic()
             try:
                 self._producer.begin_transaction()
-            except KafkaException as error:
-                raise self._failure(error.args[0], "beginning a transaction") from None
+            except CLIENT_EXCEPTIONS as error:
+                raise self._failure(kafka_error(error), "beginning a transaction") from None
 
     def _failure(self, error: KafkaError, doing: str) -> ScorestreamError:
         """Abort the transaction, and return what to raise.
@@ -99,8 +104,8 @@ class TransactionalPublisher(Publisher):
         fatal_error = None
         try:
             self._until_done(self._producer.abort_transaction)
-        except KafkaException as abort_error:
-            fatal_error = abort_error.args[0]
+        except CLIENT_EXCEPTIONS as abort_error:
+            fatal_error = kafka_error(abort_error)
         age_seconds = time.monotonic() - (self._began_at or time.monotonic())
         self._began_at = None
         self._failures.clear()
@@ -116,8 +121,8 @@ class TransactionalPublisher(Publisher):
             try:
                 call(REQUEST_SECONDS)
                 return
-            except KafkaException as exception:
-                error: KafkaError = exception.args[0]
+            except CLIENT_EXCEPTIONS as exception:
+                error = kafka_error(exception)
                 if error.txn_requires_abort() or not error.retriable():
                     raise
             if not self._keep_waiting():

@@ -1,1 +1,0 @@
-from scorestream_worker.logs import relay_library_errors as relay_library_errors
