@@ -2,20 +2,40 @@
 
 import argparse
 import itertools
+import os
 import random
+import shutil
+import subprocess
+import sys
 import time
 from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
 
+from ops.local.kafka import cache_folder
+from ops.local.process import NotInstalled
 from tests.faults.checker import check
 from tests.faults.drill import PROTOCOLS, drill
-from tests.faults.faults import FAULTS, switch
+from tests.faults.faults import FAULTS, SLOW_FAULTS, switch
+from tests.faults.storage_faults import disk_full
 
-MODES = [(protocol, on) for on in (False, True) for protocol in PROTOCOLS]
+MODES = [(protocol, transactions) for transactions in (False, True) for protocol in PROTOCOLS]
+_ALL_FAULTS = FAULTS | SLOW_FAULTS | {"disk_full": disk_full}
+_SIDE_DRILL_EVENTS = 5000
+_ON_POSTGRES_18 = (
+    "postgres_restored",
+    "killed_when_copying",
+    "postgres_killed",
+    "one_event_on_two_partitions",
+    "killed_while_a_partition_closes",
+    "killed_while_the_outbox_is_published",
+)
 
 
-def schedule(count, seed):
+def schedule(count, seed, kinds=FAULTS):
     """Every fault in turn, in a seeded order. A backup is copied only while it is small."""
-    shuffle, names = random.Random(seed), [name for name in FAULTS if name != "postgres_restored"]
+    shuffle = random.Random(seed)
+    names = [name for name in kinds if name != "postgres_restored"]
     rounds = (shuffle.sample(names, len(names)) for _ in itertools.count())
     return [
         "postgres_restored",
@@ -23,21 +43,60 @@ def schedule(count, seed):
     ]
 
 
-def run(names, events, seed):
-    """Strike each fault, spread evenly over the modes, and check the whole."""
+def run(names, events, seed, modes=MODES, not_run=None, **servers):
+    """Strike each fault, spread evenly over the modes, and check the whole.
+
+    Given `not_run`, a fault that this machine lacks the means for is added to it and passed over.
+    """
     round_events = -(-events // len(names))
-    with drill(seed, round_events, capacity=events + 100_000 * len(names)) as site:
+    with drill(seed, round_events, 3 * events + 100_000 * len(names), **servers) as site:
         for number, name in enumerate(names):
-            mode = MODES[number * len(MODES) // len(names)]
-            if mode != (site.protocol, site.transactions):
-                switch(site, *mode)
+            protocol, transactions = modes[number * len(modes) // len(names)]
+            if (protocol, transactions) != (site.protocol, site.transactions):
+                switch(site, protocol, transactions)
             started = time.monotonic()
-            FAULTS[name](site)
+            try:
+                _ALL_FAULTS[name](site)
+            except NotInstalled as error:
+                if not_run is None:
+                    raise
+                not_run[name] = error
+                continue
             site.settle()
-            seconds, setting = time.monotonic() - started, mode[0] + ", transactions" * mode[1]
-            print(f"{number + 1:3} {name} ({setting}): {seconds:.0f} s", flush=True)
+            mode = f"{protocol}, transactions" if transactions else protocol
+            print(f"{number + 1:3} {name} ({mode}): {time.monotonic() - started:.0f} s", flush=True)
         assert site.stop_workers() == [0, 0]
         return check(site)
+
+
+def on_a_small_disk(seed):
+    return run(["disk_full"], _SIDE_DRILL_EVENTS, seed, MODES[:1], brokers=1, small_disk=True)
+
+
+def on_postgres_18(seed):
+    events = _SIDE_DRILL_EVENTS * len(_ON_POSTGRES_18)
+    with patch.dict(os.environ, POSTGRES_BIN=_postgres_18()):
+        return run(_ON_POSTGRES_18, events, seed, MODES[:1], brokers=1)
+
+
+def _postgres_18():
+    """Return the folder of its programs, which conda-forge's build provides if none is named."""
+    if named := os.environ.get("POSTGRES_18_BIN"):
+        return named
+    # Started by root, the server runs as another user, who may not enter root's cache.
+    parent = Path("/var/tmp") if os.geteuid() == 0 else cache_folder()
+    folder = parent / "scorestream-postgresql-18"
+    if not (folder / "bin" / "postgres").exists():
+        if not shutil.which("micromamba"):
+            raise NotInstalled("set POSTGRES_18_BIN, or install micromamba to have it fetched")
+        install = ["create", "--quiet", "--yes", "-p", folder, "-c", "conda-forge", "postgresql=18"]
+        subprocess.run(["micromamba", *install], check=True)
+    assert folder.stat().st_uid == os.geteuid(), f"{folder} belongs to another user"
+    return str(folder / "bin")
+
+
+SIDE_DRILLS = {"disk_full": on_a_small_disk, "postgres_18": on_postgres_18}
+"""These need servers of their own."""
 
 
 def main():
@@ -45,13 +104,31 @@ def main():
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--faults", type=int, default=105)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", nargs="+", choices=FAULTS, metavar="NAME", help="these, in order")
-    options, started = parser.parse_args(), time.monotonic()
-    names = options.only or schedule(options.faults, options.seed)
-    counts = run(names, options.events, options.seed)
-    print(*(f"{count:,} {name}" for name, count in counts.items()), sep=", ")
+    kinds = FAULTS | SLOW_FAULTS
+    choices = [*kinds, *SIDE_DRILLS]
+    parser.add_argument(
+        "--only", nargs="+", choices=choices, metavar="NAME", help="these, in order"
+    )
+    options = parser.parse_args()
+    started = time.monotonic()
+    chosen = options.only or [*schedule(options.faults, options.seed, kinds), *SIDE_DRILLS]
+    counts = Counter()
+    not_run = {}
+    if names := [name for name in chosen if name not in SIDE_DRILLS]:
+        counts.update(run(names, options.events, options.seed, not_run=not_run))
+    for name in filter(SIDE_DRILLS.__contains__, chosen):
+        print(f"With servers of its own: {name}", flush=True)
+        try:
+            counts.update(SIDE_DRILLS[name](options.seed))
+        except NotInstalled as error:
+            not_run[name] = error
+    struck = [name for name in chosen if name not in not_run]
     minutes = (time.monotonic() - started) / 60
-    print(f"{len(names)} faults of {len(Counter(names))} kinds in {minutes:.0f} min: nothing lost")
+    print(*(f"{count:,} {name}" for name, count in counts.items()), sep=", ")
+    print(f"{len(struck)} faults of {len(set(struck))} kinds in {minutes:.0f} min: nothing lost")
+    for name, error in not_run.items():
+        print(f"NOT RUN: {name}: {error}")
+    sys.exit(2 if not_run else 0)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,13 @@ def check(drill):
     """Raises unless nothing was lost, doubled or altered. Returns what it counted."""
     sent = drill.traffic.sent[: drill.traffic.next_number]
     right = [drill.model.score(features) for features in drill.traffic.pool]
+    answers = [msgspec.json.decode(each, type=Decision) for each in drill.traffic.answers]
+    # A decision that a client was given is on the topic once, however often it was asked for.
+    sent = sent.copy()
+    answered = [int(answer.event_id) for answer in answers]
+    sent[answered] = np.maximum(sent[answered], 1)
     recorded_at = _check_records(drill, sent, right)
+    _check_decisions(drill, answers, recorded_at, right)
     copies = _check_published(drill, recorded_at, right)
     assert not np.flatnonzero(copies < sent).size, "an input was not answered"
     _check_dead_letters(drill)
@@ -43,7 +49,8 @@ def check(drill):
 
 def _check_records(drill, sent, right):
     """Every event that was sent, and no other, has one row with the right result."""
-    rows, recorded_at = np.zeros(len(sent), int), np.zeros(len(sent))
+    rows = np.zeros(len(sent), int)
+    recorded_at = np.zeros(len(sent))
     scores = np.array([result.score for result in right])
     outcomes = np.array([OUTCOMES.index(result.outcome) for result in right])
     query = text(
@@ -63,28 +70,35 @@ def _check_records(drill, sent, right):
 
 def _check_published(drill, recorded_at, right):
     """Every published decision is the recorded one. Returns how often each was published."""
-    copies, decode = np.zeros(len(recorded_at), int), msgspec.json.Decoder(Decision).decode
-    redecided = np.zeros(len(recorded_at), bool)
-    for numbers in drill.redecided:
-        redecided[numbers] = True
+    copies = np.zeros(len(recorded_at), int)
+    decode = msgspec.json.Decoder(Decision).decode
     confirmed = set()
     for messages in drill.estate.batches("decisions"):
         decisions = [decode(message.value()) for message in messages]
-        numbers = np.array([int(decision.event_id) for decision in decisions])
-        times = np.array([decision.decided_at.timestamp() for decision in decisions])
-        assert recorded_at[numbers].all(), "a decision was published that is not recorded"
-        same = (abs(times - recorded_at[numbers]) < 5e-7) | redecided[numbers]
-        assert same.all(), "an event has two decisions"
+        numbers = _check_decisions(drill, decisions, recorded_at, right, confirmed)
         np.add.at(copies, numbers, 1)
-        results = {
-            (index, decision.score, decision.outcome, bytes(decision.reasons))
-            for index, decision in zip((numbers % POOL).tolist(), decisions, strict=True)
-        }
-        for index, score, outcome, reasons in results - confirmed:
-            assert (score, outcome) == (right[index].score, right[index].outcome)
-            assert msgspec.json.decode(reasons) == msgspec.to_builtins(right[index].reasons)
-        confirmed |= results
     return copies
+
+
+def _check_decisions(drill, decisions, recorded_at, right, confirmed=None):
+    """Each is on record, at that time, and right. Returns their events' numbers."""
+    confirmed = set() if confirmed is None else confirmed
+    numbers = np.array([int(decision.event_id) for decision in decisions], int)
+    times = np.array([decision.decided_at.timestamp() for decision in decisions])
+    assert recorded_at[numbers].all(), "a decision was given out that is not recorded"
+    same = abs(times - recorded_at[numbers]) < 5e-7
+    for redecided in drill.redecided:
+        same |= (numbers >= redecided.start) & (numbers < redecided.stop)
+    assert same.all(), "an event has two decisions"
+    results = {
+        (index, decision.score, decision.outcome, bytes(decision.reasons))
+        for index, decision in zip((numbers % POOL).tolist(), decisions, strict=True)
+    }
+    for index, score, outcome, reasons in results - confirmed:
+        assert (score, outcome) == (right[index].score, right[index].outcome)
+        assert msgspec.json.decode(reasons) == msgspec.to_builtins(right[index].reasons)
+    confirmed |= results
+    return numbers
 
 
 def _check_dead_letters(drill):

@@ -5,12 +5,13 @@ import random
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from benchmarks import workload
 from ops.local import folder
 from ops.local.kafka import Kafka
 from ops.local.postgres import Postgres
+from ops.local.process import NotInstalled
 from scorestream.errors import Outage
 from scorestream.scoring import load
 from scorestream_worker.kafka import clients
@@ -20,7 +21,8 @@ from tests.support import ROOT, SCORESTREAM, environment
 from tests.support.estate import Estate, wait_until
 
 PARTITIONS = 4
-SESSION_SECONDS, POLL_SECONDS = 3, 6
+SESSION_SECONDS = 3
+POLL_SECONDS = 6
 PATIENCE_SECONDS = 240
 
 # Short sessions, so that a hundred faults do not take hours.
@@ -47,10 +49,13 @@ PROTOCOLS = {
 
 
 @contextmanager
-def drill(seed, round_events, capacity):
-    with folder.temporary() as home:
-        postgres = Postgres.launch(home / "postgres", settings={"max_wal_size": "2GB"})
-        kafka = Kafka.launch(home / "kafka", brokers=3, settings=_BROKERS)
+def drill(seed, round_events, capacity, brokers=3, small_disk=False):
+    with folder.temporary() as home, ExitStack() as stack:
+        disk = stack.enter_context(_small_disk(home / "disk")) if small_disk else home
+        wal_size = "64MB" if small_disk else "2GB"
+        wal = {"max_wal_size": wal_size, "min_wal_size": "32MB"}
+        postgres = Postgres.launch(disk / "postgres", settings=wal)
+        kafka = Kafka.launch(home / "kafka", brokers=brokers, settings=_BROKERS)
         site = Drill(home, postgres, kafka, seed, round_events, capacity)
         try:
             site.start_workers()
@@ -59,21 +64,57 @@ def drill(seed, round_events, capacity):
             print(*site.log_tails(), sep="\n")
             raise
         finally:
-            for worker in site.workers.values():
-                worker.kill()
+            for process in site.processes:
+                process.kill()
+                process.wait()
+
+
+@contextmanager
+def _small_disk(path):
+    path.mkdir()
+    options = ["-t", "tmpfs", "-o", "size=400m,mode=0711"]
+    mounted = subprocess.run(["mount", *options, "tmpfs", path], capture_output=True, text=True)
+    if mounted.returncode != 0:
+        raise NotInstalled(f"a small disk needs the right to mount: {mounted.stderr.strip()}")
+    try:
+        yield path
+    finally:
+        try:
+            folder.remove(path / "postgres")
+        finally:
+            subprocess.run(["umount", path], check=True)
 
 
 class Drill:
     def __init__(self, home, postgres, kafka, seed, round_events, capacity):
-        self.home, self.postgres, self.kafka = home, postgres, kafka
-        self.random, self.round_events = random.Random(seed), round_events
+        self.home = home
+        self.postgres = postgres
+        self.database_disk = postgres.folder.parent
+        self.kafka = kafka
+        self.random = random.Random(seed)
+        self.round_events = round_events
         self.estate = Estate(home, postgres.database, kafka.bootstrap_servers, "", PARTITIONS)
         self.model = load(*workload.write_scorecard(home, seed=seed))
         self.estate.release("loan", self.model)
         self.traffic = Traffic(self.estate.cluster, seed, capacity)
-        self.workers, self.protocol, self.transactions = {}, "classic", False
+        self.processes = []
+        """Every process of ours that the drill has started."""
+        self.workers = {}
+        self.worker_settings = {}
+        self.protocol = "classic"
+        self.transactions = False
         self.redecided = []
         """Events whose first record went with a restored database."""
+
+    def start_process(self, name, command, settings):
+        """Start a process under the workers' login. Its log is the file `.log`."""
+        log = self.home / f"{name}.log"
+        env = environment(self.estate.env("worker") | settings)
+        with log.open("w") as stream:
+            process = subprocess.Popen(command, cwd=ROOT, env=env, stderr=stream)
+        process.log = log
+        self.processes.append(process)
+        return process
 
     def send(self):
         """One round of new events."""
@@ -86,13 +127,21 @@ class Drill:
         command = launcher if tripwire else [*SCORESTREAM, "worker"]
         command += ["--batch-size", str(min(5000, self.round_events // 10))]
         command += ["--transactional-id", f"worker-{slot}"] if self.transactions else []
-        settings = self.estate.env("worker") | PROTOCOLS[self.protocol]
+        settings = PROTOCOLS[self.protocol] | self.worker_settings
         settings["SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS"] = str(POLL_SECONDS * 1000)
-        log = self.home / f"worker-{slot}.log"
-        with log.open("w") as stream:
-            worker = subprocess.Popen(command, cwd=ROOT, env=environment(settings), stderr=stream)
-        worker.log, self.workers[slot] = log, worker
-        return worker
+        self.workers[slot] = self.start_process(f"worker-{slot}", command, settings)
+        return self.workers[slot]
+
+    def restart_workers(self, **settings):
+        """Stop both cleanly, and start them with these variables besides the usual ones."""
+        assert self.stop_workers() == [0, 0]
+        self.worker_settings = settings
+        self.start_workers()
+
+    def logged_since(self, line_counts, text):
+        """Whether any worker has logged the text since its log had that many lines."""
+        logs = zip(self.workers.values(), line_counts, strict=True)
+        return any(text in str(events(worker)[count:]) for worker, count in logs)
 
     def start_workers(self):
         for slot in (0, 1):
@@ -132,14 +181,20 @@ class Drill:
                 return None
 
     def settle(self):
-        """Wait until the workers, with no help, have committed every message."""
+        """Wait until the workers, with no help, have committed and published everything."""
 
         def caught_up():
             exits = [worker.poll() for worker in self.workers.values()]
             assert exits == [None, None], f"a worker stopped by itself: {exits}"
-            return self.lag() == 0 or time.sleep(0.2)
+            return (self.lag() == 0 and self._outbox_is_empty()) or time.sleep(0.2)
 
         wait_until(caught_up, PATIENCE_SECONDS)
+
+    def _outbox_is_empty(self):
+        try:
+            return self.estate.count("outbox") == 0
+        except Outage:
+            return False
 
     def resume_after_stop(self, cause):
         """A worker must stop, naming the cause and the command. Run that, and start again."""
@@ -159,7 +214,7 @@ class Drill:
         return json.loads(resumed.stdout)
 
     def log_tails(self):
-        return [log.read_text()[-3000:] for log in sorted(self.home.glob("worker-*.log"))]
+        return [log.read_text()[-3000:] for log in sorted(self.home.glob("*.log"))]
 
 
 def events(worker):

@@ -14,11 +14,12 @@ from confluent_kafka import TopicPartition
 from scorestream_worker.kafka import clients
 from scorestream_worker.kafka.offsets import extents
 from scorestream_worker.kafka.topics import create_topics
+from tests.faults import http_faults, storage_faults
 from tests.faults.drill import PATIENCE_SECONDS, POLL_SECONDS, SESSION_SECONDS, events
 from tests.faults.tripwire import STEPS
 from tests.support.estate import wait_until
 
-MEMORY_CAP_MB = 500
+MEMORY_CAP_MB = 300
 
 
 def _trip(drill, step, name):
@@ -26,10 +27,11 @@ def _trip(drill, step, name):
     worker = drill.start_worker(0, step, name)
     drill.wait_for_partitions(worker)
     drill.send()
-    process, halted = psutil.Process(worker.pid), (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+    process = psutil.Process(worker.pid)
+    halted = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
     # In case the other worker took the whole round before the group had settled.
     wait_until(
-        lambda: process.status() in halted or drill.traffic.send(drill.traffic.fresh(8)),
+        lambda: process.status() in halted or drill.traffic.send(drill.traffic.fresh(200)),
         PATIENCE_SECONDS,
     )
     return worker
@@ -102,7 +104,7 @@ def postgres_frozen(drill):
 
 
 def postgres_full(drill):
-    """A trigger raises the error of a full disk, since only root could make a small one."""
+    """A trigger raises the error of a full disk, which needs no right to mount one."""
     drill.estate.sql(
         "CREATE OR REPLACE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS "
         "$$ BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END $$"
@@ -110,18 +112,14 @@ def postgres_full(drill):
     drill.estate.sql("CREATE TRIGGER no_space AFTER INSERT ON seals EXECUTE FUNCTION no_space()")
     seen = [len(events(worker)) for worker in drill.workers.values()]
     drill.send()
-    wait_until(
-        lambda: any(
-            "No space" in str(events(worker)[start:])
-            for worker, start in zip(drill.workers.values(), seen, strict=True)
-        )
-    )
+    wait_until(lambda: drill.logged_since(seen, "No space"))
     drill.estate.sql("DROP TRIGGER no_space ON seals")
 
 
 def postgres_restored(drill):
     server = drill.postgres
-    data, backup = server.folder / "data", server.folder / "backup"
+    data = server.folder / "data"
+    backup = server.folder / "backup"
     server.stop()
     shutil.copytree(data, backup)
     for path in (backup, *backup.rglob("*")):
@@ -219,16 +217,55 @@ def flood_of_poison(drill):
     drill.traffic.send_poison(drill.random.choices(small, k=drill.round_events // 2))
     drill.send()
     drill.settle()
+    _check_memory(drill)
+
+
+def flood_of_compressed_messages(drill):
+    for codec in ("gzip", "lz4", "snappy", "zstd"):
+        drill.traffic.send_poison([b"x" * 900_000] * 500, {"compression.type": codec})
+    drill.send()
+    drill.settle()
+    _check_memory(drill)
+
+
+def huge_messages(drill):
+    """One that the client will not decompress, amid others in its batch, and one that it will."""
+    large = {"message.max.bytes": 900_000_000, "batch.size": 200_000_000, "linger.ms": 1000}
+    neighbours = [b"[]"] * 20
+    together = [*neighbours, b" " * 120_000_000, *neighbours]
+    drill.traffic.send_poison(together, large | {"compression.type": "zstd"}, partition=0)
+    drill.traffic.send_poison([b"x" * 560_000_000], large | {"compression.type": "gzip"})
+    drill.send()
+    drill.settle()
+    [(longest,)] = drill.estate.sql("SELECT max(length(payload)) FROM dead_letter_records")
+    assert longest <= 256 * 1024
+    # Their peak memory is now that of the message.
+    drill.restart_workers()
+
+
+def brokers_frozen(drill):
+    """For longer than a Kafka transaction may last. No worker may take that for a rival."""
+    drill.send()
+    worker = _trip(drill, "publishing", "SIGSTOP")
+    for broker in drill.kafka.brokers:
+        broker.process.freeze()
+    worker.send_signal(signal.SIGCONT)
+    time.sleep(25)
+    for broker in drill.kafka.brokers:
+        broker.process.thaw()
+
+
+def _check_memory(drill):
     for worker in drill.workers.values():
         status = Path(f"/proc/{worker.pid}/status").read_text()
         peak_mb = int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
-        assert peak_mb < MEMORY_CAP_MB
+        assert peak_mb < MEMORY_CAP_MB, f"a worker took {peak_mb:.0f} MB"
 
 
 def switch(drill, protocol, transactions):
-    assert drill.stop_workers() == [0, 0]
-    drill.protocol, drill.transactions = protocol, transactions
-    drill.start_workers()
+    drill.protocol = protocol
+    drill.transactions = transactions
+    drill.restart_workers()
 
 
 FAULTS = {
@@ -255,4 +292,19 @@ FAULTS = {
             flood_of_poison,
         )
     },
+}
+SLOW_FAULTS = {
+    fault.__name__: fault
+    for fault in (
+        flood_of_compressed_messages,
+        huge_messages,
+        brokers_frozen,
+        http_faults.server_killed,
+        http_faults.postgres_killed_under_http,
+        http_faults.one_event_by_http_and_kafka,
+        storage_faults.pooled_postgres_killed,
+        storage_faults.clock_stepped_back,
+        storage_faults.killed_while_a_partition_closes,
+        storage_faults.killed_while_the_outbox_is_published,
+    )
 }

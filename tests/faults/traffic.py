@@ -20,8 +20,11 @@ class Traffic:
         """How often each event must be answered."""
         self.poison = Counter()
         """The positions of messages that must become dead letters."""
+        self.answers = []
+        """The decisions that were handed to a client directly, as over HTTP."""
         self.next_number = 0
-        self._cluster, self._topic = cluster, cluster.topics.name("applications")
+        self._cluster = cluster
+        self._topic = cluster.topics.name("applications")
         self._features = [msgspec.json.encode(features) for features in self.pool]
         self._failures = []
         self._producer = self._connect({"delivery.report.only.error": True})
@@ -33,19 +36,19 @@ class Traffic:
     def send(self, numbers, *, partition=-1, lost=False):
         """`lost` is for messages that a fault will destroy before any worker reads them."""
         for number in numbers:
-            self._produce(self._producer, self._message(number), partition=partition)
+            self._produce(self._producer, self.message(number), partition=partition)
         self._flush(self._producer)
         if not lost:
             np.add.at(self.sent, np.asarray(numbers, int), 1)
 
-    def send_poison(self, payloads):
+    def send_poison(self, payloads, settings=None, partition=-1):
         def note(error, message):
             self._note(error, message)
             self.poison[message.partition(), message.offset()] += 1
 
-        producer = self._connect({})
+        producer = self._connect(settings or {})
         for payload in payloads:
-            self._produce(producer, payload, on_delivery=note)
+            self._produce(producer, payload, partition=partition, on_delivery=note)
         self._flush(producer)
 
     def send_in_transaction(self, numbers, *, commit):
@@ -53,7 +56,7 @@ class Traffic:
         producer.init_transactions(60)
         producer.begin_transaction()
         for number in numbers:
-            self._produce(producer, self._message(number))
+            self._produce(producer, self.message(number))
         self._flush(producer)
         (producer.commit_transaction if commit else producer.abort_transaction)(60)
         self.sent[numbers] += commit
@@ -62,7 +65,7 @@ class Traffic:
         """A producer's sequence numbers do not survive its topic."""
         self._producer = self._connect({"delivery.report.only.error": True})
 
-    def _message(self, number):
+    def message(self, number):
         # The multiplier scatters the ids over the indexes, as real ones are.
         scattered = number * 0x9E3779B1 % 2**32
         return b'{"event_id":"%d","application_id":"%08x","model":"loan","features":%b}' % (

@@ -1,4 +1,4 @@
-"""Runs the real worker, which signals itself at one step of its first batch.
+"""Runs the real worker, which signals itself when it first reaches one step.
 
 python -m tests.faults.tripwire STEP SIGNAL [the worker's arguments]
 """
@@ -13,17 +13,20 @@ from scorestream_cli.main import main
 # Step: the function at whose start the signal comes.
 STEPS = {
     "consumed": "scorestream_worker.loop:Worker._settle",
-    "scored": "scorestream_registry.seals.sealing:OpenSeal.add_many",
-    "copying": "scorestream_registry.database.bulk.contents",
-    "inserted": "scorestream_registry.seals.sealing:OpenSeal.close",
+    "scored": "scorestream_registry.audit.recording:_RowWriter.finish",
+    "copying": "scorestream_registry.database.pipeline._put",
+    "stored": "scorestream_registry.audit.store:Store._remember",
     "recorded": "scorestream_worker.outputs:Outputs.publish",
     "publishing": "scorestream_worker.kafka.publisher:Publisher.wait",
     "published": "scorestream_worker.kafka.consumer:BatchConsumer.advance",
     "committed": "scorestream_registry.audit.decider:Decider.record_shadows",
 }
-# With Kafka transactions there is one more: all is delivered, and nothing committed.
 _ALL_STEPS = STEPS | {
-    "committing": "scorestream_worker.kafka.transactions:TransactionalPublisher.commit"
+    "outbox_claimed": "scorestream_worker.outputs:Outputs.publish_outbox",
+    "outbox_published": "scorestream_registry.audit.outbox._clear",
+    "indexing": "scorestream_registry.audit.rows.partitions:PartitionKeeper._index",
+    # With Kafka transactions: all is delivered, and nothing committed.
+    "committing": "scorestream_worker.kafka.transactions:TransactionalPublisher.commit",
 }
 
 
@@ -33,8 +36,8 @@ def arm(step, number):
     original = getattr(owner, name)
 
     def tripped(*arguments, **keywords):
-        # An idle worker advances too, over no offsets.
-        if step != "published" or arguments[1]:
+        # An idle worker clears the outbox too, of no rows.
+        if step != "outbox_published" or arguments[1]:
             setattr(owner, name, original)
             os.kill(os.getpid(), number)
         return original(*arguments, **keywords)
