@@ -1,11 +1,12 @@
-# Kafka, PostgreSQL, workers and the monitor on one machine, reachable only from that machine.
+# Kafka, PostgreSQL, workers, the monitor, the HTTP API and the console on one machine, reachable
+# only from that machine.
 #
 #   docker compose up --build --detach
 #   eval "$(docker compose exec postgres cat /run/logins/host.env)"
 #   export SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS=127.0.0.1:9092
 #
 # Passwords are random, made at the first start and kept in the `logins` volume.
-# KAFKA_PORT and POSTGRES_PORT move the ports; WORKER_PROCESSES sets the number of workers.
+# The variables that end in _PORT move the ports; WORKER_PROCESSES sets the number of workers.
 
 x-scorestream: &scorestream
   build:
@@ -104,7 +105,9 @@ services:
 
   worker:
     <<: *scorestream
-    command: [worker, "--processes=${WORKER_PROCESSES:-2}", --metrics-port=9464]
+    command:
+      [worker, "--processes=${WORKER_PROCESSES:-2}", --metrics-host=0.0.0.0, --metrics-port=9464]
+    ports: ["127.0.0.1:${WORKER_METRICS_PORT:-9464}:9464"]
     restart: unless-stopped
     stop_grace_period: 30s
     environment: *as-worker
@@ -121,7 +124,8 @@ services:
 
   monitor:
     <<: *scorestream
-    command: [monitor, --metrics-port=9465]
+    command: [monitor, --metrics-host=0.0.0.0, --metrics-port=9465]
+    ports: ["127.0.0.1:${MONITOR_METRICS_PORT:-9465}:9465"]
     restart: unless-stopped
     stop_grace_period: 15s
     environment: *as-worker
@@ -136,6 +140,46 @@ services:
         - >-
           from urllib.request import urlopen;
           assert b"database_up 1" in urlopen("http://127.0.0.1:9465/metrics").read()
+
+  serve:
+    <<: *scorestream
+    command: [serve, --host=0.0.0.0, --port=8000, --metrics-host=0.0.0.0, --metrics-port=9466]
+    ports:
+      - "127.0.0.1:${SERVE_PORT:-8000}:8000"
+      - "127.0.0.1:${SERVE_METRICS_PORT:-9466}:9466"
+    restart: unless-stopped
+    stop_grace_period: 30s
+    environment:
+      SCORESTREAM_DATABASE_URL_FILE: /run/logins/worker.url
+      SCORESTREAM_SERVE_TOKEN_FILE: /run/logins/serve.token
+    volumes: ["worker-login:/run/logins:ro"]
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *patience
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8000/live")
+
+  console:
+    <<: *scorestream
+    command: [console, --host=0.0.0.0, --port=8001]
+    ports: ["127.0.0.1:${CONSOLE_PORT:-8001}:8001"]
+    restart: unless-stopped
+    environment:
+      # People sign in with their own logins.
+      SCORESTREAM_DATABASE_URL: postgresql://postgres:5432/scorestream
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *patience
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8001/live")
 
 volumes:
   kafka:

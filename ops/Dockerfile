@@ -2,7 +2,7 @@
 FROM python:3.13 AS build
 COPY . /source
 RUN python -m venv /opt/scorestream \
-    && /opt/scorestream/bin/pip install --no-cache-dir "/source[monitor,schema-registry]"
+    && /opt/scorestream/bin/pip install --no-cache-dir "/source[monitor,pdf,schema-registry,web]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/scorestream /opt/scorestream

@@ -3,8 +3,12 @@ kind: Kustomization
 namespace: scorestream
 resources:
   - migration.yaml
+  - topics.yaml
   - worker.yaml
   - monitor.yaml
+  - serve.yaml
+  - console.yaml
+  - checkpoint.yaml
   - network-policy.yaml
 images:
   - name: scorestream

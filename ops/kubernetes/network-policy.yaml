@@ -1,4 +1,5 @@
-# The metrics have no login, so only Prometheus's namespace may reach these pods.
+# The metrics have no login, so only Prometheus's namespace may reach them. The HTTP API and the
+# console are open to the namespaces that you label scorestream-client=true.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -15,3 +16,9 @@ spec:
               kubernetes.io/metadata.name: monitoring
       ports:
         - port: metrics
+    - from:
+        - namespaceSelector:
+            matchLabels:
+              scorestream-client: "true"
+      ports:
+        - port: http

@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ops.local import folder
@@ -43,7 +44,11 @@ def start() -> None:
         print("Starting Kafka", file=sys.stderr)
         kafka = Kafka.launch(home / "kafka", port=9092)
     except BaseException:
-        stop()
+        # `eval "$(...)"` drops our exit status, and takes that of what we print.
+        print("false")
+        # A failure to clear up must not hide the cause.
+        with suppress(ServiceError, OSError):
+            stop()
         raise
     for name, value in variables(postgres, kafka).items():
         print(f"export {name}={shlex.quote(value)}")

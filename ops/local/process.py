@@ -1,6 +1,7 @@
 """Server processes that outlive the command that starts them, and can be made to fail."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -14,6 +15,8 @@ from typing import Any
 
 HOST = "127.0.0.1"
 START_TIMEOUT_SECONDS = 180
+_ERROR_LINE = re.compile(r"\b(ERROR|FATAL|PANIC|DETAIL|[Ee]rror:|Caused by)|\w(Exception|Error):")
+_QUOTED_LINES = 12
 
 
 class ServiceError(Exception):
@@ -36,9 +39,22 @@ def run(command: Sequence[str | Path], **options: Any) -> str:
     """Run a program to its end and return its output, which a failure quotes."""
     result = subprocess.run(command, capture_output=True, text=True, **options)
     if result.returncode != 0:
-        output = (result.stdout + result.stderr)[-3000:]
-        raise ServiceError(f"{Path(command[0]).name} failed:\n{output}")
+        status = result.returncode
+        how = f"was ended by signal {-status}" if status < 0 else f"failed with status {status}"
+        name = Path(command[0]).name
+        raise ServiceError(f"{name} {how}:\n{causes_in(result.stdout + result.stderr)}")
     return str(result.stdout)
+
+
+def causes_in(output: str) -> str:
+    """Return the first lines that report an error, or else the last lines.
+
+    A Java server follows its error with pages about shutting down.
+    """
+    lines = [line for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if _ERROR_LINE.search(line)]
+    chosen = errors[:_QUOTED_LINES] or lines[-_QUOTED_LINES:] or ["It printed nothing."]
+    return "\n".join(line[:500] for line in chosen)
 
 
 def free_ports(preferred: Sequence[int]) -> list[int]:
@@ -98,8 +114,8 @@ class Process:
         while not ready():
             time.sleep(0.2)
             if not self.pids() or time.monotonic() > deadline:
-                log = self.log.read_text(errors="replace")[-3000:]
-                raise ServiceError(f"{self.folder.name} did not start. Its log ends:\n{log}")
+                causes = causes_in(self.log.read_text(errors="replace"))
+                raise ServiceError(f"{self.folder.name} did not start. From its log:\n{causes}")
 
     def freeze(self) -> None:
         """Halt the server with its connections left open, as a stalled machine would."""

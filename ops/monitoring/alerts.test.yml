@@ -109,6 +109,19 @@ tests:
               description: "Unless offsets were rewound, a sender is retrying or reusing event ids."
   - interval: 1m
     input_series:
+      - series: 'scorestream_outbox_oldest_age_seconds{instance="a"}'
+        values: 1x9 60+60x20
+    alert_rule_test:
+      - {alertname: ScorestreamOutboxNotPublished, eval_time: 9m, exp_alerts: []}
+      - alertname: ScorestreamOutboxNotPublished
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Decisions have waited over two minutes to be published."
+              description: "Consumers lack underwriters' and HTTP decisions. Start a worker, or mend Kafka."
+  - interval: 1m
+    input_series:
       - series: 'scorestream_monitor_alert{instance="a", model="loan", version="1", kind="missing", subject="income"}'
         values: 0x9 1x20
       - series: 'scorestream_monitor_alert{instance="b", model="loan", version="1", kind="missing", subject="income"}'

@@ -59,6 +59,14 @@ groups:
         annotations:
           summary: "Over a quarter of messages are repeats."
           description: "Unless offsets were rewound, a sender is retrying or reusing event ids."
+      - alert: ScorestreamOutboxNotPublished
+        expr: >-
+          max(scorestream_outbox_oldest_age_seconds) > 120
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Decisions have waited over two minutes to be published."
+          description: "Consumers lack underwriters' and HTTP decisions. Start a worker, or mend Kafka."
       - alert: ScorestreamModelAlert
         expr: >-
           max by (model, version, kind, subject) (scorestream_monitor_alert) == 1

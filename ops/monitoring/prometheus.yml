@@ -10,3 +10,6 @@ scrape_configs:
   - job_name: scorestream-monitor
     dns_sd_configs:
       - {names: [scorestream-monitor.scorestream.svc.cluster.local], type: A, port: 9465}
+  - job_name: scorestream-serve
+    dns_sd_configs:
+      - {names: [scorestream-serve-metrics.scorestream.svc.cluster.local], type: A, port: 9466}

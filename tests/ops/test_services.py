@@ -10,8 +10,9 @@ from confluent_kafka.admin import AdminClient
 
 from ops.local import folder
 from ops.local.postgres import ROLES, Postgres
-from ops.local.process import HOST, free_ports
+from ops.local.process import HOST, causes_in, free_ports
 from tests.support import ROOT, environment
+from tests.support.estate import Estate
 
 
 def one(url, sql):
@@ -25,11 +26,13 @@ def test_commits_are_durable_and_the_owner_is_no_superuser(postgres_database):
     assert one(postgres_database.url, sql) == ("on", "on", False, True)
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_a_login_has_its_own_role_and_no_other(postgres_database, role):
+def test_the_first_upgrade_gives_each_login_its_own_role_and_no_other(postgres_database, tmp_path):
+    Estate(tmp_path, postgres_database)
     sql = """SELECT array_agg(rolname::text) FROM pg_roles
              WHERE rolname <> current_user AND pg_has_role(oid, 'member')"""
-    assert one(postgres_database.url_for(role), sql) == ([f"scorestream_{role}"],)
+    for role in ROLES:
+        [held] = one(postgres_database.url_for(role), sql)[0]
+        assert role in held
 
 
 def test_a_login_needs_its_password(postgres, postgres_database):
@@ -104,3 +107,19 @@ def test_temporary_servers_end_when_their_user_is_killed():
     assert killed.returncode == -9
     assert not Path(home).exists()
     assert home not in subprocess.check_output(["ps", "-A", "-ww", "-o", "args="], text=True)
+
+
+@pytest.mark.usefixtures("postgres")
+def test_a_failed_start_fails_the_shell_and_ends_with_the_cause(tmp_path):
+    script = shutil.copytree(ROOT / "ops", tmp_path / "ops") / "services"
+    with (tmp_path / "ops/postgres/tuning.conf").open("a") as settings:
+        settings.write("no_such_setting = 1\n")
+    shell = ["sh", "-c", 'eval "$("$0" start)"', script]
+    result = subprocess.run(shell, capture_output=True, text=True, env=environment())
+    assert result.returncode == 1
+    assert "no_such_setting" in result.stderr.partition("Error: postgres did not start")[2]
+
+
+def test_a_cause_is_found_above_pages_of_shutting_down():
+    log = "INFO Starting\njava.net.BindException: Address in use\n" + "INFO Shutting down\n" * 500
+    assert causes_in(log) == "java.net.BindException: Address in use"
