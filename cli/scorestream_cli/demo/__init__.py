@@ -6,7 +6,7 @@ import click
 
 
 @click.command()
-@click.option("--keep", is_flag=True, help="Stay up afterwards, for a producer of your own.")
+@click.option("--keep", is_flag=True, help="Stay up afterwards, with the console and the API.")
 def demo(keep: bool) -> None:
     """Watch made-up applications be scored, explained and monitored. Nothing else is needed.
 
@@ -17,7 +17,7 @@ def demo(keep: bool) -> None:
     Example:
       scorestream demo --keep
     """
-    from scorestream_cli.demo.script import tell
+    from scorestream_cli.demo.script import run_demo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    tell(keep)
+    run_demo(keep)

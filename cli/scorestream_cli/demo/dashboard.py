@@ -1,4 +1,4 @@
-"""The live board: progress, outcomes, the spread of scores and the latest decisions."""
+"""The live dashboard: progress, outcomes, the spread of scores and the latest decisions."""
 
 from collections import Counter
 
@@ -14,17 +14,22 @@ from scorestream_cli.demo.traffic import Message
 
 COLOURS = {"approve": "green", "refer": "yellow", "decline": "red"}
 _BLOCKS = " ▁▂▃▄▅▆▇█"
-_LOWEST_SCORE, _BAND_POINTS, _BANDS = 400, 10, 40
+_LOWEST_SCORE = 400
+_BAND_POINTS = 10
+_BANDS = 40
 _CHART_LINES = 5
 _LATEST = 4
 
 
-class Board:
+class Dashboard:
+    """What Rich redraws as the decisions come in."""
+
     def __init__(self, total: int, policy: Policy) -> None:
         self.decisions: list[Message] = []
         self.outcomes: Counter[str] = Counter()
         self._bands: Counter[int] = Counter()
-        self._total, self._policy = total, policy
+        self._total = total
+        self._policy = policy
 
     def add(self, answers: list[Message]) -> None:
         for decision in (answer for answer in answers if "outcome" in answer):

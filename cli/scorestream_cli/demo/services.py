@@ -1,9 +1,12 @@
 """What the demo runs on: a folder, SQLite, an embedded Kafka cluster and real commands."""
 
 import os
+import re
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.resources import files
@@ -15,9 +18,9 @@ from confluent_kafka import Producer
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Model, load
 from scorestream_cli.demo.applicants import MODEL, applicants, write_table
-from scorestream_registry.database.connection import connect, writing
+from scorestream_registry import Registry
+from scorestream_registry.database.connection import connect
 from scorestream_registry.database.upgrade import upgrade
-from scorestream_registry.models import rollout, versions
 from scorestream_worker.kafka.topics import create_topics
 from scorestream_worker.settings import Cluster
 
@@ -28,7 +31,7 @@ _SAMPLE_ROWS = 4000
 _STOP_SECONDS = 3
 
 
-class Stage:
+class DemoServices:
     """The folder and its database outlast the demo, to be explored. The cluster does not."""
 
     def __init__(self, bootstrap_servers: str) -> None:
@@ -47,17 +50,31 @@ class Stage:
 
     def deploy_scorecard(self) -> Model:
         """Write the scorecard and its data into the folder, then register, approve and deploy."""
-        for name in ("card.pmml", "model.toml"):
+        for name in ("card.pmml", "model.toml", "scorestream.toml"):
             (self.folder / name).write_bytes(files(__package__).joinpath(name).read_bytes())
         sample = self.folder / "sample.csv"
         write_table(sample, list(islice(applicants(seed=1), _SAMPLE_ROWS)), "S")
         write_table(self.folder / "applicants.csv", list(islice(applicants(seed=2), 10)), "B")
         model = load(self.folder / "card.pmml", config=self.folder / "model.toml", sample=sample)
-        with writing(self.engine) as connection:
-            version, _ = versions.register(connection, MODEL, model)
-            versions.review(connection, "approve", version, "For the demo")
-            rollout.deploy(connection, version, "For the demo")
+        registry = Registry(self.engine)
+        version = registry.register(MODEL, model).version
+        registry.approve(version, "For the demo")
+        registry.deploy(version, "For the demo")
         return model
+
+    def start_server(self, command: str, usual_port: int) -> str:
+        """Start `serve` or `console`, and return the first link that it prints."""
+        try:
+            socket.create_server(("127.0.0.1", usual_port)).close()
+            port = usual_port
+        except OSError:
+            port = 0
+        self.start(command, f"--port={port}")
+        log = self.folder / f"{command}.log"
+        while not (link := re.search(r'(http://[^\s"]+)[\s"]', log.read_text())):
+            self.check_running()
+            time.sleep(0.05)
+        return link[1]
 
     def start(self, command: str, *options: str) -> None:
         """Start a command that runs until the demo ends, with its log in the folder."""
@@ -104,9 +121,9 @@ class Stage:
 
 
 @contextmanager
-def open_stage() -> Iterator[Stage]:
+def open_services() -> Iterator[DemoServices]:
     # The cluster lives inside this client, and other processes can connect for as long as it does.
     with Producer({"test.mock.num.brokers": 1, "log_level": 2}) as host:
         [broker] = host.list_topics(timeout=10).brokers.values()
-        with closing(Stage(f"{broker.host}:{broker.port}")) as stage:
-            yield stage
+        with closing(DemoServices(f"{broker.host}:{broker.port}")) as services:
+            yield services

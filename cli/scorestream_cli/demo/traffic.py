@@ -9,7 +9,7 @@ from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from scorestream.errors import ScorestreamError
 from scorestream_cli.demo.applicants import Features, application, ids
-from scorestream_cli.demo.services import PARTITIONS, Stage
+from scorestream_cli.demo.services import PARTITIONS, DemoServices
 from scorestream_worker.kafka import clients
 
 _PATIENCE_SECONDS = 90
@@ -19,11 +19,13 @@ Message = dict[str, Any]
 
 
 class Traffic:
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._topics, self._ids = stage, stage.cluster.topics, ids("A")
+    def __init__(self, services: DemoServices) -> None:
+        self._services = services
+        self._topics = services.cluster.topics
+        self._ids = ids("A")
         self.alerts: list[Message] = []
-        self._producer = clients.producer(stage.cluster, **{"linger.ms": 1})
-        self._consumer = clients.consumer(stage.cluster, **{"group.id": "demo"})
+        self._producer = clients.producer(services.cluster, **{"linger.ms": 1})
+        self._consumer = clients.consumer(services.cluster, **{"group.id": "demo"})
         self._consumer.assign(
             [
                 TopicPartition(self._topics.name(purpose), partition, OFFSET_BEGINNING)
@@ -34,7 +36,9 @@ class Traffic:
 
     def exchange(self, applicants: Sequence[Features], seconds: float) -> Iterator[list[Message]]:
         """Send applications evenly over some seconds, and yield answers until all have come."""
-        started, sent, answered = time.monotonic(), 0, 0
+        started = time.monotonic()
+        sent = 0
+        answered = 0
         for answers in self._keep_listening("decisions"):
             due = int(len(applicants) * (time.monotonic() - started) / seconds) + 1
             for features in applicants[sent:due]:
@@ -55,7 +59,7 @@ class Traffic:
 
     def listen(self) -> list[Message]:
         """Wait a moment, and return the decisions and dead letters that came. Alerts are kept."""
-        self._stage.check_running()
+        self._services.check_running()
         answers: list[Message] = []
         for message in self._consumer.consume(1000, _TICK_SECONDS):
             if not message.error() and (payload := message.value()):
@@ -71,4 +75,6 @@ class Traffic:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             yield self.listen()
-        raise ScorestreamError(f"the {awaited} did not come: see the logs in {self._stage.folder}")
+        raise ScorestreamError(
+            f"the {awaited} did not come: see the logs in {self._services.folder}"
+        )

@@ -11,6 +11,7 @@ import zipfile
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from confluent_kafka import Producer
@@ -55,7 +56,7 @@ def kept(tmp_path_factory):
         finally:
             process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
-    assert len(children) == 2
+    assert len(children) == 4
     assert not any(child.is_running() for child in children)
     assert [path.name for path in home.iterdir()] == ["scorestream.toml"]
 
@@ -76,7 +77,7 @@ def test_kept_demo_is_on_record_and_answers_a_users_producer(kept):
     assert str(folder / "monitoring.html") in output
     assert "annual_income" in (folder / "monitoring.html").read_text()
 
-    example = re.search(r'\{"event_id".*', output)[0]
+    example = re.search(r'\{"event_id":"mine.*', output)[0]
     producer = Producer({"bootstrap.servers": re.search(r"bootstrap.servers=(\S+)", output)[1]})
     producer.produce("applications", example)
     producer.flush(10)
@@ -87,6 +88,21 @@ def test_kept_demo_is_on_record_and_answers_a_users_producer(kept):
     for command in suggested:
         run(*shlex.split(command), cwd=folder, env=settings)
     read_until(process, "B000")
+
+
+def test_kept_demo_has_a_console_and_answers_the_readmes_curl(kept):
+    process, output = kept
+    link = re.search(r"console in a browser: (\S+)", output)[1]
+    with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as client:
+        assert "personal-loan@2" in client.get(link).text
+    address = re.search(r"curl (http://[^/]+)", output)[1]
+    command = re.search(r"^curl .*?'$", (ROOT / "README.md").read_text(), re.M | re.S)[0]
+    command = command.replace("http://127.0.0.1:8000", address).replace(
+        "curl", "curl --noproxy '*'"
+    )
+    answer = json.loads(subprocess.run(command, shell=True, capture_output=True).stdout)
+    assert answer["outcome"] == "decline"
+    read_until(process, answer["application_id"])
 
 
 def test_demo_runs_from_a_wheel_and_does_without_the_monitor(tmp_path):

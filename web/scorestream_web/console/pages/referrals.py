@@ -1,0 +1,114 @@
+"""The underwriters' queue, and their decisions."""
+
+from collections.abc import Sequence
+
+from scorestream.errors import ScorestreamError
+from scorestream.reports import Table, Text
+from scorestream_registry.audit_log import ApplicationStatus
+from scorestream_registry.compliance.overrides import OUTCOMES, parse_terms
+from scorestream_web.console.elements import Field, Form, Link, Page, Panel, url
+from scorestream_web.console.pages.lists import cursor_links, model_field
+from scorestream_web.console.visit import (
+    DECIDERS,
+    PAGE_ROWS,
+    ConsoleRoute,
+    Redirect,
+    Visit,
+)
+
+# Refusals name the command line's options, which here are fields.
+_FIELD_OF_OPTION = {
+    "--notice-reason": "what the applicant reads",
+    "--needed": "what the applicant reads",
+    "leave out --term": "leave out the terms",
+    "--term ": "",
+}
+
+
+def application_link(application_id: str | None) -> Link | None:
+    return Link(application_id, url("/application", id=application_id)) if application_id else None
+
+
+def queue(visit: Visit) -> Page:
+    found = visit.session.audit_log.referrals(
+        visit.optional("model"), after=visit.optional("after"), limit=PAGE_ROWS
+    )
+    rows = [
+        [
+            application_link(r.application_id),
+            r.model,
+            r.referred_at,
+            r.due_on,
+            r.score,
+            "; ".join(r.reasons[:2]),
+        ]
+        for r in found.items
+    ]
+    table = Table(["Application", "Model", "Referred", "Due by", "Score", "First reasons"], rows)
+    listing = table if rows else Text("No application waits for an underwriter.")
+    filters = Form("/referrals", "Filter", [model_field(visit)], method="get")
+    blocks = [filters, listing, cursor_links(visit, "/referrals", found.next)]
+    return Page("Referrals", "Oldest first.", [Panel("", blocks)])
+
+
+def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) -> list[Panel]:
+    """Return a form for each decision that stands. Each says which record its reader saw."""
+    by_record = {status.record: status for status in statuses}
+    fields = [
+        Field(
+            "outcome",
+            "Outcome",
+            choices={"": "Choose", **{o: o.capitalize() for o in OUTCOMES}},
+            required=True,
+        ),
+        Field("reason", "Your reason", "lines", hint="Stays inside the lender.", required=True),
+        Field(
+            "notice_reasons",
+            "What the applicant reads",
+            "lines",
+            hint="One a line: the reasons for a decline or counteroffer, or the items needed.",
+        ),
+        Field("terms", "Terms", "lines", hint="For a counteroffer, one a line: limit=5000"),
+    ]
+    panels = []
+    for record, status in by_record.items():
+        about = {
+            "id": application_id,
+            "model": status.model,
+            "applicant": status.applicant_id,
+            "seen": record,
+        }
+        which = ", ".join(filter(None, [status.model, status.applicant_id]))
+        title = f"Your decision: {which}" if len(by_record) > 1 else "Your decision"
+        panels.append(Panel(title, [Form("/override", "Record the decision", fields, about)]))
+    return panels
+
+
+def override(visit: Visit) -> Redirect:
+    if not visit.text("seen"):
+        raise ScorestreamError("open the application again before you decide")
+    try:
+        result = visit.session.audit_log.override(
+            visit.text("id"),
+            visit.text("outcome"),
+            visit.text("reason"),
+            notice_reasons=visit.lines("notice_reasons"),
+            terms=parse_terms(visit.lines("terms")),
+            model=visit.optional("model"),
+            applicant_id=visit.optional("applicant"),
+            seen=visit.text("seen"),
+        )
+    except ScorestreamError as error:
+        message = str(error)
+        for option, field in _FIELD_OF_OPTION.items():
+            message = message.replace(option, field)
+        error.args = (message,)
+        raise
+    message = f"{visit.text('id')} is recorded as: {visit.text('outcome')}."
+    was_referred = result.before.outcome == "refer"
+    return Redirect(
+        "/referrals" if was_referred else url("/application", id=visit.text("id")), message
+    )
+
+
+ROUTES = [ConsoleRoute("/referrals", queue, DECIDERS, menu="Referrals")]

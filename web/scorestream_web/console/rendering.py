@@ -1,0 +1,63 @@
+"""Pages as responses, with the headers that keep them private."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from urllib.parse import quote
+
+from starlette.responses import HTMLResponse, Response
+
+from scorestream.reports.render.html import templates
+from scorestream_web.console.elements import Link, Page
+from scorestream_web.console.jobs import Download
+
+SAFE_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; form-action 'self'; base-uri 'none';"
+        " frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_PACKAGE = "scorestream_web.console"
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What surrounds a page. `typed` goes back into the form whose action is `path`."""
+
+    csrf_token: str = ""
+    login: str | None = None
+    roles: Sequence[str] = ()
+    menu: Sequence[Link] = ()
+    path: str = ""
+    typed: Mapping[str, str] = field(default_factory=dict)
+    message: str | None = None
+    error: str | None = None
+
+
+def page_response(page: Page, frame: Frame, status: int = 200) -> Response:
+    html = templates(_PACKAGE).get_template("console.html").render(page=page, frame=frame)
+    return HTMLResponse(
+        html.encode(errors="replace"), status, {"Refresh": "1"} if page.unfinished else None
+    )
+
+
+def download_response(download: Download) -> Response:
+    """A file is always saved and never shown, since a lender's template may hold anything."""
+    disposition = f"attachment; filename*=UTF-8''{quote(download.name, safe='')}"
+    headers = {"Content-Disposition": disposition}
+    return Response(download.content, headers=headers, media_type="application/octet-stream")
+
+
+@cache
+def style_sheet() -> str:
+    return templates(_PACKAGE).get_template("console.css").render()
+
+
+def sentence(text: str) -> str:
+    """Return an error's text as a sentence. One that starts with a name keeps its spelling."""
+    first_word = text.partition(" ")[0]
+    text = text[0].upper() + text[1:] if first_word.isalpha() else text
+    return text if text.endswith(".") else f"{text}."
