@@ -15,6 +15,23 @@ WHERE old.rolname IN (
     AND member.rolname <> current_user
     AND (SELECT xmin FROM installation) <> pg_current_xact_id()::xid;
 
+DO $$
+DECLARE old_role name;
+BEGIN
+    FOR old_role IN SELECT rolname FROM pg_catalog.pg_roles
+        WHERE rolname ~ '^scorestream_(maker|checker|operator|worker|auditor|privacy)$'
+    LOOP
+        EXECUTE format('REVOKE ALL ON
+            alembic_version, installation, seals, seal_ids, positions, workers, feature_names,
+            versions, reason_texts, model_events, model_event_refusals, model_versions,
+            deployment_history, decisions, dead_letter_records, shadow_scores, audit_log,
+            adverse_action_reasons, dead_letters, override_records, notice_records, sendings, holds,
+            releases, erasure_orders, overrides, notices, legal_holds, held, erasures, tallies,
+            tally_totals, running_totals, watches, alerts, alerts_id_seq, loan_outcomes
+            FROM %I', old_role);
+    END LOOP;
+END $$;
+
 -- Whoever creates a database can name its first logins, as `login=role,login=role`.
 INSERT INTO role_grants (login, role)
 SELECT split_part(pair, '=', 1), split_part(pair, '=', 2)

@@ -38,7 +38,6 @@ BEGIN
     WHERE NOT pg_has_role(oid, current_user, 'USAGE') AND (
         rolname IN (SELECT login FROM role_grants)
         OR rolname = current_setting('scorestream.leaver', true)
-        OR rolname ~ '^scorestream_(maker|checker|operator|worker|auditor|privacy)$'
     );
     FOREACH privilege SLICE 1 IN ARRAY declared LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', privilege[2], grantees);
