@@ -17,6 +17,7 @@ from scorestream_registry.audit.export import (
     Destination,
     FeedCounts,
     Progress,
+    export_feed,
     export_selection,
 )
 from scorestream_registry.audit.paging import Page, require_page_size
@@ -207,6 +208,18 @@ class AuditLog:
             spare = most_underwriters_reasons(connection) if criteria.final else 0
             written = export_selection(connection, selection, path, format, progress, spare)
             return Export(written, selection.population() if sample else written)
+
+    def export_feed(
+        self,
+        cursor: Path,
+        path: Destination,
+        *,
+        format: str | None = None,
+        progress: Progress = _no_progress,
+    ) -> FeedCounts:
+        """Write each decision and erasure since the cursor file, and move that file on."""
+        with self._reading() as connection:
+            return export_feed(connection, cursor, path, format, progress)
 
     def export_with_letters(
         self,

@@ -142,8 +142,10 @@ def export(
     if with_letters != (output is not None and output.suffix.lower() == ".zip"):
         raise click.UsageError("--with-letters and --output FILE.zip go together")
     if cursor:
-        raise click.UsageError("--cursor is not available")
-    if with_letters and output:
+        with audit_log() as log, progress("Exporting") as advance:
+            counts = log.export_feed(cursor, output, format=format, progress=advance)
+        say(f"Wrote {counts.decisions} new decisions of models and {counts.tombstones} tombstones.")
+    elif with_letters and output:
         _export_with_letters(criteria, sample, output)
     else:
         _export_table(criteria, sample, output, format)

@@ -12,9 +12,10 @@ import pyarrow as pa
 from sqlalchemy import Connection, exists, select
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import output_format, write_table
+from scorestream.tables import output_format, private_output, write_table
+from scorestream_registry.audit.feed import read_feed
 from scorestream_registry.audit.rows import decisions
-from scorestream_registry.audit.search import FIELDS, FoundDecision, Selection
+from scorestream_registry.audit.search import FIELDS, DecisionReader, FoundDecision, Selection
 from scorestream_registry.database.errors import DatabaseUnavailable
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.versions import VersionId, version_states
@@ -64,6 +65,31 @@ def export_selection(
             count += len(batch)
             progress(len(batch))
     return count
+
+
+def export_feed(
+    connection: Connection, cursor: Path, path: Destination, format: str | None, progress: Progress
+) -> FeedCounts:
+    """Write what was decided and erased since the cursor, and only then move the cursor on."""
+    if path is not None and Path(path).resolve() == cursor.resolve():
+        raise ScorestreamError("the cursor and the output must be different files")
+    feed = read_feed(connection, _read_cursor(cursor))
+    reader = DecisionReader(connection)
+    fields = (*FEED_FIELDS, *FIELDS)
+    layout = _FlatLayout(connection, fields, lambda: {s.model for s in version_states(connection)})
+    decided = erased = 0
+    with private_output(cursor) as new_cursor:
+        with _writing(path, format, fields, layout) as write:
+            for rows in feed.decisions():
+                found = zip(rows, reader.read(rows), strict=True)
+                write([{"record": row.key.hex, "erased_at": None, **each} for row, each in found])
+                decided += len(rows)
+                progress(len(rows))
+            for key, erased_at in feed.erased():
+                write([dict.fromkeys(fields) | {"record": key.hex, "erased_at": erased_at}])
+                erased += 1
+        new_cursor.write(msgspec.json.encode(_Cursor(feed.cursor)) + b"\n")
+    return FeedCounts(decided, erased)
 
 
 def _read_cursor(path: Path) -> dict[str, int]:

@@ -107,7 +107,8 @@ def test_an_erasure_cannot_hide_from_a_hold_in_an_old_snapshot(served):
 def test_the_database_says_who_acted_and_when(served):
     insert = (
         "INSERT INTO holds (key, seal, recorded_at, actor, self_declared) "
-        "VALUES (gen_random_uuid(), 1, {}, 'someone else', true) RETURNING actor, self_declared"
+        "VALUES (gen_random_uuid(), (SELECT min(id) FROM seals), {}, 'someone else', true) "
+        "RETURNING actor, self_declared"
     )
 
     assert served.sql(insert.format("now()"), "privacy") == [("privacy", False)]

@@ -20,7 +20,8 @@ def found(office, options):
 def test_each_criterion_narrows_the_search(office):
     office.decide(application(1), application(2, **REFERRED), application(3, income=50_000))
     office.release("loan", card(high_income_points=60))
-    second = office.decide(application(4, applicant_id="P4", **APPROVED)).decided_at.isoformat()
+    [message] = office.decide(application(4, applicant_id="P4", **APPROVED)).messages
+    second = json.loads(message)["decided_at"]
 
     for options, expected in {
         "": ["A1", "A2", "A3", "A4"],

@@ -167,7 +167,7 @@ class Explainer:
         summary = self._connection.scalar(
             select(seals.c.summary).where(seals.c.id == decision.seal)
         )
-        source = msgspec.json.decode(summary or "{}").get("source", {})
+        source = msgspec.json.decode(summary or "{}")
         return (
             {"actor": source["actor"], "reason": source["reason"]} if "reason" in source else None
         )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
+from itertools import zip_longest
 from uuid import UUID
 
 import msgspec
@@ -51,15 +52,19 @@ def erase(engine: Engine, subject: Subject, request: ErasureRequest) -> list[Era
     """Erase those of the subject's applications that may go, and answer for each."""
     require_reason(request.reason)
     with reading(engine) as connection:
-        ids = list(id_batches(connection, application_ids_of(subject)))
-        loose = list(id_batches(connection, loose_keys_of(subject)))
-        # A reason may name any of them, whichever order erases it.
-        named = {id for batch in ids for id in batch} | {id for id in subject if id}
-    loaders: list[_Loader] = [
-        partial(load_histories, application_ids=b, contents=False) for b in ids
-    ]
-    loaders += [partial(loose_dead_letters, keys=keys, contents=False) for keys in loose]
-    request = msgspec.structs.replace(request, reason=_without(named, request.reason))
+        batches = zip_longest(
+            list(id_batches(connection, application_ids_of(subject))),
+            list(id_batches(connection, loose_keys_of(subject))),
+            fillvalue=(),
+        )
+        loaders = [partial(_load, application_ids=ids, loose_keys=keys) for ids, keys in batches]
+        # The reason may name any of the subject's records, whichever order erases that one.
+        reason = request.reason
+        for load in loaders:
+            reason = _without(
+                _ids_in(with_stray_dead_letters(connection, load(connection))), reason
+            )
+    request = msgspec.structs.replace(request, reason=reason)
     results = [result for load in loaders for result in _settle(engine, load, request, subject)]
     _drop_old_pages(engine)
     return results
@@ -72,12 +77,17 @@ def purge(engine: Engine, request: ErasureRequest) -> Iterator[list[ErasureResul
     before = datetime.combine(first_safe_day, time(), UTC)
     with reading(engine) as snapshot:
         for ids in id_batches(snapshot, _applications_before(before)):
-            load: _Loader = partial(load_histories, application_ids=ids, contents=False)
-            yield _settle(engine, load, request, EVERYTHING)
+            yield _settle(engine, partial(_load, application_ids=ids), request, EVERYTHING)
         for keys in id_batches(snapshot, _loose_keys_before(before)):
-            load = partial(loose_dead_letters, keys=keys, contents=False)
-            yield _settle(engine, load, request, EVERYTHING)
+            yield _settle(engine, partial(_load, loose_keys=keys), request, EVERYTHING)
     _drop_old_pages(engine)
+
+
+def _load(
+    connection: Connection, application_ids: Sequence[str] = (), loose_keys: Sequence[UUID] = ()
+) -> list[ApplicationHistory]:
+    histories = load_histories(connection, application_ids, contents=False)
+    return histories + loose_dead_letters(connection, loose_keys, contents=False)
 
 
 def _applications_before(moment: datetime) -> Select[tuple[str]]:
@@ -157,12 +167,10 @@ def _remove(
     keys = keys_to_empty(connection, parts, subject, holds)
     if not any(keys.values()):
         return
-    records = [record for part in parts for record in part.scored_or_refused.values()]
     reason = require_reason(request.reason)
     # A purge's reason is about nobody, and a month or a year in it may well be someone's id.
     if subject != EVERYTHING:
-        ids = {id for r in records for id in (r.event_id, r.application_id) if id}
-        reason = _without(ids.union(*(part.applicants() for part in parts)), reason)
+        reason = _without(_ids_in(parts), reason)
     kind = "purge" if subject == EVERYTHING else "erase"
     order_erasure(log, keys, kind=kind, reason=reason, retention_months=request.months)
     # A joint decision that stays for another applicant keeps its loan outcome.
@@ -175,12 +183,20 @@ def _remove(
     roll_tallies(connection)
 
 
+def _ids_in(histories: Sequence[ApplicationHistory]) -> set[str]:
+    records = [record for history in histories for record in history.scored_or_refused.values()]
+    ids = {id for record in records for id in (record.event_id, record.application_id) if id}
+    return ids.union(*(history.applicants() for history in histories))
+
+
 def _without(ids: set[str], reason: str) -> str:
     """An order is kept for ever, so it must not name whom it erased."""
     folded = reason.casefold()
-    for id in sorted((id for id in ids if id.casefold() in folded), key=len, reverse=True):
-        reason = re.sub(rf"(?<![^\W_]){re.escape(id)}(?![^\W_])", "[id]", reason, flags=re.I)
-    return reason
+    named = sorted((id for id in ids if id.casefold() in folded), key=len, reverse=True)
+    if not named:
+        return reason
+    any_id = "|".join(map(re.escape, named))
+    return re.sub(rf"(?<![^\W_])(?:{any_id})(?![^\W_])", "[id]", reason, flags=re.IGNORECASE)
 
 
 def _drop_old_pages(engine: Engine) -> None:

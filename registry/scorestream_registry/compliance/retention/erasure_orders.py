@@ -5,16 +5,9 @@ from uuid import UUID
 
 from sqlalchemy import Table
 
-from scorestream_registry.audit.emptying import empty_rows, row_leaves
+from scorestream_registry.audit.emptying import empty_rows, manifest_entry, row_leaves
 from scorestream_registry.compliance.staff_actions import ActionLog
 from scorestream_registry.database.schema.compliance import ERASABLE, erasure_orders
-
-ENTRY_BYTES = 32
-
-
-def manifest_entry(key: bytes, leaf: bytes) -> bytes:
-    """How an order lists a row: its key, and as much of its leaf as there is room for."""
-    return key + leaf[: ENTRY_BYTES - len(key)]
 
 
 def order_erasure(
