@@ -84,7 +84,7 @@ def test_the_relations_and_recipes(lender):
         [("own", "approve", 1), ("own", "refer", 2), ("rent", "decline", 1)],
         [("A00017", "P-204")],
         [("A00018", 550, 590)],
-        [(actor, "refer", "approve", 1)],
+        [("underwriter" if lender.database else actor, "refer", "approve", 1)],
         [("A00017", due_on, sent_at)],
         [("loan", 1, "champion", *staff), ("personal-loan", 1, "champion", *staff)],
         [("invalid_value", "income", 1)],

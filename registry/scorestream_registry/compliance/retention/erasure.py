@@ -10,6 +10,7 @@ from uuid import UUID
 import msgspec
 from sqlalchemy import Connection, Engine, Select, func, select, union, union_all
 
+from scorestream_registry.audit.tally_totals import roll_tallies
 from scorestream_registry.compliance.history.loading import (
     FROM_WORKERS,
     ApplicationHistory,
@@ -43,7 +44,6 @@ from scorestream_registry.database.connection import is_postgresql, reading, wri
 from scorestream_registry.database.schema.audit import dead_letter_records, joint_applicants
 from scorestream_registry.database.schema.compliance import ERASABLE
 from scorestream_registry.monitoring.loan_outcomes import forget_outcomes
-from scorestream_registry.monitoring.tallies import roll_tallies
 
 _Loader = Callable[[Connection], list[ApplicationHistory]]
 
