@@ -30,6 +30,8 @@ def parse(text: str) -> ast.expr:
     """Return a formula's tree. It may run over several lines."""
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"it is longer than {MAX_LENGTH:,} characters; move parts to [values]")
+    # Text pasted from a policy document has no-break spaces.
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     too_deep = FormulaError(f"it is nested more than {MAX_NESTING} deep; move parts to [values]")
     try:
         with warnings.catch_warnings(action="ignore"):

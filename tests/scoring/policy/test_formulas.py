@@ -53,6 +53,7 @@ def ruled(when, **settings):
         ('field("Net income") + age.years', {" net INCOME": 1, "age.years": 2}, 3),
         ('field("score")', {"score": 3}, 3),
         ("1 < n <= 3", {"n": 3}, True),
+        ("n\N{NO-BREAK SPACE}> 2", {"n": 3}, True),
         ("3 > n", {"n": 3}, False),
         ("home == 'own'", {"home": "OWN "}, True),
         ("city not in ['Paris', 'Rome']", {"city": "rome"}, False),
