@@ -1,6 +1,6 @@
 """Finding applications and people, and reading what is on record about them."""
 
-from scorestream.reports import Table, Text
+from scorestream.reports import Section, Table, Text
 from scorestream_registry import Role
 from scorestream_registry.audit_log import Criteria, Subject, explanation_document
 from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, url
@@ -63,7 +63,7 @@ def application(visit: Visit) -> Page:
     links = [Link(f"All applications of {each}", url("/applicant", id=each)) for each in people]
     if visit.holds(COMPLIANCE):
         links.append(Link("Letters", url("/letters", id=id)))
-    sections = [summary, Panel("", [Links(links)]), *history]
+    sections: list[Section | Panel] = [summary, Panel("", [Links(links)]), *history]
     if visit.holds(DECIDERS):
         sections += referrals.decision_panels(id, statuses)
     if visit.holds(_PRIVACY):
@@ -79,7 +79,7 @@ def applicant(visit: Visit) -> Page:
     if not found.items:
         return Page("Applicant", id, [Panel("", [Text("No application names this person.")])])
     links = [referrals.application_link(each.application_id) for each in found.items]
-    sections = [
+    sections: list[Section | Panel] = [
         Panel("", [Links(list(filter(None, links)))]),
         *explanation_document(id, found.items).sections,
         Panel("", [cursor_links(visit, "/applicant", found.next)]),
