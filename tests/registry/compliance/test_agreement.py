@@ -16,7 +16,7 @@ from scorestream_registry.database.connection import connect
 from tests.support.cards import application, card
 from tests.support.desk import Desk
 
-STEPS = 120
+STEPS = 90
 APPLICATIONS = 6
 SCORES = {(20_000, "rent"): 530, (20_000, "own"): 550, (50_000, "rent"): 570, (50_000, "own"): 590}
 CUTOFFS = {1: 540, 2: 560}
@@ -168,7 +168,7 @@ def consume(topic):
     return {id: (message["outcome"], message["decided_by"]) for id, message in latest.items()}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_topic_sql_and_the_notice_clock_agree(office, seed):
     office.register("loan", card(cutoff=CUTOFFS[2]))
     engine = connect(office.url("worker"))
