@@ -42,10 +42,21 @@ BEGIN
     ) IS NOT TRUE THEN
         RAISE 'that override is malformed: use `scorestream audit override`';
     END IF;
+    -- A batch that was under way would miss the override, and publish the model's word after it.
+    IF NOT EXISTS (
+        SELECT 1 FROM pg_locks
+        WHERE relation = '@schema@.registry_gate'::regclass AND mode = 'ExclusiveLock'
+            AND pid = pg_backend_pid()
+    ) THEN
+        PERFORM @schema@.close_registry_gate();
+    END IF;
     RETURN NEW;
 END $$;
 CREATE TRIGGER well_formed BEFORE INSERT ON override_records
     FOR EACH ROW EXECUTE FUNCTION check_override();
+-- Batches wait only a few seconds for an override, so one that took longer is refused.
+CREATE CONSTRAINT TRIGGER in_time AFTER INSERT ON override_records INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION check_committed_in_time();
 
 CREATE OR REPLACE FUNCTION check_erasure() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

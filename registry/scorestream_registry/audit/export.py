@@ -29,7 +29,7 @@ Progress = Callable[[int], object]
 FEED_FIELDS = ("record", "erased_at")
 
 _TIME = pa.timestamp("us", "UTC")
-_TYPES = {
+_TYPES: dict[str, pa.DataType] = {
     "version": pa.int32(),
     **dict.fromkeys(("score", "raw_score", "bad_probability"), pa.float64()),
     **dict.fromkeys(("decided_at", "submitted_at", "received_at", "erased_at"), _TIME),

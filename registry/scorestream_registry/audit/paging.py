@@ -40,11 +40,11 @@ def decode_cursor(cursor: str, shape: type[T]) -> T:
 
 def rows_in_order(
     connection: Connection,
-    query: Select[Any],
+    query: Select[*tuple[Any, ...]],
     place: Sequence[ColumnElement[Any]],
     after: Sequence[object] | None,
     size: int,
-) -> Iterator[Sequence[Row[Any]]]:
+) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
     """Batches of the query's rows that come after a place, each fetched by its own short query.
 
     `place` is unique, is never null, and is what the query selects first.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from hashlib import sha256
 from itertools import chain, islice
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 from uuid import UUID
 
 import msgspec
@@ -48,7 +48,7 @@ FIELDS = (
 FoundDecision = dict[str, Any]
 """A decision as it is listed and exported: plain values under FIELDS, in that order."""
 
-Place = tuple[datetime, int, int, int, UUID]
+Place: TypeAlias = tuple[datetime, int, int, int, UUID]
 """Where a record stands in the log: its time, seal, partition, offset and key."""
 
 PLACE: list[ColumnElement[Any]] = [
@@ -91,7 +91,7 @@ class Criteria(msgspec.Struct, frozen=True):
         if self.applicant_id is not None:
             joint = joint_applicants.c
             shared = select(joint.decision).where(joint.applicant_id == self.applicant_id)
-            found.append(decisions.c.application_id.in_(applications_of(self.applicant_id)))
+            found.append(decisions.c.application_id.in_(_applications_of(self.applicant_id)))
             found.append(
                 (decisions.c.applicant_id == self.applicant_id) | decisions.c.key.in_(shared)
             )
@@ -170,7 +170,7 @@ class ModelDecisions:
         if sample:
             query = select(*decisions.c["model", "event_id"], cast(decisions.c.key, Text))
             rows = connection.execute(query.where(*self._where).execution_options(yield_per=5_000))
-            keys, self._population = sample.draw(rows.tuples())
+            keys, self._population = sample.draw((row[0], row[1], str(row[2])) for row in rows)
             self._where = [with_keys(connection, [UUID(key).bytes for key in keys])]
 
     def population(self) -> int:
@@ -189,18 +189,12 @@ class ModelDecisions:
             yield from map(self._reader.read, result.partitions())
 
     def page(self, after: str | None, limit: int) -> Page[FoundDecision]:
-        start = decode_cursor(after, Place) if after else None
+        start = decode_cursor(after, tuple[datetime, int, int, int, UUID]) if after else None
         query = select(*_READ).where(*self._where)
         batches = rows_in_order(self._connection, query, PLACE, start, limit + 1)
         rows = list(islice(chain.from_iterable(batches), limit + 1))
         cursor = encode_cursor(rows[limit - 1][: len(PLACE)]) if len(rows) > limit else None
-        found = [
-            decision
-            for start_row in range(0, min(limit, len(rows)), ROWS_AT_A_TIME)
-            for decision in self._reader.read(
-                rows[start_row : min(limit, start_row + ROWS_AT_A_TIME)]
-            )
-        ]
+        found = [each for some in batched(rows[:limit]) for each in self._reader.read(some)]
         return Page(found, cursor)
 
 
@@ -212,7 +206,7 @@ class DecisionReader:
         self._applicant_id = applicant_id
         self._wordings: dict[tuple[str, int], dict[int, tuple[str, str | None]]] = {}
 
-    def read(self, rows: Sequence[Row[Any]]) -> list[FoundDecision]:
+    def read(self, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[FoundDecision]:
         overrides = self._override_outcomes({row.application_id for row in rows})
         parts = self._joint_parts({row.application_id for row in rows if row.applicants})
         found = []
@@ -270,7 +264,14 @@ class DecisionReader:
         return parts
 
 
-def applications_of(applicant_id: str) -> CompoundSelect[tuple[str]]:
+def batched(items: Iterable[T], size: int = ROWS_AT_A_TIME) -> Iterator[list[T]]:
+    """The items in lists of this size, and then the rest."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def _applications_of(applicant_id: str) -> CompoundSelect[str]:
     """A query for the ids of the applications on which a decision names this person."""
     alone = decisions.alias()
     joint = joint_applicants.c

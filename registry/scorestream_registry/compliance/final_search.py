@@ -6,14 +6,14 @@ walked in the order of time, and `final_decisions` is asked which of them still 
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, rows_in_order
 from scorestream_registry.audit.rows import decisions
@@ -27,14 +27,13 @@ from scorestream_registry.audit.search import (
     FoundDecision,
     Place,
     Sample,
-    applications_of,
+    batched,
 )
+from scorestream_registry.compliance.history.loading import Subject, application_ids_of
 from scorestream_registry.compliance.history.records import Decision, override_event_id
 from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
 from scorestream_registry.database.schema.compliance import final_decisions, override_records
 from scorestream_registry.models.versions import version_states
-
-T = TypeVar("T")
 
 
 class _Match(NamedTuple):
@@ -75,14 +74,14 @@ class FinalDecisions:
         return {state.model for state in version_states(self._connection, name)}
 
     def batches(self) -> Iterator[list[FoundDecision]]:
-        return map(self._read, _batched(self._matches(None, ROWS_AT_A_TIME), ROWS_AT_A_TIME))
+        return map(self._read, batched(self._matches(None, ROWS_AT_A_TIME)))
 
     def page(self, after: str | None, limit: int) -> Page[FoundDecision]:
         start = decode_cursor(after, tuple[Place, str]) if after else None
         size = min(2 * limit, ROWS_AT_A_TIME)
         matches = list(islice(self._matches(start, size), limit + 1))
         cursor = encode_cursor(matches[limit - 1][:2]) if len(matches) > limit else None
-        batches = map(self._read, _batched(matches[:limit], ROWS_AT_A_TIME))
+        batches = map(self._read, batched(matches[:limit]))
         return Page(list(chain.from_iterable(batches)), cursor)
 
     def _matches(self, after: tuple[Place, str] | None, size: int) -> Iterator[_Match]:
@@ -96,7 +95,7 @@ class FinalDecisions:
         columns = final["applicant_id", "application_id", "model", "event_id"]
         query = select(func.coalesce(final.override, final.decision), *columns).where(*self._where)
         records = heapq.merge(self._decisions(start, size), self._overrides(start, size))
-        for batch in _batched(records, size):
+        for batch in batched(records, size):
             chosen = final.application_id.in_({application_id for _, application_id in batch})
             standing = defaultdict(list)
             for key, person, *rest in self._connection.execute(query.where(chosen)):
@@ -113,12 +112,15 @@ class FinalDecisions:
         elif criteria.outcome is not None:
             where.append(column.outcome == criteria.outcome)
         if criteria.applicant_id is not None:
-            where.append(column.application_id.in_(applications_of(criteria.applicant_id)))
+            where.append(column.application_id.in_(self._persons_applications()))
         if start:
             where.append(column.decided_at >= start[0])
         query = select(*PLACE, column.application_id).where(*where)
         for rows in rows_in_order(self._connection, query, PLACE, None, size):
-            yield from ((row[:-1], row[-1]) for row in rows if not start or row[:-1] >= start)
+            for time, seal, partition, offset, key, id in rows:
+                place = (time, seal, partition, offset, key)
+                if start is None or place >= start:
+                    yield place, id
 
     def _overrides(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
         """The overrides that could be a match, from about `start` on."""
@@ -133,13 +135,14 @@ class FinalDecisions:
         ):
             where += [] if value is None else [test(value)]
         if criteria.applicant_id is not None:
-            where.append(
-                func.coalesce(column.applicant_id, criteria.applicant_id) == criteria.applicant_id
-            )
+            where.append(column.application_id.in_(self._persons_applications()))
         place: list[ColumnElement[Any]] = [column.recorded_at, column.seal, column.key]
         query = select(*place, column.application_id).where(*where)
         for rows in rows_in_order(self._connection, query, place, None, size):
             yield from (((time, seal, 0, 0, key), id) for time, seal, key, id in rows)
+
+    def _persons_applications(self) -> Select[str]:
+        return application_ids_of(Subject(applicant_id=self._criteria.applicant_id)).order_by(None)
 
     def _read(self, matches: Sequence[_Match]) -> list[FoundDecision]:
         ids = {match.application_id for match in matches}
@@ -189,9 +192,3 @@ def most_underwriters_reasons(connection: Connection) -> int:
     query = select(column.notice_reasons).where(column.outcome.in_(["decline", "counteroffer"]))
     lists = connection.scalars(query.distinct().execution_options(yield_per=ROWS_AT_A_TIME))
     return max((len(msgspec.json.decode(stored)) for stored in lists), default=0)
-
-
-def _batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch

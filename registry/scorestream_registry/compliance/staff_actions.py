@@ -8,8 +8,7 @@ from uuid import uuid4
 from sqlalchemy import Connection, Table
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.session import actor
+from scorestream_registry.database.session import actor, has_logins
 from scorestream_registry.seals.sealing import OpenSeal
 
 CHAIN = "compliance"
@@ -30,7 +29,7 @@ class ActionLog:
         self.stamp: dict[str, object] = {
             "recorded_at": self.time,
             "actor": actor(connection),
-            "self_declared": not is_postgresql(connection),
+            "self_declared": not has_logins(connection),
         }
 
     def add(self, table: Table, actions: Sequence[Mapping[str, object]]) -> None:

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from scorestream.errors import ScorestreamError
 from scorestream_registry.audit_log import ChangedSinceSeen
+from scorestream_registry.compliance.overrides import UnderwriterDecision, override
+from scorestream_registry.models.catalog import Catalog
 from tests.support import cards
 from tests.support.cards import application, lending_policy
 from tests.support.office import APPROVED, REFERRED
@@ -199,3 +202,19 @@ def test_a_withdrawal_ends_what_an_incomplete_application_was_owed(embedded):
     assert (owed(embedded), queue(embedded)) == ([("A1", "notice")], [])
     embedded("audit override A1 --outcome withdrawn --reason Phoned")
     assert owed(embedded) == []
+
+
+def test_an_override_that_is_left_open_neither_stops_scoring_nor_commits_late(served):
+    served.decide(application(1, **APPROVED))
+    decision = UnderwriterDecision("withdrawn", "Phoned")
+
+    def override_slowly():
+        with served.transaction("underwriter") as connection:
+            override(connection, Catalog(), "A1", decision)
+            served.decide(application(1, event_id="meanwhile", **APPROVED))
+
+    with pytest.raises(ScorestreamError, match="four seconds"):
+        override_slowly()
+
+    assert served.count() == 2
+    assert (served.final(), served.outbox()) == ({("A1", None): ("approve", "model")}, [])

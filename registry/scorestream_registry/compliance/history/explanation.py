@@ -1,7 +1,7 @@
 """An application's records, spelt out with the versions that decided it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import cached_property
 from uuid import UUID
 
@@ -24,6 +24,7 @@ from scorestream_registry.compliance.history.loading import (
 from scorestream_registry.compliance.history.records import (
     DeadLetter,
     Decision,
+    JointApplicant,
     Notice,
     Override,
     override_event_id,
@@ -101,7 +102,7 @@ class Explainer:
         last = _Cursor(ids[-1] if ids else None, keys[-1] if keys else None)
         return Page(self._explain(histories), encode_cursor(last) if has_more else None)
 
-    def everything(self) -> Iterator[Explained]:
+    def everything(self) -> Generator[Explained, None, None]:
         """All of the applications, in the same order, a few at a time."""
         connection, size = self._connection, _APPLICATIONS_AT_A_TIME
         for ids in id_batches(connection, application_ids_of(self._subject), size):
@@ -231,13 +232,14 @@ def _facts(record: msgspec.Struct) -> Details:
 def _people(history: ApplicationHistory, record: Decision | DeadLetter) -> Details:
     """The first applicant's id, language and report; and each one's, if they applied together."""
     parts = history.joint_parts.get(record.key)
+    own: Sequence[Decision | DeadLetter | JointApplicant] = parts if parts else (record,)
     people = [
         {
             "applicant_id": part.applicant_id,
             "language": part.language,
             "credit_report": msgspec.json.decode(part.credit_report or "null"),
         }
-        for part in parts or [record]
+        for part in own
     ]
     return people[0] | {"applicants": people if parts else None}
 

@@ -145,7 +145,7 @@ class ApplicationHistory:
         )
 
 
-def application_ids_of(subject: Subject, after: str | None = None) -> Select[tuple[str]]:
+def application_ids_of(subject: Subject, after: str | None = None) -> Select[str]:
     """A query for the ids of the subject's applications, in their order."""
     named = union(*(select(t.c.application_id).where(subject.matches(t)) for t in FROM_WORKERS))
     application_id = named.subquery().c.application_id
@@ -153,7 +153,7 @@ def application_ids_of(subject: Subject, after: str | None = None) -> Select[tup
     return select(application_id).where(later).order_by(application_id)
 
 
-def loose_keys_of(subject: Subject, after: UUID | None = None) -> Select[tuple[UUID]]:
+def loose_keys_of(subject: Subject, after: UUID | None = None) -> Select[UUID]:
     """A query for the keys of the subject's dead letters that name no application, in order."""
     letter, joint = dead_letter_records.c, joint_applicants.c
     shared = select(joint.decision).where(subject.matches(joint_applicants))
@@ -166,7 +166,7 @@ def loose_keys_of(subject: Subject, after: UUID | None = None) -> Select[tuple[U
 
 
 def id_batches(
-    connection: Connection, query: Select[tuple[T]], size: int | None = None
+    connection: Connection, query: Select[T], size: int | None = None
 ) -> Iterator[Sequence[T]]:
     """Stream a query's one column in batches that are small enough to load together."""
     options = {"yield_per": size or APPLICATIONS_AT_A_TIME}
@@ -238,7 +238,7 @@ def _read(
     table: Table,
     kind: type[R],
     column: str,
-    values: Sequence[object] | Select[tuple[UUID]],
+    values: Sequence[object] | Select[UUID],
     contents: bool,
 ) -> list[R]:
     source = rows.decisions if table is decisions else table

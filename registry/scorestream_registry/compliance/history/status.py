@@ -158,7 +158,7 @@ class ApplicationStatus:
         if self.override or not isinstance(self.basis, Decision) or not self.basis.inputs_changed:
             return None
         earlier = next((o for o in self.history.overrides if o.key == self.basis.override), None)
-        basis = earlier and self.history.scored_or_refused.get(earlier.decision)
+        basis = self.history.scored_or_refused.get(earlier.decision) if earlier else None
         if earlier is None or basis is None or earlier.outcome == "incomplete":
             return None
         return replace(self, outcome=earlier.outcome, basis=basis, override=earlier).adverse_action

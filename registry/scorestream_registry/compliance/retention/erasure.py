@@ -40,7 +40,8 @@ from scorestream_registry.compliance.staff_actions import (
     locked_action_log,
     require_reason,
 )
-from scorestream_registry.database.connection import is_postgresql, reading, writing
+from scorestream_registry.database.connection import reading, writing
+from scorestream_registry.database.old_pages import drop_old_pages
 from scorestream_registry.database.schema.audit import dead_letter_records, joint_applicants
 from scorestream_registry.database.schema.compliance import ERASABLE
 from scorestream_registry.monitoring.loan_outcomes import forget_outcomes
@@ -66,7 +67,7 @@ def erase(engine: Engine, subject: Subject, request: ErasureRequest) -> list[Era
             )
     request = msgspec.structs.replace(request, reason=reason)
     results = [result for load in loaders for result in _settle(engine, load, request, subject)]
-    _drop_old_pages(engine)
+    drop_old_pages(engine)
     return results
 
 
@@ -80,7 +81,7 @@ def purge(engine: Engine, request: ErasureRequest) -> Iterator[list[ErasureResul
             yield _settle(engine, partial(_load, application_ids=ids), request, EVERYTHING)
         for keys in id_batches(snapshot, _loose_keys_before(before)):
             yield _settle(engine, partial(_load, loose_keys=keys), request, EVERYTHING)
-    _drop_old_pages(engine)
+    drop_old_pages(engine)
 
 
 def _load(
@@ -90,7 +91,7 @@ def _load(
     return histories + loose_dead_letters(connection, loose_keys, contents=False)
 
 
-def _applications_before(moment: datetime) -> Select[tuple[str]]:
+def _applications_before(moment: datetime) -> Select[str]:
     """Oldest first: each order then covers one span of time, and verification reads it once."""
     records = union_all(
         *(
@@ -104,7 +105,7 @@ def _applications_before(moment: datetime) -> Select[tuple[str]]:
     return select(id).group_by(id).order_by(func.min(records.c.at))
 
 
-def _loose_keys_before(moment: datetime) -> Select[tuple[UUID]]:
+def _loose_keys_before(moment: datetime) -> Select[UUID]:
     keys = union(
         *(
             select(key.label("key"), key.table.c.recorded_at).where(
@@ -197,10 +198,3 @@ def _without(ids: set[str], reason: str) -> str:
         return reason
     any_id = "|".join(map(re.escape, named))
     return re.sub(rf"(?<![^\W_])(?:{any_id})(?![^\W_])", "[id]", reason, flags=re.IGNORECASE)
-
-
-def _drop_old_pages(engine: Engine) -> None:
-    """SQLite overwrites what is deleted, but its write-ahead log still has the pages of before."""
-    with engine.connect() as connection:
-        if not is_postgresql(connection):
-            connection.connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")

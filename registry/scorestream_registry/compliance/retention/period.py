@@ -9,8 +9,8 @@ from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
-from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.schema.compliance import retention_periods
+from scorestream_registry.database.session import has_logins
 
 REGULATION_B_MONTHS = 25
 LOAN_MONTHS = 120
@@ -43,7 +43,7 @@ def months_in_force(connection: Connection, asked: int | None) -> int:
     recorded = recorded_months(connection)
     if asked is None:
         return recorded
-    return max(asked, recorded) if is_postgresql(connection) else asked
+    return max(asked, recorded) if has_logins(connection) else asked
 
 
 def record_months(connection: Connection, months: int, reason: str) -> None:
