@@ -10,6 +10,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from scorestream_registry.audit_log import AuditLog
     from scorestream_registry.database.connection import connect
     from scorestream_registry.database.errors import DatabaseUnavailable, NotPermitted
     from scorestream_registry.database.schema.privileges import Role
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from scorestream_registry.notice_desk import NoticeDesk
 
 __all__ = [
+    "AuditLog",
     "DatabaseUnavailable",
     "NotPermitted",
     "NoticeDesk",
@@ -30,6 +32,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "AuditLog": "audit_log",
     "DatabaseUnavailable": "database.errors",
     "NotPermitted": "database.errors",
     "NoticeDesk": "notice_desk",

@@ -61,7 +61,7 @@ def test_a_version_that_could_decline_without_a_worded_reason_is_refused(estate)
     (estate.folder / "model.toml").write_text(
         cards.toml().replace('home = "Type of residence"', "")
     )
-    refusal = estate.run(
+    refusal = estate.command(
         "model", "register", "loan", "model.pmml", "--config", "model.toml", status=2
     )
     assert "home" in refusal.stderr

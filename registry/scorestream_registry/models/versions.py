@@ -131,13 +131,6 @@ def add_version(
     return new, True
 
 
-def register(
-    connection: Connection, name: str, model: Model, reason: str = ""
-) -> tuple[VersionId, bool]:
-    require_registrable(model)
-    return add_version(connection, name, model, reason)
-
-
 def review(connection: Connection, action: Review, version: VersionId, reason: str) -> bool:
     """Approve, reject or retire a version. Returns False, and adds nothing, if it is so already."""
     with changing(connection) as change:

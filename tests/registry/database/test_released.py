@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import re
 import secrets
 import signal
 import sqlite3
@@ -22,7 +24,7 @@ from scorestream_registry.database.connection import (
     reading,
 )
 from scorestream_registry.database.upgrade import upgrade_script
-from tests.support import run
+from tests.support import ROOT, environment, run
 from tests.support.cards import application
 from tests.support.office import APPROVED, REPORT, Office
 
@@ -184,3 +186,13 @@ def test_the_upgrade_keeps_access_and_what_an_administrator_built(
     assert office.count("our_audit_log") == 4
     office.command("db", "revoke", auditor, "auditor")
     assert readable(auditor) == set()
+
+
+def test_the_page_on_upgrading(tmp_path):
+    url = restore(RELEASES[0], tmp_path, None)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/upgrading.md").read_text(), re.DOTALL)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    settings = environment({"SCORESTREAM_DATABASE_URL": url, "PATH": path})
+    subprocess.run(["bash", "-euc", "".join(blocks)], cwd=tmp_path, env=settings, check=True)
+    assert "from 0001 to" in (tmp_path / "upgrade.sql").read_text()
+    assert Office(tmp_path).sql("SELECT max(version) FROM versions") == [(3,)]

@@ -92,7 +92,7 @@ def test_those_who_run_models_cannot_read_applicants(estate, login):
         "SELECT DISTINCT table_name FROM information_schema.columns WHERE table_schema = 'public' "
         "AND column_name IN "
         "('application_id', 'applicant_id', 'inputs', 'payload', 'tally', 'key') "
-        "AND has_table_privilege(table_schema || '.' || table_name, 'SELECT')",
+        "AND has_column_privilege(table_schema || '.' || table_name, column_name, 'SELECT')",
         role=login,
     )
     assert readable == []
