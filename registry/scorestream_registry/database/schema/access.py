@@ -30,5 +30,5 @@ allow(
     on=["holds_role(text[])", "recorded_now()", "take_lock(text, boolean)", "pass_registry_gate()"],
     to=EVERY_ROLE,
 )
-allow("EXECUTE", on="close_registry_gate()", to=[Role.UNDERWRITER, Role.PRIVACY])
+allow("EXECUTE", on="close_registry_gate()", to=[Role.UNDERWRITER, Role.PRIVACY, Role.WORKER])
 allow("EXECUTE", on="registry_gate_closed_ms()", to=())
