@@ -17,9 +17,6 @@ bad_class = "1"
 base_score = 600
 good_odds = "20:1"
 pdo = 30
-
-[baselines]
-method = "mean"
 """
 
 

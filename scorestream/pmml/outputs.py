@@ -60,17 +60,19 @@ class OfClasses(Expression):
         return prediction.vote.is_missing().choose(math.nan, chosen)
 
 
-class _ReasonCode(Expression):
+class ReasonCode(Expression):
+    """The reason code of a rank."""
+
     def __init__(self, element: Element) -> None:
         super().__init__("string")
-        self._rank = int(xml.number(element, "rank", 1))
-        if self._rank < 1:
+        self.rank = int(xml.number(element, "rank", 1))
+        if self.rank < 1:
             raise refuse(element, "rank starts at 1")
         self.ranked = True
 
     def emit(self, context: EvaluationContext, needed: Needed) -> Number:
         assert context.reason_code
-        return context.reason_code(self._rank)
+        return context.reason_code(self.rank)
 
 
 class WhereRun(Expression):
@@ -171,7 +173,7 @@ def _read_output(element: Element, model: Predictor, names: SymbolTable) -> Expr
             raise unsupported(element, subject, "declare the field in that segment's own Output")
         model = segments[segment_id]
     if feature == "reasonCode":
-        return _ReasonCode(element)
+        return ReasonCode(element)
     if feature != "probability":
         return as_declared(element, predicted_value(model, names))
     label = element.get("value")

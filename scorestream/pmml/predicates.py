@@ -135,10 +135,11 @@ class Test(Predicate):
 class Compound(Predicate):
     """A CompoundPredicate. An operand is needed only in rows that earlier ones left open."""
 
-    def __init__(self, operator: str, operands: Sequence[Predicate]) -> None:
+    def __init__(self, operator: str, operands: Sequence[Expression]) -> None:
+        """Any boolean expressions may be joined, but only predicates have `truth` and `label`."""
         super().__init__("boolean", *operands)
         self.operator = operator
-        self.predicates = operands
+        self.predicates = [operand for operand in operands if isinstance(operand, Predicate)]
 
     def truth(self, columns: Mapping[Expression, Column], size: int) -> Column:
         results = np.array(_CONNECTIVES[self.operator].results)

@@ -21,7 +21,7 @@ from scorestream.scoring.scorer import Scorer
 from scorestream.scoring.tally import Tally
 
 
-def read_model(pmml: bytes, config: Config, settings_format: int = 0) -> CompiledModel:
+def read_model(pmml: bytes, config: Config) -> CompiledModel:
     """Return the PMML under its scale and rules, as versions of its settings' format read it."""
     with np.errstate(all="ignore"):
         return CompiledModel(read_document(pmml), config)

@@ -4,9 +4,9 @@ import numpy as np
 
 from scorestream.pmml.inputs import MISSING
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.native.maths import without_noise
 from scorestream.pmml.values import Plain
 from scorestream.scoring.inputs.records import Record
+from scorestream.scoring.reasons.ranking import rounded
 from scorestream.scoring.results import (
     OUTCOMES,
     Contribution,
@@ -16,8 +16,6 @@ from scorestream.scoring.results import (
     Result,
 )
 from scorestream.scoring.scorer import Scorer
-
-_LARGEST_ROUNDED = 1e290
 
 
 def explain(scorer: Scorer, features: Record, result: Result) -> Explanation:
@@ -55,7 +53,8 @@ def explain(scorer: Scorer, features: Record, result: Result) -> Explanation:
 def _contributions(scorer: Scorer, working: np.void, used: dict[str, Plain]) -> list[Contribution]:
     bins = working["bins"].tolist()
     points = working["points"].tolist()
-    shortfalls = working["shortfalls"]
+    with np.errstate(all="ignore"):
+        shortfalls = rounded(working["shortfalls"]).tolist()
     result = []
     for section in scorer.engine.sections:
         citable = section in scorer.sections
@@ -64,8 +63,8 @@ def _contributions(scorer: Scorer, working: np.void, used: dict[str, Plain]) -> 
                 continue
             values = {name: used[name] for name in factor.fields}
             shortfall = None
-            if citable and np.isfinite(shortfalls[at]):
-                shortfall = float(without_noise(np.minimum(shortfalls[at], _LARGEST_ROUNDED))) + 0.0
+            if citable and not np.isnan(shortfalls[at]):
+                shortfall = shortfalls[at] + 0.0
             result.append(
                 Contribution(
                     factor.name,

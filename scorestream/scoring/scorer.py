@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.dates import TEMPORAL
 from scorestream.pmml.evaluation import CompiledCode, EvaluationContext, Fault
-from scorestream.pmml.expressions import Expression
+from scorestream.pmml.expressions import Expression, walk
 from scorestream.pmml.models.scorecard import Scorecard
-from scorestream.pmml.native.maths import without_noise
 from scorestream.pmml.native.memory import Integers, Numbers
 from scorestream.pmml.native.registers import Flag, Integer, Number, Variable
+from scorestream.pmml.outputs import ReasonCode
 from scorestream.pmml.values import Column, Strings
 from scorestream.scoring.config import Config, Reference
 from scorestream.scoring.engine.compiled import CompiledModel
@@ -27,10 +27,9 @@ from scorestream.scoring.engine.score_range import baseline_scores
 from scorestream.scoring.engine.thin_data import thin_data
 from scorestream.scoring.inputs.records import Features
 from scorestream.scoring.reasons.baselines import in_force
-from scorestream.scoring.reasons.listing import emit_reasons
-from scorestream.scoring.reasons.ranking import Ranker
-from scorestream.scoring.reasons.wording import MISSING_INFORMATION, ReasonTable
-from scorestream.scoring.results import APPROVE, DECLINE, REFER, Scores
+from scorestream.scoring.reasons.ranking import Places, Ranker, rounded
+from scorestream.scoring.reasons.wording import ReasonTable
+from scorestream.scoring.results import APPROVE, DECLINE, MISSING_INFORMATION, REFER, Scores
 
 _ARROW_TYPES = {"integer": pa.int64(), "boolean": pa.bool_()}
 _UNEXPLAINED = Fault(
@@ -129,8 +128,8 @@ class Scorer:
         context = EvaluationContext(self.engine.reader.fields)
         recorded = FactorRecorder(context, self.engine, self.binning, self.sections, False)
         self.engine.emit(context)
-        if any(field.ranked for field in fields.values()):
-            self._offer_reason_codes(context, recorded)
+        if ranks := [node.rank for node in walk(fields.values()) if isinstance(node, ReasonCode)]:
+            self._offer_reason_codes(context, recorded, max(ranks))
         values = context.kernel.result_numbers("outputs", len(fields))
         for position, field in enumerate(fields.values()):
             values[position] = field.emit(context, False)
@@ -161,7 +160,7 @@ class Scorer:
         citable = set()
         for factor, item in zip(section.factors, card.characteristics, strict=True):
             points = np.array([attribute.points for attribute in item.attributes])
-            costs = without_noise(section.cost * (self.baselines[factor.name] - points))
+            costs = rounded(section.cost * (self.baselines[factor.name] - points))
             citable |= {code for code, cost in zip(factor.codes, costs, strict=True) if cost > 0}
         return citable
 
@@ -183,18 +182,39 @@ class Scorer:
             for position, holds in enumerate(fired):
                 flags[position] = holds.count()
             shortfalls = kernel.result_numbers("shortfalls", len(engine.factors))
+            lines = self._ranker.emit_shortfalls(context, recorded)
             with context.code.loop(len(engine.factors)) as line:
-                shortfalls[line] = math.nan
-            self._ranker.emit_shortfalls(context, recorded, shortfalls)
+                is_met = (line >= lines.start) & (line < lines.stop)
+                shortfalls[line] = is_met.choose(lines.shortfalls[line], math.nan)
             return context.compile()
-        count = self.config.policy.max_reasons
-        ranking = self._ranker.emit_ranking(context, recorded, count) if self.factors else None
-        first = emit_reasons(kernel, self.table, leading, ranking, count, self.width)
+        first = self._emit_reasons(context, recorded, leading)
         if self.promises_reasons:
             worded = [False, *(text is not None for _, text in self.table.entries)]
             is_unworded = Integers.constant(context.code, worded)[first + 1].equals(0)
             context.fail(outcome.equals(DECLINE) & is_unworded, _UNEXPLAINED)
         return context.compile()
+
+    def _emit_reasons(
+        self, context: EvaluationContext, recorded: FactorRecorder, leading: Mapping[str, Flag]
+    ) -> Integer:
+        """Emit the result's reasons, and return the first entry.
+
+        The leading codes that hold come first. They displace scored reasons, but never each other.
+        """
+        code = context.code
+        entries = context.kernel.result_integers("reasons", np.int32, self.width)
+        points = context.kernel.result_numbers("reason_points", self.width)
+        for place in range(self.width):
+            entries[place] = -1
+            points[place] = math.nan
+        filled = code.integer(0)
+        for reason, holds in leading.items():
+            entries[filled] = holds.choose_integer(self.table.index[reason], -1)
+            filled += holds.count()
+        if self.factors:
+            places = Places(entries, points, filled, self.config.policy.max_reasons)
+            self._ranker.emit_ranking(context, recorded, places, leading)
+        return entries[0] if self.width else code.integer(-1)
 
     def _emit_outcome(
         self, context: EvaluationContext, score: Number, fired: list[Flag]
@@ -215,11 +235,16 @@ class Scorer:
             outcome = (outcome < by_rules).choose_integer(by_rules, outcome)
         return outcome, leading
 
-    def _offer_reason_codes(self, context: EvaluationContext, recorded: FactorRecorder) -> None:
+    def _offer_reason_codes(
+        self, context: EvaluationContext, recorded: FactorRecorder, last_rank: int
+    ) -> None:
         """Let reasonCode Output fields be emitted. As in the standard, the last is repeated."""
         code = context.code
-        count = max(1, len(self.factors))
-        ranking = self._ranker.emit_ranking(context, recorded, count)
+        count = max(1, min(last_rank, len(self.factors)))
+        ranking = Places(Integers.temporary(code, count), Numbers.temporary(code, count), 0, count)
+        ranking.entries.clear(count)
+        if self.factors:
+            self._ranker.emit_ranking(context, recorded, ranking, {})
         strings = self.engine.document.names.strings
         texts = [math.nan, *(strings.code(reason) for reason, _ in self.table.entries)]
         codes = Numbers.temporary(code, count)

@@ -12,9 +12,8 @@ from scorestream.pmml.expressions import Expression
 from scorestream.pmml.models.base import Combined, Predictor
 from scorestream.pmml.models.pooling import Pooling
 from scorestream.pmml.models.trees import BRANCHES, Tree
-from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.memory import Integers, Members, Numbers, RecordArray
-from scorestream.pmml.native.registers import Integer, Number, Variable
+from scorestream.pmml.native.registers import Integer, Number, Single, Variable
 from scorestream.pmml.predicates import Compound, Test
 from scorestream.pmml.xml import Element
 
@@ -74,15 +73,10 @@ class Forest(Predictor):
         context.on_trace(self, Trace(columns=columns, leaves=leaves))
         if self.pooling.allows_abstention:
             return Combined(self.pooling.without_abstainers(*self.poll(leaves)))
-        values = Numbers.constant(code, self.values.astype("f4") if self.single else self.values)
-        total = Variable(code.number(0))
-        with code.loop(len(self.roots), total) as tree:
-            total.value += values[leaves[tree]]
-            if self.single:
-                total.value = total.value.to_single()
+        total = self._sum_singles(leaves) if self.single else self._sum(leaves)
         if self.classes and len(self.roots) == 1:
-            return Combined(total.value, Numbers.constant(code, self._votes)[leaves[0]])
-        return Combined(total.value)
+            return Combined(total, Numbers.constant(code, self._votes)[leaves[0]])
+        return Combined(total)
 
     def walk(self, columns: Numbers, on_step: Callable[[Integer], None] | None = None) -> Integers:
         """Emit the walk of every tree, and return the leaf at which each ends.
@@ -110,7 +104,7 @@ class Forest(Predictor):
 
     def poll(self, leaves: Integers) -> tuple[Number, Number, Number]:
         """Emit the weighted total, and the weights of the trees with and without a prediction."""
-        code: Code = leaves.address.code
+        code = leaves.address.code
         values = Numbers.constant(code, self._leaves)
         weights = Numbers.constant(code, self._weights)
         total, present, absent = (Variable(code.number(0)) for _ in range(3))
@@ -131,6 +125,20 @@ class Forest(Predictor):
         lows = np.fmin(np.fmin.reduceat(self.values, self.starts[:-1]), least)
         highs = np.fmax(np.fmax.reduceat(self.values, self.starts[:-1]), least)
         return float(lows.sum()), float(highs.sum())
+
+    def _sum(self, leaves: Integers) -> Number:
+        code = leaves.address.code
+        total = Variable(code.number(0))
+        with code.loop(len(self.roots), total) as tree:
+            total.value += Numbers.constant(code, self.values)[leaves[tree]]
+        return total.value
+
+    def _sum_singles(self, leaves: Integers) -> Number:
+        code = leaves.address.code
+        total = Variable(Single.of(code.number(0)))
+        with code.loop(len(self.roots), total) as tree:
+            total.value += Single.of(Numbers.constant(code, self.values)[leaves[tree]])
+        return total.value.to_number()
 
     @cached_property
     def _turns(self) -> NDArray[np.intp]:

@@ -52,7 +52,8 @@ class Integers:
 
     def __init__(self, address: Integer, dtype: DTypeLike = np.int64) -> None:
         self.address = address
-        self._type = f"i{8 * np.dtype(dtype).itemsize}"
+        self._size = np.dtype(dtype).itemsize
+        self._type = f"i{8 * self._size}"
 
     @classmethod
     def constant(cls, code: Code, values: Sequence[int] | NDArray[np.integer[Any]]) -> "Integers":
@@ -63,6 +64,11 @@ class Integers:
     def temporary(cls, code: Code, size: int) -> "Integers":
         """Return part of the workspace, which holds whatever an earlier row left there."""
         return cls(code.workspace + code.reserve(8 * size))
+
+    def clear(self, count: int) -> None:
+        """Set the first `count` to -1, which stands for none."""
+        code = self.address.code
+        code.call(Integer, "memset", self.address, *map(code.integer, (0xFF, count * self._size)))
 
     def __getitem__(self, index: Index) -> Integer:
         steps = f"{_element(self._type)}; load {self._type}, ptr $"

@@ -1,5 +1,6 @@
 """Values that generated code will hold. Each operator adds an instruction to that code."""
 
+import builtins
 import math
 import struct
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
@@ -40,6 +41,23 @@ class Register:
     def type(self) -> str:
         return self.type_of(self.lanes)
 
+    def spread(self, lanes: int) -> Self:
+        """Return the value in each of that many lanes, unless it has as many already."""
+        if self.lanes >= lanes:
+            return self
+        vector = self.type_of(lanes)
+        steps = (
+            f"insertelement {vector} poison, {self.type} {{}}, i32 0; "
+            f"shufflevector {vector} $, {vector} poison, <{lanes} x i32> zeroinitializer"
+        )
+        return self.code.compute(type(self), steps, self, lanes=lanes)
+
+    def _binary(self, kind: "builtins.type[R]", operation: str, other: "Register") -> "R":
+        lanes = max(self.lanes, other.lanes)
+        template = f"{operation} {self.type_of(lanes)} {{}}, {{}}"
+        operands = self.spread(lanes), other.spread(lanes)
+        return self.code.compute(kind, template, *operands, lanes=lanes)
+
 
 class Flag(Register):
     """True or false."""
@@ -63,7 +81,7 @@ class Flag(Register):
 
     def choose(self, then: "Number | float", otherwise: "Number | float") -> "Number":
         """Return one of two numbers, without a jump."""
-        return self._select(*self.code.number(then).paired(otherwise))
+        return self._select(self.code.number(then), self.code.number(otherwise))
 
     def choose_integer(self, then: "Integer | int", otherwise: "Integer | int") -> "Integer":
         """Return one of two integers, without a jump."""
@@ -89,9 +107,11 @@ class Flag(Register):
     def _select(self, then: "R", otherwise: "R") -> "R":
         if self.constant is not None:
             return then if self.constant else otherwise
-        choices = f"{then.type} {{}}, {then.type} {{}}"
-        template = f"select i1 {{}}, {choices}, !unpredictable !0"
-        return self.code.compute(type(then), template, self, then, otherwise, lanes=then.lanes)
+        lanes = max(self.lanes, then.lanes, otherwise.lanes)
+        choice = f"{then.type_of(lanes)} {{}}"
+        template = f"select {self.type} {{}}, {choice}, {choice}, !unpredictable !0"
+        choices = then.spread(lanes), otherwise.spread(lanes)
+        return self.code.compute(type(then), template, self, *choices, lanes=lanes)
 
 
 class Number(Register):
@@ -164,39 +184,34 @@ class Number(Register):
 
     def to_single(self) -> "Number":
         """Return the nearest 32-bit float."""
-        steps = "fptrunc double {} to float; fpext float $ to double"
-        return self.code.compute(Number, steps, self)
+        return Single.of(self).to_number()
 
     def bits(self) -> "Integer":
         """Return its 64 bits. For positive numbers these are in the same order."""
         return self.code.compute(Integer, "bitcast double {} to i64", self)
 
-    def paired(self, other: "Number | float") -> "tuple[Number, Number]":
-        """Return the two with the same number of lanes."""
-        other = self.code.number(other)
-        lanes = max(self.lanes, other.lanes)
-        return self.spread(lanes), other.spread(lanes)
-
-    def spread(self, lanes: int) -> "Number":
-        """Return the number in each of that many lanes."""
-        if self.lanes == lanes:
-            return self
-        vector = self.type_of(lanes)
-        steps = (
-            f"insertelement {vector} poison, double {{}}, i32 0; "
-            f"shufflevector {vector} $, {vector} poison, <{lanes} x i32> zeroinitializer"
-        )
-        return self.code.compute(Number, steps, self, lanes=lanes)
-
     def _arithmetic(self, operation: str, other: "Number | float") -> "Number":
-        left, right = self.paired(other)
-        template = f"{operation} {left.type} {{}}, {{}}"
-        return self.code.compute(Number, template, left, right, lanes=left.lanes)
+        return self._binary(Number, operation, self.code.number(other))
 
     def _compare(self, relation: str, other: "Number | float") -> Flag:
-        left, right = self.paired(other)
-        template = f"fcmp {relation} {left.type} {{}}, {{}}"
-        return self.code.compute(Flag, template, left, right, lanes=left.lanes)
+        return self._binary(Flag, f"fcmp {relation}", self.code.number(other))
+
+
+class Single(Register):
+    """A 32-bit float, for a long sum that must round as its maker's did."""
+
+    __slots__ = ()
+    scalar_type = "float"
+
+    @classmethod
+    def of(cls, number: Number) -> Self:
+        return number.code.compute(cls, "fptrunc double {} to float", number)
+
+    def __add__(self, other: "Single") -> "Single":
+        return self._binary(Single, "fadd", other)
+
+    def to_number(self) -> Number:
+        return self.code.compute(Number, "fpext float {} to double", self)
 
 
 class Integer(Register):
@@ -245,12 +260,10 @@ class Integer(Register):
         return self.code.compute(Number, "sitofp i64 {} to double", self)
 
     def _arithmetic(self, operation: str, other: "Integer | int") -> "Integer":
-        template = f"{operation} i64 {{}}, {{}}"
-        return self.code.compute(Integer, template, self, self.code.integer(other))
+        return self._binary(Integer, operation, self.code.integer(other))
 
     def _compare(self, relation: str, other: "Integer | int") -> Flag:
-        template = f"icmp {relation} i64 {{}}, {{}}"
-        return self.code.compute(Flag, template, self, self.code.integer(other))
+        return self._binary(Flag, f"icmp {relation}", self.code.integer(other))
 
 
 R = TypeVar("R", bound=Register)

@@ -16,8 +16,7 @@ from scorestream.pmml.native.memory import Integers, Members
 from scorestream.pmml.native.registers import Integer, Number, Variable
 from scorestream.scoring.inputs.python_objects import call_api, constant_object, python_function
 from scorestream.scoring.inputs.records import FeatureReader, Record
-from scorestream.scoring.reasons.wording import MISSING_INFORMATION
-from scorestream.scoring.results import OUTCOMES, Reason, Result
+from scorestream.scoring.results import OUTCOMES, Reason, Result, has_reasons
 
 RowFunction = Callable[[Record], Result | None]
 
@@ -80,8 +79,7 @@ def _make_reasons(members: Members, width: int, table: Sequence[tuple[str, str |
     with code.loop(width, count) as place:
         count.value += (entries[place] >= 0).count()
     # A card that gives no reasons for its scores has None, and not an empty list.
-    gives_reasons = any(reason_code != MISSING_INFORMATION for reason_code, _ in table)
-    has_list = count.value.differs(0) | gives_reasons
+    has_list = count.value.differs(0) | has_reasons(table)
     made = Variable(code.integer(0))
     with code.when(has_list, made):
         made.value = call_api("PyList_New", count.value)

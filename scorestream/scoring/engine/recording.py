@@ -45,8 +45,7 @@ class FactorRecorder:
         """At index 0, the position in `engine.groups` of the last wanted one that ran, or -1."""
         self.group[0] = -1
         if isinstance(engine.document.model, Segmentation):
-            with code.loop(size) as line:
-                self.bins[line] = -1
+            self.bins.clear(size)
         context.on_trace = self._record
 
     def _record(self, source: object, trace: Trace) -> None:

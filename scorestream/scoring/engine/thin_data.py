@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +9,7 @@ from numpy.typing import NDArray
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.inputs import INVALID, MISSING, VALID, InputField
 from scorestream.pmml.native.kernel import Kernel
-from scorestream.pmml.native.memory import Integers
-from scorestream.pmml.native.registers import Flag, Variable
+from scorestream.pmml.native.registers import Flag
 from scorestream.pmml.values import Mask, fold
 from scorestream.scoring.config import Config
 from scorestream.scoring.engine.compiled import CompiledModel
@@ -20,39 +18,41 @@ from scorestream.scoring.formats import Fix
 _COMMON_SHARE = 0.01
 
 
-class ThinData(NamedTuple):
+class ThinData:
     """Data is thin if any of `never_missing` is absent, or at least `limit` of `counted` are."""
 
-    counted: Sequence[int]
-    """Positions in the card's inputs."""
-    never_missing: Sequence[int]
-    limit: int
-    last_absent_states: Sequence[int]
-    """For each input. Its states from MISSING up to this one mean that it is absent."""
+    def __init__(
+        self,
+        fields: Sequence[InputField],
+        counted: Sequence[int],
+        never_missing: Sequence[int],
+        limit: int,
+    ) -> None:
+        """`counted` and `never_missing` hold positions in `fields`, the PMML's inputs."""
+        self.counted = counted
+        self.never_missing = never_missing
+        self.limit = limit
+        self._last_absent_states = np.array(list(map(last_absent_state, fields)), np.uint8)
+        self._weights = np.zeros(len(fields), np.int32)
+        self._weights[list(counted)] = 1
+        self._weights[list(never_missing)] = limit
 
     def holds(self, states: NDArray[np.uint8]) -> Mask:
         """Return the thin rows, given a row of states for each application."""
-        own = states[:, : len(self.last_absent_states)]
-        absent = (own != VALID) & (own <= np.array(self.last_absent_states, np.uint8))
-        return absent @ self._weights() >= self.limit
+        own = states[:, : len(self._weights)]
+        absent = (own != VALID) & (own <= self._last_absent_states)
+        return absent @ self._weights >= self.limit
 
     def emit(self, kernel: Kernel) -> Flag:
         """Emit whether the row is thin."""
-        code = kernel.code
-        # For each input, its weight in each of the three states.
-        states = np.arange(INVALID + 1)
-        absent = (states != VALID) & (states <= np.array(self.last_absent_states)[:, None])
-        weights = Integers.constant(code, (absent * self._weights()[:, None]).ravel())
-        total = Variable(code.integer(0))
-        with code.loop(len(self.last_absent_states), total) as line:
-            total.value += weights[line * len(states) + kernel.state(line)]
-        return total.value >= self.limit
-
-    def _weights(self) -> NDArray[np.int32]:
-        weights = np.zeros(len(self.last_absent_states), np.int32)
-        weights[list(self.counted)] = 1
-        weights[list(self.never_missing)] = self.limit
-        return weights
+        total = kernel.code.integer(0)
+        for line, weight in enumerate(self._weights.tolist()):
+            if weight:
+                state = kernel.state(line)
+                only_missing = self._last_absent_states[line] == MISSING
+                is_absent = state.equals(MISSING) if only_missing else state.differs(VALID)
+                total += is_absent.count() * weight
+        return total >= self.limit
 
 
 def last_absent_state(field: InputField) -> int:
@@ -71,7 +71,7 @@ def half_missing(engine: CompiledModel, config: Config) -> ThinData | None:
     ]
     if not (counted and config.has_fix(Fix.THIN_DATA)):
         return None
-    return ThinData(counted, (), math.ceil(len(counted) / 2), list(map(last_absent_state, fields)))
+    return ThinData(fields, counted, (), math.ceil(len(counted) / 2))
 
 
 def thin_data(engine: CompiledModel, config: Config) -> ThinData | None:
@@ -80,7 +80,8 @@ def thin_data(engine: CompiledModel, config: Config) -> ThinData | None:
     reference = config.reference
     if test is None or reference is None or (tally := reference.tally) is None:
         return test
-    if min(len(tally.missing), len(tally.invalid)) < len(test.last_absent_states):
+    fields = engine.document.inputs
+    if min(len(tally.missing), len(tally.invalid)) < len(fields):
         raise ScorestreamError(
             "model.toml [reference] was counted under another model or scale; "
             "give a --sample, or remove the [reference] sections"
@@ -89,8 +90,8 @@ def thin_data(engine: CompiledModel, config: Config) -> ThinData | None:
         line
         for line in test.counted
         if not tally.missing[line]
-        and not (test.last_absent_states[line] == INVALID and tally.invalid[line])
+        and not (last_absent_state(fields[line]) == INVALID and tally.invalid[line])
     ]
     is_common = reference.thin_rows > 0 and reference.thin_rows >= _COMMON_SHARE * tally.volume
     limit = len(test.counted) + 1 if is_common else test.limit
-    return test._replace(never_missing=never_missing, limit=limit)
+    return ThinData(fields, test.counted, never_missing, limit)

@@ -21,7 +21,6 @@ from scorestream.errors import ScorestreamError
 from scorestream.pmml.evaluation import Trace
 from scorestream.pmml.expressions import Expression
 from scorestream.pmml.models.forest import Forest, choose_side
-from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.memory import Integers, Numbers, RecordArray
 from scorestream.pmml.native.registers import Integer, Number
 from scorestream.pmml.predicates import Compound, Test
@@ -141,7 +140,7 @@ class TreeShap(TreeCredit):
         return exits
 
     def _emit_tree(self, tree: Integer, exits: Integers, t: Number, totals: Numbers) -> None:
-        code: Code = tree.code
+        code = tree.code
         size = int(np.diff(self._starts).max())
         passes = Numbers.temporary(code, size)
         products, inverses, gains, sums = (

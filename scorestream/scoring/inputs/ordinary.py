@@ -217,10 +217,11 @@ def _settle() -> tuple[Callable[..., int], MachineCode]:
     unread = Variable(code.integer(0))
     with code.loop(lines, unread) as line:
         field = RecordArray(table, _FIELD)[line]
+        rules = _Rules(field)
         line_values = Numbers(values + line * stride * 8)
         line_states = Integers(states + line * stride, np.int8)
         with code.loop(rows, unread) as row:
-            value, state = _treat(field, line_values[row])
+            value, state = _treat(rules, line_values[row])
             line_values[row] = value
             line_states[row] = state
             unread.value += state.equals(UNREAD).count()
@@ -228,21 +229,35 @@ def _settle() -> tuple[Callable[..., int], MachineCode]:
     return python_function(machine_code, *[ctypes.c_int64] * 8), machine_code
 
 
-def _treat(field: Members, received: Number) -> tuple[Number, Integer]:
+def _treat(rules: "_Rules", received: Number) -> tuple[Number, Integer]:
     """Emit the value and state that a field's tables give a number."""
     code = received.code
     number = Variable(received)
-    with code.when(field.integer("is_single").differs(0), number):
+    with code.when(rules.is_single, number):
         number.value = received.to_single()
     given = number.value
-    is_ordinary = (given >= field.number("low")) & (given <= field.number("high"))
-    is_ordinary &= field.integer("is_whole").equals(0) | maths.floor(given).equals(given)
-    value = Variable(given.or_else(field.number("if_missing")))
+    is_ordinary = (given >= rules.low) & (given <= rules.high)
+    is_ordinary &= ~rules.is_whole | maths.floor(given).equals(given)
+    value = Variable(given.or_else(rules.if_missing))
     if_present = is_ordinary.choose_integer(VALID, UNREAD)
-    state = Variable(given.is_missing().choose_integer(field.integer("missing_state"), if_present))
-    with code.loop(field.integer("listed_count"), value, state) as position:
-        listed = RecordArray(field.integer("listed"), _LISTED)[position]
+    state = Variable(given.is_missing().choose_integer(rules.missing_state, if_present))
+    with code.loop(rules.listed_count, value, state) as position:
+        listed = rules.listed[position]
         matches = given.equals(listed.number("received"))
         value.value = matches.choose(listed.number("value"), value.value)
         state.value = matches.choose_integer(listed.integer("state"), state.value)
     return value.value, state.value
+
+
+class _Rules:
+    """A field's row of the table, loaded once for all of its values."""
+
+    def __init__(self, field: Members) -> None:
+        self.low = field.number("low")
+        self.high = field.number("high")
+        self.if_missing = field.number("if_missing")
+        self.missing_state = field.integer("missing_state")
+        self.is_whole = field.integer("is_whole").differs(0)
+        self.is_single = field.integer("is_single").differs(0)
+        self.listed = RecordArray(field.integer("listed"), _LISTED)
+        self.listed_count = field.integer("listed_count")

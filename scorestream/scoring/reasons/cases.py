@@ -32,8 +32,8 @@ class Cases:
             else MISSING
             for field in fields
         ]
-        # One more factor, with no fields, stands for none.
-        lines = [[engine.lines[name] for name in factor.fields] for factor in engine.factors] + [[]]
+        lines = [[engine.lines[name] for name in factor.fields] for factor in engine.factors]
+        self._has_one_field_each = all(len(own) == 1 for own in lines)
         self._lines = [line for own in lines for line in own]
         self._line_starts = list(accumulate(map(len, lines), initial=0))
         declared = {fold(name): codes for name, codes in config.fields.special_codes.items()}
@@ -52,20 +52,28 @@ class Cases:
     def emit(self, kernel: Kernel, factor: Integer, attribute: Integer) -> Integer:
         """Emit the case. A factor's value is missing if all of its fields are."""
         code = kernel.code
-        starts = Integers.constant(code, self._line_starts)
-        start = starts[factor]
-        stop = starts[factor + 1]
-        all_absent = Variable(start < stop)
-        with code.loop(stop, all_absent, start=start) as position:
-            line = Integers.constant(code, self._lines)[position]
-            state = kernel.state(line)
-            last = Integers.constant(code, self._last_absent_states)[line]
-            all_absent.value &= state.differs(VALID) & (state <= last)
-        is_missing = all_absent.value
+        is_missing = self._emit_all_absent(kernel, factor)
         if any(self._for_missing):
             is_missing |= Integers.constant(code, self._for_missing)[attribute].differs(0)
         present = self._emit_is_special(kernel, factor).choose_integer(SPECIAL_CASE, ORDINARY_CASE)
         return is_missing.choose_integer(MISSING_CASE, present)
+
+    def _emit_all_absent(self, kernel: Kernel, factor: Integer) -> Flag:
+        code = kernel.code
+
+        def is_absent(position: Integer) -> Flag:
+            line = Integers.constant(code, self._lines)[position]
+            state = kernel.state(line)
+            last = Integers.constant(code, self._last_absent_states)[line]
+            return state.differs(VALID) & (state <= last)
+
+        if self._has_one_field_each:
+            return is_absent(factor)
+        starts = Integers.constant(code, self._line_starts)
+        all_absent = Variable(starts[factor] < starts[factor + 1])
+        with code.loop(starts[factor + 1], all_absent, start=starts[factor]) as position:
+            all_absent.value &= is_absent(position)
+        return all_absent.value
 
     def _emit_is_special(self, kernel: Kernel, factor: Integer) -> Flag:
         code = kernel.code

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scorestream.pmml.evaluation import EvaluationContext
-from scorestream.pmml.native.maths import clip, without_noise
+from scorestream.pmml.native.maths import Real, clip, rint, without_noise
 from scorestream.pmml.native.memory import Integers, Numbers
-from scorestream.pmml.native.registers import Integer, Variable
+from scorestream.pmml.native.registers import Flag, Integer, Variable
 from scorestream.scoring.config import Config
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.factors import Section
@@ -18,17 +18,17 @@ from scorestream.scoring.reasons.cases import CASES, Cases
 from scorestream.scoring.reasons.rescaling import emit_rescaling
 from scorestream.scoring.reasons.wording import ReasonTable
 
-_LARGEST_ROUNDED = 1e290
+LARGEST_SHORTFALL = 1e290
+"""Any greater one is given as this, so that rounding it cannot overflow."""
 
 
-class Ranking(NamedTuple):
-    """A row's reasons, the costliest first: entries of the reason table, and their points.
-
-    Unused places hold -1 and NaN.
-    """
+class Places(NamedTuple):
+    """Where reasons go: entries of the reason table and their points, which hold -1 and NaN."""
 
     entries: Integers
     points: Numbers
+    start: Integer | int
+    stop: int
 
 
 class _Lines(NamedTuple):
@@ -56,6 +56,8 @@ class Ranker:
     ) -> None:
         """`sections` are those that give reasons."""
         self._engine = engine
+        self._table = table
+        self._longest = max((sum(len(s.factors) for s in g) for g in engine.groups), default=0)
         self._sections = set(sections)
         self._cases = Cases(engine, config)
         self._baselines = [baselines.get(factor.name, 0.0) for factor in engine.factors]
@@ -71,17 +73,16 @@ class Ranker:
         """For no entry and then for each, the entry to give in each case."""
         self._shares_codes = any(_shares_codes(group) for group in engine.groups)
 
-    def emit_shortfalls(
-        self, context: EvaluationContext, recorded: FactorRecorder, shortfalls: Numbers
-    ) -> _Lines:
-        """Emit what each factor that the row met cost it, into an array for all factors."""
+    def emit_shortfalls(self, context: EvaluationContext, recorded: FactorRecorder) -> _Lines:
+        """Emit what each factor that the row met cost it."""
         code = context.code
         groups = self._engine.groups
-        place = recorded.group[0] + 1
+        group_number = recorded.group[0] + 1
         starts = [0, *(group[0].first if group else 0 for group in groups)]
         stops = [0, *(group[-1].first + len(group[-1].factors) if group else 0 for group in groups)]
-        start = Integers.constant(code, starts)[place]
-        stop = Integers.constant(code, stops)[place]
+        start = Integers.constant(code, starts)[group_number]
+        stop = Integers.constant(code, stops)[group_number]
+        shortfalls = Numbers.temporary(code, len(self._costs))
         baselines = Numbers.constant(code, self._baselines)
         costs = Numbers.constant(code, self._costs)
         may_skip = any(len(group) > 1 for group in groups)
@@ -89,88 +90,114 @@ class Ranker:
             shortfall = (baselines[line] - recorded.points[line]) * costs[line]
             ran = recorded.bins[line] >= 0 if may_skip else code.flag(True)
             shortfalls[line] = ran.choose(shortfall, 0.0)
-        for number, group in enumerate(groups):
+        for number, group in enumerate(groups, 1):
             if group and group[0] in self._sections:
-                emit_rescaling(context, self._engine, group, place.equals(number + 1), shortfalls)
+                emit_rescaling(
+                    context, self._engine, group, group_number.equals(number), shortfalls
+                )
         return _Lines(start, stop, shortfalls)
 
     def emit_ranking(
-        self, context: EvaluationContext, recorded: FactorRecorder, count: int
-    ) -> Ranking:
-        """Emit the first `count` reasons. The earlier factor wins a tie."""
+        self,
+        context: EvaluationContext,
+        recorded: FactorRecorder,
+        places: Places,
+        given: Mapping[str, Flag],
+    ) -> None:
+        """Fill the places, the costliest first, leaving out codes that are already `given`."""
         code = context.code
-        size = len(self._firsts)
-        lines = self.emit_shortfalls(context, recorded, Numbers.temporary(code, size))
-        # One more line stands for no factor, and has no entry and no cost.
-        costs = Numbers.temporary(code, size + 1)
-        attributes = Integers.temporary(code, size + 1)
-        costs[size] = 0.0
-        attributes[size] = 0
-        firsts = Integers.constant(code, self._firsts)
-        has_attributes = Integers.constant(code, self._has_attributes)
-        with code.loop(lines.stop, start=lines.start) as line:
-            found = recorded.bins[line]
-            is_counted = has_attributes[line].differs(0) | (found < 0)
-            attributes[line] = firsts[line] + is_counted.choose_integer(found, 0)
+        lines = self.emit_shortfalls(context, recorded)
         entries = Integers.constant(code, self._entries or [-1])
-        shortfalls = lines.shortfalls
-        cases = None
         if self._shares_codes:
-            shortfalls, cases = self._emit_merging(context, lines, attributes, entries)
-        with code.loop(lines.stop, start=lines.start) as line:
-            cost = without_noise(clip(shortfalls[line], -np.inf, _LARGEST_ROUNDED))
-            costs[line] = (cost > 0).choose(cost, 0.0)
-        ranking = Ranking(Integers.temporary(code, count), Numbers.temporary(code, count))
+            lines, cases = self._emit_merging(context, recorded, lines, entries)
+        for reason, holds in given.items():
+            if (entry := self._table.index[reason]) in self._entries:
+                with code.when(holds), code.loop(lines.stop, start=lines.start) as line:
+                    has_code = entries[self._attribute(recorded, line)].equals(entry)
+                    lines.shortfalls[line] = has_code.choose(0.0, lines.shortfalls[line])
+        order = _emit_order(lines, self._longest, min(places.stop, self._longest))
         worded = Integers.constant(code, self._worded)
-        with code.loop(count) as place:
-            line = _emit_costliest(costs, lines, size)
-            attribute = attributes[line]
-            case = cases[line] if cases else self._cases.emit(context.kernel, line, attribute)
-            ranking.entries[place] = worded[(entries[attribute] + 1) * CASES + case]
-            ranking.points[place] = (costs[line] > 0).choose(costs[line], np.nan)
-            costs[line] = 0.0
-        return ranking
+        start = code.integer(places.start)
+        stop = start + self._longest
+        with code.loop(
+            (stop < places.stop).choose_integer(stop, places.stop), start=start
+        ) as place:
+            found = order[place - start]
+            is_costly = found >= 0
+            line = is_costly.choose_integer(found, 0)
+            attribute = self._attribute(recorded, line)
+            case = (
+                cases[line]
+                if self._shares_codes
+                else self._cases.emit(context.kernel, line, attribute)
+            )
+            index = is_costly.choose_integer((entries[attribute] + 1) * CASES + case, 0)
+            places.entries[place] = worded[index]
+            places.points[place] = is_costly.choose(rounded(lines.shortfalls[line]), np.nan)
+
+    def _attribute(self, recorded: FactorRecorder, line: Integer) -> Integer:
+        """Emit the number of the attribute that a factor fired."""
+        first = Integers.constant(line.code, self._firsts)[line]
+        found = recorded.bins[line]
+        if all(self._has_attributes):
+            return first + found
+        has_attributes = Integers.constant(line.code, self._has_attributes)[line].differs(0)
+        return first + (has_attributes | (found < 0)).choose_integer(found, 0)
 
     def _emit_merging(
-        self, context: EvaluationContext, lines: _Lines, attributes: Integers, entries: Integers
-    ) -> tuple[Numbers, Integers]:
+        self, context: EvaluationContext, recorded: FactorRecorder, lines: _Lines, entries: Integers
+    ) -> tuple[_Lines, Integers]:
         """Give the whole cost of each code to the first factor that fired it.
 
         Its case is the most ordinary among the factors that cost points under it.
         """
         code = context.code
-        size = len(self._firsts)
-        leaders = Integers.temporary(code, len(self._worded) // CASES)
-        totals = Numbers.temporary(code, size)
-        cases = Integers.temporary(code, size + 1)
-        cases[size] = 0
+        leaders = Integers.temporary(code, len(self._table.entries) + 1)
+        totals = Numbers.temporary(code, len(self._firsts))
+        cases = Integers.temporary(code, len(self._firsts))
         with code.loop(lines.stop - lines.start) as from_end:
             line = lines.stop - from_end - 1
-            leaders[entries[attributes[line]] + 1] = line
+            leaders[entries[self._attribute(recorded, line)] + 1] = line
             totals[line] = 0.0
             cases[line] = CASES - 1
         with code.loop(lines.stop, start=lines.start) as line:
-            leader = leaders[entries[attributes[line]] + 1]
+            attribute = self._attribute(recorded, line)
+            leader = leaders[entries[attribute] + 1]
             totals[leader] += lines.shortfalls[line]
-            case = self._cases.emit(context.kernel, line, attributes[line])
+            case = self._cases.emit(context.kernel, line, attribute)
             is_plainer = (lines.shortfalls[line] > 0) & (case < cases[leader])
             cases[leader] = is_plainer.choose_integer(case, cases[leader])
-        return totals, cases
+        return lines._replace(shortfalls=totals), cases
 
 
-def _emit_costliest(costs: Numbers, lines: _Lines, none: int) -> Integer:
-    """Emit the first line that has the greatest cost, or `none` if nothing cost points."""
-    code = costs.address.code
-    bits = Integers(costs.address)
-    most = Variable(code.integer(0))
-    found = Variable(code.integer(none))
-    with code.loop(lines.stop, most, found, start=lines.start) as line:
-        # The bits of numbers that are not negative are in the same order, and compare sooner.
-        cost = bits[line]
-        is_more = cost > most.value
-        most.value = is_more.choose_integer(cost, most.value)
-        found.value = is_more.choose_integer(line, found.value)
-    return found.value
+def _emit_order(lines: _Lines, longest: int, count: int) -> Integers:
+    """Emit the `count` lines that cost most, then -1 for any more. The earlier wins a tie.
+
+    Each line gets a key: the bits of its rounded shortfall, which are in the same order as the
+    number, with the last few replaced by a countdown of its position. Each key then sinks through
+    the greatest ones so far, which takes no jump.
+    """
+    code = lines.start.code
+    countdown = 2 ** longest.bit_length() - 1
+    greatest = [Variable(code.integer(0)) for _ in range(count)]
+    with code.loop(lines.stop, *greatest, start=lines.start) as line:
+        cost = rint(clip(lines.shortfalls[line], -np.inf, LARGEST_SHORTFALL) * 1e9)
+        key = (cost > 0).choose_integer((cost.bits() | countdown) - (line - lines.start), 0)
+        for held in greatest:
+            rises = key > held.value
+            sinking = rises.choose_integer(held.value, key)
+            held.value = rises.choose_integer(key, held.value)
+            key = sinking
+    order = Integers.temporary(code, count)
+    for place, held in enumerate(greatest):
+        found = lines.start + countdown - (held.value & countdown)
+        order[place] = (held.value > 0).choose_integer(found, -1)
+    return order
+
+
+def rounded(shortfalls: Real) -> Real:
+    """Return shortfalls as reasons show them."""
+    return without_noise(clip(shortfalls, -np.inf, LARGEST_SHORTFALL))
 
 
 def _shares_codes(group: Sequence[Section]) -> bool:

@@ -3,6 +3,7 @@ package scorestream.bench;
 import com.fasterxml.jackson.databind.MappingIterator;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.File;
+import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadMXBean;
 import java.util.HashMap;
@@ -12,19 +13,31 @@ import org.jpmml.evaluator.Evaluator;
 import org.jpmml.evaluator.EvaluatorUtil;
 import org.jpmml.evaluator.InputField;
 import org.jpmml.evaluator.LoadingModelEvaluatorBuilder;
+import org.jpmml.evaluator.PMMLTransformer;
 
 /**
  * Times JPMML on applicants that are already in memory.
  *
- * <p>Arguments: seconds to run, a PMML file, a JSON Lines file, and the name of the result to add up.
- * Prints the CPU seconds a row of the fastest pass, without the collector's threads, and that sum.
+ * <p>Arguments: seconds to run, a PMML file, a JSON Lines file, the name of the result to add up,
+ * and "interpreted" or "transpiled". Prints the CPU seconds a row of the fastest pass, without the
+ * collector's threads, and that sum. Ends with "fails" if JPMML-Transpiler cannot compile the model.
  */
 public final class Evaluate {
   private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
 
   public static void main(String[] arguments) throws Exception {
     long nanoseconds = (long) (Double.parseDouble(arguments[0]) * 1e9);
-    Evaluator evaluator = new LoadingModelEvaluatorBuilder().load(new File(arguments[1])).build();
+    LoadingModelEvaluatorBuilder builder =
+        new LoadingModelEvaluatorBuilder().load(new File(arguments[1]));
+    if (arguments[4].equals("transpiled")) {
+      try {
+        builder.transform(transpiler());
+      } catch (IOException failure) {
+        System.out.println("fails");
+        return;
+      }
+    }
+    Evaluator evaluator = builder.build();
     MappingIterator<Map<String, Object>> lines =
         new ObjectMapper().readerFor(Map.class).readValues(new File(arguments[2]));
     List<Map<String, Object>> rows = lines.readAll();
@@ -37,6 +50,19 @@ public final class Evaluate {
       fastest = Math.min(fastest, THREADS.getCurrentThreadCpuTime() - start);
     } while (THREADS.getCurrentThreadCpuTime() < end);
     System.out.println(fastest / 1e9 / rows.size() + " " + sum);
+  }
+
+  /** By reflection, as Maven Central lacks this release: engine.py puts it on the class path. */
+  @SuppressWarnings("unchecked")
+  private static PMMLTransformer<IOException> transpiler() throws ReflectiveOperationException {
+    Object inMemory =
+        Class.forName("org.jpmml.transpiler.InMemoryTranspiler")
+            .getConstructor(String.class)
+            .newInstance((Object) null);
+    return (PMMLTransformer<IOException>)
+        Class.forName("org.jpmml.transpiler.TranspilerTransformer")
+            .getConstructor(Class.forName("org.jpmml.transpiler.Transpiler"))
+            .newInstance(inMemory);
   }
 
   private static double pass(Evaluator evaluator, List<Map<String, Object>> rows, String result) {
