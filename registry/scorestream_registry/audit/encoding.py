@@ -28,7 +28,13 @@ from scorestream_registry.audit.score_columns import to_columns
 from scorestream_registry.audit.tallies import BatchTally, tally_rows
 from scorestream_registry.audit.underwriting import EarlierOverride
 from scorestream_registry.database.bulk import Rows
-from scorestream_registry.database.copy_format import Same, Values, from_microseconds, row_format
+from scorestream_registry.database.copy_format import (
+    Same,
+    Values,
+    from_microseconds,
+    key_column,
+    row_format,
+)
 from scorestream_registry.database.schema.audit import referral_queue
 from scorestream_registry.models.catalog import LiveVersions
 from scorestream_registry.seals.sealing import ChainHead, Seal, make_seal
@@ -135,13 +141,11 @@ class BatchEncoder:
     def _add_rows(self, new: NewDecisions) -> None:
         scored = new.scored
         opening = self._opening
-        inputs = encode_inputs(
-            scored.lineup, scored.features, scored.names, compact=opening.on_postgresql
-        )
+        inputs = encode_inputs(scored, compact=opening.on_postgresql)
         if inputs.layout:
             self._layouts.add(inputs.layout)
         columns: dict[str, Values] = {
-            "key": new.keys,
+            "key": key_column(new.keys),
             "seal": Same(opening.seal_id),
             "decided_at": new.times,
             "model": Same(scored.version.id.model),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from scorestream.errors import InvalidApplication
@@ -27,6 +28,8 @@ class Scored:
     names: set[str]
     """Every feature name among them."""
     scores: Scores
+    values: list[tuple[Any, ...]] | None = None
+    """If they all have the same names: each one's values, in the order of those names, sorted."""
 
     def take(self, rows: list[int]) -> "Scored":
         return Scored(
@@ -55,9 +58,20 @@ def score(
     """Score applications for one model, each with its champion or its challenger."""
     for version, share in _shares(lineup, applications, indexes).items():
         features = [applications[index].features for index in share]
-        names = set[str]().union(*features)
+        values = _values_if_alike(features)
+        names = set(features[0]) if values else set[str]().union(*features)
         scores = version.model.score_records(features, names)
-        yield Scored(lineup, version, share, features, names, scores)
+        yield Scored(lineup, version, share, features, names, scores, values)
+
+
+def _values_if_alike(features: list[dict[str, Any]]) -> list[tuple[Any, ...]] | None:
+    """One producer's messages usually have the same names. Fetching their values proves it."""
+    if len(features[0]) < 2 or len(set(map(len, features))) > 1:
+        return None
+    try:
+        return list(map(itemgetter(*sorted(features[0])), features))
+    except KeyError:
+        return None
 
 
 def _shares(

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
 from scorestream.scoring import OUTCOMES, Model, Scores
-from scorestream_registry.database.copy_format import Same, Values
+from scorestream_registry.database.copy_format import Choices, Same, Values
 
 # An index of -1 stands for the last.
 OUTCOME_NAMES = (*OUTCOMES, None)
 
-_encode_lines = msgspec.json.Encoder().encode_lines
+_encode = msgspec.json.Encoder().encode
 _decode_reasons = msgspec.json.Decoder(list[list[tuple[int, float | None]]]).decode
 
 
@@ -35,14 +36,13 @@ class StoredScore(Protocol):
 
 
 def to_columns(model: Model, scores: Scores) -> dict[str, Values]:
-    grades = (*model.grades, None)
     # Adding zero turns -0.0 into 0.0, as SQLite would after the row was hashed.
     return {
         "score": scores.score + 0.0,
         "raw_score": scores.raw_score + 0.0,
         "bad_probability": scores.bad_probability + 0.0,
-        "outcome": [OUTCOME_NAMES[index] for index in scores.outcome.tolist()],
-        "grade": [grades[index] for index in scores.grade.tolist()] if model.grades else Same(None),
+        "outcome": Choices(OUTCOME_NAMES, scores.outcome.tolist()),
+        "grade": Choices((*model.grades, None), scores.grade.tolist()),
         "reasons": reason_lists(scores) or Same(None),
         "details": model.details(scores) or Same(None),
     }
@@ -54,6 +54,8 @@ def to_values(model: Model, scores: Scores) -> dict[str, list[str | float | None
     for name, column in to_columns(model, scores).items():
         if isinstance(column, Same):
             values[name] = [column.value] * len(scores)
+        elif isinstance(column, Choices):
+            values[name] = [column.values[index] for index in column.indexes]
         elif isinstance(column, np.ndarray):
             values[name] = [None if math.isnan(number) else number for number in column.tolist()]
         else:
@@ -90,7 +92,13 @@ def reason_lists(scores: Scores) -> list[bytes] | None:
         return None
     present = scores.reasons >= 0
     numbers = scores.reasons[present].tolist()
-    pairs = list(zip(numbers, scores.reason_points[present].tolist(), strict=True))
-    ends = present.sum(axis=1).cumsum().tolist()
-    rows = [pairs[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    return _encode_lines(rows).split(b"\n")[:-1]
+    points = scores.reason_points[present]
+    # Whole points, which scorecards have, are shorter and quicker to write as integers.
+    if (np.abs(points) < 2**53).all() and (points == np.rint(points)).all():
+        points = points.astype(np.int64)
+    pairs = zip(numbers, points.tolist(), strict=True)
+    if present.size and present.all():
+        rows: list[Any] = list(zip(*[pairs] * present.shape[1], strict=True))
+    else:
+        rows = [tuple(islice(pairs, count)) for count in present.sum(axis=1).tolist()]
+    return list(map(_encode, rows))

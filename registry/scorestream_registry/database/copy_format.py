@@ -4,12 +4,12 @@ A row is its number of fields (2 bytes), then each field's length (4 bytes, -1 f
 bytes. Numbers are big-endian; times are microseconds, and dates days, since 2000-01-01 UTC.
 """
 
+import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 from functools import cache
-from itertools import repeat
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -77,8 +77,17 @@ class Same(NamedTuple):
     value: Plain
 
 
-Values = Same | Sequence[Plain] | NDArray[Any]
-"""A column of plain values. In an array, NaN is null."""
+class Choices(NamedTuple):
+    """A column of few distinct values: for each row, an index into them."""
+
+    values: tuple[Plain, ...]
+    indexes: Sequence[int]
+
+
+Values = Same | Choices | Sequence[Plain] | NDArray[Any]
+"""A column of plain values. An array holds numbers, of which NaN is null, or else SIXTEEN_BYTES."""
+
+SIXTEEN_BYTES = np.dtype((np.void, 16))
 
 
 class RowFormat:
@@ -96,20 +105,21 @@ class RowFormat:
 
     def encode(self, count: int, columns: Mapping[str, Values]) -> list[bytes]:
         """Encode rows from their columns. A column that is not given is null."""
-        pieces: list[Iterable[bytes]] = []
-        constant = _COUNT.pack(len(self.names))
+        rows = _RowPieces(count, _COUNT.pack(len(self.names)))
         for name, field in self._fields:
             values = columns.get(name)
             if values is None:
-                constant += NULL
+                rows.constant += NULL
             elif isinstance(values, Same):
-                constant += field.encode_one(values.value)
+                rows.constant += field.encode_one(values.value)
+            elif isinstance(values, Choices):
+                encoded = [field.encode_one(value) for value in values.values]
+                rows.add([encoded[index] for index in values.indexes])
+            elif isinstance(values, np.ndarray):
+                field.add_array(rows, values)
             else:
-                if constant:
-                    pieces.append(repeat(constant))
-                    constant = b""
-                pieces += field.encode_all(values)
-        return list(map(b"".join, zip(*pieces, repeat(constant, count), strict=False)))
+                field.add_list(rows, values)
+        return rows.joined()
 
     def encode_one(self, values: Iterable[object]) -> bytes:
         """Encode a row from its Python values in order, as a query returns them."""
@@ -187,29 +197,74 @@ def without_null_tail(row: bytes, kept_fields: int) -> bytes:
     return _COUNT.pack(kept_fields) + row[_COUNT.size : -len(tail)]
 
 
+class _RowPieces:
+    """Rows in the making. Neighbouring fields of fixed width are laid out in one array."""
+
+    def __init__(self, count: int, start: bytes) -> None:
+        self.constant = start
+        """What comes next in every row."""
+        self._count = count
+        self._fixed: list[tuple[bytes, np.dtype[Any], NDArray[Any]]] = []
+        self._pieces: list[Iterable[bytes]] = []
+
+    def add_fixed(self, dtype: np.dtype[Any], values: NDArray[Any]) -> None:
+        self._fixed.append((self.constant + _LENGTH.pack(dtype.itemsize), dtype, values))
+        self.constant = b""
+
+    def add(self, *pieces: Iterable[bytes]) -> None:
+        self._close_run()
+        self._pieces += pieces
+
+    def joined(self) -> list[bytes]:
+        self._close_run()
+        if len(self._pieces) == 1:
+            return list(self._pieces[0])
+        return list(map(b"".join, zip(*self._pieces, strict=True)))
+
+    def _close_run(self) -> None:
+        if self._fixed:
+            self._pieces.append(self._lay_out())
+        elif self.constant:
+            self._pieces.append([self.constant] * self._count)
+        self._fixed = []
+        self.constant = b""
+
+    def _lay_out(self) -> list[bytes]:
+        blank = b"".join([before + bytes(dtype.itemsize) for before, dtype, _ in self._fixed])
+        blank += self.constant
+        run = bytearray(blank * self._count)
+        offset = 0
+        for before, dtype, values in self._fixed if self._count else ():
+            offset += len(before)
+            np.ndarray(self._count, dtype, run, offset, len(blank))[:] = values
+            offset += dtype.itemsize
+        pieces: list[bytes] = np.frombuffer(run, f"V{len(blank)}").tolist()
+        return pieces
+
+
 class _NumberField:
     def __init__(self, code: str) -> None:
         self._number = struct.Struct(code)
+        self._dtype = np.dtype(code)
         self._length = _LENGTH.pack(self._number.size)
-        self._record = np.dtype([("length", ">i4"), ("value", code)])
-        self._whole = np.dtype((np.void, self._record.itemsize))
 
     def encode_one(self, value: Plain) -> bytes:
         return NULL if value is None else self._length + self._number.pack(value)
 
-    def encode_all(self, values: Sequence[Plain] | NDArray[Any]) -> list[Iterable[bytes]]:
-        if not isinstance(values, np.ndarray):
-            if None in values:
-                return [map(self.encode_one, values)]
-            return [repeat(self._length), map(self._number.pack, values)]
-        records = np.empty(len(values), self._record)
-        records["length"] = self._number.size
-        records["value"] = values
-        fields: list[bytes] = records.view(self._whole).tolist()
-        if values.dtype.kind == "f":
-            for row in np.isnan(values).nonzero()[0].tolist():
-                fields[row] = NULL
-        return [fields]
+    def add_array(self, rows: _RowPieces, values: NDArray[Any]) -> None:
+        nulls = np.count_nonzero(np.isnan(values)) if values.dtype.kind == "f" else 0
+        if not nulls:
+            rows.add_fixed(self._dtype, values)
+        elif nulls == len(values):
+            rows.constant += NULL
+        else:
+            self.add_list(rows, [None if math.isnan(each) else each for each in values.tolist()])
+
+    def add_list(self, rows: _RowPieces, values: Sequence[Plain]) -> None:
+        if None in values:
+            rows.add(map(self.encode_one, values))
+        else:
+            rows.add_fixed(self._dtype, np.array(values))
 
     def decode(self, content: bytes) -> Plain:
         number: float = self._number.unpack(content)[0]
@@ -223,20 +278,30 @@ class _BytesField:
         content: bytes = value.encode() if isinstance(value, str) else value
         return _LENGTH.pack(len(content)) + content
 
-    def encode_all(self, values: Any) -> list[Iterable[bytes]]:
+    def add_array(self, rows: _RowPieces, values: NDArray[Any]) -> None:
+        rows.add_fixed(SIXTEEN_BYTES, values)
+
+    def add_list(self, rows: _RowPieces, values: Sequence[Any]) -> None:
         """The values that are not null must be all text or all bytes."""
-        if not all(values):
-            if values.count(None) == len(values):
-                return [repeat(NULL)]
-            return [[NULL if value is None else self.encode_one(value) for value in values]]
+        if not all(values) or not values:
+            if any(values) or values.count(None) < len(values):
+                rows.add([NULL if value is None else self.encode_one(value) for value in values])
+            else:
+                rows.constant += NULL
+            return
         contents = list(map(str.encode, values)) if isinstance(values[0], str) else values
         try:
-            return [[_SHORT_LENGTHS[len(content)] for content in contents], contents]
+            rows.add([_SHORT_LENGTHS[len(content)] for content in contents], contents)
         except IndexError:
-            return [map(_LENGTH.pack, map(len, contents)), contents]
+            rows.add(map(_LENGTH.pack, map(len, contents)), contents)
 
     def decode(self, content: bytes) -> Plain:
         return content
+
+
+def key_column(keys: Iterable[bytes]) -> NDArray[Any]:
+    """Keys or salts in the form that is quickest to encode."""
+    return np.frombuffer(b"".join(keys), SIXTEEN_BYTES)
 
 
 contents: Any = None

@@ -1,9 +1,10 @@
 """Sending many statements to PostgreSQL before waiting for any answer.
 
-This speaks to libpq directly. It names no prepared statement and sets nothing on the session, so
-it works through a pooler in transaction mode.
+This speaks to libpq directly. It sets nothing on the session, and prepares statements only where
+the driver has found no pooler, so it works through one in transaction mode.
 """
 
+import itertools
 import select
 import time
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,12 @@ from scorestream_registry.database.errors import translate
 # Up to this many rows, an INSERT in the pipeline is quicker than a COPY, which needs a round trip.
 _MOST_ROWS_TO_INSERT = 24
 _COPY_PIECE_BYTES = 128 * 1024
+
+
+Prepared = dict[bytes, bytes]
+"""The names of a session's prepared statements, by their SQL."""
+
+_statement_numbers = itertools.count()
 
 
 class Statement(NamedTuple):
@@ -47,7 +54,7 @@ _COMMIT = Statement(b"COMMIT")
 def insert_all(connection: Connection, inserts: Sequence[Rows]) -> None:
     """Insert rows, table after table, in the connection's transaction."""
     with _libpq(connection) as server:
-        _send(server, schema_prefix(connection), [], inserts, [])
+        _send(server, schema_prefix(connection), None, [], inserts, [])
 
 
 def call_and_insert(connection: Connection, call: Statement, inserts: Sequence[Rows]) -> Answer:
@@ -55,15 +62,30 @@ def call_and_insert(connection: Connection, call: Statement, inserts: Sequence[R
 
     The connection must not be in a transaction.
     """
+    prepared = _prepared_statements(connection)
+    schema = schema_prefix(connection)
     with _libpq(connection) as server:
+        sent_at_ns = time.monotonic_ns()
         try:
-            sent_at_ns = time.monotonic_ns()
-            results = _send(server, schema_prefix(connection), [_BEGIN, call], inserts, [_COMMIT])
-        finally:
+            results = _send(server, schema, prepared, [_BEGIN, call], inserts, [_COMMIT])
+        except psycopg.Error as error:
             if server.transaction_status == TransactionStatus.INERROR:
                 server.exec_(b"ROLLBACK")
-    row = results[1]
+            # The driver drops every prepared statement when it rolls back.
+            if prepared and isinstance(error, psycopg.errors.InvalidSqlStatementName):
+                prepared.clear()
+            raise
+    row = next(result for result in results if result.status == ExecStatus.TUPLES_OK)
     return Answer([row.get_value(0, column) for column in range(row.nfields)], sent_at_ns)
+
+
+def _prepared_statements(connection: Connection) -> Prepared | None:
+    """Those of this session, or None if it cannot keep any."""
+    driver = connection.connection.driver_connection
+    if driver is None or driver.prepare_threshold is None:
+        return None
+    prepared: Prepared = connection.info.setdefault("pipeline statements", {})
+    return prepared
 
 
 @contextmanager
@@ -86,6 +108,7 @@ def _libpq(connection: Connection) -> Iterator[PGconn]:
 def _send(
     server: PGconn,
     schema: str,
+    prepared: Prepared | None,
     before: list[Statement],
     inserts: Sequence[Rows],
     after: list[Statement],
@@ -95,8 +118,8 @@ def _send(
     first_copied = large[0] if large else len(inserts)
     statements = before + [_insert(schema, rows) for rows in inserts[:first_copied]]
     if not large:
-        return _pipeline(server, statements + after)
-    results = _pipeline(server, statements) if statements else []
+        return _pipeline(server, prepared, statements + after)
+    results = _pipeline(server, prepared, statements) if statements else []
     _copy(server, schema, inserts[first_copied:], after)
     return results
 
@@ -120,17 +143,32 @@ def _target(schema: str, row_format: RowFormat) -> str:
     return f"{schema}{row_format.table.name} ({names})"
 
 
-def _pipeline(server: PGconn, statements: Sequence[Statement]) -> list[PGresult]:
+def _pipeline(
+    server: PGconn, prepared: Prepared | None, statements: Sequence[Statement]
+) -> list[PGresult]:
     server.enter_pipeline_mode()
+    being_prepared: dict[int, tuple[bytes, bytes]] = {}
+    sent = 0
     for sql, parameters, parameter_format in statements:
-        server.send_query_params(sql, parameters, None, [parameter_format] * len(parameters))
+        formats = [parameter_format] * len(parameters)
+        if prepared is None:
+            server.send_query_params(sql, parameters, None, formats)
+        else:
+            if (name := prepared.get(sql)) is None:
+                name = b"scorestream_%d" % next(_statement_numbers)
+                being_prepared[sent] = sql, name
+                server.send_prepare(name, sql)
+                sent += 1
+            server.send_query_prepared(name, parameters, formats)
+        sent += 1
     server.pipeline_sync()
     _flush(server)
-    results = []
     # Each statement's result is followed by None, and the last of all is that of the sync.
-    for _ in range(2 * len(statements) + 1):
-        if result := _next_result(server):
-            results.append(result)
+    results = [result for _ in range(2 * sent + 1) if (result := _next_result(server))]
+    for position, (sql, name) in being_prepared.items():
+        is_ready = position < len(results) and results[position].status == ExecStatus.COMMAND_OK
+        if is_ready and prepared is not None:
+            prepared[sql] = name
     if not results or results[-1].status != ExecStatus.PIPELINE_SYNC:
         _raise_first_error(results)
         raise psycopg.OperationalError("the server closed the connection")

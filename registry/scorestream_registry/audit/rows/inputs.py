@@ -4,20 +4,23 @@
 an array cannot hold exactly are stored as an object, as all were in schema 0001.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
 from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, select
 from sqlalchemy.dialects.postgresql import insert
 
+from scorestream.pmml.values import fold
+from scorestream_registry.audit.routing import Scored
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.schema.audit import decisions, input_layouts
-from scorestream_registry.models.catalog import LiveVersions
+from scorestream_registry.models.catalog import LiveVersions, Version
+from scorestream_registry.models.versions import VersionId
 
 Features = dict[str, Any]
 
@@ -33,61 +36,78 @@ class InputLayout(NamedTuple):
     id: bytes
 
 
+class _Plan(NamedTuple):
+    versions: list[VersionId]
+    sent: frozenset[str]
+    kept: frozenset[str]
+    layout: InputLayout | None
+
+
+# By champion.
+_last_plans: "WeakKeyDictionary[Version, _Plan]" = WeakKeyDictionary()
+
+
 class EncodedInputs(NamedTuple):
     texts: list[bytes]
     layout: InputLayout | None = None
     """None if the texts are objects."""
 
 
-def encode_inputs(
-    lineup: LiveVersions, features: Sequence[Features], sent: Collection[str], *, compact: bool
-) -> EncodedInputs:
-    """The JSON of the features that the live versions keep. `sent` has every name among them."""
-    kept = [name for name in sent if lineup.stores(name)]
-    layout = _layout_for(lineup, kept) if compact else None
-    if layout and (texts := _arrays(features, layout.names)):
+def encode_inputs(scored: Scored, *, compact: bool) -> EncodedInputs:
+    """The JSON of the features that the live versions keep."""
+    _, _, kept, layout = _plan(scored.lineup, frozenset(scored.names))
+    if compact and layout and (texts := _arrays(scored, layout.names)):
         return EncodedInputs(texts, layout)
-    if len(kept) < len(sent):
-        wanted = set(kept)
-        features = [{name: each[name] for name in each if name in wanted} for each in features]
-    return EncodedInputs(_encoder.encode_lines(features).splitlines())
+    features = scored.features
+    if len(kept) < len(scored.names):
+        features = [{name: each[name] for name in each if name in kept} for each in features]
+    return EncodedInputs(list(map(_encoder.encode, features)))
 
 
-def _layout_for(lineup: LiveVersions, kept: list[str]) -> InputLayout | None:
+def _plan(lineup: LiveVersions, sent: frozenset[str]) -> _Plan:
+    """Which names to keep, and how. A producer repeats its names, so the last plan is kept."""
+    plan = _last_plans.get(lineup.champion)
+    ids = [version.id for version in lineup.roles.values()]
+    if plan is None or (plan.versions, plan.sent) != (ids, sent):
+        kept = frozenset(filter(lineup.stores, sent))
+        plan = _Plan(ids, sent, kept, _layout_for(lineup.roles.values(), kept))
+        _last_plans[lineup.champion] = plan
+    return plan
+
+
+def _layout_for(versions: Iterable[Version], kept: Collection[str]) -> InputLayout | None:
     """Every stored field, spelt as it was sent. None if a field was sent in several spellings."""
-    spellings = {name.strip().casefold(): name for name in kept}
+    spellings = {fold(name): name for name in kept}
     if len(spellings) < len(kept):
         return None
-    for version in lineup.roles.values():
+    for version in versions:
         for name in version.model.stored_fields:
-            spellings.setdefault(name.strip().casefold(), name)
-    return _layout(tuple(sorted(spellings.values()))) if len(spellings) > 1 else None
-
-
-@lru_cache(maxsize=256)
-def _layout(names: tuple[str, ...]) -> InputLayout:
-    return InputLayout(names, _layout_id(_encoder.encode(names)))
+            spellings.setdefault(fold(name), name)
+    names = tuple(sorted(spellings.values()))
+    return InputLayout(names, _layout_id(_encoder.encode(names))) if len(names) > 1 else None
 
 
 def _layout_id(names_json: bytes) -> bytes:
     return sha256(names_json).digest()[:16]
 
 
-def _arrays(features: Sequence[Features], names: tuple[str, ...]) -> list[bytes] | None:
+def _arrays(scored: Scored, names: tuple[str, ...]) -> list[bytes] | None:
     """None if a value itself has what stands for an absent field."""
-    values = itemgetter(*names)
     absent = 0
-    try:
-        rows = list(map(values, features))
-    except KeyError:
-        wanted = frozenset(names)
-        blank = dict.fromkeys(names, _ABSENT)
-        rows = [values(blank | each) for each in features]
-        absent = sum(map(len, map(wanted.difference, features)))
-    lines = _encoder.encode_lines(rows)
-    if absent or b"{" in lines:
-        return lines.split(b"\n")[:-1] if lines.count(_ABSENT_JSON) == absent else None
-    return lines.split(b"\n")[:-1]
+    if scored.values and scored.names == set(names):
+        rows = scored.values
+    else:
+        values = itemgetter(*names)
+        try:
+            rows = list(map(values, scored.features))
+        except KeyError:
+            blank = dict.fromkeys(names, _ABSENT)
+            rows = [values(blank | each) for each in scored.features]
+            absent = sum(map(len, map(frozenset(names).difference, scored.features)))
+    texts = list(map(_encoder.encode, rows))
+    joined = b"".join(texts)
+    marks = joined.count(_ABSENT_JSON) if b"{" in joined else 0
+    return texts if marks == absent else None
 
 
 def store_layouts(connection: Connection, layouts: Collection[InputLayout]) -> None:

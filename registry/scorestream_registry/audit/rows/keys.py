@@ -125,15 +125,16 @@ def count_unkeyed(connection: Connection) -> int:
 
 def key_rows(keys_as_stored: Sequence[bytes], seal: int, decided_at: Values) -> Rows:
     """In key order: two writers that share keys then wait in turn, and cannot deadlock."""
-    halves = np.frombuffer(b"".join(keys_as_stored), ">i8")
-    columns = {
-        "short_key": halves[0::2],
-        "rest": halves[1::2],
+    halves = np.frombuffer(b"".join(keys_as_stored), ">i8").reshape(-1, 2)
+    order = halves[:, 0].argsort()
+    columns: dict[str, Values] = {
+        "short_key": halves[order, 0],
+        "rest": halves[order, 1],
         "seal": Same(seal),
-        "decided_at": decided_at,
+        "decided_at": decided_at if isinstance(decided_at, Same) else np.array(decided_at)[order],
     }
     key_format = row_format(audit.event_keys)
-    return Rows(key_format, sorted(key_format.encode(len(keys_as_stored), columns)))
+    return Rows(key_format, key_format.encode(len(order), columns))
 
 
 def _swapped(key: bytes) -> bytes:

@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from scorestream_registry.audit.batch import Applicant, Application, CreditReports, pick
+from scorestream_registry.audit.batch import Applicant, Application, pick
 from scorestream_registry.audit.origins import Arrivals
 from scorestream_registry.audit.rows.inputs import EncodedInputs
 from scorestream_registry.database.bulk import Rows
-from scorestream_registry.database.copy_format import EPOCH, Same, Values, to_microseconds
+from scorestream_registry.database.copy_format import (
+    EPOCH,
+    Same,
+    Values,
+    key_column,
+    to_microseconds,
+)
 from scorestream_registry.database.schema.audit import decisions, joint_applicants
 from scorestream_registry.seals.fields import sealed_format
 
 _EPOCH_MS = int(EPOCH.timestamp()) * 1000
-_SALT = np.dtype((np.void, 16))
 _encode = msgspec.json.Encoder().encode
 
 
@@ -104,9 +108,8 @@ def joint(application: Application) -> list[Applicant]:
     return application.applicants
 
 
-def salts(count: int) -> list[bytes]:
-    random: list[bytes] = np.frombuffer(os.urandom(_SALT.itemsize * count), _SALT).tolist()
-    return random
+def salts(count: int) -> Values:
+    return key_column([os.urandom(16 * count)])
 
 
 def _sole_applicant(application: Application) -> Application | Applicant:
@@ -116,10 +119,9 @@ def _sole_applicant(application: Application) -> Application | Applicant:
 
 
 def _person_columns(people: Sequence[Application | Applicant]) -> dict[str, Values]:
-    reports: list[CreditReports | None] = [each.credit_report for each in people]
-    encoded: list[Any] = [_encode(report) if report else None for report in reports]
+    reports = [_encode(each.credit_report) if each.credit_report else None for each in people]
     return {
         "applicant_id": [each.applicant_id or None for each in people],
         "language": [each.language or None for each in people],
-        "credit_report": encoded,
+        "credit_report": reports,
     }
