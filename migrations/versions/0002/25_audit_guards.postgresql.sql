@@ -54,3 +54,38 @@ BEGIN
     PERFORM FROM @schema@.locks WHERE name = 'outbox' FOR UPDATE SKIP LOCKED;
     RETURN FOUND;
 END $$;
+
+-- Staff can have nothing published but the override that they are recording.
+CREATE FUNCTION check_outbox() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT @schema@.holds_role('worker') THEN
+        IF EXISTS (SELECT FROM added WHERE NOT EXISTS (
+            SELECT FROM @schema@.override_records AS override
+            WHERE override.key = added.record AND override.xmin = pg_current_xact_id()::xid
+                AND override.application_id = added.application_id
+                AND added.message::jsonb @> jsonb_build_object(
+                    'application_id', override.application_id, 'model', override.model,
+                    'outcome', override.outcome, 'decided_by', 'underwriter'
+                )
+        )) THEN
+            RAISE 'only a decision that is on record is published: use `scorestream audit override`';
+        END IF;
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER on_record AFTER INSERT ON outbox REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION check_outbox();
+
+-- Every batch moves a position, so whoever else does must not leave the transaction open.
+CREATE FUNCTION limit_idle_time() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER be_brief BEFORE INSERT OR UPDATE ON positions
+    WHEN (current_setting('application_name') <> 'scorestream-worker')
+    EXECUTE FUNCTION limit_idle_time();

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Connection, null, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.database.bulk import has_key
@@ -74,6 +74,6 @@ def overrides_by_application(
 
 def _load(connection: Connection, which: ColumnElement[bool]) -> list[StoredOverride]:
     columns = override_records.c
-    query = select(*(columns.get(name, null()) for name in StoredOverride._fields))
+    query = select(*columns[StoredOverride._fields])
     query = query.where(which, columns.erased_by.is_(None)).order_by(columns.seal.desc())
     return list(map(StoredOverride._make, connection.execute(query)))

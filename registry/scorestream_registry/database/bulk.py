@@ -117,9 +117,4 @@ def _record_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Record", names)
 
 
-def to_arrow(columns: Any, rows: Any) -> Any:
-    names = [column.name for column in columns]
-    return [dict(zip(names, row, strict=True)) for row in rows]
-
-
 TIME: Any = None

@@ -11,10 +11,7 @@ from scorestream.scoring import OUTCOMES
 from scorestream_registry.audit.tallies import decode_tally
 from scorestream_registry.audit.tally_totals import MONITOR_LOCK as MONITOR_LOCK
 from scorestream_registry.audit.tally_totals import SEALS_AT_A_TIME as SEALS_AT_A_TIME
-from scorestream_registry.audit.tally_totals import (
-    fold_into,
-    read_totals,
-)
+from scorestream_registry.audit.tally_totals import fold_into, read_totals
 from scorestream_registry.audit.tally_totals import has_tallies as has_tallies
 from scorestream_registry.audit.tally_totals import roll_oldest as roll_oldest
 from scorestream_registry.audit.tally_totals import roll_tallies as roll_tallies

@@ -7,12 +7,11 @@ only appends fields and tables, so a row that was sealed earlier has null in tho
 from sqlalchemy import Table
 
 from scorestream_registry.database.copy_format import RowFormat, row_format
-from scorestream_registry.database.schema import metadata
 
 FORMAT = 2
 """The format of the seals that this release writes."""
 
-_ACT = "key seal recorded_at salt actor self_declared application_id applicant_id"
+_STAFF_ACTION = "key seal recorded_at salt actor self_declared application_id applicant_id"
 _FORMAT_1 = {
     "decisions": """
         key seal decided_at received_at submitted_at score raw_score bad_probability source_offset
@@ -30,22 +29,24 @@ _FORMAT_1 = {
         seal id model version action role percent effective_at recorded_at actor self_declared
         reason
     """,
-    "override_records": f"{_ACT} decision model outcome reason notice_reasons",
-    "notice_records": f"{_ACT} decision about model due_on language reasons text html",
-    "sendings": f"{_ACT} notice sent_at channel",
-    "holds": f"{_ACT} reason",
-    "releases": f"{_ACT} hold reason",
+    "override_records": f"{_STAFF_ACTION} decision model outcome reason notice_reasons",
+    "notice_records": f"{_STAFF_ACTION} decision about model due_on language reasons text html",
+    "sendings": f"{_STAFF_ACTION} notice sent_at channel",
+    "holds": f"{_STAFF_ACTION} reason",
+    "releases": f"{_STAFF_ACTION} hold reason",
     "erasure_orders": "seal recorded_at actor self_declared kind reason retention_months manifest",
 }
 
-_FORMAT_2 = {
-    name: " ".join(
-        c.name
-        for c in table.c
-        if c.name not in (*_FORMAT_1.get(name, "").split(), "leaf", "erased_by")
-    )
-    for name, table in metadata.tables.items()
-    if "seal" in table.c and (table.c.seal.foreign_keys or "leaf" in table.c)
+_ADDED_IN_FORMAT_2 = {
+    "decisions": "details applicants inputs_changed override input_layout",
+    "dead_letter_records": "applicants payload_length payload_digest",
+    "joint_applicants": """
+        key seal recorded_at salt decision position application_id applicant_id language
+        credit_report
+    """,
+    "override_records": "offer notice_language",
+    "retention_periods": "seal recorded_at actor self_declared months reason",
+    "printings": f"{_STAFF_ACTION} notice addressee locked pages pdf",
 }
 
 
@@ -58,7 +59,7 @@ def _extended(
 
 
 FIELDS_BY_FORMAT = {1: _extended({}, _FORMAT_1)}
-FIELDS_BY_FORMAT[2] = _extended(FIELDS_BY_FORMAT[1], _FORMAT_2)
+FIELDS_BY_FORMAT[2] = _extended(FIELDS_BY_FORMAT[1], _ADDED_IN_FORMAT_2)
 
 SEALED_FIELDS = FIELDS_BY_FORMAT[FORMAT]
 

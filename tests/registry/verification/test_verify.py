@@ -125,6 +125,7 @@ def test_a_value_of_the_wrong_type_in_sqlite_is_a_finding_not_a_crash(embedded, 
 
 def test_a_deletion_dressed_as_an_erasure_is_found(office):
     fill(office)
+    office.lift_retention()
     office("audit erase A3 --reason Request --retention-months 0")
     with office.transaction() as connection:
         [row] = stored_rows(connection, decisions, decisions.c.application_id == "A2")

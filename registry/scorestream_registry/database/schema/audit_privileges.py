@@ -38,9 +38,6 @@ allow(
 allow("SELECT", on=[*_RECORDS, "decision_records", "event_keys", "input_layouts"], to=_READERS)
 allow("SELECT", on=["audit_log", "adverse_action_reasons", "dead_letters"], to=_READERS)
 allow("SELECT", on=["shadow_scores", "tallies"], to=[Role.AUDITOR, Role.PRIVACY])
-allow("UPDATE", on=_RECORDS, to=Role.PRIVACY)
-allow("DELETE", on="shadow_scores", to=Role.PRIVACY)
-allow("SELECT", on="override_records", to=Role.WORKER)
 
 allow("INSERT", on="outbox", to=[Role.WORKER, Role.UNDERWRITER, Role.PRIVACY])
 allow("SELECT, DELETE", on="outbox", to=Role.WORKER)
