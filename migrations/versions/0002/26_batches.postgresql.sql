@@ -8,7 +8,9 @@ CREATE FUNCTION begin_batch(
     chain text, seal bigint, decided_microseconds bigint, registry_event integer,
     application_ids text, stream json, moves json,
     OUT next_seal bigint, OUT began_microseconds bigint, OUT blocker text
-) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+-- Plans are kept. One that was made while a table was small must still be good when it is large.
+SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     origin CONSTANT timestamptz := '2000-01-01 00:00:00+00';
     decided_at timestamptz := origin + decided_microseconds * interval '1 microsecond';
@@ -46,7 +48,6 @@ BEGIN
     END IF;
 
     IF EXISTS (SELECT FROM @schema@.override_records) THEN
-        -- The subquery is run for each id, so the plan stays good as the table grows.
         PERFORM FROM json_array_elements_text(application_ids::json) AS sent (id)
         WHERE (SELECT true FROM @schema@.override_records WHERE application_id = sent.id LIMIT 1);
         IF FOUND THEN

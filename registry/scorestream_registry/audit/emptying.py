@@ -42,7 +42,7 @@ def row_leaves(connection: Connection, table: Table, keys: Collection[UUID]) -> 
     chosen = _having_keys(connection, table, {key.bytes for key in keys})
     own_seals = seals.c.id.in_(select(table.c.seal).where(chosen))
     older = select(seals.c.id, seals.c.format).where(own_seals, seals.c.format != FORMAT)
-    formats = dict(connection.execute(older).tuples().all())
+    formats = {seal.id: seal.format for seal in connection.execute(older)}
     return {key: leaf for key, _, leaf in stored_leaves(connection, table, formats, chosen)}
 
 

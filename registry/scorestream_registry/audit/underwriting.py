@@ -13,7 +13,7 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, Connection, select
 
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.database.bulk import has_key
+from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.compliance import override_records
 
 
@@ -67,7 +67,8 @@ def overrides_by_application(
 ) -> dict[str, list[StoredOverride]]:
     """Each application's overrides, the latest first."""
     found = defaultdict(list)
-    for override in _load(connection, override_records.c.application_id.in_(application_ids)):
+    wanted = has_text(connection, override_records.c.application_id, application_ids)
+    for override in _load(connection, wanted):
         found[override.application_id].append(override)
     return found
 

@@ -1,11 +1,12 @@
 """Writing and finding many rows at once, on either database."""
 
 from collections import namedtuple
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -98,6 +99,16 @@ def has_key(
         return column == sa.any_(sa.cast(sa.select(array).scalar_subquery(), array.type))
     listed = b"".join(keys).hex(",", 16).replace(",", '","')
     each = sa.func.json_each(f'["{listed}"]').table_valued("value")
+    return column.in_(sa.select(each.c.value))
+
+
+def has_text(
+    connection: sa.Connection, column: sa.ColumnElement[Any], texts: Collection[str]
+) -> sa.ColumnElement[bool]:
+    """The condition that a column is one of many texts, which travel as one parameter."""
+    if is_postgresql(connection):
+        return column == sa.any_(sa.literal(list(texts), postgresql.ARRAY(sa.Text)))
+    each = sa.func.json_each(msgspec.json.encode(list(texts)).decode()).table_valued("value")
     return column.in_(sa.select(each.c.value))
 
 

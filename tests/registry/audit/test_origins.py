@@ -7,7 +7,7 @@ from hashlib import sha256
 import pytest
 
 from scorestream_registry.audit import outbox
-from scorestream_registry.audit.batch import Batch
+from scorestream_registry.audit.batch import Application, Batch
 from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.origins import HttpOrigin
 from scorestream_registry.database.connection import connect
@@ -30,10 +30,9 @@ def engine(office):
     engine.dispose()
 
 
-def over_http(desk, *messages, **options):
-    decoded = desk.batch(*messages)
-    origin = HttpOrigin("web", decoded.origin.payloads, **options)
-    return Batch(origin, decoded.applications, decoded.unreadable)
+def over_http(*messages, **options):
+    origin = HttpOrigin("web", [json.dumps(each).encode() for each in messages], **options)
+    return Batch(origin, [Application(**each) for each in messages])
 
 
 def waiting(engine):
@@ -42,7 +41,7 @@ def waiting(engine):
 
 
 def test_a_decision_over_http_is_published_once_through_the_outbox(desk, engine):
-    batch = over_http(desk, application(1), application(2, "lots"), application(3))
+    batch = over_http(application(1), application(2, "lots"), application(3))
 
     recorded = desk.decider.decide(batch)
     again = desk.decider.decide(batch)
@@ -56,13 +55,13 @@ def test_a_decision_over_http_is_published_once_through_the_outbox(desk, engine)
     assert json.loads(dead_letter_message(batch, recorded.dead_letters[0]))["source"] is None
     assert [desk.decider.find("loan", f"e{number}") for number in (1, 2)] == [first, None]
     assert waiting(engine) == [first, third]
-    desk.decider.decide(over_http(desk, application(4), publish=False))
+    desk.decider.decide(over_http(application(4), publish=False))
     assert waiting(engine) == []
 
 
 def test_the_outbox_is_cleared_only_after_delivery_and_in_order(office, desk, engine):
     for number in range(3):
-        desk.decider.decide(over_http(desk, application(number)))
+        desk.decider.decide(over_http(application(number)))
     with pytest.raises(ConnectionError), outbox.claimed(engine, 2):
         raise ConnectionError
 
@@ -83,7 +82,7 @@ def test_http_and_kafka_racing_for_an_event_give_one_decision(office, desk):
     server = Desk(office)
     for round in range(5):
         sent = [application(f"{round}-{number}") for number in range(30)]
-        batches = desk.batch(*sent), over_http(desk, *sent)
+        batches = desk.batch(*sent), over_http(*sent)
         with ThreadPoolExecutor() as pool:
             one, other = pool.map(lambda d, batch: d.decider.decide(batch), (desk, server), batches)
         assert one.messages == other.messages

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
+from ops.local import folder
+from ops.local.pgbouncer import PgBouncer
 from ops.local.postgres import binary
 from scorestream.errors import ScorestreamError
 from scorestream_registry.audit import recording, store
@@ -59,6 +61,32 @@ def test_an_ordinary_batch_asks_the_database_nothing_first(served, desk, transac
     assert len(transactions) < 5
     assert verified(served)["decisions"] == 1 + 5 * size
     assert served.sql("SELECT next_offset FROM positions") == [(1 + 5 * size,)]
+
+
+def test_one_round_trip_is_durable_through_a_pooler(served, postgres, transactions, monkeypatch):
+    postgres.execute(f"ALTER DATABASE {served.database.name} SET synchronous_commit = off")
+    served.sql(
+        "CREATE FUNCTION require_durable() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+        "IF current_setting('synchronous_commit') = 'off' THEN RAISE 'a lazy commit'; END IF; "
+        "RETURN NULL; END $$; CREATE CONSTRAINT TRIGGER durable AFTER INSERT ON seals "
+        "INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION require_durable()"
+    )
+    with folder.temporary() as home:
+        pooler = PgBouncer.launch(home / "pgbouncer", postgres, pool_size=1)
+        try:
+            monkeypatch.setattr(served, "url", lambda role: pooler.url_for(served.database, role))
+            desks = [Desk(served, partition) for partition in (0, 1)]
+            for each in desks:
+                each.offsets = itertools.count()
+            for batch, size in enumerate([1, 1, 30, 30] * 5):
+                desks[batch % 2].decide(*(application(f"{batch}-{n}") for n in range(size)))
+            for each in desks:
+                each.close()
+            assert served.sql("SELECT count(*) FROM audit_log", role="auditor") == [(310,)]
+        finally:
+            pooler.stop()
+    # Had all the small batches or all the large ones been refused, there would be over ten.
+    assert len(transactions) < 10
 
 
 def test_what_a_worker_remembers_never_outlives_a_deployment_or_an_override(served, desk):

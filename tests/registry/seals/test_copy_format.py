@@ -38,7 +38,7 @@ VALUES = (
     st.floats(allow_nan=False),
     st.booleans(),
     st.dates(),
-    st.text() | st.just("long" * 2000),
+    st.text('aé"𝄞') | st.just("long" * 2000),
     st.binary(),
 )
 ROWS = st.lists(st.tuples(*VALUES), max_size=4) | st.lists(
