@@ -55,10 +55,12 @@ def client_settings(name: str = "kafka") -> dict[str, Any]:
 
 
 def message_settings() -> MessageSettings:
+    """How messages are read and written, from `[messages]` and `[schema_registry]`."""
     return MessageSettings(section("messages", MessageOptions), client_settings("schema_registry"))
 
 
 def database_url(*, required: bool = False) -> str:
+    """The configured database. Unless one is `required`, a local SQLite file is the default."""
     url = section("database", _Database).url
     if not url and required:
         raise ScorestreamError(
@@ -92,13 +94,15 @@ def _flags(name: str) -> dict[str, Any]:
 
 def _environment(name: str) -> dict[str, str]:
     """A variable that ends in _FILE names a file that holds the value, as secrets are mounted."""
-    prefix, values = f"SCORESTREAM_{name.upper()}_", {}
+    prefix = f"SCORESTREAM_{name.upper()}_"
+    values = {}
     for variable, value in os.environ.items():
         if variable.startswith(prefix) and value:
             key = variable.removeprefix(prefix).lower()
             if key.endswith("_file"):
-                key, value = key.removesuffix("_file"), Path(value).read_text("utf-8").strip()
-            values[key] = value
+                values[key.removesuffix("_file")] = Path(value).read_text("utf-8").strip()
+            else:
+                values[key] = value
     return values
 
 
@@ -107,6 +111,7 @@ def _path() -> Path:
 
 
 def _file() -> dict[str, Any]:
+    """The sections of scorestream.toml. Only a file that was named must exist."""
     path = _path()
     if not path.exists() and not os.environ.get("SCORESTREAM_SETTINGS"):
         return {}

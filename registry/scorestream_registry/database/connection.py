@@ -152,6 +152,7 @@ def reading(engine: Engine) -> Iterator[Connection]:
 
 
 def is_postgresql(connection: Connection) -> bool:
+    """Whether it is PostgreSQL. Otherwise it is SQLite."""
     return connection.dialect.name == "postgresql"
 
 

@@ -16,12 +16,16 @@ _FORGOTTEN_AFTER = timedelta(hours=1)
 
 
 class InUse(msgspec.Struct, frozen=True):
+    """A version that a worker has ready, and its role."""
+
     model: str
     role: str
     version: int
 
 
 class RunningWorker(msgspec.Struct, frozen=True):
+    """A worker as it last reported. It is `silent` if that was over 30 seconds ago."""
+
     name: str
     consumer_group: str
     seen_at: datetime
@@ -37,6 +41,7 @@ def note_worker(
     partitions: Sequence[int],
     versions: Sequence[InUse],
 ) -> None:
+    """Record that a worker is running, on these partitions and with these versions."""
     record = {
         "name": name,
         "consumer_group": group,
@@ -54,6 +59,7 @@ def forget_worker(connection: Connection, name: str) -> None:
 
 
 def running_workers(connection: Connection) -> list[RunningWorker]:
+    """The workers that have reported in the last hour, by name."""
     moment = now(connection)
     query = select(workers).where(workers.c.seen_at >= moment - _FORGOTTEN_AFTER)
     return [

@@ -24,6 +24,8 @@ from scorestream_registry.database.connection import (
     reading,
 )
 from scorestream_registry.database.upgrade import upgrade_script
+from scorestream_registry.seals.fields import SEALED_FIELDS
+from tests.registry.database.released.write import fill
 from tests.support import ROOT, environment, run
 from tests.support.cards import application
 from tests.support.office import APPROVED, REPORT, Office
@@ -88,6 +90,12 @@ def view_rows(url, like=None):
 @pytest.mark.xfail(reason="A schema's databases are written when it is released", strict=False)
 def test_this_schema_has_its_databases():
     assert RELEASES[-1].name == SCHEMA_REVISION
+
+
+def test_the_next_releases_databases_will_hold_every_kind_of_record(tmp_path):
+    office = Office(tmp_path)
+    fill(office, tmp_path, "sqlite")
+    assert [table for table in SEALED_FIELDS if not office.count(table)] == []
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

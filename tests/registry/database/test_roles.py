@@ -145,7 +145,13 @@ def test_every_function_resolves_names_in_pg_catalog_alone(estate):
     )
     assert len(functions) > 10
     safe = "search_path=pg_catalog, pg_temp"
-    assert [name for name, settings, _ in functions if safe not in (settings or [])] == []
+    # This one has no settings, so that it can be inlined. It names its one operator in full.
+    [(inlined,)] = estate.sql(
+        "SELECT prosrc FROM pg_proc WHERE proname = 'first_seal_of_partition'"
+    )
+    assert inlined == "SELECT number OPERATOR(pg_catalog.*) 10000000000"
+    unsafe = [name for name, settings, _ in functions if safe not in (settings or [])]
+    assert unsafe == ["first_seal_of_partition"]
     # Otherwise every login could call it with the owner's rights.
     declared = {each.name.partition("(")[0] for each in PRIVILEGES if each.kind == "FUNCTION"}
     assert {name for name, _, runs_as_owner in functions if runs_as_owner} <= declared

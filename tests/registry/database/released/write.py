@@ -1,9 +1,13 @@
-"""Write this release's pair of databases: python -m tests.database.released.write"""
+"""Write this release's pair of databases.
+
+python -m tests.registry.database.released.write [FOLDER]
+"""
 
 import gzip
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +15,7 @@ from ops.local import folder
 from ops.local.postgres import Postgres, binary
 from scorestream.scoring import load
 from scorestream_registry.database.connection import SCHEMA_REVISION
-from tests.support import ROOT
+from tests.support import ROOT, cards
 from tests.support.cards import application, card
 from tests.support.office import APPROVED, REFERRED, REPORT, Office
 
@@ -34,7 +38,10 @@ def fill(office, target, kind):
     office.notify("A1")
     office("audit override A2 --outcome approve --reason Payslips")
     office("audit hold A2 --reason Complaint")
-    office("audit erase A3 --reason Request --retention-months 0")
+    fill_lending(office)
+    office.command("audit", "retention", "--months", 0, "--reason", "So that A3 can be erased")
+    office("audit erase A3 --reason Request")
+    office.command("audit", "retention", "--months", 25, "--reason", "Regulation B")
     (office.folder / "outcomes.csv").write_text("application_id,status\nA2,bad\nA4,good\n")
     office("outcomes outcomes.csv --target status --bad bad", role="worker")
     office("audit checkpoint")
@@ -42,6 +49,44 @@ def fill(office, target, kind):
         checkpoint = office.folder / f"scorestream-checkpoint.{suffix}"
         shutil.copy(checkpoint, target / f"{kind}-checkpoint.{suffix}")
     (target / f"{kind}-letter.txt").write_text(office("notice show A1").stdout)
+
+
+def fill_lending(office):
+    """Rules, offers, a second card, joint applicants, underwriters' decisions and a redecision."""
+    office.release("offer", cards.lending_policy())
+
+    def request(number, **changes):
+        ids = {"event_id": f"o{number}", "application_id": f"B{number}", "model": "offer"}
+        return ids | {"features": cards.APPROVED | changes}
+
+    joint = [{"applicant_id": "P2", "credit_report": REPORT}, {"applicant_id": "P3"}]
+    office.decide(
+        request(1),
+        request(2, amount=20_000),
+        request(3, devices=3) | {"applicants": joint},
+        request(4, payment=2_500),
+        *(request(number, devices=2) for number in (5, 6, 7)),
+    )
+    office(
+        "audit override B5 --outcome counteroffer --term limit=5000 --reason Thin",
+        "--notice-reason",
+        "Length of credit history",
+    )
+    office("audit override B6 --outcome incomplete --reason Payslip --notice-reason Payslip")
+    office.decide(request(6, devices=2, payment=600) | {"event_id": "o6-corrected"})
+    office("audit hold B1 --reason Inquiry")
+    office("audit hold B1 --release --reason Closed")
+    (office.folder / "addresses.csv").write_text(
+        "applicant_id,name,address\nP2,Ann Example,2 Main Street\nP3,Bo Example,2 Main Street\n"
+    )
+    office("notice issue B3 --addresses addresses.csv --output letters")
+    office("notice issue B2")
+
+    change = "policy.rules.affordability.when=debt_ratio > 0.6"
+    office.command("model", "amend", "offer@1", "--set", change, role="maker")
+    office.command("model", "approve", "offer@2", "--reason", "Validated", role="checker")
+    office.deploy("offer@2")
+    office("audit redecide --model offer@1 --outcome decline --reason Strict", role="worker")
 
 
 def first_row(path, model):
@@ -52,7 +97,7 @@ def first_row(path, model):
 
 
 def main():
-    target = Path(__file__).parent / SCHEMA_REVISION
+    target = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent / SCHEMA_REVISION
     target.mkdir()
     os.environ["LOGNAME"] = "admin"
     with tempfile.TemporaryDirectory() as scratch:
