@@ -13,12 +13,12 @@ from sqlalchemy import Engine
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import Table
+from scorestream_registry.audit.paging import Page
 from scorestream_registry.compliance.notices import deadlines, sending
 from scorestream_registry.compliance.notices.addresses import AddressBook, Addressee, read_addresses
 from scorestream_registry.compliance.notices.content import LetterFile, LetterFormat, LetterHeldBack
 from scorestream_registry.compliance.notices.deadlines import (
     Due,
-    DuePage,
     SentLate,
     WithdrawnLetter,
 )
@@ -38,7 +38,7 @@ from scorestream_registry.compliance.notices.mail_room import (
     file_name,
     run_mail,
 )
-from scorestream_registry.compliance.notices.printing import PrintedLetter
+from scorestream_registry.compliance.notices.printing import PrintedLetter, load_printings
 from scorestream_registry.compliance.notices.sending import SentReport
 from scorestream_registry.compliance.notices.settings import Lender, NoticeSettings
 from scorestream_registry.database.connection import reading, writing
@@ -48,7 +48,6 @@ __all__ = [
     "AddressBook",
     "Addressee",
     "Due",
-    "DuePage",
     "HeldBack",
     "IssueResult",
     "IssuedLetter",
@@ -144,8 +143,10 @@ class NoticeDesk:
         self, letter: Letter, format: LetterFormat, addresses: Addresses = None
     ) -> PrintedLetter:
         """Return a stored letter's file: the same bytes as before, for the same addressee."""
+        with reading(self._engine) as connection:
+            earlier = load_printings(connection, [letter.application_id]).get(letter.key, [])
         addressee = addressee_of(letter, addresses)
-        return self._issuer.printer.print(letter, [format], addressee, [])
+        return self._issuer.printer.print(letter, [format], addressee, earlier)
 
     def record_sent(
         self,
@@ -174,16 +175,26 @@ class NoticeDesk:
         *,
         model: str | None = None,
         overdue_only: bool = False,
-        limit: int | None = None,
-        offset: int = 0,
-    ) -> DuePage:
-        """Return a page of what the 30 days are running for, the most urgent first."""
+        after: str | None = None,
+        limit: int = 50,
+    ) -> Page[Due]:
+        """Return a page of what the 30 days are running for, the oldest first."""
         with reading(self._engine) as connection:
             deadlines.require_known_model(connection, model)
             today = now(connection).date()
-            return deadlines.due(
-                connection, today, model, overdue_only=overdue_only, limit=limit, offset=offset
+            return deadlines.due_page(
+                connection, today, model, overdue_only=overdue_only, after=after, limit=limit
             )
+
+    def most_urgent(self) -> Due | None:
+        """Return the first of what is due, or None if nothing is."""
+        return next(iter(self.due(limit=1).items), None)
+
+    def all_due(self, *, model: str | None = None) -> list[Due]:
+        """Return all that the 30 days are running for, in the order of `due_on`."""
+        with reading(self._engine) as connection:
+            deadlines.require_known_model(connection, model)
+            return deadlines.all_due(connection, now(connection).date(), model)
 
     def sent_late(self, *, model: str | None = None) -> list[SentLate]:
         """Return the letters that first went out after their day."""

@@ -103,8 +103,9 @@ def due(
             show_records(WithdrawnLetter, withdrawn_letters, as_json=as_json, output=output)
             say(f"Withdrawn: {len(withdrawn_letters):,}.")
         else:
-            page = desk.due(model=model, overdue_only=overdue)
-            show_records(Due, page.rows, as_json=as_json, output=output)
-            say(f"Waiting: {page.waiting:,}. Past their day: {page.overdue:,}.")
-            if overdue and page.overdue:
+            waiting = desk.all_due(model=model)
+            past = [row for row in waiting if row.overdue]
+            show_records(Due, past if overdue else waiting, as_json=as_json, output=output)
+            say(f"Waiting: {len(waiting):,}. Past their day: {len(past):,}.")
+            if overdue and past:
                 sys.exit(1)

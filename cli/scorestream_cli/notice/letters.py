@@ -1,8 +1,9 @@
 """`scorestream notice issue`, `show` and `templates`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import click
@@ -199,14 +200,18 @@ def _issue_all(
     addresses: AddressBook | None,
     model: str | None,
 ) -> None:
-    with progress("Issuing") as advance:
+    with ExitStack() as stack:
+
+        @cache
+        def progress_bar(total: int) -> Callable[[int], None]:
+            return stack.enter_context(progress("Issuing", total))
 
         def report(step: MailProgress) -> None:
             for issued in step.issued:
                 click.echo(cell(issued.letter.application_id))
             for held in step.held_back:
                 _say_held_back(held)
-            advance(len(step.issued) + len(step.held_back))
+            progress_bar(step.applications_in_all)(step.applications)
 
         formats: list[LetterFormat] = [format] if format else ["text", "html"]
         run = desk.issue_all(

@@ -27,6 +27,7 @@ from scorestream_registry.compliance.notices.mail_room import file_name
 from scorestream_registry.compliance.notices.printing import (
     Printing,
     kept_addressee,
+    load_printings,
     stored_pdf,
 )
 from scorestream_registry.database.schema.audit import seals
@@ -157,7 +158,7 @@ class _RecordWriter:
     def add_decisions(self, rows: Sequence[ExportedDecision]) -> None:
         application_ids = {str(row["application_id"]) for row in rows}
         chosen = {(row["application_id"], row["model"], row["applicant_id"]) for row in rows}
-        printings: dict[UUID, list[Printing]] = {}
+        printings = load_printings(self._connection, application_ids)
         statuses = [
             status
             for status in load_statuses(self._connection, application_ids)

@@ -30,9 +30,12 @@ _BODY_START = re.compile(r"<body\b[^>]*>", re.IGNORECASE)
 # A page without the slot has no room for an address, so a sheet that carries one goes before it.
 _COVER_SHEET = """
 <style>
-@page cover {{ size: letter; margin: 2.17in 1in 1in; }}
-.cover {{ page: cover; break-after: page; }}
+@page {{ size: letter; margin: 0.6in 0.8in; }}
 .cover .addressee {{ margin: 0; font: 10pt/1.2 sans-serif; white-space: pre; }}
+@media print {{
+  .cover {{ height: 3in; break-after: page; }}
+  .cover .addressee {{ position: absolute; top: 1.57in; left: 0.2in; }}
+}}
 </style>
 <div class="cover">{block}</div>
 """

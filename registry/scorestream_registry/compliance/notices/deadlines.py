@@ -1,27 +1,32 @@
 """Whose 30 days are running, whose notice went out after them, and which letters were withdrawn."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime
-from heapq import nsmallest
-from typing import NamedTuple
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, select, true, union
+from sqlalchemy import ColumnElement, Connection, Table, exists, func, select, true
 
 from scorestream.errors import ScorestreamError
+from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, require_page_size
 from scorestream_registry.compliance.history.loading import id_batches
 from scorestream_registry.compliance.history.status import (
+    NOTICE_DAYS,
     ApplicationStatus,
-    exempt_versions,
-    load_statuses,
 )
 from scorestream_registry.compliance.notices.letter_ids import letter_id
 from scorestream_registry.compliance.notices.letters import letters_of_applications
-from scorestream_registry.database.schema.audit import dead_letter_records, decisions
-from scorestream_registry.database.schema.compliance import override_records
+from scorestream_registry.compliance.notices.queue import (
+    RECORDS_AT_A_TIME,
+    QueuePlace,
+    queued_records,
+    waiting_statuses,
+)
+from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.notices import notice_records, sendings
 from scorestream_registry.database.schema.registry import versions
+
+_FEWEST_RECORDS_AT_A_TIME = 10
 
 
 class Due(msgspec.Struct, frozen=True, gc=False):
@@ -38,14 +43,6 @@ class Due(msgspec.Struct, frozen=True, gc=False):
     applicant_id: str | None
     letter_id: str | None
     """The letter that waits for sending."""
-
-
-class DuePage(NamedTuple):
-    """Some of what is due, the most urgent first, with the counts of all of it."""
-
-    rows: list[Due]
-    waiting: int
-    overdue: int
 
 
 class SentLate(msgspec.Struct, frozen=True, gc=False):
@@ -81,55 +78,55 @@ def require_known_model(connection: Connection, model: str | None) -> None:
     raise ScorestreamError(f"no model is named {model}: see `scorestream model list`")
 
 
-def due(
+def all_due(connection: Connection, today: date, model: str | None = None) -> list[Due]:
+    """Return every unsent notice, open referral and unscored application, the most urgent first."""
+    rows = [
+        row
+        for places in queued_records(connection, model)
+        for _, status in waiting_statuses(connection, places)
+        for row in _due_rows(status, today)
+    ]
+    return sorted(rows, key=lambda row: (row.due_on, row.application_id))
+
+
+def due_page(
     connection: Connection,
     today: date,
-    model: str | None = None,
+    model: str | None,
     *,
-    overdue_only: bool = False,
-    limit: int | None = None,
-    offset: int = 0,
-) -> DuePage:
-    """Return unsent notices, open referrals and unscored applications.
+    overdue_only: bool,
+    after: str | None,
+    limit: int,
+) -> Page[Due]:
+    """Return a page of what is due, having read little more than the page.
 
-    With a limit, memory grows with `offset + limit`, and not with how many are waiting.
+    Rows come by the day on which their latest record's own clock started. A correction without
+    `submitted_at` therefore comes later than its true `due_on` would put it.
     """
-    counts = Counter[bool]()
-
-    def chosen() -> Iterator[Due]:
-        for application_ids in maybe_waiting(connection, model):
-            for status in load_statuses(connection, application_ids, contents=False):
-                for row in _due_rows(status, today) if model in (None, status.model) else ():
-                    counts[row.overdue] += 1
-                    if row.overdue or not overdue_only:
-                        yield row
-
-    if limit is None:
-        rows = sorted(chosen(), key=_urgency)
-    else:
-        rows = nsmallest(offset + limit, chosen(), key=_urgency)
-    return DuePage(rows[offset:], waiting=counts.total(), overdue=counts[True])
-
-
-def maybe_waiting(connection: Connection, model: str | None) -> Iterator[Sequence[str]]:
-    """Yield batches of application ids, among which is every one whose clock runs."""
-    decided, overridden, notice = decisions.c, override_records.c, notice_records.c
-    sent = select(notice.key).join(sendings, sendings.c.notice == notice.key)
-
-    def is_sent(act):
-        same = (notice.application_id == act.application_id) & (notice.about == act.key)
-        return sent.where(same, sendings.c.application_id == notice.application_id).exists()
-
-    by_model = select(decided.application_id).where(
-        decided.outcome.in_(["decline", "refer", "counteroffer"]),
-        *(~version.matches(decisions) for version in exempt_versions(connection)),
-        ~is_sent(decided),
+    require_page_size(limit)
+    last_shown = decode_cursor(after, tuple[QueuePlace, int]) if after else None
+    batches = queued_records(
+        connection,
+        model,
+        start=last_shown[0] if last_shown else None,
+        started_before=today - timedelta(NOTICE_DAYS) if overdue_only else None,
+        size=min(max(limit + 1, _FEWEST_RECORDS_AT_A_TIME), RECORDS_AT_A_TIME),
     )
-    by_hand = select(overridden.application_id).where(~is_sent(overridden))
-    failed = dead_letter_records.c.application_id
-    return id_batches(
-        connection, union(by_model, by_hand, select(failed).where(failed.is_not(None)))
-    )
+    rows: list[Due] = []
+    for places in batches:
+        rows_at = Counter[QueuePlace]()
+        for place, status in waiting_statuses(connection, places):
+            for row in _due_rows(status, today):
+                rows_at[place] += 1
+                if last_shown and (place, rows_at[place]) <= last_shown:
+                    continue
+                if overdue_only and not row.overdue:
+                    continue
+                if len(rows) == limit:
+                    return Page(rows, encode_cursor(last_shown))
+                rows.append(row)
+                last_shown = (place, rows_at[place])
+    return Page(rows, None)
 
 
 def sent_late(connection: Connection, model: str | None = None) -> list[SentLate]:
@@ -191,11 +188,6 @@ def _due_rows(status: ApplicationStatus, today: date) -> Iterator[Due]:
             applicant_id=status.applicant_id,
             letter_id=letter_id(subject.notice.key) if subject.notice else None,
         )
-
-
-def _urgency(row: Due) -> tuple[date, str, str, str, str]:
-    ids = (row.application_id or "", row.model or "", row.applicant_id or "")
-    return row.due_on, *ids, row.waiting_for
 
 
 def _of_model(table: Table, model: str | None) -> ColumnElement[bool]:

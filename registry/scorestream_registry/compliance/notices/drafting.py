@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from scorestream.errors import Outage, ScorestreamError
-from scorestream.scoring import Model, Reason
+from scorestream.scoring import Model, NoExactAnswer, Reason
 from scorestream_registry.compliance.history.records import Decision
 from scorestream_registry.compliance.history.status import ApplicationStatus
 from scorestream_registry.compliance.notices.content import (
@@ -171,4 +171,8 @@ def _changes_to_approve(
     # No change of inputs would be sure to move an underwriter.
     if model is None or status.decided_by != "model":
         return []
-    return [msgspec.to_builtins(change) for change in model.to_approve(inputs) or ()]
+    try:
+        changes = model.to_approve(inputs)
+    except NoExactAnswer:
+        return []
+    return [msgspec.to_builtins(change) for change in changes or ()]

@@ -15,11 +15,11 @@ from scorestream_registry.compliance.notices.addresses import AddressBook, Addre
 from scorestream_registry.compliance.notices.content import LetterFile, LetterFormat, LetterHeldBack
 from scorestream_registry.compliance.notices.drafting import LetterDrafter
 from scorestream_registry.compliance.notices.letters import Letter, as_letter
-from scorestream_registry.compliance.notices.printing import LetterPrinter
+from scorestream_registry.compliance.notices.printing import LetterPrinter, Printing, load_printings
 from scorestream_registry.compliance.notices.settings import Lender, NoticeSettings
 from scorestream_registry.compliance.notices.wording import same_language
 from scorestream_registry.compliance.staff_actions import locked_action_log
-from scorestream_registry.database.schema.notices import notice_records
+from scorestream_registry.database.schema.notices import notice_records, printings
 from scorestream_registry.database.session import now
 
 Addresses = AddressBook | Addressee | None
@@ -85,25 +85,33 @@ class Issuer:
             owed = choose(connection)
             if isinstance(addresses, Addressee) and len(owed) > 1:
                 raise ScorestreamError("it has several applicants: choose the one at this address")
+            printed_before = {str(status.application_id) for status in owed if status.notice}
+            earlier = load_printings(connection, printed_before)
             new_notices: list[Notice] = []
+            new_printings: list[Printing] = []
             stamp = {**log.stamp, "seal": log.seal.id}
             for status in owed:
                 try:
                     notice = status.notice or self._write(connection, status, stamp)
                     letter = as_letter(notice, status.history, is_current=True)
                     addressee = addressee_of(letter, addresses)
-                    printed = self.printer.print(letter, formats, addressee, [])
+                    printed = self.printer.print(
+                        letter, formats, addressee, earlier.get(letter.key, [])
+                    )
                 except LetterHeldBack as error:
                     result.held_back.append(_held_back(status, error))
                     continue
                 is_new = status.notice is None
                 if is_new:
                     new_notices.append(notice)
+                if printed.to_store:
+                    new_printings.append(printed.to_store)
                 warnings = _warnings(letter, status.language)
                 result.issued.append(
                     IssuedLetter(letter, printed.files, printed.addressee, is_new, warnings)
                 )
             log.add(notice_records, list(map(msgspec.structs.asdict, new_notices)))
+            log.add(printings, list(map(msgspec.structs.asdict, new_printings)))
         return result
 
     @cached_property

@@ -17,7 +17,6 @@ from sqlalchemy import Engine
 from scorestream.tables import private_output, write_table
 from scorestream_registry.compliance.notices.addresses import AddressBook
 from scorestream_registry.compliance.notices.content import LetterFormat
-from scorestream_registry.compliance.notices.deadlines import maybe_waiting
 from scorestream_registry.compliance.notices.issuing import (
     HeldBack,
     IssuedLetter,
@@ -28,6 +27,11 @@ from scorestream_registry.compliance.notices.letters import (
     LETTERS_AT_A_TIME,
     Letter,
     letters_by_key_prefix,
+)
+from scorestream_registry.compliance.notices.queue import (
+    drop_entries,
+    queued_records,
+    settled_entries,
 )
 from scorestream_registry.database.connection import reading, writing
 
@@ -58,11 +62,11 @@ class ManifestRow(NamedTuple):
 
 
 class MailProgress(NamedTuple):
-    """What a mail run has done since it last reported, and how far it has come."""
+    """One step of a mail run: the applications that it took, of how many, and their letters."""
 
     issued: list[IssuedLetter]
     held_back: list[HeldBack]
-    applications_done: int
+    applications: int
     applications_in_all: int
 
 
@@ -100,6 +104,7 @@ def run_mail(
     was stopped is finished by running it again, which issues nothing twice.
     """
     run = MailRun()
+    _tidy_queue(engine)
     with ExitStack() as stack:
         if folder:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -127,16 +132,23 @@ def _issue_unsent(
     addresses: AddressBook | None,
     model: str | None,
 ) -> Iterator[MailProgress]:
-    with reading(engine) as snapshot:
-        total = sum(map(len, maybe_waiting(snapshot, model)))
-        waiting = chain.from_iterable(maybe_waiting(snapshot, model))
-        done = 0
-        while application_ids := list(islice(waiting, _APPLICATIONS_PER_TRANSACTION)):
-            choose = partial(owed_and_unsent, application_ids=application_ids, model=model)
-            with writing(engine) as connection:
-                result = issuer.issue(connection, choose, formats, addresses)
-            done += len(application_ids)
-            yield MailProgress(result.issued, result.held_back, done, total)
+    with reading(engine) as connection:
+        places = chain.from_iterable(queued_records(connection, model))
+        waiting = list(dict.fromkeys(place.application_id for place in places))
+    for first in range(0, len(waiting), _APPLICATIONS_PER_TRANSACTION):
+        application_ids = waiting[first : first + _APPLICATIONS_PER_TRANSACTION]
+        choose = partial(owed_and_unsent, application_ids=application_ids, model=model)
+        with writing(engine) as connection:
+            result = issuer.issue(connection, choose, formats, addresses)
+        yield MailProgress(result.issued, result.held_back, len(application_ids), len(waiting))
+
+
+def _tidy_queue(engine: Engine) -> None:
+    """Drop what corrections and underwriters have settled since the last run."""
+    with reading(engine) as connection:
+        settled = settled_entries(connection)
+    with writing(engine) as connection:
+        drop_entries(connection, settled)
 
 
 def _write_files(folder: Path, issued: IssuedLetter) -> ManifestRow:

@@ -26,8 +26,13 @@ _LINE_HEIGHT = 1.2
 _ADDRESS_SIZE_POINTS = 10
 _SMALLEST_ADDRESS_SIZE_POINTS = 8
 
-# Told that it may break a word that is too long, PlutoBook breaks words at every line's end.
-_WHOLE_WORDS = ":not(bdi) { overflow-wrap: normal !important }"
+# PlutoBook takes leave to break an overlong word as leave to break any word. And it has no grid
+# layout, with which stored letters put a term beside its value.
+_LAYOUT_RULES = """
+:not(bdi) { overflow-wrap: normal !important }
+dt { float: left; clear: left; padding-right: 0.6em }
+dl { min-width: 2.2in }
+"""
 
 
 class _Font:
@@ -77,7 +82,7 @@ class PdfPrinter:
         """Return the page as a PDF. Raises LetterHeldBack if it would print badly."""
         page = addressed_page(page, addressee)
         self._check_characters(page)
-        style = self._font_rules + _WHOLE_WORDS
+        style = self._font_rules + _LAYOUT_RULES
         if addressee:
             style += f".addressee {{ font-size: {self._address_size(addressee):.2f}pt !important }}"
         book = plutoprint.Book(plutoprint.PAGE_SIZE_LETTER)
@@ -92,7 +97,7 @@ class PdfPrinter:
         document = lxml.html.fromstring(
             page.encode(), parser=lxml.html.HTMLParser(encoding="utf-8")
         )
-        unknown = set(document.text_content()).difference(self._widths)
+        unknown = set("".join(map(str, document.itertext()))).difference(self._widths)
         if any(not c.isspace() and unicodedata.category(c) != "Cf" for c in unknown):
             raise LetterHeldBack(
                 "it has a character that no font can print: put a .ttf or .otf file with that "

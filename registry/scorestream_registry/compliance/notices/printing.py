@@ -17,6 +17,7 @@ from uuid import UUID
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.notices.addresses import (
@@ -27,6 +28,7 @@ from scorestream_registry.compliance.notices.addresses import (
 from scorestream_registry.compliance.notices.content import LetterFile, LetterFormat
 from scorestream_registry.compliance.notices.letters import Letter
 from scorestream_registry.compliance.notices.settings import NoticeSettings
+from scorestream_registry.database.schema.notices import printings
 
 if TYPE_CHECKING:
     from scorestream_registry.compliance.notices.pdf import PdfPrinter
@@ -100,6 +102,21 @@ class LetterPrinter:
                 f"a PDF needs {error.name}: pip install 'scorestream[pdf]'"
             ) from None
         return PdfPrinter(Path(self._settings.templates) if self._settings.templates else None)
+
+
+def load_printings(
+    connection: Connection, application_ids: Collection[str]
+) -> dict[UUID, list[Printing]]:
+    """Return the printings of these applications' letters, oldest first, by the letter's key."""
+    query = (
+        select(*printings.c[Printing.__struct_fields__])
+        .where(printings.c.application_id.in_(application_ids))
+        .order_by(printings.c.seal)
+    )
+    by_letter: dict[UUID, list[Printing]] = {}
+    for row in connection.execute(query):
+        by_letter.setdefault(row.notice, []).append(Printing(*row))
+    return by_letter
 
 
 def kept_addressee(earlier: Sequence[Printing]) -> Addressee | None:

@@ -20,6 +20,7 @@ from scorestream_registry.compliance.notices.letters import (
     letters_by_key_prefix,
     letters_of_applications,
 )
+from scorestream_registry.compliance.notices.queue import drop_entries, settled_entries
 from scorestream_registry.compliance.staff_actions import ActionLog, locked_action_log
 from scorestream_registry.database.connection import writing
 from scorestream_registry.database.schema.notices import sendings
@@ -92,8 +93,8 @@ def record_sent(
                 chosen |= {letter.letter_id: letter for letter in letters}
         new = [_Sending(letter, at or log.time, channel) for letter in chosen.values()]
         for sending in new:
-            if problem := _time_problem(sending, log.time):
-                raise ScorestreamError(f"{sending.letter.application_id}: --at {problem}")
+            if bad_time := _time_problem(sending, log.time):
+                raise ScorestreamError(f"{sending.letter.application_id}: --at {bad_time}")
         _store(log, new, report)
     return report
 
@@ -220,3 +221,7 @@ def _store(log: ActionLog, new: list[_Sending], report: SentReport) -> None:
             report.warnings.append(f"{name} went out, but another decision now stands")
     log.add(sendings, rows)
     report.recorded += len(rows)
+    application_ids = sorted({sending.letter.application_id for sending in new})
+    for start in range(0, len(application_ids), LETTERS_AT_A_TIME):
+        some_ids = application_ids[start : start + LETTERS_AT_A_TIME]
+        drop_entries(log.connection, settled_entries(log.connection, some_ids))

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from scorestream_registry.compliance.notices import mail_room
 from scorestream_registry.database.connection import connect
 from scorestream_registry.notice_desk import Addressee, Lender, NoticeDesk, read_addresses
 from tests.support.cards import application, card
 from tests.support.letters import MAIL, manifest, pdf_text, waiting
-from tests.support.office import APPROVED, REFERRED
+from tests.support.office import APPROVED
 
 LENDER = Lender("Example Lending", "1 Main Street", "The Agency", "2 High Street")
 
@@ -106,6 +107,28 @@ def test_one_application_with_two_models_does_not_spoil_a_list(embedded):
     assert waiting(embedded) == {}
 
 
+def test_a_stopped_run_goes_on_without_issuing_or_printing_twice(embedded, desk, monkeypatch):
+    monkeypatch.setattr(mail_room, "_APPLICATIONS_PER_TRANSACTION", 2)
+    embedded.decide(*(application(n) for n in range(5)))
+    outbox = embedded.folder / "outbox"
+
+    def stop(step):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        desk.issue_all(outbox, formats=["pdf"], progress=stop)
+    written = {path: path.read_bytes() for path in outbox.iterdir()}
+    assert [path.suffix for path in written] == [".pdf", ".pdf"]
+    next(iter(written)).unlink()
+    steps = []
+    run = desk.issue_all(outbox, formats=["pdf"], progress=steps.append)
+
+    assert (run.new, run.earlier) == (3, 2)
+    assert [(s.applications, s.applications_in_all) for s in steps] == [(2, 5), (2, 5), (1, 5)]
+    assert {path: path.read_bytes() for path in written} == written
+    assert len(manifest(embedded)) == embedded.count("notices") == embedded.count("printings") == 5
+
+
 @pytest.mark.parametrize(
     "table",
     [
@@ -149,16 +172,3 @@ def test_a_preview_stores_nothing_and_reads_as_the_letter_will(embedded, desk):
     assert draft.text.replace(draft.letter_id, issued.letter.letter_id) == issued.letter.text
     assert b"Sam &lt;b&gt;Reed" in issued.files["html"].content
     assert desk.reprint(issued.letter, "html", addressee).files == issued.files
-
-
-def test_what_is_due_comes_in_pages_with_the_counts_of_the_whole(embedded, desk):
-    embedded.decide(
-        *(application(n, submitted_at=f"2020-01-0{n}T00:00:00Z") for n in (3, 1, 2)),
-        application(4, **REFERRED),
-    )
-
-    page = desk.due(limit=2, offset=1)
-
-    assert [row.application_id for row in page.rows] == ["A2", "A3"]
-    assert (page.waiting, page.overdue) == (4, 3)
-    assert len(desk.due(overdue_only=True).rows) == 3

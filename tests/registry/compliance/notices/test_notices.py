@@ -1,12 +1,13 @@
 import stat
 import tomllib
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from scorestream.scoring import build
 from scorestream.scoring.config import to_config
-from scorestream_registry.compliance.notices.deadlines import due
+from scorestream_registry.compliance.notices.deadlines import all_due
 from tests.support.cards import application, card, pmml, toml
 from tests.support.letters import DECLINE, SPANISH, waiting
 from tests.support.office import APPROVED, LENDER, REFERRED, REPORT
@@ -161,7 +162,7 @@ def test_without_submitted_at_the_clock_starts_at_the_earliest_time_known(embedd
     embedded.decide(application(1, event_id="again"))
 
     with embedded.transaction() as connection:
-        [found] = due(connection, datetime(2025, 3, 1, tzinfo=UTC).date()).rows
+        [found] = all_due(connection, datetime(2025, 3, 1, tzinfo=UTC).date())
 
     assert (str(found.due_on), found.days_left) == ("2025-03-02", 1)
 
@@ -267,3 +268,26 @@ def test_declining_a_dead_letter_warns_if_it_shows_no_credit_report(embedded):
 
     assert "no credit report" in embedded(f"audit override A1 {DECLINE}").stderr
     assert "Warning" not in embedded(f"audit override A2 {DECLINE}").stderr
+
+
+def test_the_notice_commands_never_load_a_dead_letters_payload(embedded):
+    padding = "x" * 500_000
+    embedded.decide(*(application(n, income="plenty", home=padding) for n in range(20)))
+    embedded("notice due")
+
+    tracemalloc.start()
+    assert len(embedded.json("notice due")) == 20
+    embedded("notice issue --all")
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert peak_bytes < 20 * len(padding) / 4
+
+
+def test_a_version_that_cannot_be_read_holds_back_only_its_own_letters(embedded):
+    embedded.release("card", card())
+    embedded.decide(application(1), application(2, model="card"))
+    embedded.tamper("UPDATE versions SET settings = 'not JSON' WHERE model = 'card'")
+
+    assert "A2 has no notice: card@1" in embedded("notice issue --all", status=1).stderr
+    assert waiting(embedded) == {"A1": "sending", "A2": "notice"}

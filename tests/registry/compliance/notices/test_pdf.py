@@ -9,7 +9,7 @@ from pypdf import PdfReader
 
 from scorestream_registry.compliance.notices.pdf import PdfPrinter
 from tests.support.cards import application, card
-from tests.support.letters import pdf_text
+from tests.support.letters import FIRST_RELEASE, MAIL, manifest, pdf_text
 from tests.support.office import LENDER, REPORT
 
 ONE_LETTER = "notice issue A1 --addresses addresses.csv --output A1.pdf"
@@ -55,8 +55,12 @@ def test_any_latin_name_prints_in_an_embedded_font(embedded, addresses):
         assert "/FontFile2" in descriptor
 
 
-@pytest.mark.parametrize("line_count", [2, 5])
-def test_the_address_and_nothing_else_shows_in_an_envelopes_window(embedded, addresses, line_count):
+@pytest.mark.parametrize(("line_count", "is_own_template"), [(2, False), (5, False), (3, True)])
+def test_only_the_address_shows_in_an_envelopes_window(
+    embedded, addresses, line_count, is_own_template
+):
+    if is_own_template:
+        embedded.configure(LENDER + f"[notices]\ntemplates = '{FIRST_RELEASE}'")
     lines = [f"Line {number}" for number in range(line_count)]
     write_address(addresses, "Sam Reed", "\n".join(lines))
     embedded.decide(application(1, credit_report=REPORT))
@@ -128,6 +132,43 @@ def years_later(office, monkeypatch):
     monkeypatch.delattr(PdfPrinter, "print")
 
 
+def test_the_log_holds_no_name_yet_the_address_brings_back_the_same_pdf(office, monkeypatch):
+    office.decide(application(1))
+    office(MAIL)
+    mailed = (office.folder / "outbox" / manifest(office)[0]["file"]).read_bytes()
+    assert "give its address" in office("notice show A1 --output bare.pdf").stderr
+    assert "Łucja" not in pdf_text(office.folder / "bare.pdf")
+    years_later(office, monkeypatch)
+
+    office("notice show A1 --addresses addresses.csv --output resend.pdf")
+
+    assert (office.folder / "resend.pdf").read_bytes() == mailed
+    stored = office.dump()
+    assert b"Oak Street" not in stored
+    [(locked_pdf,)] = office.sql("SELECT pdf FROM printings")
+    assert b"%PDF" not in locked_pdf
+    office("audit verify")
+
+
+def test_a_lender_that_keeps_addresses_needs_no_file_to_resend(embedded, monkeypatch):
+    embedded.configure(LENDER + "[notices]\nkeep_addresses = true")
+    embedded.decide(application(1))
+    embedded(ONE_LETTER)
+    text = embedded("notice issue A1 --addresses addresses.csv").stdout
+    years_later(embedded, monkeypatch)
+
+    embedded("notice show A1 --output resend.pdf")
+
+    assert (embedded.folder / "resend.pdf").read_bytes() == (
+        embedded.folder / "A1.pdf"
+    ).read_bytes()
+    assert embedded("notice show A1").stdout == text
+    assert text.startswith(
+        "Łucja Nguyễn-Ørsted\n1200 Oak Street, Apt 4B\nSpringfield, IL 62704\n\n"
+    )
+    assert embedded.count("printings") == 1
+
+
 def test_a_resend_to_someone_who_has_moved_changes_only_the_address(embedded, addresses):
     embedded.decide(application(1))
     embedded(ONE_LETTER)
@@ -139,3 +180,18 @@ def test_a_resend_to_someone_who_has_moved_changes_only_the_address(embedded, ad
     new_address = "Sam Reed 5 New Road Salem, OR 97301"
     first = pdf_text(embedded.folder / "A1.pdf")
     assert pdf_text(embedded.folder / "moved.pdf") == first.replace(old_address, new_address)
+
+
+def test_erasure_takes_the_pdf_and_the_kept_address(office):
+    office.configure(LENDER + "[notices]\nkeep_addresses = true")
+    office.decide(application(1, applicant_id="P-1"))
+    office(ONE_LETTER)
+    office("notice sent A1")
+    assert b"Ana Ruiz" in office.dump()
+
+    office.lift_retention()
+    office("audit erase --applicant P-1 --reason Request --retention-months 0")
+
+    assert b"Ana Ruiz" not in office.dump()
+    assert office.sql("SELECT pdf FROM printings") == [(None,)]
+    office("audit verify")

@@ -1,15 +1,12 @@
 """A lender's own templates and wording, and the language of a letter."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
 from tests.support.cards import application, card
-from tests.support.letters import DECLINE, SPANISH, pdf_text
+from tests.support.letters import DECLINE, FIRST_RELEASE, SPANISH, pdf_text
 from tests.support.office import LENDER, REFERRED, REPORT
-
-FIRST_RELEASE = Path(__file__).parent / "released_templates"
 
 
 @pytest.fixture
@@ -127,3 +124,14 @@ def test_a_replaced_template_cannot_drop_a_part(embedded, own, name, old, new, c
 
     assert complaint in embedded("notice issue A1", status=2).stderr
     assert embedded.count("notices") == 0
+
+
+def test_what_would_have_passed_is_in_a_letter_only_if_its_template_asks(embedded, own):
+    embedded.decide(application(1), application(2))
+    assert "30,000" not in embedded("notice issue A1").stdout
+    (own / "notice.txt").write_text(
+        (FIRST_RELEASE / "notice.txt").read_text()
+        + "{% for change in to_approve() %}{{ change.field }} {{ money(change.value) }}{% endfor %}"
+    )
+
+    assert embedded("notice issue A2").stdout.endswith("income $30,000")

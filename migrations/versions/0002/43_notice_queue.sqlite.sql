@@ -1,0 +1,8 @@
+CREATE TABLE notice_queue (
+    started_on date NOT NULL,
+    seal bigint NOT NULL,
+    first_at DATETIME NOT NULL,
+    last_at DATETIME NOT NULL,
+    records integer NOT NULL,
+    CONSTRAINT notice_queue_pkey PRIMARY KEY (started_on, seal)
+);

@@ -1,0 +1,181 @@
+"""Finding the applications whose clocks run, without reading the whole log.
+
+`notice_queue` only says where to look. An application's status says whether it still waits, and
+it is counted under the entry of its latest record, so that it is found once.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import UTC, date, datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, Connection, Select, exists, insert, or_, select
+
+from scorestream_registry.audit.paging import rows_in_order
+from scorestream_registry.compliance.history.status import (
+    ApplicationStatus,
+    exempt_versions,
+    load_statuses,
+)
+from scorestream_registry.database.schema.compliance import override_records
+from scorestream_registry.database.schema.notices import (
+    clock_starts,
+    notice_queue,
+    notice_queue_closings,
+    notice_records,
+    sendings,
+)
+
+RECORDS_AT_A_TIME = 200
+
+
+class QueuePlace(NamedTuple):
+    """A record's place in the queue. The first two fields are those of its entry."""
+
+    started_on: date
+    seal: int
+    application_id: str
+    key: UUID
+
+
+class _Entry(NamedTuple):
+    started_on: date
+    seal: int
+    first_at: datetime
+    last_at: datetime
+    records: int
+
+
+def queued_records(
+    connection: Connection,
+    model: str | None = None,
+    start: QueuePlace | None = None,
+    started_before: date | None = None,
+    size: int = RECORDS_AT_A_TIME,
+) -> Iterator[list[QueuePlace]]:
+    """Yield, in order and at most `size` at a time, the records that may leave someone waiting."""
+    query = select(notice_queue)
+    if started_before:
+        query = query.where(notice_queue.c.started_on < started_before)
+    unsettled = _unsettled_records(connection, model)
+    for entries in _entry_groups(connection, query, start, size):
+        places = _places(connection, unsettled, entries)
+        places = [place for place in places if start is None or place >= start]
+        for first in range(0, len(places), size):
+            yield places[first : first + size]
+
+
+def waiting_statuses(
+    connection: Connection, places: Sequence[QueuePlace]
+) -> list[tuple[QueuePlace, ApplicationStatus]]:
+    """Return the statuses that wait for something and are counted at these places, in order."""
+    positions = {place.key: position for position, place in enumerate(places)}
+    application_ids = {place.application_id for place in places}
+    waiting = [
+        (places[positions[key]], status)
+        for status in load_statuses(connection, application_ids, contents=False)
+        if status.pending_steps and (key := _latest_key(status)) in positions
+    ]
+    return sorted(waiting, key=lambda pair: pair[0])
+
+
+def settled_entries(
+    connection: Connection, application_ids: Collection[str] | None = None
+) -> list[tuple[date, int]]:
+    """Return the entries under which nobody waits: of these applications' batches, or of all."""
+    query = select(notice_queue)
+    if application_ids is not None:
+        own = select(*clock_starts.c["started_at", "seal"])
+        rows = connection.execute(
+            own.where(clock_starts.c.application_id.in_(application_ids))
+        ).all()
+        query = query.where(
+            notice_queue.c.started_on.in_({_day(row.started_at) for row in rows}),
+            notice_queue.c.seal.in_({row.seal for row in rows}),
+        )
+    unsettled = _unsettled_records(connection, None)
+    settled = []
+    for entries in _entry_groups(connection, query, None, RECORDS_AT_A_TIME):
+        in_use: set[tuple[date, int]] = set()
+        places = _places(connection, unsettled, entries)
+        while places:
+            waiting = waiting_statuses(connection, places[:RECORDS_AT_A_TIME])
+            in_use.update(place[:2] for place, _ in waiting)
+            places = [place for place in places[RECORDS_AT_A_TIME:] if place[:2] not in in_use]
+        settled += [entry[:2] for entry in entries if entry[:2] not in in_use]
+    return settled
+
+
+def drop_entries(connection: Connection, settled: Iterable[tuple[date, int]]) -> None:
+    """Take settled entries out of the queue. Whatever waits later comes with a new record."""
+    if rows := [{"started_on": started_on, "seal": seal} for started_on, seal in settled]:
+        connection.execute(insert(notice_queue_closings), rows)
+
+
+def _entry_groups(
+    connection: Connection, query: Select[Any], start: QueuePlace | None, size: int
+) -> Iterator[list[_Entry]]:
+    """Yield the entries from a place on, in groups that have about `size` records."""
+    order = list(notice_queue.c["started_on", "seal"])
+    after = (start.started_on, start.seal - 1) if start else None
+    for rows in rows_in_order(connection, query, order, after, size):
+        group: list[_Entry] = []
+        for row in rows:
+            group.append(_Entry._make(row))
+            if sum(entry.records for entry in group) >= size:
+                yield group
+                group = []
+        if group:
+            yield group
+
+
+def _unsettled_records(connection: Connection, model: str | None) -> Select[Any]:
+    """Return a query of clock starts without those that are plainly settled, which is most."""
+    record = clock_starts.c
+    notice = notice_records.c
+    is_sent = exists().where(
+        notice.application_id == record.application_id,
+        notice.about == record.key,
+        notice.applicant_id.is_not_distinct_from(record.applicant_id),
+        sendings.c.application_id == notice.application_id,
+        sendings.c.notice == notice.key,
+    )
+    is_overridden = exists().where(
+        override_records.c.application_id == record.application_id,
+        override_records.c.decision == record.key,
+    )
+    conditions: list[ColumnElement[bool]] = [~(record.covers_one & is_sent), ~is_overridden]
+    for version in exempt_versions(connection):
+        conditions.append(version.matches(clock_starts).is_not(True))
+    if model is not None:
+        conditions.append(record.model == model)
+    return select(*record["started_at", "seal", "application_id", "key"]).where(*conditions)
+
+
+def _places(
+    connection: Connection, records: Select[Any], entries: Sequence[_Entry]
+) -> list[QueuePlace]:
+    """Return the places of those of the records that lie under these entries, in order."""
+    record = clock_starts.c
+    spans = {(entry.first_at, entry.last_at) for entry in entries}
+    query = records.where(
+        record.seal.in_({entry.seal for entry in entries}),
+        or_(*(record.recorded_at.between(*span) for span in spans)),
+    )
+    wanted = {entry[:2] for entry in entries}
+    places = (
+        QueuePlace(_day(row.started_at), row.seal, row.application_id, row.key)
+        for row in connection.execute(query)
+    )
+    return sorted(place for place in places if place[:2] in wanted)
+
+
+def _latest_key(status: ApplicationStatus) -> UUID:
+    """Return the key of the override, or of the decision if that came after it."""
+    if status.override and status.override.decision == status.basis.key:
+        return status.override.key
+    return status.basis.key
+
+
+def _day(moment: datetime) -> date:
+    return moment.astimezone(UTC).date()
