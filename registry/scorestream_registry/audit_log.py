@@ -137,14 +137,22 @@ class AuditLog:
     def statuses(self, application_id: str) -> list[ApplicationStatus]:
         """What stands on an application, for each model and applicant. Empty if it is unknown."""
         with self._reading() as connection:
-            return load_statuses(connection, [application_id])
+            return load_statuses(connection, [application_id], contents=False, inputs=True)
 
     def explain(
-        self, subject: Subject, *, after: str | None = None, limit: int = PAGE_SIZE
+        self,
+        subject: Subject,
+        *,
+        after: str | None = None,
+        limit: int = PAGE_SIZE,
+        contents: bool = False,
     ) -> Page[Explained]:
-        """All that is held on an application, or on a page of an applicant's applications."""
+        """What is held on an application, or on a page of an applicant's applications.
+
+        Only with `contents` does it read the payloads of dead letters and the text of notices.
+        """
         with self._explaining(subject) as explainer:
-            return explainer.page(after, limit)
+            return explainer.page(after, limit, contents=contents)
 
     def explanation(self, application_id: str) -> Document:
         """An application's history as a document. Raises NothingOnRecord."""

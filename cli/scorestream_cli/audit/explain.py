@@ -66,7 +66,8 @@ def explain(
             say(f"Wrote {output}")
             output = None
         if output or as_json or suffix is None:
-            page = log.explain(subject, after=after, limit=limit)
+            contents = as_json or suffix == ".json"
+            page = log.explain(subject, after=after, limit=limit, contents=contents)
             _show(subject, page, output, as_json)
             is_reproduced &= all(each.is_reproduced for each in page.items)
     if not is_reproduced:

@@ -288,7 +288,7 @@ def test_erasing_one_joint_applicant_leaves_the_others_report(office):
     office("audit verify")
 
 
-def test_judging_a_purge_reads_no_payload(embedded):
+def test_judging_a_purge_and_showing_a_history_read_no_payload(embedded):
     embedded.decide(application(1, income="plenty"), b"not JSON")
     statements = []
 
@@ -298,6 +298,7 @@ def test_judging_a_purge_reads_no_payload(embedded):
     event.listen(Engine, "before_cursor_execute", note)
     try:
         planned = embedded.json(f"audit purge {NOW} --dry-run")
+        embedded("audit explain A1")
     finally:
         event.remove(Engine, "before_cursor_execute", note)
 

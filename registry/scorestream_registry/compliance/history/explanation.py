@@ -84,8 +84,11 @@ class Explainer:
         self._subject = subject
         self._reader = DecisionReader(connection)
 
-    def page(self, after: str | None, limit: int) -> Page[Explained]:
-        """Some of the applications, in the order of their ids."""
+    def page(self, after: str | None, limit: int, *, contents: bool) -> Page[Explained]:
+        """Some of the applications, in the order of their ids.
+
+        Without `contents`, the payloads of dead letters and the text of notices are None.
+        """
         require_page_size(limit)
         start = decode_cursor(after, _Cursor) if after else _Cursor()
         ids: Sequence[str] = []
@@ -97,8 +100,8 @@ class Explainer:
         has_more = len(ids) + len(keys) > limit
         ids = ids[:limit]
         keys = keys[: limit - len(ids)]
-        histories = load_histories(self._connection, ids)
-        histories += loose_dead_letters(self._connection, keys)
+        histories = load_histories(self._connection, ids, contents=contents, inputs=True)
+        histories += loose_dead_letters(self._connection, keys, contents=contents)
         last = _Cursor(ids[-1] if ids else None, keys[-1] if keys else None)
         return Page(self._explain(histories), encode_cursor(last) if has_more else None)
 
