@@ -5,14 +5,9 @@ import json
 import re
 import shlex
 import subprocess
-from contextlib import chdir, contextmanager
-
-from click.testing import CliRunner
-from sqlalchemy import text
+from contextlib import contextmanager
 
 from ops.local.postgres import binary
-from scorestream.errors import ScorestreamError
-from scorestream_cli.main import scorestream
 from scorestream_registry.audit_log import AuditLog
 from scorestream_registry.database.connection import connect
 from tests.support.desk import Desk
@@ -66,16 +61,7 @@ class Office(Estate):
         """Run a command under the least role that the manual gives for it."""
         arguments = [*shlex.split(command), *map(str, more)]
         role = role or next((_ROLES[word] for word in arguments[:2] if word in _ROLES), "auditor")
-        env = self.env(None if role == OWNER else role)
-        with chdir(self.folder):
-            result = CliRunner().invoke(scorestream, arguments, env=env)
-        if isinstance(result.exception, ScorestreamError):
-            result.exit_code = 2
-            result.stderr_bytes += str(result.exception).encode()
-        elif not isinstance(result.exception, SystemExit | None):
-            raise result.exception
-        assert result.exit_code == status, result.stdout + result.stderr
-        return result
+        return self.command(*arguments, role=None if role == OWNER else role, status=status)
 
     def json(self, command, *more, status=0):
         return json.loads(self(command, *more, "--json", status=status).stdout)
@@ -107,19 +93,6 @@ class Office(Estate):
     def outbox(self):
         """The messages that wait to be published, in order."""
         return [json.loads(text) for (text,) in self.sql("SELECT message FROM outbox ORDER BY id")]
-
-    def tamper(self, *statements, **parameters):
-        """Run statements as an administrator who has first switched every guard off."""
-        if self.database is None:
-            guards = self.sql("SELECT name FROM sqlite_master WHERE type = 'trigger'")
-            off = [f"DROP TRIGGER {name}" for (name,) in guards]
-        else:
-            off = ["SET LOCAL session_replication_role = replica"]
-        with self.transaction("postgres") as connection:
-            for statement in off:
-                connection.exec_driver_sql(statement)
-            for statement in statements:
-                connection.execute(text(statement), parameters)
 
     def dump(self):
         """All that is stored, as bytes: the whole of `pg_dump`, or SQLite's files."""
