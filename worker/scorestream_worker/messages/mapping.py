@@ -86,7 +86,10 @@ class EventMapping:
 
     def _read_features(self, events: list[JsonObject]) -> list[JsonValue]:
         sent = _follow(events, self._features, "features")
-        features = [self._other_features(each) for each in sent]
+        if not self._needs_features and sent.count(None) == len(sent):
+            features: list[JsonValue] = [{} for _ in sent]
+        else:
+            features = list(map(self._other_features, sent))
         # What is not an object is left as it is, for the check of the application to name.
         if set(map(type, features)) != {dict}:
             if len(events) > 1:
@@ -157,11 +160,13 @@ def _follow(events: list[JsonObject], path: KeyPath, field: str) -> list[JsonVal
     """Return the value at the path in each event, or None where it is absent."""
     values: list[JsonValue] = events
     for key in path:
-        try:
-            # This is `_step` for the usual case, in which every object has the key.
-            values = list(map(dict.__getitem__, values, repeat(key)))
-        except (KeyError, TypeError):
-            values = [_step(value, key, field) for value in values]
+        parents = values
+        if set(map(type, parents)) == {dict}:
+            values = list(map(dict.get, parents, repeat(key)))
+            # Only a lone member where the key is absent could be a union's wrapper.
+            if None not in values or 1 not in map(len, parents):
+                continue
+        values = [_step(parent, key, field) for parent in parents]
     return values
 
 

@@ -7,7 +7,8 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress, repeat
+from operator import eq
 from typing import Any, NamedTuple
 
 import msgspec
@@ -91,7 +92,7 @@ def parse_block(payloads: Sequence[bytes]) -> ParsedBlock | None:
     for _ in range(MAX_NESTING - most_arrays - 1):
         sizes = list(map(len, objects))
         if 1 in sizes:
-            lone_keys.update(*(each for each in objects if len(each) == 1))
+            lone_keys.update(*compress(objects, map(eq, sizes, repeat(1))))
         uncounted -= sum(sizes)
         if uncounted == 0:
             return ParsedBlock(documents, lone_keys)
