@@ -31,7 +31,8 @@ Events = Callable[[Iterator[dict]], Iterator[bytes]]
 
 _json = msgspec.json.encode
 _COLUMNS = workload.applicants(1000).schema
-_PERSON, _BUREAU = _COLUMNS.names[:10], _COLUMNS.names[10:]
+_PERSON = _COLUMNS.names[:10]
+_BUREAU = _COLUMNS.names[10:]
 _NUMERIC = next(column.name for column in _COLUMNS if pa.types.is_floating(column.type))
 _MAPPING = """
 [messages]
@@ -57,7 +58,20 @@ class Case:
 
 
 def plain(applications: Iterator[dict]) -> Iterator[bytes]:
-    return map(_json, applications)
+    """Without credit reports, which the Avro and mapped cases do not carry."""
+    return (_json({k: v for k, v in each.items() if k != "credit_report"}) for each in applications)
+
+
+def with_credit_reports(applications: Iterator[dict]) -> Iterator[bytes]:
+    report = {
+        "bureau": "Example Bureau",
+        "score": 640,
+        "score_range": [300, 850],
+        "date": "2027-01-04",
+        "provider": "Example Scores",
+        "key_factors": ["Balances are high", "Too many inquiries"],
+    }
+    return (_json(each | {"credit_report": report}) for each in applications)
 
 
 def nested(applications: Iterator[dict]) -> Iterator[bytes]:
@@ -113,9 +127,12 @@ def in_avro(registry: StandIn) -> Events:
 
 
 def cases(rig: Rig, registry: StandIn) -> dict[str, Case]:
-    (mapping := rig.home / "mapping.toml").write_text(_MAPPING)
-    avro, known = in_avro(registry), {"SCORESTREAM_SCHEMA_REGISTRY_URL": registry.url}
+    mapping = rig.home / "mapping.toml"
+    mapping.write_text(_MAPPING)
+    avro = in_avro(registry)
+    known = {"SCORESTREAM_SCHEMA_REGISTRY_URL": registry.url}
     return {
+        "credit_reports": Case(with_credit_reports),
         "avro": Case(avro, known),
         "avro_in_and_out": Case(avro, known | {"SCORESTREAM_MESSAGES_OUTPUT": "avro"}),
         "mapped": Case(nested, {"SCORESTREAM_SETTINGS": str(mapping)}),
@@ -164,7 +181,9 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=240_000, help="in each run")
     parser.add_argument("--quick", action="store_const", const=60_000, dest="events")
     arguments = parser.parse_args()
-    results, plains, feeds = {}, [], {}
+    results = {}
+    plains = []
+    feeds = {}
     with fresh_rig() as rig, running_registry() as registry:
         known = cases(rig, registry)
         chosen = arguments.only or list(known)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import make_url
@@ -12,9 +13,14 @@ from scorestream_worker.settings import Cluster
 from tests.support import SCORESTREAM, environment
 from tests.support.cards import application
 from tests.support.estate import wait_until
-from tests.support.message_commands import invoke
 
 WRONG = "wr0ng-s3cret"
+
+
+def invoke(lender, *arguments, env, role=None):
+    """Run a command with a Kafka login's settings, and return its output."""
+    with patch.dict(lender.settings, env):
+        return lender.command(*arguments, role=role).stdout
 
 
 def test_every_command_works_over_tls_with_only_its_documented_rights(lender):

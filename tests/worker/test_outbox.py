@@ -15,7 +15,6 @@ from scorestream_worker.messages.decoding import ApplicationReader
 from tests.support import ROOT, environment
 from tests.support.cards import application
 from tests.support.estate import wait_until
-from tests.support.message_commands import invoke
 from tests.worker.messages.test_on_kafka import validate
 
 
@@ -60,7 +59,7 @@ def test_a_running_worker_publishes_underwriters_decisions_past_an_entry_that_is
         wait_until(lambda: lender.count("dead_letters"))
         for id in ("A1", "A2"):
             options = "--outcome", "approve", "--reason", "Met"
-            invoke(lender, "audit", "override", id, *options, role="underwriter")
+            lender.command("audit", "override", id, *options, role="underwriter")
         wait_until(lambda: len(lender.read("decisions")) == 3)
 
     assert "outbox_entry_dropped" in worker.log.read_text()

@@ -71,7 +71,7 @@ def chosen_letters(
     group: list[ChosenLetter] = []
     group_bytes = 0
     for row in connection.execute(query.execution_options(yield_per=_ROWS_PER_FETCH)):
-        group.append(ChosenLetter(*row))
+        group.append(ChosenLetter._make(row))
         group_bytes += len(group[-1].payload or b"")
         if len(group) == _LETTERS_PER_GROUP or group_bytes >= _BYTES_PER_GROUP:
             yield group

@@ -9,7 +9,6 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from scorestream_worker.messages.headers import PassedHeaders
 from tests.support.cards import application
 from tests.support.estate import wait_until
-from tests.support.message_commands import invoke
 from tests.support.producers import avro, client, context_in, record
 
 SETTINGS = """
@@ -57,7 +56,7 @@ def test_a_worker_speaks_the_lenders_avro_through_a_registry_outage(lender, stan
         wait_until(lambda: "Schema Registry failed" in worker.log.read_text())
         assert lender.count() == lender.count("dead_letters") == 0
         stand_in.failure = None
-        invoke(lender, "submit", "loan", "rows.csv", role="worker")
+        lender.command("submit", "loan", "rows.csv", role="worker")
         wait_until(lambda: lender.count() == 2)
 
     read = AvroDeserializer(client(stand_in))

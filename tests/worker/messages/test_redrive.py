@@ -4,20 +4,19 @@ from contextlib import closing
 
 from tests.support.cards import application, card
 from tests.support.desk import Desk
-from tests.support.message_commands import invoke
 from tests.support.producers import avro
 from tests.worker.messages.test_on_kafka import validate
 
 
 def redrive(lender, *options, **details):
     """For each code, the counts that are not zero."""
-    rows = json.loads(invoke(lender, "redrive", "--json", *options, **details))
+    rows = json.loads(lender.command("redrive", "--json", *options, **details).stdout)
     return {row.pop("code"): {fate: n for fate, n in row.items() if n} for row in rows}
 
 
 def erase(lender, *whom):
     options = "--reason", "Asked", "--retention-months", 0
-    invoke(lender, "audit", "erase", *whom, *options, role="privacy")
+    lender.command("audit", "erase", *whom, *options, role="privacy")
 
 
 def test_redrive_sends_the_original_bytes_once_and_never_a_stale_application(lender, registry):
@@ -52,7 +51,7 @@ def test_redrive_sends_the_original_bytes_once_and_never_a_stale_application(len
 
 def test_options_narrow_the_choice_and_an_erased_letter_stays_gone(lender):
     (lender.folder / "rows.csv").write_text("application_id,income,home\nA3,much,own\n")
-    invoke(lender, "submit", "loan", "rows.csv", role="worker")
+    lender.command("submit", "loan", "rows.csv", role="worker")
     lender.send([application(1, model="car"), application(2, model="boat")])
     lender.drain()
     one = {"resubmitted": 1}
@@ -74,8 +73,8 @@ def test_options_narrow_the_choice_and_an_erased_letter_stays_gone(lender):
 def test_redrive_does_not_undo_an_underwriters_decision(lender):
     lender.send([application(1, model="car"), application(2, model="car")])
     lender.drain()
-    invoke(
-        lender, "audit", "override", "A1", "--outcome", "approve", "--reason", "Met", role="privacy"
+    lender.command(
+        "audit", "override", "A1", "--outcome", "approve", "--reason", "Met", role="privacy"
     )
 
     assert redrive(lender, role="worker") == {

@@ -6,12 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as parquet
 
 from tests.support.cards import application
-from tests.support.message_commands import invoke
 
 
 def submitted(lender, name, status=0):
     before = len(lender.messages("applications"))
-    invoke(lender, "submit", "loan", name, role="worker", status=status)
+    lender.command("submit", "loan", name, role="worker", status=status)
     return lender.read("applications")[before:]
 
 
@@ -75,7 +74,7 @@ def test_a_file_that_the_first_release_submitted_is_still_a_repeat(lender):
 
     for more in ({}, {"language": "es"}):
         file = write(lender, credit_report='{"bureau": "B"}', **person, **more)
-        invoke(lender, "submit", "loan", file, role="operator")
+        lender.command("submit", "loan", file, role="operator")
     lender.drain()
 
     first, repeated, corrected = lender.read("decisions")

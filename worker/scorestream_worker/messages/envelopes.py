@@ -37,6 +37,7 @@ def open_envelope(event: JsonObject, *, is_mapped: bool) -> JsonObject:
 
     A mapping's paths start outside the envelope. Without one, the application is taken out of it.
     """
+    content: JsonObject
     match event:
         case {"schema": dict(schema), "payload": dict(payload)}:
             content = _with_decimals(payload, schema)

@@ -34,7 +34,7 @@ def load(schema: str, references: Mapping[str, str]) -> tuple[FileDescriptorProt
     main_file = _add(_MAIN_FILE, schema, references, files)
     pool = DescriptorPool()
     for file in files.values():
-        pool.Add(file)  # type: ignore[no-untyped-call]
+        pool.Add(file)
     return main_file, pool
 
 

@@ -3,7 +3,7 @@
 The JSON must parse to what `AvroReader` gives for the same bytes by way of fastavro.
 """
 
-from llvmlite import ir  # type: ignore[import-untyped]
+from llvmlite import ir
 
 from scorestream_worker.messages.schema_registry.native_avro.cursor import (
     BYTE,
