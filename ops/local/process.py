@@ -47,12 +47,14 @@ def run(command: Sequence[str | Path], **options: Any) -> str:
 
 
 def causes_in(output: str) -> str:
-    """Return the first lines that report an error, or else the last lines.
+    """Return the first lines that report an error or lead up to one, or else the last lines.
 
     A Java server follows its error with pages about shutting down.
     """
     lines = [line for line in output.splitlines() if line.strip()]
-    errors = [line for line in lines if _ERROR_LINE.search(line)]
+    is_error = [bool(_ERROR_LINE.search(line)) for line in lines]
+    # PostgreSQL names a wrong setting on the line before its error.
+    errors = [line for n, line in enumerate(lines) if any(is_error[n : n + 2])]
     chosen = errors[:_QUOTED_LINES] or lines[-_QUOTED_LINES:] or ["It printed nothing."]
     return "\n".join(line[:500] for line in chosen)
 
