@@ -1,6 +1,7 @@
 """The console in a real browser, on PostgreSQL, under each person's own login."""
 
 import csv
+import os
 import re
 from urllib.parse import urlsplit
 
@@ -66,7 +67,10 @@ def sign_in(lender, browser, tmp_path):
 
 
 def look(page):
-    """Hold a page to axe's checks, and to a tablet's width."""
+    """Hold a page to axe's checks, and to a tablet's width. Set SCREENSHOTS=DIR to see them all."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        name = re.sub(r"\W+", "-", page.title())
+        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
     found = Axe().run(page).response["violations"]
     assert [(each["id"], each["nodes"][0]["html"]) for each in found] == []
     page.set_viewport_size(TABLET)
