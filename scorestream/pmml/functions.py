@@ -54,7 +54,7 @@ def _comparison(compute: Callable[[Number, Number], Flag]) -> Function:
 
 
 def _count(values: Sequence[Number]) -> Number:
-    return reduce(operator.add, ((~value.is_missing()).to_number() for value in values))  # type: ignore[no-any-return]
+    return reduce(operator.add, ((~value.is_missing()).to_number() for value in values))
 
 
 def _sum(*values: Number) -> Number:
@@ -84,8 +84,8 @@ def _median(*values: Number) -> Number:
     half = _count(values) / 2
     lower = Variable(code.number(math.nan))
     upper = Variable(code.number(math.nan))
-    with code.loop(len(values), lower, upper) as position:
-        candidate = listed[position]
+    with code.loop(len(values), lower, upper) as at:
+        candidate = listed[at]
         not_above = Variable(code.number(0))
         with code.loop(len(values), not_above) as other:
             not_above.value += (listed[other] <= candidate).to_number()

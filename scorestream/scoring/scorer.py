@@ -271,7 +271,7 @@ class Scorer:
 def calibrate(engine: CompiledModel, branch_counts: list[list[int]]) -> None:
     """Tell the model's trees how the sample went through them."""
     try:
-        counts = branch_counts or [None] * len(engine.trees)
+        counts = branch_counts or [[]] * len(engine.trees)
         for credit, own in zip(engine.trees, counts, strict=bool(engine.trees)):
             credit.calibrate(own)
     except ValueError:

@@ -7,10 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from scorestream.errors import ScorestreamError
+from scorestream.scoring import load
 from scorestream_cli.main import scorestream
 from tests.support import DATA, shared_folders
 
-CORPUS = shared_folders("pmml/corpus/*/model.pmml")
+CORPUS = shared_folders("pmml/*/*/model.pmml")
 EDGES = [json.loads(line) for line in (DATA / "edge-cases.jsonl").read_text().splitlines()]
 
 
@@ -71,3 +72,29 @@ def test_an_edge_case_gives_its_answers_or_is_refused(edge, tmp_path):
             score(model, table)
     else:
         assert_answers(score(model, table), edge["cases"])
+
+
+@pytest.mark.parametrize(
+    ("name", "output_field", "member", "expected"),
+    [
+        ("date-field", None, "raw_score", [0.36008390326226586]),
+        ("replace-function", None, "raw_score", [0.3452465393936808]),
+        ("code-written-as-float", None, "score", [570, 550, 555, 570]),
+        ("calibration-in-output", "pd_calibrated", "score", [577, 554]),
+        ("points-in-output", "score", "score", [679.4859646201869, 575]),
+    ],
+)
+def test_a_case_gives_its_answers_by_the_command_and_row_by_row(
+    name, output_field, member, expected, tmp_path
+):
+    folder = DATA / "cases" / name
+    given = folder / "model.toml"
+    settings = given.read_text() if given.exists() else "[scaling]\n"
+    config = tmp_path / "model.toml"
+    config.write_text(settings + (f'output_field = "{output_field}"' if output_field else ""))
+    lines = score(folder / "model.pmml", folder / "rows.csv", "--config", config)
+    assert [line[member] for line in lines] == pytest.approx(expected)
+    model = load(folder / "model.pmml", config)
+    rows = list(csv.DictReader((folder / "rows.csv").read_text().splitlines()))
+    for results in (map(model.score, rows), model.results(model.score_records(rows))):
+        assert [getattr(result, member) for result in results] == pytest.approx(expected)

@@ -6,14 +6,16 @@ import pytest
 from lightgbm import LGBMClassifier
 from optbinning import BinningProcess, Scorecard
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sklearn2pmml import make_pmml_pipeline, sklearn2pmml
 from sklearn2pmml.decoration import CategoricalDomain
 from sklearn2pmml.pipeline import PMMLPipeline
-from xgboost import XGBClassifier
+from xgboost import DMatrix, XGBClassifier, XGBRegressor
 
 from scorestream.scoring import load
 
@@ -78,6 +80,15 @@ CLASSIFIERS = {
     "optbinning weights of evidence": lambda: PMMLPipeline(
         [("woe", woe()), ("fit", LogisticRegression())]
     ),
+    "scikit-learn tree": lambda: make_pipeline(
+        one_hot("passthrough"), DecisionTreeClassifier(max_depth=5, random_state=0)
+    ),
+    "scikit-learn forest": lambda: make_pipeline(
+        one_hot(SimpleImputer()), RandomForestClassifier(10, max_depth=5, random_state=0)
+    ),
+    "scikit-learn boosting": lambda: make_pipeline(
+        one_hot(SimpleImputer()), GradientBoostingClassifier(n_estimators=10, random_state=0)
+    ),
     "xgboost one-hot": lambda: make_pipeline(one_hot("passthrough"), xgboost()),
     "xgboost categories": lambda: make_pipeline(
         named_categories(), xgboost(enable_categorical=True)
@@ -116,3 +127,29 @@ def test_an_optbinning_scorecard_gives_its_own_points(tmp_path):
     exported = make_pmml_pipeline(card, active_fields=list(rows), target_fields=["points"])
     sklearn2pmml(exported, str(tmp_path / "model.pmml"))
     assert_raw_scores(load(tmp_path / "model.pmml"), unseen, card.score(unseen), 1e-9)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_the_points_of_trees_are_the_librarys_own_contributions(library, tmp_path):
+    rows, bad = loans(0, 1500)
+    if library == "xgboost":
+        # XGBoost weighs a node by its hessians, which for squared error are a count of its rows.
+        rows = rows[NUMBERS]
+        trees = XGBRegressor(n_estimators=25, max_depth=5, n_jobs=1).fit(rows, bad)
+        theirs = trees.get_booster().predict(DMatrix(rows[:50]), pred_contribs=True)
+        settings = '[scaling]\nmodel_output = "log_odds"'
+    else:
+        rows = rows.astype({"housing": "category"})
+        trees = lightgbm().fit(rows, bad)
+        theirs = trees.predict(rows[:50], pred_contrib=True)
+        settings = '[scaling]\nbad_class = "1"'
+    sklearn2pmml(trees, str(tmp_path / "model.pmml"))
+    (tmp_path / "model.toml").write_text(settings)
+    model = load(tmp_path / "model.pmml", tmp_path / "model.toml", sample=rows)
+    for record, contributions in zip(rows[:50].to_dict("records"), theirs, strict=True):
+        expected = dict(zip(rows, contributions.tolist(), strict=False))
+        explanation = model.explain(record)
+        ours = {item.name: item.shortfall for item in explanation.characteristics}
+        assert ours == pytest.approx(expected, abs=2e-6)
+        harmful = sorted((n for n in expected if expected[n] > 0), key=expected.get, reverse=True)
+        assert [reason.code for reason in explanation.result.reasons] == harmful

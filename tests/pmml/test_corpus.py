@@ -11,7 +11,7 @@ from scorestream.scoring import Config, Model, build, read_config
 from scorestream.scoring.config import Policy
 from tests.support import DATA, shared_folders
 
-FOLDERS = shared_folders("pmml/corpus/*/model.pmml")
+FOLDERS = shared_folders("pmml/*/*/model.pmml")
 EDGES = [json.loads(line) for line in (DATA / "edge-cases.jsonl").read_text().splitlines()]
 WHOLE_RANKING = Policy(max_reasons=100)
 

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterable
 from functools import cache
 
-import llvmlite.binding as llvm  # type: ignore[import-untyped]
+import llvmlite.binding as llvm
 
 
 class MachineCode:

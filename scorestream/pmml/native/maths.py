@@ -5,7 +5,8 @@ A formula that is needed in both places, such as a scale's, is written once with
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ from scorestream.pmml.native.registers import Number
 Real = TypeVar("Real", Number, NDArray[np.float64])
 
 
-class Elementwise(NamedTuple):
+@dataclass(frozen=True)
+class Elementwise:
     """A function of one number, by its name in LLVM or the C library, and in NumPy."""
 
     native: str

@@ -3,7 +3,7 @@
 No index is checked, so each must be within bounds for every input, even one that is at fault.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ class Members:
 
     def __init__(self, address: Integer, dtype: np.dtype[np.void]) -> None:
         self.address = address
-        self._fields = dtype.fields or {}
+        self._fields: Mapping[str, Any] = dtype.fields or {}
 
     def numbers(self, name: str) -> Numbers:
         return Numbers(self.address + self._fields[name][1])

@@ -90,7 +90,8 @@ def _trial(engine: CompiledModel, name: str, values: Column) -> tuple[Features, 
 
 def _fires(engine: CompiledModel, rule: KnockOut, features: Features) -> Mask:
     values = features.values[engine.reader.fields.index(rule.field)]
-    return rule.test.truth({rule.test.operand: values}, len(values)) == 1
+    fired: Mask = rule.test.truth({rule.test.operand: values}, len(values)) == 1
+    return fired
 
 
 def _merit(engine: CompiledModel, section: Section, name: str, features: Features) -> Column | None:

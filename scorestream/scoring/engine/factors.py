@@ -129,7 +129,7 @@ def _of_characteristic(characteristic: Characteristic, card: Scorecard) -> Facto
     plain = plain or f"line {characteristic.line}"
     attributes = characteristic.attributes
     if steps := characteristic.steps:
-        attributes = [attributes[at] for at in {*steps.results, steps.missing} if at >= 0]
+        attributes = [attributes[at] for at in {*steps.results, int(steps.missing)} if at >= 0]
     earned = [{a.points} if a.formula is None else a.formula.outcomes() for a in attributes]
     return Factor(
         (characteristic.name if card.uses_codes else None) or plain,

@@ -41,7 +41,8 @@ class ThinData:
         """Return the thin rows, given a row of states for each application."""
         own = states[:, : len(self._weights)]
         absent = (own != VALID) & (own <= self._last_absent_states)
-        return absent @ self._weights >= self.limit
+        thin: Mask = absent @ self._weights >= self.limit
+        return thin
 
     def emit(self, kernel: Kernel) -> Flag:
         """Emit whether the row is thin."""

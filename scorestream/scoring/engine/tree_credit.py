@@ -30,7 +30,7 @@ class TreeCredit:
     def is_calibrated(self) -> bool:
         return not math.isnan(self.mean)
 
-    def calibrate(self, counts: Sequence[int] | None) -> None:
+    def calibrate(self, counts: Sequence[int]) -> None:
         """Take in how often the sample took each branch of each test.
 
         Raises ValueError if counts are needed, and these are not from the same trees.
@@ -41,11 +41,11 @@ class TreeCredit:
         """Emit the row's points into an array, once it is calibrated."""
         raise NotImplementedError
 
-    def by_state(self, counts: Sequence[int] | None) -> Column:
+    def by_state(self, counts: Sequence[int]) -> Column:
         """Return the counts with a row for each state, and zeros for leaves."""
         spread = np.zeros((len(self.forest.table), BRANCHES))
         tests = np.count_nonzero(self.forest.is_test)
-        spread[self.forest.is_test] = np.array(counts or [], float).reshape(tests, BRANCHES)
+        spread[self.forest.is_test] = np.array(counts, float).reshape(tests, BRANCHES)
         return spread
 
 
@@ -60,7 +60,7 @@ class PathCredit(TreeCredit):
         super().__init__(forest, [column.inputs for column in forest.columns])
         self._gains = np.empty(0)
 
-    def calibrate(self, counts: Sequence[int] | None) -> None:
+    def calibrate(self, counts: Sequence[int]) -> None:
         forest = self.forest
         branches = forest.table["branches"]
         weights = self.by_state(counts).tolist()

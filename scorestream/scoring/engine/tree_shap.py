@@ -82,7 +82,7 @@ class TreeShap(TreeCredit):
         """How many edges a row visits, each counted once for every four quadrature points."""
         return len(self._edges) * max(1, self._lanes // 4)
 
-    def calibrate(self, counts: Sequence[int] | None) -> None:
+    def calibrate(self, counts: Sequence[int]) -> None:
         if self.is_calibrated and counts == self._counts:
             return
         forest = self.forest

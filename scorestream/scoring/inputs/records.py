@@ -65,13 +65,13 @@ class FeatureReader:
 
     def read(self, records: Sequence[Record], keys: Collection[str] | None = None) -> Features:
         """Read decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        records = list(records)
+        records = list[Record](records)
         features = self.blank(len(records))
         findings = np.empty(len(records), np.uint8)
         place = features.values.ctypes.data, 8 * features.stride, findings.ctypes.data
         found = self.ordinary.gather(records, *place)
         if found & NOT_A_DICT:
-            records = [record if type(record) is dict else dict(record) for record in records]
+            records = list[Record](map(dict, records))
             found = self.ordinary.gather(records, *place)
         if found & MAY_HAVE_ALIAS:
             rows = np.flatnonzero(findings & MAY_HAVE_ALIAS).tolist()
