@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scorestream.pmml.inputs import INVALID, MISSING
 from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.models.scorecard import Scorecard
 from scorestream.scoring.config import Reference
-from scorestream.scoring.description import Bin, Characteristic, Description
+from scorestream.scoring.description import Bin, Characteristic, Description, Kind
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import band_labels, even_edges
 from scorestream.scoring.engine.factors import Factor
@@ -26,7 +27,8 @@ _LARGEST_SUMMED = 1e15
 
 def describe(scorer: Scorer) -> Description:
     """Return what the version amounts to."""
-    engine, reference = scorer.engine, scorer.config.reference or Reference()
+    engine = scorer.engine
+    reference = scorer.config.reference or Reference()
     segments = [section.part.segment for section in engine.sections for _ in section.factors]
     citable = set(scorer.factors)
     characteristics = tuple(
@@ -42,7 +44,8 @@ def describe(scorer: Scorer) -> Description:
             engine.factors, segments, scorer.binning.labels, strict=True
         )
     )
-    limits, model = score_range(engine), engine.document.model
+    limits = score_range(engine)
+    model = engine.document.model
     edges = reference.score_edges or even_edges(_usual_scores(engine, limits))
     return Description(
         _kind(engine),
@@ -63,7 +66,8 @@ class TallyBuilder:
         self._reasons = reasons
         # Each characteristic has a slot before its bins, for the rows that are in none.
         ends = np.cumsum([0, *(len(c.bins) + 1 for c in description.characteristics)])
-        self._firsts, self._slots = ends[:-1, None] + 1, int(ends[-1])
+        self._firsts = ends[:-1, None] + 1
+        self._slots = int(ends[-1])
         self._spans = list(map(slice, (ends[:-1] + 1).tolist(), ends[1:].tolist()))
 
     def tally(self, scores: Scores) -> Tally:
@@ -87,7 +91,7 @@ class TallyBuilder:
         )
 
 
-def _count(indexes: Any, size: int) -> list[int]:
+def _count(indexes: NDArray[np.signedinteger[Any]], size: int) -> list[int]:
     counts: list[int] = np.bincount(indexes.ravel("K") + 1, minlength=size + 1)[1:].tolist()
     return counts
 
@@ -95,16 +99,18 @@ def _count(indexes: Any, size: int) -> list[int]:
 def _bins(factor: Factor, labels: list[str], citable: bool, means: list[float]) -> tuple[Bin, ...]:
     bins = []
     for position, label in enumerate(labels):
-        points, code = None, factor.codes[0]
+        points = None
+        code = factor.codes[0]
         if factor.characteristic:
-            attribute, code = factor.characteristic.attributes[position], factor.codes[position]
+            attribute = factor.characteristic.attributes[position]
+            code = factor.codes[position]
             points = None if attribute.formula else attribute.points
         mean = means[position] if points is None and position < len(means) else points
         bins.append(Bin(label, points, code if citable else None, mean))
     return tuple(bins)
 
 
-def _kind(engine: CompiledModel) -> Any:
+def _kind(engine: CompiledModel) -> Kind:
     kinds = {type(section.part.source) for section in engine.sections}
     if kinds == {Scorecard}:
         return "scorecard" if engine.sections[0].part.segment is None else "segmented scorecard"

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+Kind = Literal["scorecard", "segmented scorecard", "regression", "trees", "ensemble"]
+
 
 class Input(msgspec.Struct, frozen=True):
     """A field that the model or a knock-out rule reads."""
@@ -45,7 +47,7 @@ class Characteristic(msgspec.Struct, frozen=True):
 class Description(msgspec.Struct, frozen=True):
     """What the PMML amounts to. The scale, cut-offs, rules and wording are in Model.config."""
 
-    kind: Literal["scorecard", "segmented scorecard", "regression", "trees", "ensemble"]
+    kind: Kind
     characteristics: tuple[Characteristic, ...]
     initial_score: float | None
     score_range: tuple[float, float] | None

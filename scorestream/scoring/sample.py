@@ -70,7 +70,7 @@ class Survey:
             scored = evaluation.scored
             scores.append(evaluation.score[scored])
             for name, columns in values.items():
-                line = engine.lines[name]
+                line = engine.field_index[name]
                 columns.append(features.values[line, scored & (features.states[line] != MISSING)])
             for section, own in self._scores.items():
                 own.append(evaluation.score[scored & (evaluation.bins[section.first] >= 0)])

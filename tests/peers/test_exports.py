@@ -81,7 +81,7 @@ CLASSIFIERS = {
         [("woe", woe()), ("fit", LogisticRegression())]
     ),
     "scikit-learn tree": lambda: make_pipeline(
-        one_hot("passthrough"), DecisionTreeClassifier(max_depth=5, random_state=0)
+        one_hot(SimpleImputer()), DecisionTreeClassifier(max_depth=5, random_state=0)
     ),
     "scikit-learn forest": lambda: make_pipeline(
         one_hot(SimpleImputer()), RandomForestClassifier(10, max_depth=5, random_state=0)

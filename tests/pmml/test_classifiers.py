@@ -79,7 +79,9 @@ def test_a_contrast_matrix_codes_a_factor():
 def test_a_class_is_never_guessed_and_a_third_is_our_limit():
     with pytest.raises(ScorestreamError, match="add targetReferenceCategory"):
         model_of(glm(LOGIT, None))
-    with pytest.raises(ScorestreamError, match="more than two classes .* our limit.* good and bad"):
+    with pytest.raises(
+        ScorestreamError, match=r"more than two classes .* our limit.* good and bad"
+    ):
         model_of(glm(LOGIT, classes="012"))
 
 
@@ -165,7 +167,7 @@ def test_regressions_vote_and_abstain_too():
 
 
 def test_a_forest_has_reasons_and_blames_no_tree_that_abstained():
-    sample = pa.table(dict.fromkeys("xyz", [-1, 1]))
+    sample = pa.table({name: [-1, 1] for name in "xyz"})
     model = model_of(forest("majorityVote"), sample, scaling=SCALE)
     assert [r.code for r in model.score({"x": -1, "y": 1, "z": 1}).reasons] == ["y", "z"]
     assert [r.code for r in model.score({"x": None, "y": 1, "z": 1}).reasons] == ["y", "z"]

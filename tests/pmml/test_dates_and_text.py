@@ -81,7 +81,7 @@ def test_text_past_the_limit_is_an_error():
 
 
 def test_a_pattern_that_we_cannot_bound_is_refused_at_load():
-    with pytest.raises(ScorestreamError, match="Apply at line 3: .* without look-around"):
+    with pytest.raises(ScorestreamError, match=r"Apply at line 3: .* without look-around"):
         applying("matches", r"(a)\1")
     with pytest.raises(ScorestreamError, match="must name a group"):
         applying("replace", "a", "$1")

@@ -187,7 +187,8 @@ class Code:
         modules = (self._module(self._parts[start : start + _MODULE_PARTS]) for start in starts)
         machine_code = MachineCode(modules, _ENTRY, self._referenced)
         # Registers refer to this object, so it would hold these until the next collection.
-        self._parts, self._referenced = [], []
+        self._parts = []
+        self._referenced = []
         return machine_code
 
     def _module(self, parts: Sequence[_Part]) -> str:

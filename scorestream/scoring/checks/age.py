@@ -81,7 +81,7 @@ def check_birth_year(engine: CompiledModel, name: str, severity: Severity) -> It
 def _trial(engine: CompiledModel, name: str, values: Column) -> tuple[Features, Mask]:
     """Return a row for each value of one field, and which of the values the field accepts."""
     features = engine.reader.read([{name: value} for value in values.tolist()])
-    line = engine.lines[name]
+    line = engine.field_index[name]
     valid = ~np.isnan(features.values[line]) & engine.inputs[line].numeric
     if engine.reader.fields[line].type == "integer":
         valid &= values % 1 == 0

@@ -169,7 +169,8 @@ def _is_special_code(predicate: Predicate) -> bool:
 
 
 def _words(cases: Sequence[Case]) -> str:
-    start, end = cases[0].start, cases[-1].end or ""
+    start = cases[0].start
+    end = cases[-1].end or ""
     if start.startswith(">=") and start[1:] == end[1:]:
         return start[1:]
     return " and ".join(filter(None, (start, end))) or "of any value"

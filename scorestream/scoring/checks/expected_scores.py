@@ -38,7 +38,7 @@ def check_verification(scorer: Scorer) -> Iterator[Finding]:
         return
     given = {field.name: field.values for field in document.verification}
     absent = [None] * len(document.verification[0].values)
-    inputs = {name: given.get(name, absent) for name in engine.lines}
+    inputs = {name: given.get(name, absent) for name in engine.field_index}
     records = [{name: values[row] for name, values in inputs.items()} for row in range(len(absent))]
     features = engine.reader.read(records)
     results = {**document.targets, **document.model.offered}
@@ -124,7 +124,7 @@ def check_expected(scorer: Scorer, path: str | Path, reading: dict[str, Any]) ->
 
 def _result_columns(scorer: Scorer, table: Table) -> dict[str, str]:
     document = scorer.engine.document
-    inputs = set(map(table.find, scorer.engine.lines))
+    inputs = set(map(table.find, scorer.engine.field_index))
 
     def first(names: Iterable[str]) -> str | None:
         return next((name for name in names if table.find(name) not in {None, *inputs}), None)

@@ -69,7 +69,7 @@ class CompiledModel:
         )
         """The inputs on which the score depends."""
         self.inputs = _describe_inputs(fields, self.used | {field.name for field in ruled})
-        self.lines = {item.name: line for line, item in enumerate(self.inputs)}
+        self.field_index = {item.name: line for line, item in enumerate(self.inputs)}
         self.obstacle: str | None = None
         """The place in the PMML that keeps it from having reasons, if any does."""
         groups = self._alternatives(config)

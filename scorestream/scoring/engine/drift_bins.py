@@ -25,13 +25,13 @@ class Binning:
     def __init__(self, engine: CompiledModel, field_edges: Mapping[str, Sequence[float]]) -> None:
         self.labels: list[list[str]] = []
         """For each factor."""
-        self._lines = engine.lines
+        self._lines = engine.field_index
         self._steps: dict[str, Steps] = {}
         for factor in engine.factors:
             if factor.characteristic:
                 self.labels.append(factor.characteristic.labels)
                 continue
-            field = engine.reader.fields[engine.lines[factor.fields[0]]]
+            field = engine.reader.fields[engine.field_index[factor.fields[0]]]
             edges = field_edges.get(field.name, ())
             self._steps[field.name], labels = _bands(field, edges, engine.document.names.strings)
             self.labels.append(labels)

@@ -11,7 +11,7 @@ from scorestream.tables import Rows, Table, read_table
 
 def open_table(engine: CompiledModel, path: Any, reading: dict[str, Any]) -> Table:
     """Return a file's table, if it has the fields that the model uses."""
-    table = read_table(path, expected=list(engine.lines), **reading)
+    table = read_table(path, expected=list(engine.field_index), **reading)
     required = required_columns(engine)
     if not (table.is_json and any(map(table.find, required))):
         for name in required:
@@ -35,4 +35,4 @@ def read_features(
 
 def required_columns(engine: CompiledModel) -> list[str]:
     """Return the inputs that a table must have. It need not have those of knock-out rules."""
-    return [name for name in engine.lines if name in engine.used]
+    return [name for name in engine.field_index if name in engine.used]

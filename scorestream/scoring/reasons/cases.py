@@ -32,7 +32,7 @@ class Cases:
             else MISSING
             for field in fields
         ]
-        lines = [[engine.lines[name] for name in factor.fields] for factor in engine.factors]
+        lines = [[engine.field_index[name] for name in factor.fields] for factor in engine.factors]
         self._has_one_field_each = all(len(own) == 1 for own in lines)
         self._lines = [line for own in lines for line in own]
         self._line_starts = list(accumulate(map(len, lines), initial=0))

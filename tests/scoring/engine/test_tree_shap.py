@@ -61,7 +61,7 @@ def shapley_value(grown, application, field):
 
 def ensemble(trees):
     model = segmented("sum", *((ALWAYS, tree(written(grown))) for grown in trees))
-    sample = pa.table(dict.fromkeys(FIELDS, [0.5]))
+    sample = pa.table({name: [0.5] for name in FIELDS})
     return model_of(pmml(model, **dict.fromkeys(FIELDS, "double")), sample, scaling=LOG_ODDS)
 
 
