@@ -6,14 +6,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports.fairness import Fairness, GroupCounts, compare_groups
 from scorestream.scoring import Tally
 from scorestream_registry.audit.rows import decisions
 from scorestream_registry.audit.search import Criteria
-from scorestream_registry.database.schema.compliance import override_records
+from scorestream_registry.database.schema.audit import joint_applicants
+from scorestream_registry.database.schema.compliance import final_decisions
 from scorestream_registry.models.versions import load_model
 from scorestream_registry.monitoring.period import Period, reported_version
 
@@ -24,10 +25,10 @@ _TIME = "%Y-%m-%d %H:%M:%S"
 class _Decided(NamedTuple):
     id: str
     application_id: str
+    model: str
     version: int
     decided_at: datetime
     outcome: str | None
-    final_outcome: str | None
     inputs: str
 
 
@@ -61,6 +62,7 @@ def fairness_on_log(
             connection, reference, period, id_column, ids[start : start + _IDS_AT_A_TIME]
         )
         matched += len({row.id for row in rows})
+        standing = _finally_approved(connection, rows)
         inputs = defaultdict(list)
         for row in rows:
             if row.outcome is None:
@@ -69,7 +71,7 @@ def fairness_on_log(
             group = labels[row.id]
             applications[group] += 1
             approved[group] += row.outcome == "approve"
-            finally_approved[group] += row.final_outcome == "approve"
+            finally_approved[group] += (row.application_id, row.model) in standing
             if row.version == described.version:
                 inputs[group].append(msgspec.json.decode(row.inputs))
         for group, own in inputs.items():
@@ -103,21 +105,32 @@ def fairness_on_log(
 def _latest(
     connection: Connection, reference: str, period: Period, id_column: str, ids: list[str]
 ) -> list[_Decided]:
+    """Each id's applications, as the model last decided them."""
     decided = decisions.c
-    overrides = override_records.c
-    overrides_it = (overrides.application_id == decided.application_id) & (
-        overrides.decision == decided.key
-    )
-    rows = connection.execute(
-        select(
-            decided[id_column].label("id"),
-            *decided["application_id", "version", "decided_at", "outcome"],
-            func.coalesce(overrides.outcome, decided.outcome),
-            decided.inputs,
+    chosen = Criteria(period.start, period.end, reference).conditions(connection)
+    columns = decided["application_id", "model", "version", "decided_at", "outcome", "inputs"]
+    queries = [select(decided[id_column], *columns).where(decided[id_column].in_(ids))]
+    if id_column == "applicant_id":
+        joint = joint_applicants.c
+        its_decision = (decided.application_id == joint.application_id) & (
+            decided.key == joint.decision
         )
-        .outerjoin_from(decisions, override_records, overrides_it)
-        .where(decided[id_column].in_(ids))
-        .where(*Criteria(period.start, period.end, reference).conditions(connection))
-        .order_by(decided.decided_at, decided.seal, decided.source_offset, overrides.seal)
+        together = select(joint.applicant_id, *columns).join_from(
+            joint_applicants, decisions, its_decision
+        )
+        queries.append(together.where(joint.applicant_id.in_(ids)))
+    rows = [
+        _Decided._make(row) for query in queries for row in connection.execute(query.where(*chosen))
+    ]
+    rows.sort(key=lambda row: row.decided_at)
+    return list({(row.id, row.application_id): row for row in rows}.values())
+
+
+def _finally_approved(connection: Connection, rows: list[_Decided]) -> set[tuple[str, str]]:
+    """The applications, with their models, that stand approved."""
+    final = final_decisions.c
+    applications = final.application_id.in_({row.application_id for row in rows})
+    query = select(final.application_id, final.model).where(
+        applications, final.outcome == "approve"
     )
-    return list({(row.id, row.application_id): _Decided._make(row) for row in rows}.values())
+    return set(connection.execute(query).tuples())

@@ -22,7 +22,7 @@ _APPLICATIONS_OF_A_PERSON = 10
 
 def search(visit: Visit) -> Page:
     fields = [
-        Field("id", "Application or applicant id"),
+        Field("id", "Application or person"),
         model_field(visit),
         outcome_field(),
         *PERIOD,

@@ -61,7 +61,8 @@ def version(visit: Visit) -> Page:
     if status.problem:
         return Page(status.name, sections=[Panel("", [Text(status.problem, "bad")]), *acts])
     paper = registry.review_paper(status.id)
-    return Page(paper.title, paper.subtitle, [Panel("", [Links(links)]), *acts, *paper.sections])
+    summary, *details = paper.sections
+    return Page(paper.title, paper.subtitle, [summary, Panel("", [Links(links)]), *acts, *details])
 
 
 def differences(visit: Visit) -> Page:
