@@ -36,9 +36,10 @@ def main() -> int:
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--quick", action="store_true", help="small inputs, to see that all runs")
     size.add_argument("--large", action="store_true", help="the benchmarks on ten million rows")
+    parser.add_argument("--only", nargs="+", choices=benchmarks(large=False), help="run just these")
     arguments = parser.parse_args()
-    options = [f"--{name}" for name, chosen in vars(arguments).items() if chosen]
-    results = {name: run(name, options) for name in benchmarks(arguments.large)}
+    options = ["--quick"] if arguments.quick else ["--large"] if arguments.large else []
+    results = {name: run(name, options) for name in arguments.only or benchmarks(arguments.large)}
     failed = [name for name, (succeeded, _) in results.items() if not succeeded]
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)

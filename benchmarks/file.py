@@ -103,12 +103,14 @@ def compare(folder, characteristics, rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the rows")
-    rows = 100_000 if parser.parse_args().quick else 1_000_000
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--characteristics", type=int, nargs="+", default=[5, 20, 200])
+    parser.add_argument("--quick", action="store_const", const=100_000, dest="rows")
+    arguments = parser.parse_args()
     ratios = []
-    for characteristics in (5, 20, 200):
+    for characteristics in arguments.characteristics:
         with tempfile.TemporaryDirectory() as scratch:
-            ratios.append(compare(Path(scratch), characteristics, rows))
+            ratios.append(compare(Path(scratch), characteristics, arguments.rows))
     print(f"ratio file_vs_python {min(ratios):.1f}")
 
 

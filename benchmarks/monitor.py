@@ -13,16 +13,17 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import msgspec
-from sqlalchemy import Engine, insert, text
+from sqlalchemy import Engine, text
 
 from benchmarks import workload
 from benchmarks.peers import Contender
 from benchmarks.stream_measure import Running, running
 from benchmarks.stream_rig import SCORESTREAM, Rig, Run, fresh_rig
 from scorestream.scoring import load
+from scorestream_registry.audit.tallies import BatchTally, tally_rows
 from scorestream_registry.audit.tally_totals import roll_tallies
+from scorestream_registry.database.bulk import insert_rows
 from scorestream_registry.database.connection import connect, writing
-from scorestream_registry.database.schema.monitoring import tallies
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.settings import Cluster
 
@@ -118,13 +119,13 @@ def _tally_seconds(run: Run, engine: Engine, size: int, repeats: int = 200) -> f
     model = run.rig.model
     scores = model.score_batch(workload.applicants(size))
     cluster = Cluster({"bootstrap.servers": run.rig.kafka.bootstrap_servers})
-    row = {"model": workload.MODEL, "version": 1, "decided_at": datetime.now(UTC)}
+    now = datetime.now(UTC)
     with closing(Publisher(cluster)) as publisher, engine.connect() as never_committed:
+        never_committed.begin()
         started = time.process_time()
         for seal in range(-repeats, 0):
-            tally = model.tally(scores)
-            stored = msgspec.json.encode(tally).decode()
-            never_committed.execute(insert(tallies), row | {"seal": seal, "tally": stored})
+            tally = BatchTally(seal, workload.MODEL, 1, now, model.tally(scores))
+            insert_rows(never_committed, tally_rows([tally]))
             publisher.offer(run.topics["tallies"], workload.MODEL, msgspec.json.encode(tally))
         return (time.process_time() - started) / repeats
 
@@ -155,17 +156,16 @@ def pack(rig: Rig, decisions: int, loans: int) -> None:
     span, batches = timedelta(days=365), decisions // 1_000
     start = datetime.now(UTC) - span
     model = load(rig.pmml, rig.config, workload.applicants(10_000))
-    made = (model.tally(model.score_batch(workload.applicants(1_000, seed=n))) for n in range(50))
-    texts = [msgspec.json.encode(tally).decode() for tally in made]
-    rows = [
-        {"seal": n, "decided_at": start + span * n / (batches - 1), "tally": texts[n % len(texts)]}
+    made = [model.tally(model.score_batch(workload.applicants(1_000, seed=n))) for n in range(50)]
+    counted = [
+        BatchTally(n, workload.MODEL, 2, start + span * n / (batches - 1), made[n % len(made)])
         for n in range(batches)
     ]
     with rig.run(rig.feed()) as run:
         run.deploy(model)
         engine = connect(run.database.url)
         with writing(engine) as connection:
-            connection.execute(insert(tallies).values(model=workload.MODEL, version=2), rows)
+            insert_rows(connection, tally_rows(counted))
             roll_tallies(connection)
             facts = {"model": workload.MODEL, "start": start, "span": span, "loans": loans}
             connection.execute(text(_OUTCOMES), facts)

@@ -6,6 +6,7 @@ ones: python -m benchmarks.stream --only jvm --batch-size 2000 --parallelism 3
 
 import hashlib
 import json
+import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
@@ -14,8 +15,10 @@ from pathlib import Path
 
 from benchmarks.peers_floor import write_ready_made
 from benchmarks.peers_jvm import java_command
-from benchmarks.stream_rig import COMPRESSION, SCORESTREAM, Run
+from benchmarks.peers_own_table import INPUT_LAYOUT, INPUT_NAMES
+from benchmarks.stream_rig import COMPRESSION, SCORESTREAM, Rig, Run, Table
 from ops.local.kafka import cache_folder
+from ops.local.postgres import Database
 
 _PYTHON_PEERS = Path(__file__).with_name("peers_python")
 
@@ -29,6 +32,10 @@ class Contender:
     parallelism: int
     batch_size: int | None
     settings: Mapping[str, str] = field(default_factory=dict)
+    table: Table = Table.OWN
+    is_peer: bool = False
+    has_policy: bool = False
+    """Whether its version has rules, an offer and a second card."""
 
     def command(self, run: Run) -> list[str]:
         return self.launch(self, run)
@@ -52,7 +59,8 @@ def _jvm(contender: Contender, run: Run) -> list[str]:
 
 
 def _jvm_copy(contender: Contender, run: Run) -> list[str]:
-    return [*java_command("StreamWorker"), "copy", _plan(contender, run)]
+    plan = _plan(contender, run, input_layout=str(INPUT_LAYOUT), input_names=INPUT_NAMES)
+    return [*java_command("StreamWorker"), "copy", plan]
 
 
 def _python(contender: Contender, run: Run) -> list[str]:
@@ -63,38 +71,55 @@ def _python(contender: Contender, run: Run) -> list[str]:
 
 
 OURS = Contender("ours", _ours, parallelism=2, batch_size=None)
-FLOOR = Contender("floor", _floor, parallelism=2, batch_size=5000)
-JVM = Contender("jvm", _jvm, parallelism=2, batch_size=5000)
-JVM_COPY = Contender("jvm_copy", _jvm_copy, parallelism=2, batch_size=5000)
-PYTHON = Contender("python", _python, parallelism=2, batch_size=5000)
-CONTENDERS = {each.name: each for each in (OURS, FLOOR, JVM, JVM_COPY, PYTHON)}
+POLICY = Contender("policy", _ours, parallelism=2, batch_size=None, has_policy=True)
+FLOOR = Contender("floor", _floor, parallelism=2, batch_size=5000, is_peer=True)
+JVM = Contender("jvm", _jvm, parallelism=2, batch_size=5000, table=Table.RELEASED, is_peer=True)
+JVM_COPY = Contender("jvm_copy", _jvm_copy, parallelism=2, batch_size=5000, is_peer=True)
+PYTHON = Contender(
+    "python", _python, parallelism=2, batch_size=5000, table=Table.RELEASED, is_peer=True
+)
+CONTENDERS = {each.name: each for each in (OURS, JVM, JVM_COPY, FLOOR, PYTHON, POLICY)}
 
 
 def _plan(contender: Contender, run: Run, **extras: object) -> str:
+    return write_plan(
+        run.rig,
+        run.database,
+        bootstrap_servers=run.rig.kafka.bootstrap_servers,
+        applications=run.feed.topic,
+        decisions=run.topics["decisions"],
+        group=run.group,
+        compression=COMPRESSION,
+        batch_size=contender.batch_size,
+        parallelism=contender.parallelism,
+        **extras,
+    )
+
+
+def write_plan(rig: Rig, database: Database, **extras: object) -> str:
     """Write what a peer needs to know, model.toml's content included, and return the path."""
-    model = run.rig.model
-    scaling, policy = model.config.scaling, model.config.policy
-    good, bad = map(float, scaling.good_odds.split(":"))
+    config = rig.model.config
+    good, bad = map(float, config.scaling.good_odds.split(":"))
+    # Each code has a second wording, for a missing value, under a number of its own.
+    ordinary = {}
+    missing = {}
+    for number, (code, text) in enumerate(rig.model.reason_table):
+        (ordinary if text == config.reasons.get(code) else missing)[code] = number
     plan = {
-        "bootstrap_servers": run.rig.kafka.bootstrap_servers,
-        "applications": run.feed.topic,
-        "decisions": run.topics["decisions"],
-        "group": run.group,
-        "database_url": run.database.url_for("worker"),
-        "compression": COMPRESSION,
-        "batch_size": contender.batch_size,
-        "parallelism": contender.parallelism,
-        "pmml": str(run.rig.pmml),
+        "database_url": database.url_for("worker"),
+        "pmml": str(rig.pmml),
         "version": 1,
-        "base_score": scaling.base_score,
+        "base_score": config.scaling.base_score,
         "good_odds": good / bad,
-        "pdo": scaling.pdo,
-        "decline_at_or_below": policy.decline_at_or_below,
-        "refer_at_or_below": policy.refer_at_or_below,
-        "grades": dict(sorted(model.config.grades.items(), key=lambda grade: -grade[1])),
-        "reasons": [{"code": code, "text": text} for code, text in model.reason_table],
+        "pdo": config.scaling.pdo,
+        "decline_at_or_below": config.policy.decline_at_or_below,
+        "refer_at_or_below": config.policy.refer_at_or_below,
+        "grades": dict(sorted(config.grades.items(), key=lambda grade: -grade[1])),
+        "reasons": [{"code": code, "text": text} for code, text in rig.model.reason_table],
+        "reason_numbers": ordinary,
+        "missing_reason_numbers": missing,
     }
-    path = run.rig.home / f"{run.group}.json"
+    path = rig.home / f"plan-{secrets.token_hex(4)}.json"
     path.touch(mode=0o600)
     path.write_text(json.dumps(plan | extras))
     return str(path)

@@ -1,78 +1,95 @@
 """The ready-made rows and messages of the floor: like ours in size, and with random ids."""
 
 import pickle
-from array import array
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from benchmarks import workload
-from scorestream.scoring import Model
-from scorestream_registry.database.bulk import TIME
-from scorestream_registry.database.copy_format import contents, encode_rows
+from benchmarks.peers_own_table import INPUT_LAYOUT
+from scorestream.scoring import Model, Result
+from scorestream_registry.database.copy_format import (
+    SIXTEEN_BYTES,
+    Same,
+    Values,
+    row_format,
+    to_microseconds,
+)
+from scorestream_registry.database.schema.audit import decisions, event_keys
 
 _IDS = ("event_id", "application_id", "applicant_id")
+_ID_BYTES = 36
+_RESULTS = ("score", "raw_score", "bad_probability", "grade", "outcome")
+_json = msgspec.json.encode
 
 
 def write_ready_made(folder: Path, model: Model, count: int, batch_size: int) -> None:
-    """Write at least `count` rows in COPY's binary form, each batch in key order as ours is."""
-    applications = list(workload.applications(batch_size))
+    """Write at least `count` keys and decisions in COPY's binary form, each batch in key order.
+
+    A row's first field is its seal, for the floor to fill in.
+    """
+    applications = list(map(msgspec.json.decode, workload.events(batch_size)))
     results = model.results(model.score_records([each["features"] for each in applications]))
     pairs = list(zip(applications, results, strict=True))
-    template = pa.RecordBatch.from_pylist([_row(model, *pair) for pair in pairs])
-    rng, ends = np.random.default_rng(0), array("q", [0])
+    rows = [_row(model, *pair) for pair in pairs]
+    template = {name: [row[name] for row in rows] for name in rows[0]}
+    rng = np.random.default_rng(0)
+    names = {}
+    lengths = {event_keys: [[0]], decisions: [[0]]}
     folder.mkdir()
-    with (folder / "rows").open("wb") as file:
-        while len(ends) <= count:
-            rows = _with_new_ids(template, rng)
-            encoded = encode_rows(rows)
-            ends.extend((ends[-1] + np.cumsum(pc.binary_length(encoded))).tolist())
-            file.write(contents(encoded))
+    for _ in range(0, count, batch_size):
+        keys, fresh = _new_columns(batch_size, rng)
+        for table, columns in ((event_keys, keys), (decisions, fresh | template)):
+            names[table] = tuple(columns)
+            encoded = row_format(table, names[table]).encode(batch_size, columns)
+            lengths[table].append(np.fromiter(map(len, encoded), np.int64))
+            with (folder / table.name).open("ab") as file:
+                file.writelines(encoded)
+    tables = {each.name: (names[each], np.concatenate(lengths[each]).cumsum()) for each in names}
     messages = [(pair[0]["application_id"].encode(), _message(*pair)) for pair in pairs]
-    (folder / "index").write_bytes(pickle.dumps((rows.schema.names, ends, messages)))
+    (folder / "index").write_bytes(pickle.dumps((tables, messages)))
 
 
-def _row(model: Model, application: dict, result) -> dict:
-    numbers = [code for code, _ in model.reason_table]
-    reasons = [(numbers.index(reason.code), reason.points) for reason in result.reasons]
-    return msgspec.structs.asdict(result) | {
-        "score": float(result.score),
-        "seal": 0,
-        "source_offset": 0,
-        "model": application["model"],
-        "reasons": msgspec.json.encode(reasons),
-        "inputs": msgspec.json.encode(application["features"]),
+def _row(model: Model, application: dict, result: Result) -> dict:
+    numbers = list(model.reason_table)
+    reasons = [(numbers.index((each.code, each.text)), each.points) for each in result.reasons]
+    report = application.get("credit_report")
+    return {name: getattr(result, name) for name in _RESULTS} | {
+        "reasons": _json(reasons),
+        "inputs": _json(list(application["features"].values())),
+        "credit_report": report and _json(report),
     }
 
 
-def _message(application: dict, result) -> bytes:
+def _message(application: dict, result: Result) -> bytes:
     head = {name: application[name] for name in ("event_id", "application_id", "model")}
-    head |= {"version": 1, "decided_at": datetime.now(UTC)}
-    return msgspec.json.encode(head | msgspec.structs.asdict(result))
+    head |= {"version": 1, "decided_at": datetime.now(UTC), "decided_by": "model"}
+    return _json(head | msgspec.to_builtins(result))
 
 
-def _with_new_ids(template: pa.RecordBatch, rng: np.random.Generator) -> pa.RecordBatch:
-    count = template.num_rows
-
-    def fixed(data: bytes) -> pa.Array:
-        kind = pa.binary(len(data) // count)
-        return pa.Array.from_buffers(kind, count, [None, pa.py_buffer(data)])
-
-    now = pa.repeat(pa.scalar(datetime.now(UTC), TIME), count)
-    one = pa.repeat(pa.scalar(1, pa.int32()), count)
+def _new_columns(
+    count: int, rng: np.random.Generator
+) -> tuple[dict[str, Values], dict[str, Values]]:
+    """Return a batch's columns of `event_keys`, and those of `decisions` that no template has."""
+    now = Same(to_microseconds(datetime.now(UTC)))
+    halves = np.frombuffer(rng.bytes(16 * count), ">i8").reshape(-1, 2)
+    halves = halves[halves[:, 0].argsort()]
+    keys = {"seal": Same(0), "short_key": halves[:, 0], "rest": halves[:, 1], "decided_at": now}
     columns = {
-        "key": fixed(rng.bytes(16 * count)).sort(),
-        "salt": fixed(rng.bytes(16 * count)),
+        "seal": Same(0),
+        "key": np.frombuffer(halves.tobytes(), SIXTEEN_BYTES),
+        "salt": np.frombuffer(rng.bytes(16 * count), SIXTEEN_BYTES),
         "decided_at": now,
         "received_at": now,
-        "version": one,
-        "source_partition": one,
-        **{name: fixed(rng.bytes(18 * count).hex().encode()) for name in _IDS},
+        "version": Same(1),
+        "source_partition": Same(1),
+        "source_offset": Same(0),
+        "model": Same(workload.MODEL),
+        "input_layout": Same(INPUT_LAYOUT.bytes),
     }
-    return pa.record_batch(
-        columns | dict(zip(template.schema.names, template.columns, strict=True))
-    )
+    for name in _IDS:
+        digits = rng.bytes(_ID_BYTES // 2 * count).hex().encode()
+        columns[name] = np.frombuffer(digits, f"S{_ID_BYTES}").tolist()
+    return keys, columns

@@ -5,24 +5,27 @@ from dataclasses import dataclass
 import msgspec
 import psycopg
 
-from benchmarks.stream_rig import Run
+from benchmarks.stream_rig import Run, Table
 
 # About one row in 256. Left out are the times, and the key, salt and seal, which are random.
 _SAMPLE = """
     SELECT event_id, application_id, applicant_id, model, version, score, raw_score,
         round(bad_probability::numeric, 4), outcome, grade, reasons::json, inputs::json,
-        source_partition, source_offset, received_at, length(salt), submitted_at, language
-    FROM decisions WHERE event_id < '01' ORDER BY event_id
+        credit_report::json,
+        source_partition, source_offset, received_at, submitted_at, language
+    FROM {} WHERE event_id < '01' ORDER BY event_id
 """
 
 
-class _Reason(msgspec.Struct, frozen=True, gc=False):
+class Reason(msgspec.Struct, frozen=True, gc=False):
     code: str
     text: str
     points: float
 
 
-class _Decision(msgspec.Struct, frozen=True, gc=False):
+class Decision(msgspec.Struct, frozen=True, gc=False):
+    """What every contender must answer alike."""
+
     event_id: str
     application_id: str
     model: str
@@ -32,7 +35,12 @@ class _Decision(msgspec.Struct, frozen=True, gc=False):
     bad_probability: float
     grade: str
     outcome: str
-    reasons: tuple[_Reason, ...]
+    reasons: tuple[Reason, ...]
+    decided_by: str
+
+    def __post_init__(self) -> None:
+        # The last bits of a power differ between languages.
+        msgspec.structs.force_setattr(self, "bad_probability", round(self.bad_probability, 4))
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,9 @@ class Answers:
     recorded: list[tuple]
 
 
-def answers(run: Run) -> Answers:
+def answers(run: Run, table: Table) -> Answers:
     with psycopg.connect(run.database.url) as connection:
-        return Answers(_published(run), connection.execute(_SAMPLE).fetchall())
+        return Answers(_published(run), connection.execute(_SAMPLE.format(table.value)).fetchall())
 
 
 def check_complete(run: Run, name: str) -> None:
@@ -68,14 +76,10 @@ def check_equal(name: str, theirs: Answers, ours: Answers) -> None:
 def _published(run: Run) -> int:
     topic = run.topics["decisions"]
     consumer = run.rig.reader(topic, from_start=True)
-    decode, total, unread = msgspec.json.Decoder(_Decision).decode, 0, run.rig.count(topic)
+    decode, total, unread = msgspec.json.Decoder(Decision).decode, 0, run.rig.count(topic)
     while unread:
         for message in consumer.consume(min(unread, 10_000), 1.0):
-            decision = decode(message.value())
-            # The last bits of a power differ between languages.
-            probability = round(decision.bad_probability, 4)
-            msgspec.structs.force_setattr(decision, "bad_probability", probability)
-            total += hash((message.key(), decision))
+            total += hash((message.key(), decode(message.value())))
             unread -= 1
     consumer.close()
     return total

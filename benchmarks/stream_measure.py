@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -12,7 +13,8 @@ import psutil
 
 from benchmarks import workload
 from benchmarks.peers import Contender
-from benchmarks.stream_rig import Run
+from benchmarks.peers_own_table import tended
+from benchmarks.stream_rig import Run, Table
 
 _LOOK_SECONDS = 0.04
 _STALL_SECONDS = 120
@@ -27,6 +29,15 @@ class Throughput:
     rate: float
     cpu_microseconds: dict[str, float]
     memory_mb: list[float]
+    progress: list[tuple[int, float]]
+    """The number of answers so far, and the time, at each look."""
+
+    @property
+    def last_tenth_share(self) -> float:
+        """The rate over the last tenth of the events, as a share of that over the first."""
+        answers, times = zip(*self.progress, strict=True)
+        seconds = np.diff(np.interp(np.linspace(answers[0], answers[-1], 11), answers, times))
+        return seconds[0] / seconds[-1]
 
     @property
     def memory_growth_mb(self) -> float:
@@ -40,22 +51,37 @@ class Latency:
     p50_ms: float
     p99_ms: float
 
+    @classmethod
+    def of(cls, seconds: np.ndarray) -> "Latency":
+        return cls(*(1000 * np.percentile(seconds, [50, 99])))
+
+
+@contextmanager
+def started(command: list[str], settings: Mapping[str, str], log: Path) -> Iterator[psutil.Popen]:
+    """Yield a process that has none of the caller's settings, and kill it and its children."""
+    others = {k: v for k, v in os.environ.items() if not k.startswith("SCORESTREAM_")}
+    with log.open("w") as file:
+        process = psutil.Popen(
+            command, env=others | dict(settings), cwd=log.parent, stdout=file, stderr=file
+        )
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()
+
 
 class Running:
     """A contender's processes."""
 
-    def __init__(self, run: Run, contender: Contender) -> None:
-        self._run, self._name = run, contender.name
-        self._log = run.rig.home / f"{run.group}.log"
-        others = {k: v for k, v in os.environ.items() if not k.startswith("SCORESTREAM_")}
-        with self._log.open("w") as log:
-            self.process = psutil.Popen(
-                contender.command(run),
-                env=others | run.settings | dict(contender.settings),
-                cwd=run.rig.home,
-                stdout=log,
-                stderr=log,
-            )
+    def __init__(self, run: Run, name: str, process: psutil.Popen, log: Path) -> None:
+        self._run = run
+        self._name = name
+        self._log = log
+        self.process = process
 
     def watch(self, total: int) -> Iterator[int]:
         """Yield the number of answers so far, many times a second, until it reaches the total."""
@@ -72,45 +98,40 @@ class Running:
     def wait_for(self, total: int) -> int:
         return max(self.watch(total))
 
-    def end(self) -> None:
-        with suppress(psutil.NoSuchProcess):
-            for process in [self.process, *self.process.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-        self.process.wait()
-
 
 @contextmanager
 def running(run: Run, contender: Contender) -> Iterator[Running]:
-    processes = Running(run, contender)
-    try:
-        yield processes
-    finally:
-        processes.end()
+    log = run.rig.home / f"{run.group}.log"
+    settings = run.settings | dict(contender.settings)
+    with ExitStack() as stack:
+        if contender.is_peer and contender.table is Table.OWN:
+            stack.enter_context(tended(run.database))
+        process = stack.enter_context(started(contender.command(run), settings, log))
+        yield Running(run, contender.name, process, log)
 
 
 def throughput(run: Run, contender: Contender, warm_up: int) -> Throughput:
     """Let a contender work through the feed, and time it once it has answered `warm_up` events."""
     with running(run, contender) as processes:
         first = processes.wait_for(warm_up)
-        started = time.perf_counter()
+        progress = [(first, time.perf_counter())]
         parts = {
             "worker": processes.process,
             "database": psutil.Process(run.rig.postgres.process.pids()[0]),
             "broker": psutil.Process(run.rig.kafka.brokers[0].process.pids()[0]),
         }
-        before = {name: _cpu_seconds(process) for name, process in parts.items()}
+        before = {name: cpu_seconds(process) for name, process in parts.items()}
         family = [processes.process, *processes.process.children(recursive=True)]
-        memory_mb = [
-            max(process.memory_info().rss for process in family) / 1e6
-            for _ in processes.watch(run.feed.count)
-        ]
-        seconds = time.perf_counter() - started
-        cpu = {name: _cpu_seconds(process) - before[name] for name, process in parts.items()}
+        memory_mb = []
+        for answered in processes.watch(run.feed.count):
+            progress.append((answered, time.perf_counter()))
+            memory_mb.append(max(process.memory_info().rss for process in family) / 1e6)
+        cpu = {name: cpu_seconds(process) - before[name] for name, process in parts.items()}
     events = run.feed.count - first
     if events <= 0:
         raise RuntimeError(f"{contender.name} finished as it warmed up; give it more events")
-    return Throughput(events / seconds, {k: 1e6 * v / events for k, v in cpu.items()}, memory_mb)
+    rate = events / (progress[-1][1] - progress[0][1])
+    return Throughput(rate, {k: 1e6 * v / events for k, v in cpu.items()}, memory_mb, progress)
 
 
 def latency(run: Run, contender: Contender, warm_up: int, rate: int, seconds: float) -> Latency:
@@ -120,15 +141,15 @@ def latency(run: Run, contender: Contender, warm_up: int, rate: int, seconds: fl
     lead-in, before `seconds`, that is not counted either.
     """
     counted = round(rate * seconds)
-    applications = list(workload.applications(rate * _LEAD_IN_SECONDS + counted, seed=2))
+    events = list(workload.events(rate * _LEAD_IN_SECONDS + counted, seed=2))
     with running(run, contender) as processes:
         processes.wait_for(run.rig.send(run.feed.topic, workload.events(warm_up, seed=1)))
-        delays = _send_on_schedule(run, applications, rate)
-    return Latency(*(1000 * np.percentile(delays[-counted:], [50, 99])))
+        delays = _send_on_schedule(run, events, rate)
+    return Latency.of(delays[-counted:])
 
 
-def _send_on_schedule(run: Run, applications: list[dict], rate: int) -> np.ndarray:
-    events = [msgspec.json.encode(application) for application in applications]
+def _send_on_schedule(run: Run, events: list[bytes], rate: int) -> np.ndarray:
+    applications = map(msgspec.json.decode, events)
     waiting = {each["application_id"].encode(): index for index, each in enumerate(applications)}
     producer = run.rig.producer({"linger.ms": 1, "sticky.partitioning.linger.ms": 0})
     consumer = run.rig.reader(run.topics["decisions"], from_start=False)
@@ -149,7 +170,7 @@ def _send_on_schedule(run: Run, applications: list[dict], rate: int) -> np.ndarr
     return delays
 
 
-def _cpu_seconds(parent: psutil.Process) -> float:
+def cpu_seconds(parent: psutil.Process) -> float:
     """Return the CPU time of a process and its descendants, those that have ended included."""
     total = 0.0
     for process in [parent, *parent.children(recursive=True)]:

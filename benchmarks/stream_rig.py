@@ -8,12 +8,15 @@ with fresh_rig() as rig:
 
 import secrets
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 
+import psycopg
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
@@ -30,7 +33,16 @@ PARTITIONS = 6
 COMPRESSION = "lz4"
 # Long enough for all of a contender's processes to join before partitions are first dealt out.
 _BROKER_SETTINGS = {"group.initial.rebalance.delay.ms": 1000}
+_TOPIC_LOOKS = 600
 _OUTPUTS = ("decisions", "dead_letters", "tallies")
+_RELEASED_TABLE = Path(__file__).with_name("released_table.sql")
+
+
+class Table(Enum):
+    """Where decisions are recorded. The value names what shows them with `inputs` as an object."""
+
+    OWN = "decision_records"
+    RELEASED = "decisions"
 
 
 @dataclass(frozen=True)
@@ -42,11 +54,28 @@ class Feed:
 
 
 class Rig:
-    def __init__(self, home: Path, postgres: Postgres, kafka: Kafka) -> None:
-        self.home, self.postgres, self.kafka = home, postgres, kafka
-        self._client = {"bootstrap.servers": kafka.bootstrap_servers, "log_level": 2}
-        self.admin = AdminClient(self._client)
+    def __init__(self, home: Path, postgres: Postgres) -> None:
+        self.home = home
+        self.postgres = postgres
         self.pmml, self.config = workload.write_scorecard(home / "model")
+
+    @cached_property
+    def kafka(self) -> Kafka:
+        """The broker, which starts when it is first needed."""
+        return Kafka.launch(self.home / "kafka", settings=_BROKER_SETTINGS)
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._client)
+
+    @property
+    def _client(self) -> dict:
+        return {"bootstrap.servers": self.kafka.bootstrap_servers, "log_level": 2}
+
+    @cached_property
+    def policy_model(self) -> Model:
+        pmml, config = workload.write_policy(self.home / "policy")
+        return load(pmml, config=config)
 
     @cached_property
     def model(self) -> Model:
@@ -90,7 +119,13 @@ class Rig:
     def create_topic(self, kind: str) -> str:
         name = f"{kind}-{secrets.token_hex(4)}"
         self.admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
-        return name
+        # The broker may take a moment to lead the new partitions.
+        for _ in range(_TOPIC_LOOKS):
+            with suppress(KafkaException):
+                self.count(name)
+                return name
+            time.sleep(0.05)
+        raise RuntimeError(f"the topic {name} never became ready")
 
     def count(self, *topics: str) -> int:
         """Return how many messages the topics hold."""
@@ -102,17 +137,33 @@ class Rig:
         return sum(end.result().offset for end in self.admin.list_offsets(ends).values())
 
     @contextmanager
-    def run(self, feed: Feed) -> Iterator["Run"]:
-        """Yield a new group, new output topics, and a new database in which the model is live."""
+    def database(self, table: Table = Table.OWN, model: Model | None = None) -> Iterator[Database]:
+        """Yield a new database: ours with the model live, or one with only the released table."""
         database = self.postgres.create_database()
-        topics = {kind: self.create_topic(kind) for kind in _OUTPUTS}
-        run = Run(self, feed, database, topics)
-        upgrade(database.url)
-        run.deploy(self.model)
+        if table is Table.OWN:
+            upgrade(database.url)
+            _deploy(database, model or self.model, "champion")
+        else:
+            with psycopg.connect(database.url) as connection:
+                connection.execute(_RELEASED_TABLE.read_text())
         # No run pays for writing out the pages of the one before.
         self.postgres.execute("CHECKPOINT")
-        yield run
+        yield database
         self.postgres.drop_database(database)
+
+    @contextmanager
+    def run(
+        self, feed: Feed, table: Table = Table.OWN, model: Model | None = None
+    ) -> Iterator["Run"]:
+        """Yield a new group, new output topics and a new `database`."""
+        with self.database(table, model) as database, self.run_on(database, feed) as run:
+            yield run
+
+    @contextmanager
+    def run_on(self, database: Database, feed: Feed) -> Iterator["Run"]:
+        """Yield a new group and new output topics, for a database that may hold decisions."""
+        topics = {kind: self.create_topic(kind) for kind in _OUTPUTS}
+        yield Run(self, feed, database, topics)
         for deleted in self.admin.delete_topics(list(topics.values())).values():
             deleted.result()
 
@@ -143,24 +194,28 @@ class Run:
         return self.rig.count(self.topics["decisions"], self.topics["dead_letters"])
 
     def deploy(self, model: Model, role: str = "champion") -> None:
-        """Register, approve and deploy the workload's next version, each under its own login."""
-        with self._as("maker") as registry:
-            version = registry.register(workload.MODEL, model).version
-        with self._as("checker") as registry:
-            registry.approve(version, "Benchmark")
-        with self._as("operator") as registry:
-            registry.deploy(version, "Benchmark", role=role)
+        _deploy(self.database, model, role)
 
-    @contextmanager
-    def _as(self, login: str) -> Iterator[Registry]:
-        engine = connect(self.database.url_for(login))
-        yield Registry(engine)
-        engine.dispose()
+
+def _deploy(database: Database, model: Model, role: str) -> None:
+    """Register, approve and deploy the workload's next version, each under its own login."""
+    with _registry(database, "maker") as registry:
+        version = registry.register(workload.MODEL, model).version
+    with _registry(database, "checker") as registry:
+        registry.approve(version, "Benchmark")
+    with _registry(database, "operator") as registry:
+        registry.deploy(version, "Benchmark", role=role)
+
+
+@contextmanager
+def _registry(database: Database, login: str) -> Iterator[Registry]:
+    engine = connect(database.url_for(login))
+    yield Registry(engine)
+    engine.dispose()
 
 
 @contextmanager
 def fresh_rig() -> Iterator[Rig]:
     """Yield a rig on servers of its own, which end with it."""
     with folder.temporary() as home:
-        postgres = Postgres.launch(home / "postgres")
-        yield Rig(home, postgres, Kafka.launch(home / "kafka", settings=_BROKER_SETTINGS))
+        yield Rig(home, Postgres.launch(home / "postgres"))

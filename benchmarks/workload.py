@@ -1,7 +1,6 @@
 """Seeded scorecards, applicants and application events for the benchmarks."""
 
 import random
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle, islice, pairwise
@@ -20,6 +19,33 @@ PMML = ElementMaker(
 )
 _INITIAL_SCORE = 200
 _BLOCK_ROWS = 50_000
+_CREDIT_REPORT = {
+    "bureau": "Example Bureau",
+    "score_range": [300, 850],
+    "date": "2027-01-04",
+    "provider": "Example Scores",
+    "key_factors": ["Balances are high", "Too many inquiries"],
+}
+# By reason code: the outcome, and the condition.
+_RULES = {
+    "affordability": ("decline", "loan_amount / annual_income > 1.5"),
+    "debt_burden": ("decline", "debt_to_income > 60"),
+    "arrears": ("decline", "late_payments >= 5"),
+    "credit_seeking": ("decline", "inquiries_12m > 8 and new_accounts > 3"),
+    "short_history": ("decline", "oldest_account < 30"),
+    "high_use": ("refer", "revolving_use > 150 and card_balance > 10000"),
+    "new_job": ("refer", "housing == 'rent' and months_employed < 12"),
+    "long_term": ("refer", "term == '84_months' and loan_amount > 35000"),
+    "business_loan": ("refer", "purpose == 'business' and loan_amount > 30000"),
+    "many_accounts": ("refer", "open_accounts > 35"),
+}
+_OFFER = """
+[offer]
+requested = "loan_amount"
+code = "amount_requested"
+limit = "min(35000, 0.4 * annual_income)"
+apr = { A = 9.9, B = 14.9, C = 21.9, D = 29.9 }
+"""
 
 
 @dataclass(frozen=True)
@@ -116,8 +142,14 @@ def applications(count: int, characteristics: int = 20, seed: int = 0) -> Iterat
 
 
 def events(count: int, characteristics: int = 20, seed: int = 0) -> Iterator[bytes]:
-    """Yield `applications` as JSON: about 600 bytes each with twenty characteristics."""
-    return map(msgspec.json.encode, applications(count, characteristics, seed))
+    """Yield `applications` as JSON, every third with a credit report.
+
+    With twenty characteristics they have about 600 bytes each, and a report adds 200.
+    """
+    for number, application in enumerate(applications(count, characteristics, seed)):
+        if number % 3 == 0:
+            application["credit_report"] = _CREDIT_REPORT | {"score": 500 + number % 320}
+        yield msgspec.json.encode(application)
 
 
 def write_scorecard(folder: Path, characteristics: int = 20, seed: int = 0) -> tuple[Path, Path]:
@@ -137,8 +169,25 @@ def write_scorecard(folder: Path, characteristics: int = 20, seed: int = 0) -> t
     return pmml, config
 
 
+def write_policy(folder: Path) -> tuple[Path, Path]:
+    """As `write_scorecard`, with ten rules, an offer and a second card of the same size."""
+    pmml, config = write_scorecard(folder)
+    write_scorecard(folder / "second", seed=1)
+    # The scorecard's file ends within [reasons].
+    parts = [config.read_text()]
+    for code in (*_RULES, "amount_requested"):
+        parts.append(f'{code} = "Outside our policy on {code.replace("_", " ")}"\n')
+    for code, (outcome, when) in _RULES.items():
+        parts.append(f'[[policy.rules]]\ncode = "{code}"\noutcome = "{outcome}"\nwhen = "{when}"\n')
+    parts.append('[cards.second]\npmml = "second/model.pmml"\nconfig = "second/model.toml"\n')
+    config.write_text("".join(parts) + _OFFER)
+    return pmml, config
+
+
 def _random_id(rng: random.Random) -> str:
-    return str(uuid.UUID(int=rng.getrandbits(128), version=4))
+    """Return text in the form of a UUID."""
+    digits = rng.randbytes(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def _document(points: dict[Feature, list[int]]) -> etree._Element:

@@ -11,27 +11,35 @@ import sys
 from itertools import cycle, islice
 from pathlib import Path
 
+import numpy as np
 import psycopg
 from confluent_kafka import Consumer, KafkaException, Producer
 
 COPY_START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 COPY_END = b"\xff\xff"
+# The bytes of a row that hold its first field, which is the seal.
+SEAL_BYTES = np.arange(6, 14)
 
 
 class ReadyMade:
     """What benchmarks/peers_floor.py has made. No two processes take the same row."""
 
     def __init__(self, folder):
-        self.columns, self.ends, self.messages = pickle.loads((folder / "index").read_bytes())
-        self.rows = os.open(folder / "rows", os.O_RDONLY)
+        self.tables, self.messages = pickle.loads((folder / "index").read_bytes())
+        self.files = {table: os.open(folder / table, os.O_RDONLY) for table in self.tables}
         self.taken = multiprocessing.Value("q", 0)
 
-    def take(self, count):
+    def take(self, count, seal):
+        """Yield the COPY statement and the rows for each table. The seal chooses the partition."""
         with self.taken.get_lock():
             first = self.taken.value
             self.taken.value += count
-        start, end = self.ends[first], self.ends[first + count]
-        return os.pread(self.rows, end - start, start)
+        for table, (columns, ends) in self.tables.items():
+            edges = ends[first : first + count + 1]
+            rows = np.empty(edges[-1] - edges[0], np.uint8)
+            os.preadv(self.files[table], [rows], edges[0])
+            rows[(edges[:-1] - edges[0])[:, None] + SEAL_BYTES] = list(seal.to_bytes(8))
+            yield f"COPY {table} ({', '.join(columns)}) FROM STDIN (FORMAT binary)", rows.data
 
 
 def clients(plan, failures):
@@ -66,14 +74,17 @@ def work(plan, ready):
     failures = []
     consumer, producer = clients(plan, failures)
     produce, topic, messages = producer.produce, plan["decisions"], cycle(ready.messages)
-    cursor = psycopg.connect(plan["database_url"], autocommit=True).cursor()
-    statement = f"COPY decisions ({', '.join(ready.columns)}) FROM STDIN (FORMAT binary)"
+    connection = psycopg.connect(plan["database_url"])
+    cursor = connection.cursor()
     consumer.subscribe([plan["applications"]])
     while not failures:
         if count := len(consumer.consume(plan["batch_size"], 0.01)):
-            with cursor.copy(statement) as copy:
-                for part in (COPY_START, ready.take(count), COPY_END):
-                    copy.write(part)
+            [(seal,)] = cursor.execute("SELECT nextval('seal_ids')")
+            for statement, rows in ready.take(count, seal):
+                with cursor.copy(statement) as copy:
+                    for part in (COPY_START, rows, COPY_END):
+                        copy.write(part)
+            connection.commit()
             for key, value in islice(messages, count):
                 produce(topic, value, key)
             producer.flush()

@@ -26,10 +26,10 @@ from quixstreams.sinks import BaseSink
 
 COPY = """COPY decisions (key, version, decided_at, score, bad_probability, outcome, grade, reasons,
     seal, received_at, raw_score, source_offset, source_partition, salt, model, event_id,
-    application_id, applicant_id, inputs) FROM STDIN (FORMAT binary)"""
+    application_id, applicant_id, inputs, credit_report) FROM STDIN (FORMAT binary)"""
 # A uuid's binary form is its bytes, so the key is written as those.
 TYPES = ["bytea", "int4", "timestamptz", "float8", "float8", "text", "text", "text"]
-TYPES += ["int8", "timestamptz", "float8", "int8", "int4", "bytea", *["text"] * 5]
+TYPES += ["int8", "timestamptz", "float8", "int8", "int4", "bytea", *["text"] * 6]
 LOOK_UP = """SELECT key, version, decided_at, score, bad_probability, outcome, grade, reasons::json
     FROM decisions WHERE key = ANY (%s)"""
 
@@ -66,7 +66,8 @@ class Decider:
     def __init__(self, plan):
         self.plan = plan
         self.evaluator = make_evaluator(plan["pmml"], backend="jpype").verify()
-        self.numbers = {reason["code"]: number for number, reason in enumerate(plan["reasons"])}
+        self.ordinary = plan["reason_numbers"]
+        self.missing = plan["missing_reason_numbers"]
         characteristics = ElementTree.parse(plan["pmml"]).iterfind(".//{*}Characteristic")
         self.shortfall = {each.get("name"): shortfall_finder(each) for each in characteristics}
         self.verdicts = {}
@@ -76,7 +77,11 @@ class Decider:
         results = self.evaluator.evaluateAll(pd.DataFrame(records), parallelism=1)
         columns = [results[name].tolist() for name in results]
         for features, score, *codes in zip(records, *columns, strict=True):
-            reasons = [(self.numbers[code], self.shortfall[code](features[code])) for code in codes]
+            reasons = []
+            for code in codes:
+                value = features[code]
+                numbers = self.missing if value is None else self.ordinary
+                reasons.append((numbers[code], self.shortfall[code](value)))
             verdict = self.verdicts.get(score) or self.verdict(score)
             yield Decision(version, now, score, *verdict, reasons)
 
@@ -145,6 +150,7 @@ class Settler(BaseSink):
             copy.set_types(TYPES)
             for index, key in enumerate(sorted(fresh)):
                 decision, (application, timestamp, offset, partition) = fresh[key]
+                report = application.get("credit_report")
                 copy.write_row(
                     (
                         key,
@@ -161,6 +167,7 @@ class Settler(BaseSink):
                         application["application_id"],
                         application.get("applicant_id"),
                         orjson.dumps(application["features"]).decode(),
+                        report and orjson.dumps(report).decode(),
                     )
                 )
 
@@ -179,6 +186,7 @@ class Settler(BaseSink):
                 "grade": decision.grade,
                 "outcome": decision.outcome,
                 "reasons": [{**wording[n], "points": points} for n, points in decision.reasons],
+                "decided_by": "model",
             }
             self.producer.produce(topic, orjson.dumps(message), application["application_id"])
         self.producer.flush()

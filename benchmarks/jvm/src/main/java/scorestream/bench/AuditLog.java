@@ -2,7 +2,6 @@ package scorestream.bench;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
-import java.net.URI;
 import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.PreparedStatement;
@@ -19,13 +18,15 @@ import java.util.Map;
 import java.util.TreeMap;
 import java.util.UUID;
 
-/** The table of decisions, written with rewritten JDBC batches. */
+/** The released table of decisions, written with rewritten JDBC batches. */
 class AuditLog {
   static final String COLUMNS =
-      "decisions (key, seal, decided_at, received_at, score, raw_score, bad_probability,"
+      "key, seal, decided_at, received_at, score, raw_score, bad_probability,"
           + " source_offset, source_partition, version, salt, model, event_id, application_id,"
-          + " applicant_id, outcome, grade, reasons, inputs)";
-  static final int COLUMN_COUNT = 19;
+          + " applicant_id, outcome, grade, reasons, inputs, credit_report";
+  static final int COLUMN_COUNT = 20;
+  static final String INSERT =
+      "INSERT INTO decisions (" + COLUMNS + ") VALUES (?" + ", ?".repeat(COLUMN_COUNT - 1) + ")";
   private static final String UNIQUE_VIOLATION = "23505";
   private static final ObjectMapper JSON = new ObjectMapper();
 
@@ -41,14 +42,7 @@ class AuditLog {
   final Connection connection;
 
   AuditLog(Plan plan) throws SQLException {
-    URI url = URI.create(plan.databaseUrl());
-    String[] login = url.getUserInfo().split(":");
-    String address = url.getHost() + ":" + url.getPort() + url.getPath();
-    connection =
-        DriverManager.getConnection(
-            "jdbc:postgresql://" + address + "?reWriteBatchedInserts=true&prepareThreshold=1",
-            login[0],
-            login[1]);
+    connection = DriverManager.getConnection(plan.jdbcUrl() + "&reWriteBatchedInserts=true");
     connection.setAutoCommit(false);
   }
 
@@ -61,7 +55,7 @@ class AuditLog {
     rows.forEach(row -> fresh.putIfAbsent(row.key(), row));
     Map<UUID, Decision> stored = new HashMap<>(2 * rows.size());
     while (!commit(fresh.values())) {
-      stored.putAll(lookUp(fresh.keySet()));
+      stored.putAll(lookUp(connection, fresh.keySet()));
       fresh.keySet().removeIf(stored::containsKey);
     }
     fresh.forEach((key, row) -> stored.put(key, row.decision()));
@@ -69,34 +63,38 @@ class AuditLog {
   }
 
   void insert(Collection<Row> rows) throws SQLException {
-    String sql = "INSERT INTO " + COLUMNS + " VALUES (?" + ", ?".repeat(COLUMN_COUNT - 1) + ")";
-    try (PreparedStatement insert = connection.prepareStatement(sql)) {
+    try (PreparedStatement insert = connection.prepareStatement(INSERT)) {
       for (Row row : rows) {
-        Application application = row.application();
-        Decision decision = row.decision();
-        insert.setObject(1, row.key());
-        insert.setLong(2, 0);
-        insert.setObject(3, decision.decidedAt().atOffset(ZoneOffset.UTC));
-        insert.setObject(4, row.receivedAt().atOffset(ZoneOffset.UTC));
-        insert.setDouble(5, decision.score());
-        insert.setDouble(6, decision.score());
-        insert.setDouble(7, decision.badProbability());
-        insert.setLong(8, row.offset());
-        insert.setInt(9, row.partition());
-        insert.setInt(10, decision.version());
-        insert.setBytes(11, row.salt());
-        insert.setString(12, application.model());
-        insert.setString(13, application.eventId());
-        insert.setString(14, application.applicationId());
-        insert.setString(15, application.applicantId());
-        insert.setString(16, decision.outcome());
-        insert.setString(17, decision.grade());
-        insert.setString(18, decision.storedReasons());
-        insert.setString(19, application.inputs());
+        bind(insert, row);
         insert.addBatch();
       }
       insert.executeBatch();
     }
+  }
+
+  static void bind(PreparedStatement insert, Row row) throws SQLException {
+    Application application = row.application();
+    Decision decision = row.decision();
+    insert.setObject(1, row.key());
+    insert.setLong(2, 0);
+    insert.setObject(3, decision.decidedAt().atOffset(ZoneOffset.UTC));
+    insert.setObject(4, row.receivedAt().atOffset(ZoneOffset.UTC));
+    insert.setDouble(5, decision.score());
+    insert.setDouble(6, decision.score());
+    insert.setDouble(7, decision.badProbability());
+    insert.setLong(8, row.offset());
+    insert.setInt(9, row.partition());
+    insert.setInt(10, decision.version());
+    insert.setBytes(11, row.salt());
+    insert.setString(12, application.model());
+    insert.setString(13, application.eventId());
+    insert.setString(14, application.applicationId());
+    insert.setString(15, application.applicantId());
+    insert.setString(16, decision.outcome());
+    insert.setString(17, decision.grade());
+    insert.setString(18, decision.storedReasons());
+    insert.setString(19, application.inputs());
+    insert.setString(20, application.creditReport());
   }
 
   private boolean commit(Collection<Row> rows) throws SQLException {
@@ -113,7 +111,8 @@ class AuditLog {
     }
   }
 
-  private Map<UUID, Decision> lookUp(Collection<UUID> keys) throws SQLException, IOException {
+  static Map<UUID, Decision> lookUp(Connection connection, Collection<UUID> keys)
+      throws SQLException, IOException {
     Map<UUID, Decision> found = new HashMap<>();
     String sql =
         "SELECT key, version, decided_at, score, bad_probability, outcome, grade, reasons"

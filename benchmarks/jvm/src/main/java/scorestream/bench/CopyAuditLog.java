@@ -2,14 +2,17 @@ package scorestream.bench;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.sql.PreparedStatement;
+import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.time.Instant;
-import java.time.temporal.ChronoUnit;
 import java.util.Collection;
+import java.util.UUID;
+import java.util.function.Consumer;
 import org.postgresql.PGConnection;
 import org.postgresql.copy.CopyIn;
 
-/** The table of decisions, written with binary COPY. */
+/** scorestream's own tables of keys and decisions, written with binary COPY. */
 final class CopyAuditLog extends AuditLog {
   private static final byte[] SIGNATURE =
       "PGCOPY\n\377\r\n\0".getBytes(StandardCharsets.ISO_8859_1);
@@ -18,18 +21,32 @@ final class CopyAuditLog extends AuditLog {
   private static final int PIECE_BYTES = 64 << 10;
 
   private final ByteBuffer buffer = ByteBuffer.allocate(2 << 20);
+  private final UUID inputLayout;
+  private final PreparedStatement nextSeal;
 
   CopyAuditLog(Plan plan) throws SQLException {
     super(plan);
+    inputLayout = plan.inputLayout();
+    nextSeal = connection.prepareStatement("SELECT nextval('seal_ids')");
   }
 
   @Override
   void insert(Collection<Row> rows) throws SQLException {
-    String sql = "COPY " + COLUMNS + " FROM STDIN (FORMAT binary)";
+    long seal; // It chooses the partition.
+    try (ResultSet next = nextSeal.executeQuery()) {
+      next.next();
+      seal = next.getLong(1);
+    }
+    copy("event_keys (short_key, rest, seal, decided_at)", rows, row -> putKey(row, seal));
+    copy("decisions (" + COLUMNS + ", input_layout)", rows, row -> putDecision(row, seal));
+  }
+
+  private void copy(String target, Collection<Row> rows, Consumer<Row> put) throws SQLException {
+    String sql = "COPY " + target + " FROM STDIN (FORMAT binary)";
     CopyIn copy = connection.unwrap(PGConnection.class).getCopyAPI().copyIn(sql);
     buffer.clear().put(SIGNATURE).putLong(0);
     for (Row row : rows) {
-      put(row);
+      put.accept(row);
       if (buffer.position() >= PIECE_BYTES) {
         copy.writeToCopy(buffer.array(), 0, buffer.position());
         buffer.clear();
@@ -40,15 +57,22 @@ final class CopyAuditLog extends AuditLog {
     copy.endCopy();
   }
 
-  private void put(Row row) {
+  private void putKey(Row row, long seal) {
+    buffer.putShort((short) 4);
+    buffer.putInt(8).putLong(row.key().getMostSignificantBits());
+    buffer.putInt(8).putLong(row.key().getLeastSignificantBits());
+    buffer.putInt(8).putLong(seal);
+    put(row.decision().decidedAt());
+  }
+
+  private void putDecision(Row row, long seal) {
     Application application = row.application();
     Decision decision = row.decision();
-    buffer.putShort((short) COLUMN_COUNT);
-    buffer.putInt(16).putLong(row.key().getMostSignificantBits());
-    buffer.putLong(row.key().getLeastSignificantBits());
-    buffer.putInt(8).putLong(0);
-    buffer.putInt(8).putLong(ChronoUnit.MICROS.between(EPOCH, decision.decidedAt()));
-    buffer.putInt(8).putLong(ChronoUnit.MICROS.between(EPOCH, row.receivedAt()));
+    buffer.putShort((short) (COLUMN_COUNT + 1));
+    put(row.key());
+    buffer.putInt(8).putLong(seal);
+    put(decision.decidedAt());
+    put(row.receivedAt());
     buffer.putInt(8).putDouble(decision.score());
     buffer.putInt(8).putDouble(decision.score());
     buffer.putInt(8).putDouble(decision.badProbability());
@@ -64,6 +88,21 @@ final class CopyAuditLog extends AuditLog {
     put(decision.grade());
     put(decision.storedReasons());
     put(application.inputs());
+    put(application.creditReport());
+    put(application.hasCompactInputs() ? inputLayout : null);
+  }
+
+  private void put(Instant time) {
+    long seconds = time.getEpochSecond() - EPOCH.getEpochSecond();
+    buffer.putInt(8).putLong(seconds * 1_000_000 + time.getNano() / 1000);
+  }
+
+  private void put(UUID id) {
+    if (id == null) {
+      buffer.putInt(-1);
+    } else {
+      buffer.putInt(16).putLong(id.getMostSignificantBits()).putLong(id.getLeastSignificantBits());
+    }
   }
 
   private void put(String text) {

@@ -3,7 +3,6 @@ package scorestream.bench;
 import java.io.File;
 import java.time.Instant;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.jpmml.evaluator.Evaluator;
@@ -17,7 +16,6 @@ final class Decider {
   private final Plan plan;
   private final Evaluator evaluator;
   private final String target;
-  private final Map<String, Integer> reasonNumbers = new HashMap<>();
 
   Decider(Plan plan) throws Exception {
     this.plan = plan;
@@ -26,9 +24,6 @@ final class Decider {
     builder.getModel().setOutput(null);
     evaluator = builder.build().verify();
     target = evaluator.getTargetFields().get(0).getName();
-    for (Plan.Wording wording : plan.reasons()) {
-      reasonNumbers.put(wording.code(), reasonNumbers.size());
-    }
   }
 
   Decision decide(Application application, Instant now) {
@@ -39,8 +34,9 @@ final class Decider {
         score <= plan.declineAtOrBelow()
             ? "decline"
             : score <= plan.referAtOrBelow() ? "refer" : "approve";
+    List<Decision.Reason> reasons = reasons(result, application.features());
     return new Decision(
-        plan.version(), now, score, 1 / (1 + goodOdds), outcome, grade(score), reasons(result));
+        plan.version(), now, score, 1 / (1 + goodOdds), outcome, grade(score), reasons);
   }
 
   private String grade(double score) {
@@ -53,7 +49,8 @@ final class Decider {
   }
 
   /** The largest shortfalls, kept in order as they come, which is cheaper than sorting all. */
-  private List<Decision.Reason> reasons(ComplexScorecardScore<?> result) {
+  private List<Decision.Reason> reasons(
+      ComplexScorecardScore<?> result, Map<String, Object> features) {
     List<Decision.Reason> best = new ArrayList<>(REASONS + 1);
     for (var shortfall : result.getReasonCodePoints().entrySet()) {
       double points = shortfall.getValue().doubleValue();
@@ -62,7 +59,10 @@ final class Decider {
         rank--;
       }
       if (points > 0 && rank < REASONS) {
-        best.add(rank, new Decision.Reason(reasonNumbers.get(shortfall.getKey()), points));
+        String code = shortfall.getKey();
+        var numbers =
+            features.containsKey(code) ? plan.reasonNumbers() : plan.missingReasonNumbers();
+        best.add(rank, new Decision.Reason(numbers.get(code), points));
         if (best.size() > REASONS) {
           best.remove(REASONS);
         }

@@ -58,6 +58,7 @@ record Decision(
         json.writeEndObject();
       }
       json.writeEndArray();
+      json.writeStringField("decided_by", "model");
       json.writeEndObject();
     }
     return bytes.toByteArray();

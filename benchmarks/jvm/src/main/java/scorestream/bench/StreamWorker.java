@@ -1,9 +1,5 @@
 package scorestream.bench;
 
-import java.nio.ByteBuffer;
-import java.nio.charset.StandardCharsets;
-import java.security.MessageDigest;
-import java.security.SecureRandom;
 import java.time.Duration;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
@@ -13,9 +9,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.concurrent.Future;
-import javax.crypto.Cipher;
-import javax.crypto.spec.IvParameterSpec;
-import javax.crypto.spec.SecretKeySpec;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.ConsumerRecords;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
@@ -31,16 +24,12 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * <p>Usage: StreamWorker batch|copy PLAN
  */
 public final class StreamWorker {
-  private static final int SALT_BYTES = 16;
-
   private final Plan plan;
   private final Decider decider;
   private final AuditLog audit;
   private final KafkaConsumer<byte[], byte[]> consumer;
   private final KafkaProducer<String, byte[]> producer;
-  private final MessageDigest sha256 = MessageDigest.getInstance("SHA-256");
-  // AES in counter mode gives secure random bytes many times faster than SecureRandom.
-  private final Cipher random = Cipher.getInstance("AES/CTR/NoPadding");
+  private final Keys keys = new Keys();
 
   public static void main(String[] arguments) throws Exception {
     Plan plan = Plan.read(arguments[1]);
@@ -57,10 +46,6 @@ public final class StreamWorker {
     this.plan = plan;
     this.decider = decider;
     this.audit = audit;
-    byte[] key = new byte[32];
-    new SecureRandom().nextBytes(key);
-    random.init(
-        Cipher.ENCRYPT_MODE, new SecretKeySpec(key, "AES"), new IvParameterSpec(new byte[16]));
     Map<String, Object> consuming = new HashMap<>();
     consuming.put("bootstrap.servers", plan.bootstrapServers());
     consuming.put("group.id", plan.group());
@@ -109,24 +94,18 @@ public final class StreamWorker {
       throws Exception {
     List<AuditLog.Row> rows = new ArrayList<>(records.count());
     for (ConsumerRecord<byte[], byte[]> record : records) {
-      Application application = Application.decode(record.value());
+      Application application = Application.decode(record.value(), plan.inputNames());
       rows.add(
           new AuditLog.Row(
-              key(application),
+              keys.key(application),
               Instant.ofEpochMilli(record.timestamp()),
               record.offset(),
               record.partition(),
-              random.update(new byte[SALT_BYTES]),
+              keys.salt(),
               application,
               decider.decide(application, now)));
     }
     return rows;
-  }
-
-  private UUID key(Application application) {
-    String name = application.model() + "\0" + application.eventId();
-    ByteBuffer hash = ByteBuffer.wrap(sha256.digest(name.getBytes(StandardCharsets.UTF_8)));
-    return new UUID(hash.getLong(), hash.getLong());
   }
 
   private void publish(List<AuditLog.Row> rows, Map<UUID, Decision> stored, Instant now)

@@ -1,0 +1,84 @@
+package scorestream.bench;
+
+import com.zaxxer.hikari.HikariConfig;
+import com.zaxxer.hikari.HikariDataSource;
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.nio.ByteBuffer;
+import java.sql.Connection;
+import java.sql.PreparedStatement;
+import java.sql.SQLException;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
+import java.util.List;
+import org.eclipse.jetty.http.HttpHeader;
+import org.eclipse.jetty.io.Content;
+import org.eclipse.jetty.server.Handler;
+import org.eclipse.jetty.server.Request;
+import org.eclipse.jetty.server.Response;
+import org.eclipse.jetty.server.Server;
+import org.eclipse.jetty.util.BufferUtil;
+import org.eclipse.jetty.util.Callback;
+
+/**
+ * The JVM peer over HTTP: each request is scored, durably recorded and then answered. It is a plain
+ * Jetty handler, which is quicker than a servlet, and needs one round trip to the database.
+ *
+ * <p>Usage: HttpService PLAN
+ */
+public final class HttpService extends Handler.Abstract {
+  private static final String INSERT_ONCE = AuditLog.INSERT + " ON CONFLICT (key) DO NOTHING";
+
+  private final Plan plan;
+  private final Decider decider;
+  private final HikariDataSource pool;
+  private final ThreadLocal<Keys> keysOfThread = ThreadLocal.withInitial(Keys::new);
+
+  public static void main(String[] arguments) throws Exception {
+    Plan plan = Plan.read(arguments[0]);
+    Server server = new Server(new InetSocketAddress("127.0.0.1", plan.port()));
+    server.setHandler(new HttpService(plan));
+    server.start();
+    server.join();
+  }
+
+  private HttpService(Plan plan) throws Exception {
+    this.plan = plan;
+    decider = new Decider(plan);
+    HikariConfig config = new HikariConfig();
+    config.setJdbcUrl(plan.jdbcUrl());
+    config.setMaximumPoolSize(plan.parallelism());
+    pool = new HikariDataSource(config);
+  }
+
+  @Override
+  public boolean handle(Request request, Response response, Callback callback) throws Exception {
+    if (!request.getMethod().equals("POST")) {
+      return false;
+    }
+    byte[] body = BufferUtil.toArray(Content.Source.asByteBuffer(request));
+    Application application = Application.decode(body, null);
+    Instant now = Instant.now().truncatedTo(ChronoUnit.MICROS);
+    Keys keys = keysOfThread.get();
+    Decision fresh = decider.decide(application, now);
+    Decision stored =
+        recordOnce(
+            new AuditLog.Row(keys.key(application), now, 0, 0, keys.salt(), application, fresh));
+    byte[] message = stored.message(application, stored.decidedAt().toString(), plan);
+    response.getHeaders().put(HttpHeader.CONTENT_TYPE, "application/json");
+    response.write(true, ByteBuffer.wrap(message), callback);
+    return true;
+  }
+
+  /** Commits the row if its event is new, and returns the event's stored decision. */
+  private Decision recordOnce(AuditLog.Row row) throws SQLException, IOException {
+    try (Connection connection = pool.getConnection();
+        PreparedStatement insert = connection.prepareStatement(INSERT_ONCE)) {
+      AuditLog.bind(insert, row);
+      if (insert.executeUpdate() == 1) {
+        return row.decision();
+      }
+      return AuditLog.lookUp(connection, List.of(row.key())).get(row.key());
+    }
+  }
+}
