@@ -30,7 +30,8 @@ def fill_every_table(office):
     office.decide(application(1, applicant_id="P1"), b"not JSON")
     office.decide(application(2, applicants=[{"applicant_id": "P2"}, {"applicant_id": "P3"}]))
     office("audit override A1 --outcome decline --reason Why --notice-reason Income")
-    office.notify("A1")
+    office("notice issue A1 --output A1.pdf")
+    office("notice sent A1")
     office("audit hold A1 --reason Lawsuit")
     office("audit hold A1 --release --reason Settled")
 

@@ -92,7 +92,8 @@ def test_erasure_leaves_nothing_of_a_person_and_a_replay_does_not_bring_them_bac
     office.decide(first | {"application_id": "marked-other", "applicant_id": None})
     office.decide({"event_id": "marked-e"})
     office("audit override marked-1 --outcome decline --reason marked --notice-reason marked")
-    office.notify("marked-1")
+    office("notice issue marked-1 --output letter.pdf")
+    office("notice sent marked-1")
     with office.transaction("worker") as connection:
         record_outcomes(connection, [LoanOutcome("marked-1", True, datetime.now(UTC))])
     for subject in ("marked-1", "--applicant marked-person"):
@@ -112,10 +113,10 @@ def test_erasure_leaves_nothing_of_a_person_and_a_replay_does_not_bring_them_bac
     assert b"marked" not in office.dump().lower()
     assert (office.count(), office.count("shadow_scores"), office.count("tallies")) == (1, 1, 0)
     assert office.sql("SELECT kind, reason, records FROM erasures") == [
-        ("erase", "By [id], on [id], [id]", 12)
+        ("erase", "By [id], on [id], [id]", 13)
     ]
     office("audit explain --applicant marked-person", status=1)
-    assert office.json("audit verify")["erased"] == 12
+    assert office.json("audit verify")["erased"] == 13
     assert office.json("audit replay")["replayed"] == 1
 
 
