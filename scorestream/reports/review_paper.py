@@ -82,8 +82,12 @@ def _points(model: Model) -> Table:
     for characteristic in model.characteristics:
         heading = (characteristic.name, characteristic.baseline)
         for number, each in enumerate(characteristic.bins):
-            rows.append([*(("", None) if number else heading), each.label, each.points, each.code])
-    return Table(["Characteristic", "Baseline", "Attribute", "Points", "Reason code"], rows)
+            rows.append(
+                [*(("", None) if number else heading), each.label, each.mean_points, each.code]
+            )
+    fixed = all(each.points is not None for item in model.characteristics for each in item.bins)
+    points = "Points" if fixed else "Points (sample mean, where they vary)"
+    return Table(["Characteristic", "Baseline", "Attribute", points, "Reason code"], rows)
 
 
 def _policy(model: Model) -> list[Block]:
@@ -136,9 +140,12 @@ def _checks(model: Model) -> Section:
 
 
 def _sample(model: Model) -> list[Section]:
-    """How the version decides the sample that it was registered with."""
+    """How the version decides the sample that it was registered with.
+
+    An amendment without a sample leaves the outcomes uncounted, and only the scores are shown.
+    """
     tally = model.reference
-    if tally is None or not (scored := sum(tally.outcomes)):
+    if tally is None or not (scored := tally.volume):
         return []
     shares = [
         (outcome.capitalize(), f"{count:,} ({count / scored:.1%})")

@@ -143,7 +143,7 @@ def _items(model: Model) -> Items:
 
 
 def _card_summary(card: Model | None) -> str | None:
-    return card and f"{card.description.kind} {card.definition.digest[:12]}"
+    return None if card is None else f"{card.description.kind} {card.definition.digest[:12]}"
 
 
 def _pmml_changes(before: Model, after: Model) -> list[Difference]:

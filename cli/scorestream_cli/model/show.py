@@ -66,15 +66,15 @@ def show(
     Example:
       scorestream model show personal-loan@3 --output review.html
     """
-    model = resolve_model(reference, config, sample)
-    data = _as_data(model)
-    if is_file(reference):
+    if is_file(reference) or config or sample:
+        model = resolve_model(reference, config, sample)
         document = review_paper(model, reference) if output else describe(model, reference)
+        data = _as_data(model)
     else:
         with registry() as models:
             status = models.version(reference)
             document = models.review_paper(status.id) if output else models.describe(status.id)
-        data = msgspec.to_builtins(status) | data
+            data = msgspec.to_builtins(status) | _as_data(models.load(status.id)) if as_json else {}
     documents.show(document, data, as_json=as_json, output=output)
 
 

@@ -13,6 +13,8 @@ WHERE old.rolname IN (
         'scorestream_auditor', 'scorestream_privacy'
     )
     AND member.rolname <> current_user
+    -- From PostgreSQL 16 on, whoever created a role is a member that can only administer it.
+    AND (pg_has_role(member.oid, old.oid, 'USAGE') OR NOT membership.admin_option)
     AND (SELECT xmin FROM installation) <> pg_current_xact_id()::xid;
 
 DO $$

@@ -35,7 +35,7 @@ DECLARE
 BEGIN
     SELECT concat_ws(', ', 'PUBLIC', string_agg(quote_ident(rolname), ', ')) INTO grantees
     FROM pg_roles
-    WHERE NOT pg_has_role(oid, current_user, 'USAGE') AND (
+    WHERE oid <> (SELECT relowner FROM pg_class WHERE oid = 'role_grants'::regclass) AND (
         rolname IN (SELECT login FROM role_grants)
         OR rolname = current_setting('scorestream.leaver', true)
     );
