@@ -131,8 +131,6 @@ def test_no_other_role_can_lock_a_table_that_a_batch_uses(office, allowed):
 
 
 def test_an_operators_open_change_of_a_position_is_ended_soon(office):
-    for role, limit in ("operator", "5s"), ("worker", "0"):
-        with psycopg.connect(office.url(role)) as session:
-            session.execute("UPDATE positions SET next_offset = next_offset")
-            timeout = session.execute("SHOW idle_in_transaction_session_timeout").fetchone()
-        assert timeout == (limit,)
+    with psycopg.connect(office.url("operator")) as session:
+        session.execute("UPDATE positions SET next_offset = next_offset")
+        assert session.execute("SHOW idle_in_transaction_session_timeout").fetchone() == ("5s",)

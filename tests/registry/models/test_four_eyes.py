@@ -62,10 +62,14 @@ CHAMPION = "'champion'"
         ("maker", event("register", 2), "already registered"),
         (
             "maker",
-            "INSERT INTO versions VALUES ('loan', 9, 'd', '', '', 1)",
+            "INSERT INTO versions SELECT 'loan', 9, 'd', '', '', min(id) FROM seals",
             "with its registration",
         ),
-        ("maker", "INSERT INTO reason_texts VALUES ('loan', 1, 9, 'c', 't', 1)", "stored whole"),
+        (
+            "maker",
+            "INSERT INTO reason_texts SELECT 'loan', 1, 9, 'c', 't', min(id) FROM seals",
+            "stored whole",
+        ),
         ("maker", "UPDATE versions SET settings = '{}'", "permission denied"),
         ("worker", event("deploy", 1, CHAMPION), "permission denied"),
         ("worker", "UPDATE versions SET settings = '{}'", "permission denied"),

@@ -79,7 +79,7 @@ def fill_lending(office):
     (office.folder / "addresses.csv").write_text(
         "applicant_id,name,address\nP2,Ann Example,2 Main Street\nP3,Bo Example,2 Main Street\n"
     )
-    office("notice issue B3 --addresses addresses.csv --output letters")
+    office("notice issue B3 --addresses addresses.csv --output B3.pdf --applicant P2")
     office("notice issue B2")
 
     change = "policy.rules.affordability.when=debt_ratio > 0.6"
