@@ -23,7 +23,7 @@ Bounds = tuple[float, float]
 Source = Scorecard | Regression | Forest
 
 
-class Link(NamedTuple):
+class AppliedLink(NamedTuple):
     """A link function that stands between some parts and the prediction."""
 
     name: str
@@ -40,7 +40,7 @@ class Part(NamedTuple):
     weight: float
     """What the prediction gains for each unit of the part's sum. Behind a link, it is what the
     link's argument gains, in the direction that raises the prediction."""
-    link: Link | None
+    link: AppliedLink | None
     segment: str | None
 
     @property
@@ -78,7 +78,7 @@ class _Total(Expression):
 
 
 def alternatives(model: Predictor, through_formulas: bool) -> list[list[Part]]:
-    """Return the parts, in groups of which each row meets one. Raises NotAdditive.
+    """Return the alternatives, of which each row meets one, as their parts. Raises NotAdditive.
 
     `through_formulas` follows a prediction through an Output field's linear or logistic formula.
     """
@@ -188,7 +188,7 @@ class _Walk:
         self._seen: set[Predictor] = set()
 
     def visit(
-        self, model: Predictor, weight: float, link: Link | None, segment: str | None
+        self, model: Predictor, weight: float, link: AppliedLink | None, segment: str | None
     ) -> list[list[Part]]:
         if model in self._seen or (isinstance(model, Forest) and model.chained):
             raise NotAdditive(model.place)
@@ -205,7 +205,7 @@ class _Walk:
         return [[Part(model, weight, link, segment)]]
 
     def _segments(
-        self, model: Segmentation, weight: float, link: Link | None, outer: str | None
+        self, model: Segmentation, weight: float, link: AppliedLink | None, outer: str | None
     ) -> list[list[Part]]:
         if model.pooling.votes or model.pooling.allows_abstention:
             raise NotAdditive(model.place)
@@ -225,12 +225,12 @@ class _Walk:
         return [_summed(groups, link, model)]
 
     def _regression(
-        self, model: Regression, weight: float, link: Link | None, segment: str | None
+        self, model: Regression, weight: float, link: AppliedLink | None, segment: str | None
     ) -> list[Part]:
         if model.link != "identity":
             if link is not None:
                 raise NotAdditive(model.place)
-            link = Link(model.link, _Total(model), weight)
+            link = AppliedLink(model.link, _Total(model), weight)
             weight = math.copysign(1, weight)
         groups = [[Part(model, weight, link, segment)]]
         for term in (term for term in model.terms if term.chained):
@@ -242,7 +242,7 @@ class _Walk:
             if feed.log_odds is not None:
                 if link is not None:
                     raise NotAdditive(model.place)
-                inner_link = Link("logit", feed.log_odds, inner_weight)
+                inner_link = AppliedLink("logit", feed.log_odds, inner_weight)
                 inner_weight = math.copysign(1, inner_weight)
             for inner in feed.models:
                 groups += self.visit(inner, inner_weight * feed.slope, inner_link, segment)
@@ -251,7 +251,7 @@ class _Walk:
         return _summed(groups, link, model)
 
 
-def _summed(groups: list[list[Part]], link: Link | None, model: Predictor) -> list[Part]:
+def _summed(groups: list[list[Part]], link: AppliedLink | None, model: Predictor) -> list[Part]:
     parts = [part for group in groups for part in group]
     if any(part.link is not link for part in parts):
         raise NotAdditive(model.place)

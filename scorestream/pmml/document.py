@@ -10,7 +10,7 @@ import numpy as np
 from scorestream.pmml import xml
 from scorestream.pmml.classes import two_classes
 from scorestream.pmml.expression_parser import column_name, declare_fields, read_rows
-from scorestream.pmml.expressions import Derived, Expression, Field, Input, Treated
+from scorestream.pmml.expressions import Derived, Expression, Field, InputReference, Treated
 from scorestream.pmml.inputs import InputField, Treatment, read_input, read_treatment
 from scorestream.pmml.models import general_regression
 from scorestream.pmml.models.base import SHARED_ELEMENTS, Predictor, read_target
@@ -85,7 +85,7 @@ def read_document(data: bytes) -> Document:
         raise unsupported(others[0], "a second model in one file", "export each on its own")
     schema = _mining_fields(_sections(element))
     inputs = _read_inputs(children.one("DataDictionary"), schema)
-    names = SymbolTable(fields={field.name: Input(field) for field in inputs})
+    names = SymbolTable(fields={field.name: InputReference(field) for field in inputs})
     names.classes = _declared_classes(children.one("DataDictionary"), schema)
     if (dictionary := children.optional("TransformationDictionary")) is not None:
         shared = Children(dictionary, "DefineFunction", "DerivedField")

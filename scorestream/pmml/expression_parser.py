@@ -16,7 +16,7 @@ from scorestream.pmml.expressions import (
     Discretize,
     Expression,
     Field,
-    Input,
+    InputReference,
     MapValues,
     NormContinuous,
 )
@@ -182,7 +182,7 @@ def _discretize(element: Element, names: SymbolTable, hint: str | None) -> Expre
     bins = Children(element, "DiscretizeBin").all("DiscretizeBin")
     ranges = [Children(item, "Interval").one("Interval") for item in bins]
     intervals = [read_interval(item, field.type) for item in ranges]
-    if isinstance(field.origin, Input):
+    if isinstance(field.origin, InputReference):
         field.origin.field.cuts.update(end for item in ranges for end in margins(item, field.type))
     written = [xml.text(item, "binValue") for item in bins]
     data_type, values, *rest = _outputs(element, written, names, hint)

@@ -62,7 +62,7 @@ class Field(Expression):
     name: str
 
 
-class Input(Field):
+class InputReference(Field):
     """An input field."""
 
     def __init__(self, field: InputField) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from scorestream.pmml import xml
-from scorestream.pmml.expressions import Derived, Expression, Field, Input
+from scorestream.pmml.expressions import Derived, Expression, Field, InputReference
 from scorestream.pmml.values import Strings, Value, to_literal
 from scorestream.pmml.xml import Element, refuse
 
@@ -12,7 +12,7 @@ MAX_EXPRESSIONS = 200_000
 
 
 @dataclass
-class Progress:
+class ReadingProgress:
     """How far reading has gone. Functions are expanded where used, so a small file can explode."""
 
     depth: int = 0
@@ -34,7 +34,7 @@ class SymbolTable:
 
     strings: Strings = field(default_factory=Strings)
     functions: dict[str, Element] = field(default_factory=dict)
-    progress: Progress = field(default_factory=Progress)
+    progress: ReadingProgress = field(default_factory=ReadingProgress)
     cautions: list[tuple[str, str]] = field(default_factory=list)
     """The place and wording of what is valid PMML, but may not be what was meant."""
     fields: dict[str, Field | Callable[[], Field] | None] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class SymbolTable:
         value = to_literal(written, operand.type)
         if value is None:
             raise ValueError(f'"{written}" is not of the type {operand.type}')
-        if isinstance(origin := operand.origin, Input):
+        if isinstance(origin := operand.origin, InputReference):
             if isinstance(value, str):
                 origin.field.mentioned[value] = None
             else:
@@ -90,4 +90,8 @@ def declared_order(operand: Expression) -> Sequence[Value]:
     if isinstance(operand, Derived) and operand.order:
         return operand.order
     origin = operand.origin
-    return list(origin.field.valid) if isinstance(origin, Input) and origin.field.ordinal else []
+    return (
+        list(origin.field.valid)
+        if isinstance(origin, InputReference) and origin.field.ordinal
+        else []
+    )

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.expressions import Input
+from scorestream.pmml.expressions import InputReference
 from scorestream.pmml.inputs import Reading
-from scorestream.pmml.models.scorecard import Characteristic, Scorecard
+from scorestream.pmml.models.scorecard import CardCharacteristic, Scorecard
 from scorestream.pmml.values import Strings
 from scorestream.points_tables.card import Condition, PointsBin, PointsCharacteristic, PointsTable
 from scorestream.points_tables.partition import Partition, partition
@@ -61,12 +61,12 @@ def table_of(model: Model) -> ModelTable:
     return ModelTable(table, partitions, positions)
 
 
-def _attributes(characteristic: Characteristic, name: str, strings: Strings) -> Partition[int]:
+def _attributes(characteristic: CardCharacteristic, name: str, strings: Strings) -> Partition[int]:
     if any(attribute.formula for attribute in characteristic.attributes):
         raise _no_table(f"{name} has points that a formula gives")
     steps = characteristic.steps
     operand = next(iter(characteristic.operands), None)
-    if steps is None or not isinstance(operand, Input):
+    if steps is None or not isinstance(operand, InputReference):
         raise _no_table(f"{name} does not test exactly one input field as it is received")
     if operand.field.type not in ("double", "float", "integer", "string", "boolean"):
         raise _no_table(f"{name} tests a {operand.field.type}")

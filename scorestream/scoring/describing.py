@@ -29,7 +29,7 @@ def describe(scorer: Scorer) -> Description:
     """Return what the version amounts to."""
     engine = scorer.engine
     reference = scorer.config.reference or Reference()
-    segments = [section.part.segment for section in engine.sections for _ in section.factors]
+    segments = [group.part.segment for group in engine.factor_groups for _ in group.factors]
     citable = set(scorer.factors)
     characteristics = tuple(
         Characteristic(
@@ -111,9 +111,11 @@ def _bins(factor: Factor, labels: list[str], citable: bool, means: list[float]) 
 
 
 def _kind(engine: CompiledModel) -> Kind:
-    kinds = {type(section.part.source) for section in engine.sections}
+    kinds = {type(group.part.source) for group in engine.factor_groups}
     if kinds == {Scorecard}:
-        return "scorecard" if engine.sections[0].part.segment is None else "segmented scorecard"
+        return (
+            "scorecard" if engine.factor_groups[0].part.segment is None else "segmented scorecard"
+        )
     return "ensemble" if len(kinds) != 1 else "trees" if kinds == {Forest} else "regression"
 
 

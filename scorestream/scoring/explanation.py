@@ -56,9 +56,9 @@ def _contributions(scorer: Scorer, working: np.void, used: dict[str, Plain]) -> 
     with np.errstate(all="ignore"):
         shortfalls = rounded(working["shortfalls"]).tolist()
     result = []
-    for section in scorer.engine.sections:
-        citable = section in scorer.sections
-        for at, factor in enumerate(section.factors, section.first):
+    for group in scorer.engine.factor_groups:
+        citable = group in scorer.factor_groups
+        for at, factor in enumerate(group.factors, group.first):
             if bins[at] < 0:
                 continue
             values = {name: used[name] for name in factor.fields}
@@ -71,7 +71,7 @@ def _contributions(scorer: Scorer, working: np.void, used: dict[str, Plain]) -> 
                     ", ".join(factor.fields),
                     used[factor.fields[0]] if len(values) == 1 else values,
                     scorer.binning.labels[at][bins[at]],
-                    points[at] if citable or section.credit is None else None,
+                    points[at] if citable or group.credit is None else None,
                     scorer.baselines[factor.name] if citable else None,
                     shortfall,
                     factor.codes[bins[at] if factor.characteristic else 0] if citable else None,

@@ -14,7 +14,7 @@ from scorestream.scoring.config import Reference
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import quantile_edges
 from scorestream.scoring.engine.evaluator import BranchCounter, Evaluation, Evaluator
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.thin_data import half_missing
 from scorestream.scoring.engine.tree_shap import TreeShap
 from scorestream.scoring.frames import to_arrow
@@ -50,7 +50,9 @@ class Survey:
         self._engine = engine
         self._sample = sample
         self._method = method
-        self._scores: dict[Section, list[Column]] = {section: [] for section in engine.sections}
+        self._scores: dict[FactorGroup, list[Column]] = {
+            group: [] for group in engine.factor_groups
+        }
         self.baselines: dict[str, float] = {}
         reference = self._first_pass()
         calibrate(engine, reference.branch_counts)
@@ -72,8 +74,8 @@ class Survey:
             for name, columns in values.items():
                 line = engine.field_index[name]
                 columns.append(features.values[line, scored & (features.states[line] != MISSING)])
-            for section, own in self._scores.items():
-                own.append(evaluation.score[scored & (evaluation.bins[section.first] >= 0)])
+            for group, own in self._scores.items():
+                own.append(evaluation.score[scored & (evaluation.bins[group.first] >= 0)])
             if counter is not None:
                 counter.add(features.without_rows(evaluation.errors))
             if thin_test is not None:
@@ -88,31 +90,29 @@ class Survey:
     def _second_pass(self, reference: Reference) -> dict[str, list[float]]:
         """Work out the baselines, and return the mean points of each bin whose points vary."""
         engine = self._engine
-        windows = {section: self._window(np.concatenate(s)) for section, s in self._scores.items()}
+        windows = {group: self._window(np.concatenate(s)) for group, s in self._scores.items()}
         varying = [at for at, f in enumerate(engine.factors) if not (f.characteristic and f.limits)]
         if not varying and self._method not in COMPUTED:
             return {}
         evaluator = Evaluator(engine, reference.field_edges, with_points=True)
-        summaries = {section: _Summary(len(section.factors)) for section in windows}
+        summaries = {group: _Summary(len(group.factors)) for group in windows}
         by_bin = {at: np.zeros((2, len(evaluator.binning.labels[at]))) for at in varying}
         for _, evaluation in evaluate_sample(evaluator, self._sample):
             scored = evaluation.scored
-            for section, (low, high) in windows.items():
-                kept = scored & (evaluation.bins[section.first] >= 0)
+            for group, (low, high) in windows.items():
+                kept = scored & (evaluation.bins[group.first] >= 0)
                 kept &= (evaluation.score >= low) & (evaluation.score <= high)
-                points = evaluation.points[section.first : section.first + len(section.factors)]
-                summaries[section].add(points[:, kept])
+                points = evaluation.points[group.first : group.first + len(group.factors)]
+                summaries[group].add(points[:, kept])
             for at, totals in by_bin.items():
                 kept = scored & (evaluation.bins[at] >= 0)
                 bins = evaluation.bins[at, kept]
                 totals[0] += np.bincount(bins, evaluation.points[at, kept], totals.shape[1])
                 totals[1] += np.bincount(bins, None, totals.shape[1])
-        for section, summary in summaries.items():
+        for group, summary in summaries.items():
             if summary.count and self._method in COMPUTED:
-                names = [factor.name for factor in section.factors]
-                self.baselines.update(
-                    zip(names, summary.result(self._method, section), strict=True)
-                )
+                names = [factor.name for factor in group.factors]
+                self.baselines.update(zip(names, summary.result(self._method, group), strict=True))
         return {
             engine.factors[at].name: [
                 round(mean, 6) + 0.0 for mean in (sums / np.maximum(counts, 1)).tolist()
@@ -172,11 +172,11 @@ class _Summary:
         self._least = np.minimum(self._least, points.min(axis=1, initial=np.inf))
         self._most = np.maximum(self._most, points.max(axis=1, initial=-np.inf))
 
-    def result(self, method: str | None, section: Section) -> list[float]:
+    def result(self, method: str | None, group: FactorGroup) -> list[float]:
         if method in ("min", "max"):
-            wants_least = (method == "min") != section.inverted
+            wants_least = (method == "min") != group.inverted
             return list(map(float, self._least if wants_least else self._most))
-        if method == "mean" and isinstance(section.credit, TreeShap):
+        if method == "mean" and isinstance(group.credit, TreeShap):
             # A Shapley value is already measured from the mean.
             return [0.0] * len(self._sums)
         return [steady(mean) for mean in (self._sums / self.count).tolist()]

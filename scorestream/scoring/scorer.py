@@ -21,7 +21,7 @@ from scorestream.pmml.values import Column, Strings
 from scorestream.scoring.config import Config, Reference
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import Binning
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.recording import FactorRecorder
 from scorestream.scoring.engine.score_range import baseline_scores
 from scorestream.scoring.engine.thin_data import thin_data
@@ -49,9 +49,11 @@ class Scorer:
         self.baselines = in_force(engine, config.baselines)
         if config.baselines:
             calibrate(engine, reference.branch_counts)
-        groups = [g for g in engine.groups if all(s.factors[0].name in self.baselines for s in g)]
-        self.sections = [section for group in groups for section in group]
-        self.factors = [factor for section in self.sections for factor in section.factors]
+        alternatives = [
+            g for g in engine.alternatives if all(s.factors[0].name in self.baselines for s in g)
+        ]
+        self.factor_groups = [group for alternative in alternatives for group in alternative]
+        self.factors = [factor for group in self.factor_groups for factor in group.factors]
         """Those that can be reasons."""
         self.thin_data = thin_data(engine, config)
         self._refers_thin_data = self.thin_data is not None and engine.bands.gives_outcomes
@@ -59,7 +61,7 @@ class Scorer:
         leading = len({rule.code for rule in engine.rules}) + self._refers_thin_data
         self.width = max(config.policy.max_reasons if self.factors or engine.rules else 0, leading)
         self.binning = Binning(engine, reference.field_edges)
-        self._ranker = Ranker(engine, self.sections, self.baselines, self.table, config)
+        self._ranker = Ranker(engine, self.factor_groups, self.baselines, self.table, config)
         if any(field.ranked for field in engine.document.model.offered.values()):
             # The table of strings must not grow once batches extend it.
             for code in self.table.codes:
@@ -75,9 +77,9 @@ class Scorer:
     def unworded(self) -> list[str]:
         """The codes that could be given as a reason, and have no wording."""
         citable = {rule.code for rule in self.engine.rules}
-        for group in self.engine.groups:
-            for section in set(group).intersection(self.sections):
-                citable |= self._citable_codes(section, is_alone=len(group) == 1)
+        for alternative in self.engine.alternatives:
+            for group in set(alternative).intersection(self.factor_groups):
+                citable |= self._citable_codes(group, is_alone=len(alternative) == 1)
         entries = self.table.entries
         return [c for c in self.table.codes if c in citable and not entries[self.table.index[c]][1]]
 
@@ -126,7 +128,7 @@ class Scorer:
         One that is undefined is missing: asking for outputs never changes a decision.
         """
         context = EvaluationContext(self.engine.reader.fields)
-        recorded = FactorRecorder(context, self.engine, self.binning, self.sections, False)
+        recorded = FactorRecorder(context, self.engine, self.binning, self.factor_groups, False)
         self.engine.emit(context)
         if ranks := [node.rank for node in walk(fields.values()) if isinstance(node, ReasonCode)]:
             self._offer_reason_codes(context, recorded, max(ranks))
@@ -152,15 +154,15 @@ class Scorer:
         codes += [MISSING_INFORMATION] if self._refers_thin_data else []
         return ReasonTable(codes, self.config, scored_fields)
 
-    def _citable_codes(self, section: Section, is_alone: bool) -> set[str]:
+    def _citable_codes(self, group: FactorGroup, is_alone: bool) -> set[str]:
         """In a lone scorecard of fixed points, only the attributes that cost points are cited."""
-        card = section.part.source
+        card = group.part.source
         if not (is_alone and isinstance(card, Scorecard) and not card.has_formulas):
-            return {code for factor in section.factors for code in factor.codes}
+            return {code for factor in group.factors for code in factor.codes}
         citable = set()
-        for factor, item in zip(section.factors, card.characteristics, strict=True):
+        for factor, item in zip(group.factors, card.characteristics, strict=True):
             points = np.array([attribute.points for attribute in item.attributes])
-            costs = rounded(section.cost * (self.baselines[factor.name] - points))
+            costs = rounded(group.cost * (self.baselines[factor.name] - points))
             citable |= {code for code, cost in zip(factor.codes, costs, strict=True) if cost > 0}
         return citable
 
@@ -168,9 +170,11 @@ class Scorer:
         engine = self.engine
         context = EvaluationContext(engine.reader.fields)
         kernel = context.kernel
-        wanted = self.sections
+        wanted = self.factor_groups
         if shows_working:
-            wanted = [s for s in engine.sections if s.credit is None or s in self.sections]
+            wanted = [
+                s for s in engine.factor_groups if s.credit is None or s in self.factor_groups
+            ]
         recorded = FactorRecorder(context, engine, self.binning, wanted, shows_working)
         score = engine.emit(context)
         kernel.result_integers("grade", np.int16)[0] = engine.bands.grade_steps.integer(score)

@@ -18,7 +18,7 @@ _CASTS = ("round", "ceiling", "floor")
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetTransform:
     """The last step of a regression: clamp, rescale, then cast."""
 
     low: float
@@ -51,7 +51,7 @@ class Predictor:
         self.place = f"{xml.tag(element)} at line {xml.line(element)}"
         self.classes: tuple[str, ...] = ()
         self.inputs: frozenset[str] = frozenset()
-        self.target: Target | None = None
+        self.target: TargetTransform | None = None
         self.outputs: dict[str, Field] = {}
         """The Output fields that a caller gets."""
         self.offered: dict[str, Field] = {}
@@ -82,12 +82,12 @@ def likelier_class(probability: Number) -> Number:
     return probability.is_missing().choose(math.nan, (probability >= 0.5).to_number())
 
 
-def read_target(targets: Element) -> Target | None:
+def read_target(targets: Element) -> TargetTransform | None:
     """Return what a Targets element does to a prediction."""
     element = Children(targets, "Target").optional("Target")
     if element is None:
         return None
-    return Target(
+    return TargetTransform(
         xml.limit(element, "min", -math.inf),
         xml.limit(element, "max", math.inf),
         xml.number(element, "rescaleFactor", 1.0),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scorestream.pmml import xml
 from scorestream.pmml.classes import class_position, two_classes
 from scorestream.pmml.expression_parser import numeric
-from scorestream.pmml.expressions import Expression, Field, Input, MapValues
+from scorestream.pmml.expressions import Expression, Field, InputReference, MapValues
 from scorestream.pmml.models.links import LINKS, PROBABILITY_LINKS
 from scorestream.pmml.models.regression import Regression, Term
 from scorestream.pmml.predicates import compare, read_array
@@ -136,7 +136,7 @@ def _contrast(cell: Element, field: Field, coding: Children, names: SymbolTable)
         written = [xml.text(item, "value") for item in Children(listed, "Category").all("Category")]
         categories = [names.compared(field, text) for text in written]
     else:
-        valid = field.origin.field.valid if isinstance(field.origin, Input) else {}
+        valid = field.origin.field.valid if isinstance(field.origin, InputReference) else {}
         categories = list(map(names.strings.code, valid))
     rows = [read_array(row) for row in Children(matrix, "Array").all("Array")]
     own = names.compared(field, xml.text(cell, "value"))

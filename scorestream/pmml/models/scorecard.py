@@ -10,7 +10,7 @@ import numpy as np
 from scorestream.pmml import xml
 from scorestream.pmml.evaluation import EvaluationContext, Fault, Trace
 from scorestream.pmml.expression_parser import EXPRESSIONS, numeric, read_expression
-from scorestream.pmml.expressions import Expression, Input
+from scorestream.pmml.expressions import Expression, InputReference
 from scorestream.pmml.models.base import Combined, Predictor
 from scorestream.pmml.native.memory import Numbers
 from scorestream.pmml.native.registers import Integer, Number
@@ -34,7 +34,7 @@ class Attribute:
 
 
 @dataclass(frozen=True, eq=False)
-class Characteristic:
+class CardCharacteristic:
     """Attributes, of which the first that holds gives the points."""
 
     name: str | None
@@ -92,7 +92,7 @@ class Characteristic:
     @cached_property
     def labels(self) -> list[str]:
         """Each attribute's condition, naming fields unless it tests just its one input."""
-        plain = len(self.inputs) == 1 and all(isinstance(o, Input) for o in self.operands)
+        plain = len(self.inputs) == 1 and all(isinstance(o, InputReference) for o in self.operands)
         return [attribute.predicate.label(not plain) for attribute in self.attributes]
 
     @cached_property
@@ -149,13 +149,13 @@ class Scorecard(Predictor):
 
 def _read_characteristic(
     element: Element, names: SymbolTable, baseline: float | None
-) -> Characteristic:
+) -> CardCharacteristic:
     items = Children(element, "Attribute").some("Attribute")
     if len(items) > MAX_ATTRIBUTES:
         raise refuse(element, f"more than the limit of {MAX_ATTRIBUTES:,} attributes")
     attributes = [_read_attribute(item, names, element.get("reasonCode")) for item in items]
     own = xml.optional_number(element, "baselineScore")
-    return Characteristic(
+    return CardCharacteristic(
         element.get("name"), attributes, baseline if own is None else own, xml.line(element)
     )
 

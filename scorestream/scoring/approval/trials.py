@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.expressions import Expression, Input, walk
+from scorestream.pmml.expressions import Expression, InputReference, walk
 from scorestream.pmml.inputs import MISSING, VALID
 from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.engine.formulas import Supplied
@@ -122,7 +122,7 @@ class Trials:
         )
 
     def _condition(self, expressions: Sequence[Expression]) -> Condition:
-        leaves = [node for node in walk(expressions) if isinstance(node, Input)]
+        leaves = [node for node in walk(expressions) if isinstance(node, InputReference)]
         outputs = self.policy.formulas.outputs
         cards = {outputs[leaf.name].card for leaf in leaves if isinstance(leaf, Supplied)}
         fields = self._spelt(leaf.name for leaf in leaves if not isinstance(leaf, Supplied))

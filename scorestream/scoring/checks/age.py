@@ -8,8 +8,8 @@ from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.values import Column, Mask, show
 from scorestream.scoring.checks.findings import Finding, Severity
 from scorestream.scoring.engine.compiled import CompiledModel
-from scorestream.scoring.engine.evaluator import section_points
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.evaluator import group_points
+from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.policy import KnockOut
 from scorestream.scoring.inputs.records import Features
 
@@ -24,8 +24,8 @@ def check_age(engine: CompiledModel, name: str, severity: Severity) -> Iterator[
     """Yield each way in which a card treats those of 62 and over worse than the young."""
     fix = f"Give those of {ELDERLY} and over at least the points of the best younger band"
     features, valid = _trial(engine, name, AGES)
-    for section in engine.sections:
-        if (merit := _merit(engine, section, name, features)) is not None:
+    for group in engine.factor_groups:
+        if (merit := _merit(engine, group, name, features)) is not None:
             young = valid & np.isfinite(merit) & (AGES < ELDERLY)
             best = merit[young].max(initial=-np.inf)
             if (worse := valid & (AGES >= ELDERLY) & (merit < best - 1e-9)).any():
@@ -55,8 +55,8 @@ def check_birth_year(engine: CompiledModel, name: str, severity: Severity) -> It
     """
     fix = "Score the applicant's age instead, or never give an earlier year fewer points"
     features, valid = _trial(engine, name, _YEARS)
-    for section in engine.sections:
-        if (merit := _merit(engine, section, name, features)) is not None:
+    for group in engine.factor_groups:
+        if (merit := _merit(engine, group, name, features)) is not None:
             scored = valid & np.isfinite(merit)
             if len(rises := np.flatnonzero(np.diff(merit[scored]) > 1e-9)):
                 earlier, later = map(show, _YEARS[scored][rises[0] : rises[0] + 2])
@@ -94,21 +94,23 @@ def _fires(engine: CompiledModel, rule: KnockOut, features: Features) -> Mask:
     return fired
 
 
-def _merit(engine: CompiledModel, section: Section, name: str, features: Features) -> Column | None:
+def _merit(
+    engine: CompiledModel, group: FactorGroup, name: str, features: Features
+) -> Column | None:
     """What each age is worth to the applicant, in the factors that depend on nothing else."""
-    lines = [line for line, factor in enumerate(section.factors) if factor.fields == (name,)]
-    if not lines or isinstance(section.part.source, Forest):
+    lines = [line for line, factor in enumerate(group.factors) if factor.fields == (name,)]
+    if not lines or isinstance(group.part.source, Forest):
         return None
-    merit: Column = section_points(engine, section, features)[lines].sum(axis=0) * section.cost
+    merit: Column = group_points(engine, group, features)[lines].sum(axis=0) * group.cost
     return merit
 
 
 def _stands_alone(engine: CompiledModel, name: str) -> bool:
-    using = [(s, f) for s in engine.sections for f in s.factors if name in f.fields]
+    using = [(s, f) for s in engine.factor_groups for f in s.factors if name in f.fields]
     segments = getattr(engine.document.model, "segments", ())
     return (
         bool(using)
         and not any(name in segment.predicate.inputs for segment in segments)
-        and not any(isinstance(section.part.source, Forest) for section, _ in using)
+        and not any(isinstance(group.part.source, Forest) for group, _ in using)
         and all(len(f.fields) == 1 and all(share == 1 for _, share in f.shares) for _, f in using)
     )

@@ -14,9 +14,9 @@ def check_cost(scorer: Scorer) -> Iterator[Finding]:
     """Yield a warning if the trees' reasons will hold a worker back."""
     work = max(
         (
-            sum(section.credit.work for section in group if isinstance(section.credit, TreeShap))
-            for group in scorer.engine.groups
-            if set(group) <= set(scorer.sections)
+            sum(group.credit.work for group in alternative if isinstance(group.credit, TreeShap))
+            for alternative in scorer.engine.alternatives
+            if set(alternative) <= set(scorer.factor_groups)
         ),
         default=0,
     )

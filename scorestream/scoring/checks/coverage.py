@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scorestream.pmml.dates import TEMPORAL, to_iso
-from scorestream.pmml.expressions import Expression, Field, Input
+from scorestream.pmml.expressions import Expression, Field, InputReference
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.base import Predictor
-from scorestream.pmml.models.scorecard import Characteristic, Scorecard
+from scorestream.pmml.models.scorecard import CardCharacteristic, Scorecard
 from scorestream.pmml.models.segmentation import Segmentation
 from scorestream.pmml.predicates import Always, Predicate, Test
 from scorestream.pmml.step_functions import probes
@@ -115,7 +115,7 @@ def _models(model: Predictor, conditions: Conditions) -> Iterator[tuple[Predicto
                 conditions = [*conditions, (segment.predicate, False)]
 
 
-def _attributes(item: Characteristic, name: str, trial: Trial) -> Iterator[Finding]:
+def _attributes(item: CardCharacteristic, name: str, trial: Trial) -> Iterator[Finding]:
     place = f"{name}, line {item.line}"
     if not trial.made:
         if trial.size:
@@ -177,7 +177,7 @@ def _words(cases: Sequence[Case]) -> str:
 
 
 def _cases(operand: Expression, literals: set[float], strings: Strings) -> list[Case]:
-    if isinstance(operand, Input):
+    if isinstance(operand, InputReference):
         return _input_cases(operand.field, literals, strings)
     outcomes = {0.0, 1.0} if operand.type == "boolean" else operand.outcomes()
     if outcomes is not None:

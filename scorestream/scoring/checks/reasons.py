@@ -28,9 +28,10 @@ def _declines(model: Model, severity: Severity) -> Iterator[Finding]:
     if engine.bands.decline is None:
         return
     if not scorer.factors or len(scorer.factors) < len(engine.factors):
-        if engine.obstacle:
-            fix = f"The {engine.obstacle} is not a sum of parts; refer instead of declining"
-        elif all(isinstance(section.part.source, Scorecard) for section in engine.sections):
+        if engine.non_additive_element:
+            element = engine.non_additive_element
+            fix = f"The {element} is not a sum of parts; refer instead of declining"
+        elif all(isinstance(group.part.source, Scorecard) for group in engine.factor_groups):
             fix = 'Add [baselines] with method = "max", or method = "cutoff" and a --sample'
         else:
             fix = 'Add [baselines] with method = "cutoff", and give a --sample'

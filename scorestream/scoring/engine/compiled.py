@@ -20,7 +20,7 @@ from scorestream.pmml.values import NUMERIC
 from scorestream.pmml.xml import PmmlError
 from scorestream.scoring.config import Config
 from scorestream.scoring.description import Input
-from scorestream.scoring.engine.factors import sections
+from scorestream.scoring.engine.factors import factor_groups
 from scorestream.scoring.engine.output_field import read_output_field, transforming_outputs
 from scorestream.scoring.engine.policy import Bands, knock_outs
 from scorestream.scoring.engine.scale import Scale
@@ -70,16 +70,17 @@ class CompiledModel:
         """The inputs on which the score depends."""
         self.inputs = _describe_inputs(fields, self.used | {field.name for field in ruled})
         self.field_index = {item.name: line for line, item in enumerate(self.inputs)}
-        self.obstacle: str | None = None
+        self.non_additive_element: str | None = None
         """The place in the PMML that keeps it from having reasons, if any does."""
-        groups = self._alternatives(config)
-        self.parts = [part for group in groups for part in group]
+        alternatives = self._alternatives(config)
+        self.parts = [part for alternative in alternatives for part in alternative]
         self.high_is_bad = self._direction(config)
         credit = TreeShap if config.has_fix(Fix.TREE_REASONS) else PathCredit
-        self.groups = sections(groups, own, self.scale, self.high_is_bad, credit)
-        self.sections = [section for group in self.groups for section in group]
-        self.factors = [factor for section in self.sections for factor in section.factors]
-        self.trees = [section.credit for section in self.sections if section.credit]
+        self.alternatives = factor_groups(alternatives, own, self.scale, self.high_is_bad, credit)
+        """Each row meets one of these, such as a segment. It is a sum of factor groups."""
+        self.factor_groups = [group for alternative in self.alternatives for group in alternative]
+        self.factors = [factor for group in self.factor_groups for factor in group.factors]
+        self.trees = [group.credit for group in self.factor_groups if group.credit]
         width = max(len(fields), len(self.factors), 1)
         self.chunk_rows = int(np.clip(_CHUNK_VALUES // width, *_CHUNK_ROWS))
 
@@ -111,12 +112,12 @@ class CompiledModel:
 
     def _alternatives(self, config: Config) -> list[list[Part]]:
         if self.output_field is not None and self.output_field.subject is None:
-            self.obstacle = f'OutputField "{self.output_field.name}"'
+            self.non_additive_element = f'OutputField "{self.output_field.name}"'
             return []
         try:
             return alternatives(self.subject, config.has_fix(Fix.TREE_REASONS))
         except NotAdditive as error:
-            self.obstacle = str(error)
+            self.non_additive_element = str(error)
             return []
 
     def _direction(self, config: Config) -> bool:

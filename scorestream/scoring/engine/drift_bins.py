@@ -13,7 +13,7 @@ from scorestream.pmml.native.registers import Integer
 from scorestream.pmml.step_functions import Steps
 from scorestream.pmml.values import NUMERIC, Column, Strings, show
 from scorestream.scoring.engine.compiled import CompiledModel
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.factors import FactorGroup
 
 BANDS = 10
 MAX_CATEGORIES = 1000
@@ -36,10 +36,10 @@ class Binning:
             self._steps[field.name], labels = _bands(field, edges, engine.document.names.strings)
             self.labels.append(labels)
 
-    def emit_bins(self, kernel: Kernel, section: Section) -> list[Integer]:
-        """Emit the band of each of a section's input fields. A replaced value is still missing."""
+    def emit_bins(self, kernel: Kernel, group: FactorGroup) -> list[Integer]:
+        """Emit the band of each of a group's input fields. A replaced value is still missing."""
         bins = []
-        for (name,) in (factor.fields for factor in section.factors):
+        for (name,) in (factor.fields for factor in group.factors):
             line = self._lines[name]
             value = kernel.state(line).equals(MISSING).choose(math.nan, kernel.value(line))
             bins.append(self._steps[name].integer(value))

@@ -15,7 +15,7 @@ from scorestream.pmml.native.registers import Integer
 from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import Binning
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.recording import FactorRecorder
 from scorestream.scoring.inputs.records import Features
 
@@ -52,7 +52,9 @@ class Evaluator:
         """Trees must have been calibrated before their points are asked for."""
         context = EvaluationContext(engine.reader.fields)
         self.binning = Binning(engine, field_edges or {})
-        FactorRecorder(context, engine, self.binning, engine.sections if with_points else (), True)
+        FactorRecorder(
+            context, engine, self.binning, engine.factor_groups if with_points else (), True
+        )
         engine.emit(context)
         self._compiled = context.compile()
 
@@ -103,17 +105,17 @@ class BranchCounter:
         source.walk(trace.columns, count)
 
 
-def section_points(engine: CompiledModel, section: Section, features: Features) -> Column:
-    """Return a line of points for each of a section's factors, whatever segment a row is in."""
+def group_points(engine: CompiledModel, group: FactorGroup, features: Features) -> Column:
+    """Return a line of points for each of a group's factors, whatever segment a row is in."""
     context = EvaluationContext(engine.reader.fields)
-    lines = context.kernel.result_numbers("points", len(section.factors))
+    lines = context.kernel.result_numbers("points", len(group.factors))
 
     def record(source: object, trace: Trace) -> None:
-        for line, points in enumerate(section.emit_points(context.code, trace)):
+        for line, points in enumerate(group.emit_points(context.code, trace)):
             lines[line] = points
 
     context.on_trace = record
-    section.part.source.combine(context)
+    group.part.source.combine(context)
     results, _ = context.compile().run(features.values, features.states, features.strings)
     points: Column = results["points"].T
     return points

@@ -13,7 +13,7 @@ from scorestream.pmml.additive import Bounds, Part
 from scorestream.pmml.evaluation import Trace
 from scorestream.pmml.models.forest import Forest
 from scorestream.pmml.models.regression import Regression
-from scorestream.pmml.models.scorecard import Characteristic, Scorecard
+from scorestream.pmml.models.scorecard import CardCharacteristic, Scorecard
 from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.memory import Numbers
 from scorestream.pmml.native.registers import Number
@@ -29,7 +29,7 @@ class Factor:
     fields: tuple[str, ...]
     limits: Bounds | None
     """The fewest and the most points that it can earn, if the file shows them."""
-    characteristic: Characteristic | None = None
+    characteristic: CardCharacteristic | None = None
     codes: Sequence[str] = ()
     """By attribute; a field has one."""
     shares: list[tuple[int, float]] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Factor:
 
 
 @dataclass(eq=False)
-class Section:
+class FactorGroup:
     """The factors of one part of the model."""
 
     part: Part
@@ -69,34 +69,35 @@ class Section:
         ]
 
 
-def sections(
-    groups: Sequence[Sequence[Part]],
+def factor_groups(
+    alternatives: Sequence[Sequence[Part]],
     inputs: Sequence[str],
     scale: Scale,
     high_is_bad: bool,
     credit: Callable[[Forest], TreeCredit],
-) -> list[list[Section]]:
-    """Return the sections of each group of parts, with every factor named uniquely."""
+) -> list[list[FactorGroup]]:
+    """Return a group for each part of each alternative, with every factor named uniquely."""
     result = [
-        [_section(part, inputs, scale, high_is_bad, credit) for part in group] for group in groups
+        [_factor_group(part, inputs, scale, high_is_bad, credit) for part in alternative]
+        for alternative in alternatives
     ]
-    result = [[section for section in group if section.factors] for group in result]
-    flat = [section for group in result for section in group]
+    result = [[group for group in alternative if group.factors] for alternative in result]
+    flat = [group for alternative in result for group in alternative]
     first = 0
-    for section in flat:
-        section.first = first
-        first += len(section.factors)
+    for group in flat:
+        group.first = first
+        first += len(group.factors)
     _name_uniquely(flat)
     return result
 
 
-def _section(
+def _factor_group(
     part: Part,
     inputs: Sequence[str],
     scale: Scale,
     high_is_bad: bool,
     credit_for: Callable[[Forest], TreeCredit],
-) -> Section:
+) -> FactorGroup:
     source = part.source
     weight = -part.weight if scale.falls else part.weight
     # Whether more of the model's raw output is worse, which a scale may then turn round.
@@ -105,7 +106,9 @@ def _section(
         cost = sign * weight
         if source.uses_codes:
             cost = abs(weight) * (1 if source.algorithm == "pointsBelow" else -1)
-        return Section(part, [_of_characteristic(c, source) for c in source.characteristics], cost)
+        return FactorGroup(
+            part, [_of_characteristic(c, source) for c in source.characteristics], cost
+        )
     points_per_unit = 1.0
     if scale.factor and (
         scale.output == "log_odds" or (part.log_odds and scale.output != "points")
@@ -120,10 +123,10 @@ def _section(
         assert isinstance(source, Regression)
         factors = _of_terms(source, inputs, unit)
     inverted = sign < 0 and not high_is_bad
-    return Section(part, factors, sign, unit, 0, inverted, points_per_unit, credit)
+    return FactorGroup(part, factors, sign, unit, 0, inverted, points_per_unit, credit)
 
 
-def _of_characteristic(characteristic: Characteristic, card: Scorecard) -> Factor:
+def _of_characteristic(characteristic: CardCharacteristic, card: Scorecard) -> Factor:
     fields = tuple(sorted(characteristic.inputs))
     plain = fields[0] if len(fields) == 1 else characteristic.name or ", ".join(fields)
     plain = plain or f"line {characteristic.line}"
@@ -167,8 +170,8 @@ def _limits(earned: Sequence[set[float] | None], unit: float) -> Bounds | None:
     return (min(points), max(points)) if points else None
 
 
-def _name_uniquely(sections: Sequence[Section]) -> None:
-    factors = [(section.part.segment, f) for section in sections for f in section.factors]
+def _name_uniquely(factor_groups: Sequence[FactorGroup]) -> None:
+    factors = [(group.part.segment, f) for group in factor_groups for f in group.factors]
     uses = Counter((segment, factor.name) for segment, factor in factors)
     for segment, factor in factors:
         if uses[segment, factor.name] > 1 and factor.characteristic:

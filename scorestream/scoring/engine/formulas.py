@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from scorestream.pmml.evaluation import CompiledCode, EvaluationContext
-from scorestream.pmml.expressions import Expression, Input, walk
+from scorestream.pmml.expressions import Expression, InputReference, walk
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.values import Column, Strings
 from scorestream.scoring.inputs.arrow import Batch, find_columns, read_columns
 from scorestream.scoring.inputs.records import FeatureReader, Features, Record
 
 
-class Supplied(Input):
+class Supplied(InputReference):
     """A field whose column the caller supplies, such as a score. Text is given as its code."""
 
     def __init__(self, name: str, data_type: str) -> None:
@@ -28,7 +28,7 @@ class Formulas:
 
     def __init__(self, expressions: Sequence[Expression], strings: Strings) -> None:
         self._expressions = expressions
-        leaves = [node for node in walk(expressions) if isinstance(node, Input)]
+        leaves = [node for node in walk(expressions) if isinstance(node, InputReference)]
         self._supplied = list({leaf.field: None for leaf in leaves if isinstance(leaf, Supplied)})
         fields = list({leaf.field: None for leaf in leaves if not isinstance(leaf, Supplied)})
         self.reader = FeatureReader(fields, strings, ())

@@ -7,7 +7,7 @@ import numpy as np
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.document import Document
 from scorestream.pmml.evaluation import EvaluationContext, Prediction
-from scorestream.pmml.expressions import Cast, Expression, Input, walk
+from scorestream.pmml.expressions import Cast, Expression, InputReference, walk
 from scorestream.pmml.models.base import Predictor, likelier_class
 from scorestream.pmml.models.links import PROBABILITY_LINKS
 from scorestream.pmml.models.pooling import CHOICES
@@ -64,7 +64,7 @@ class OutputField:
         self.falls = False
         self.is_probability = False
         """Whether it was found to stay between 0 and 1."""
-        if not self._models or any(isinstance(node, Input) for node in nodes):
+        if not self._models or any(isinstance(node, InputReference) for node in nodes):
             return
         if set(self._models) <= set(_passing_on(document.model)):
             self._examine(document.model)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.document import Document
-from scorestream.pmml.expressions import Input
+from scorestream.pmml.expressions import InputReference
 from scorestream.pmml.inputs import InputField, Treatment
 from scorestream.pmml.predicates import Test, compare
 from scorestream.pmml.step_functions import Steps
@@ -86,7 +86,7 @@ def knock_outs(policy: Policy, document: Document, tidies: bool) -> list[KnockOu
     """
     declared = {field.name: field for field in document.inputs}
     spellings = by_folded(declared)
-    fields: dict[str, Input] = {}
+    fields: dict[str, InputReference] = {}
     result = []
     for number, rule in enumerate(policy.rules, 1):
         name = rule.field
@@ -95,7 +95,7 @@ def knock_outs(policy: Policy, document: Document, tidies: bool) -> list[KnockOu
         try:
             if name not in fields:
                 same = [other for other in policy.rules if fold(other.field) == fold(name)]
-                fields[name] = Input(_rule_field(name, declared.get(name), same, tidies))
+                fields[name] = InputReference(_rule_field(name, declared.get(name), same, tidies))
             written = _written(rule, declared.get(name))
             test = compare(fields[name], rule.operator or "", written, document.names)
         except ValueError as error:

@@ -9,14 +9,14 @@ from scorestream.pmml.models.segmentation import Segmentation
 from scorestream.pmml.native.memory import Integers, Numbers
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import Binning
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.factors import FactorGroup
 
 
 class FactorRecorder:
     """Listens to a context while the model's code is written.
 
     `bins` is part of the result, and is -1 for the factors of segments that did not run. `points`
-    is filled for the `wanted` sections that ran, and is part of the result if `keeps_points`.
+    is filled for the `wanted` groups that ran, and is part of the result if `keeps_points`.
     """
 
     def __init__(
@@ -24,40 +24,38 @@ class FactorRecorder:
         context: EvaluationContext,
         engine: CompiledModel,
         binning: Binning,
-        wanted: Collection[Section],
+        wanted: Collection[FactorGroup],
         keeps_points: bool,
     ) -> None:
         code = context.code
         self._kernel = kernel = context.kernel
         self._binning = binning
         self._wanted = set(wanted)
-        self._sections: dict[object, tuple[int, Section]] = {
-            section.part.source: (number, section)
-            for number, group in enumerate(engine.groups)
-            for section in group
+        self._factor_groups: dict[object, tuple[int, FactorGroup]] = {
+            group.part.source: (number, group)
+            for number, alternative in enumerate(engine.alternatives)
+            for group in alternative
         }
         size = len(engine.factors)
         self.bins = kernel.result_integers("bins", np.int16, size)
         self.points = (
             kernel.result_numbers("points", size) if keeps_points else Numbers.temporary(code, size)
         )
-        self.group = Integers.temporary(code, 1)
-        """At index 0, the position in `engine.groups` of the last wanted one that ran, or -1."""
-        self.group[0] = -1
+        self.alternative = Integers.temporary(code, 1)
+        """At index 0, the last wanted one of `engine.alternatives` that ran, or -1."""
+        self.alternative[0] = -1
         if isinstance(engine.document.model, Segmentation):
             self.bins.clear(size)
         context.on_trace = self._record
 
     def _record(self, source: object, trace: Trace) -> None:
-        if source not in self._sections:
+        if source not in self._factor_groups:
             return
-        group, section = self._sections[source]
-        bins = trace.attributes or self._binning.emit_bins(self._kernel, section)
-        for line, found in enumerate(bins, section.first):
+        alternative, group = self._factor_groups[source]
+        bins = trace.attributes or self._binning.emit_bins(self._kernel, group)
+        for line, found in enumerate(bins, group.first):
             self.bins[line] = found
-        if section in self._wanted:
-            self.group[0] = group
-            for line, points in enumerate(
-                section.emit_points(self._kernel.code, trace), section.first
-            ):
+        if group in self._wanted:
+            self.alternative[0] = alternative
+            for line, points in enumerate(group.emit_points(self._kernel.code, trace), group.first):
                 self.points[line] = points

@@ -26,14 +26,14 @@ def baseline_scores(engine: CompiledModel, baselines: Mapping[str, float]) -> Bo
         value = baselines.get(factor.name)
         return factor.limits or UNBOUNDED if value is None else (value, value)
 
-    sections = {section.part.source: section for section in engine.sections}
+    factor_groups = {group.part.source: group for group in engine.factor_groups}
 
     def of_forest(forest: Forest) -> Bounds:
-        section = sections.get(forest)
-        if section is None or section.credit is None or section.factors[0].name not in baselines:
+        group = factor_groups.get(forest)
+        if group is None or group.credit is None or group.factors[0].name not in baselines:
             return forest.bounds
-        points = sum(baselines[factor.name] for factor in section.factors)
-        total = section.credit.mean + points / (section.unit or 1)
+        points = sum(baselines[factor.name] for factor in group.factors)
+        total = group.credit.mean + points / (group.unit or 1)
         return total, total
 
     return _scores(engine, of_factor, of_forest)
@@ -44,16 +44,16 @@ def _scores(
     of_factor: Callable[[Factor], Bounds],
     of_forest: Callable[[Forest], Bounds],
 ) -> Bounds:
-    sections = {section.part.source: section for section in engine.sections}
+    factor_groups = {group.part.source: group for group in engine.factor_groups}
 
     def of_source(source: Source) -> Bounds:
         if isinstance(source, Forest):
             return of_forest(source)
-        if engine.obstacle:
+        if engine.non_additive_element:
             return UNBOUNDED
         low = high = source.initial if isinstance(source, Scorecard) else _constant(source)
-        for factor in sections[source].factors if source in sections else ():
-            ends = [end / (sections[source].unit or 1) for end in of_factor(factor)]
+        for factor in factor_groups[source].factors if source in factor_groups else ():
+            ends = [end / (factor_groups[source].unit or 1) for end in of_factor(factor)]
             low += min(ends)
             high += max(ends)
         return low, high

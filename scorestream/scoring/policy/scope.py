@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorestream.pmml.document import Document
-from scorestream.pmml.expressions import Expression, Input
+from scorestream.pmml.expressions import Expression, InputReference
 from scorestream.pmml.inputs import InputField, Treatment
 from scorestream.pmml.symbols import SymbolTable
 from scorestream.pmml.values import by_folded, fold
@@ -59,7 +59,7 @@ class FormulaScope:
         self._declared = {field.name: field for field in reversed(declared)}
         self._spellings = by_folded(self._declared)
         self._grades = grades
-        self._inputs: dict[tuple[str, str], Input] = {}
+        self._inputs: dict[tuple[str, str], InputReference] = {}
 
     def resolve(self, name: Name, wanted: str) -> tuple[str, Expression]:
         """Return a name's own spelling and meaning. A field that no PMML declares is `wanted`."""
@@ -83,7 +83,7 @@ class FormulaScope:
         if spelling is not None and spelling in self._declared:
             key = spelling, "declared"
             if key not in self._inputs:
-                self._inputs[key] = Input(_as_received(self._declared[spelling]))
+                self._inputs[key] = InputReference(_as_received(self._declared[spelling]))
             return spelling, self._inputs[key]
         if self._document and (derived := self._derived.meaning(name.text)):
             return derived, self._document.field(derived)
@@ -118,7 +118,7 @@ class FormulaScope:
             self._inputs[key] = Supplied(text, "string" if members[member] else "double")
         return self._inputs[key]
 
-    def _undeclared(self, name: str, wanted: str) -> Input:
+    def _undeclared(self, name: str, wanted: str) -> InputReference:
         settled = self._settled_type(name)
         if wanted != PRESENCE and settled not in (None, wanted):
             uses = (TYPE_WORDS.get(str(each), "a number") for each in (settled, wanted))
@@ -128,7 +128,7 @@ class FormulaScope:
             if wanted == PRESENCE:
                 anything = Treatment("asValue", "given")
                 field = InputField(name, "string", missing={""}, treatment=anything)
-            self._inputs[name, wanted] = Input(field)
+            self._inputs[name, wanted] = InputReference(field)
         return self._inputs[name, wanted]
 
     def _settled_type(self, name: str | None) -> str | None:

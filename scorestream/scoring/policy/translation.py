@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from scorestream.pmml.calls import apply, choice
-from scorestream.pmml.expressions import Cast, Constant, Derived, Expression, Input
+from scorestream.pmml.expressions import Cast, Constant, Derived, Expression, InputReference
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.predicates import Compound, compare
 from scorestream.pmml.values import NUMERIC, by_folded, fold
@@ -96,7 +96,7 @@ class Translator:
     def test(self, operand: Expression, operator: str, values: Sequence[Scalar]) -> Expression:
         """Return a comparison with values. Text is matched apart from letter case and space."""
         written = list(map(as_written, values))
-        if operand.type == "string" and isinstance(source := operand.origin, Input):
+        if operand.type == "string" and isinstance(source := operand.origin, InputReference):
             written = [self._respelt(source, text) for text in written]
         return compare(operand, operator, written, self.scope.symbols)
 
@@ -217,7 +217,7 @@ class Translator:
         whole = _double(self.call("round", self.call(scale, number, unit)))
         return self.call(scale_back, whole, unit)
 
-    def _respelt(self, source: Input, text: str) -> str:
+    def _respelt(self, source: InputReference, text: str) -> str:
         """Return text as the field spells it, and note or refuse what it can never be."""
         field = source.field
         output = self.scope.outputs.get(field.name)

@@ -22,18 +22,18 @@ def resolve(engine: CompiledModel, baselines: Baselines, sampled: Mapping[str, f
     `sampled` has what the method gave on a sample. The values in model.toml are used only where
     the method gives none, which is how an exported model.toml does without its sample.
     """
-    if engine.obstacle:
+    if engine.non_additive_element:
         raise ScorestreamError(
-            f"model.toml [baselines]: the {engine.obstacle} is not a sum of parts, "
+            f"model.toml [baselines]: the {engine.non_additive_element} is not a sum of parts, "
             "so the model can have no reasons; remove the section"
         )
     values = {} if baselines.method in COMPUTED else _declared(engine.factors)
     values |= _given(engine.factors, baselines.values)
     values |= sampled
     if baselines.method in ("max", "min"):
-        for section in engine.sections:
-            extreme = max if (baselines.method == "max") != section.inverted else min
-            values |= {f.name: extreme(f.limits) for f in section.factors if f.limits}
+        for group in engine.factor_groups:
+            extreme = max if (baselines.method == "max") != group.inverted else min
+            values |= {f.name: extreme(f.limits) for f in group.factors if f.limits}
     if lacking := [factor.name for factor in engine.factors if factor.name not in values]:
         remedy = "add values = " + _example(lacking)
         if baselines.method in COMPUTED:
@@ -50,12 +50,12 @@ def in_force(engine: CompiledModel, baselines: Baselines | None) -> dict[str, fl
     if baselines is not None:
         return baselines.values
     values: dict[str, float] = {}
-    for section in engine.sections:
-        card = section.part.source
+    for group in engine.factor_groups:
+        card = group.part.source
         if isinstance(card, Scorecard) and card.uses_codes:
-            for factor in section.factors:
+            for factor in group.factors:
                 _require_declared(factor)
-            values |= _declared(section.factors)
+            values |= _declared(group.factors)
     return values
 
 

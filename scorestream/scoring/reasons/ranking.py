@@ -12,7 +12,7 @@ from scorestream.pmml.native.memory import Integers, Numbers
 from scorestream.pmml.native.registers import Flag, Integer, Variable
 from scorestream.scoring.config import Config
 from scorestream.scoring.engine.compiled import CompiledModel
-from scorestream.scoring.engine.factors import Section
+from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.recording import FactorRecorder
 from scorestream.scoring.reasons.cases import CASES, Cases
 from scorestream.scoring.reasons.rescaling import emit_rescaling
@@ -40,7 +40,7 @@ class _Lines(NamedTuple):
 
 
 class Ranker:
-    """Ranks the factors of whichever group of sections scored a row.
+    """Ranks the factors of whichever alternative scored a row.
 
     Attributes are numbered across the model. A field counts as a characteristic with one attribute,
     and each characteristic has one more number, just before its own, for a row that matches none.
@@ -49,19 +49,21 @@ class Ranker:
     def __init__(
         self,
         engine: CompiledModel,
-        sections: Sequence[Section],
+        factor_groups: Sequence[FactorGroup],
         baselines: Mapping[str, float],
         table: ReasonTable,
         config: Config,
     ) -> None:
-        """`sections` are those that give reasons."""
+        """`factor_groups` are those that give reasons."""
         self._engine = engine
         self._table = table
-        self._longest = max((sum(len(s.factors) for s in g) for g in engine.groups), default=0)
-        self._sections = set(sections)
+        self._longest = max(
+            (sum(len(s.factors) for s in g) for g in engine.alternatives), default=0
+        )
+        self._factor_groups = set(factor_groups)
         self._cases = Cases(engine, config)
         self._baselines = [baselines.get(factor.name, 0.0) for factor in engine.factors]
-        self._costs = [section.cost for section in engine.sections for _ in section.factors]
+        self._costs = [group.cost for group in engine.factor_groups for _ in group.factors]
         self._entries: list[int] = []
         self._firsts: list[int] = []
         for factor in engine.factors:
@@ -71,29 +73,39 @@ class Ranker:
         by_case = zip(range(len(table.entries)), table.if_special, table.if_missing, strict=True)
         self._worded = [*[-1] * CASES, *(entry for entries in by_case for entry in entries)]
         """For no entry and then for each, the entry to give in each case."""
-        self._shares_codes = any(_shares_codes(group) for group in engine.groups)
+        self._shares_codes = any(_shares_codes(alternative) for alternative in engine.alternatives)
 
     def emit_shortfalls(self, context: EvaluationContext, recorded: FactorRecorder) -> _Lines:
         """Emit what each factor that the row met cost it."""
         code = context.code
-        groups = self._engine.groups
-        group_number = recorded.group[0] + 1
-        starts = [0, *(group[0].first if group else 0 for group in groups)]
-        stops = [0, *(group[-1].first + len(group[-1].factors) if group else 0 for group in groups)]
-        start = Integers.constant(code, starts)[group_number]
-        stop = Integers.constant(code, stops)[group_number]
+        alternatives = self._engine.alternatives
+        alternative_number = recorded.alternative[0] + 1
+        starts = [0, *(alternative[0].first if alternative else 0 for alternative in alternatives)]
+        stops = [
+            0,
+            *(
+                alternative[-1].first + len(alternative[-1].factors) if alternative else 0
+                for alternative in alternatives
+            ),
+        ]
+        start = Integers.constant(code, starts)[alternative_number]
+        stop = Integers.constant(code, stops)[alternative_number]
         shortfalls = Numbers.temporary(code, len(self._costs))
         baselines = Numbers.constant(code, self._baselines)
         costs = Numbers.constant(code, self._costs)
-        may_skip = any(len(group) > 1 for group in groups)
+        may_skip = any(len(alternative) > 1 for alternative in alternatives)
         with code.loop(stop, start=start) as line:
             shortfall = (baselines[line] - recorded.points[line]) * costs[line]
             ran = recorded.bins[line] >= 0 if may_skip else code.flag(True)
             shortfalls[line] = ran.choose(shortfall, 0.0)
-        for number, group in enumerate(groups, 1):
-            if group and group[0] in self._sections:
+        for number, alternative in enumerate(alternatives, 1):
+            if alternative and alternative[0] in self._factor_groups:
                 emit_rescaling(
-                    context, self._engine, group, group_number.equals(number), shortfalls
+                    context,
+                    self._engine,
+                    alternative,
+                    alternative_number.equals(number),
+                    shortfalls,
                 )
         return _Lines(start, stop, shortfalls)
 
@@ -200,6 +212,6 @@ def rounded(shortfalls: Real) -> Real:
     return without_noise(clip(shortfalls, -np.inf, LARGEST_SHORTFALL))
 
 
-def _shares_codes(group: Sequence[Section]) -> bool:
-    uses = Counter(code for s in group for factor in s.factors for code in set(factor.codes))
+def _shares_codes(alternative: Sequence[FactorGroup]) -> bool:
+    uses = Counter(code for s in alternative for factor in s.factors for code in set(factor.codes))
     return any(count > 1 for count in uses.values())
