@@ -110,11 +110,12 @@ def test_an_override_covers_everyone_who_applied_together(office):
 def test_a_later_decision_stands_though_the_clock_was_set_back(embedded):
     embedded.decide(application(1, **APPROVED))
     # The same as a clock that has lost a day since then.
-    embedded.tamper(
-        "UPDATE seals SET sealed_at = datetime(sealed_at, '+1 day') || '.000000' "
-        "WHERE chain <> 'registry'",
-        "UPDATE decisions SET decided_at = datetime(decided_at, '+1 day') || '.000000'",
-    )
+    guards = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND sql LIKE '%BEFORE UPDATE%'"
+    for (name,) in embedded.sql(guards):
+        embedded.sql(f"DROP TRIGGER {name}")
+    later = "{0} = datetime({0}, '+1 day') || '.000000'"
+    embedded.sql(f"UPDATE seals SET {later.format('sealed_at')} WHERE chain <> 'registry'")
+    embedded.sql(f"UPDATE decisions SET {later.format('decided_at')}")
 
     embedded.decide(application(1, event_id="later"), partition=1)
 
