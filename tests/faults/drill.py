@@ -127,8 +127,8 @@ class Drill:
         command = launcher if tripwire else [*SCORESTREAM, "worker"]
         command += ["--batch-size", str(min(5000, self.round_events // 10))]
         command += ["--transactional-id", f"worker-{slot}"] if self.transactions else []
-        settings = PROTOCOLS[self.protocol] | self.worker_settings
-        settings["SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS"] = str(POLL_SECONDS * 1000)
+        poll_interval = {"SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS": str(POLL_SECONDS * 1000)}
+        settings = PROTOCOLS[self.protocol] | poll_interval | self.worker_settings
         self.workers[slot] = self.start_process(f"worker-{slot}", command, settings)
         return self.workers[slot]
 

@@ -233,6 +233,8 @@ def flood_of_compressed_messages(drill):
 
 def huge_messages(drill):
     """One that the client will not decompress, amid others in its batch, and one that it will."""
+    # The client's own default, since copying and hashing such a message can outlast the drill's.
+    drill.restart_workers(SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS="300000")
     large = {"message.max.bytes": 900_000_000, "batch.size": 200_000_000, "linger.ms": 1000}
     neighbours = [b"[]"] * 20
     together = [*neighbours, b" " * 120_000_000, *neighbours]

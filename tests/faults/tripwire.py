@@ -13,7 +13,7 @@ from scorestream_cli.main import main
 # Step: the function at whose start the signal comes.
 STEPS = {
     "consumed": "scorestream_worker.loop:Worker._settle",
-    "scored": "scorestream_registry.audit.recording:_RowWriter.finish",
+    "scored": "scorestream_registry.audit.encoding:BatchEncoder.finish",
     "copying": "scorestream_registry.database.pipeline._put",
     "stored": "scorestream_registry.audit.store:Store._remember",
     "recorded": "scorestream_worker.outputs:Outputs.publish",
