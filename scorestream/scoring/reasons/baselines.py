@@ -37,8 +37,8 @@ def resolve(engine: CompiledModel, baselines: Baselines, sampled: Mapping[str, f
     if lacking := [factor.name for factor in engine.factors if factor.name not in values]:
         remedy = "add values = " + _example(lacking)
         if baselines.method in COMPUTED:
-            group = "not declined" if baselines.method == "cutoff" else "scored"
-            remedy = f"give a --sample with applicants who are {group} there, or {remedy}"
+            who = "not declined" if baselines.method == "cutoff" else "scored"
+            remedy = f"give a --sample with applicants who are {who} there, or {remedy}"
         raise ScorestreamError(
             f"model.toml [baselines]: no baseline for {truncated_list(lacking)}; {remedy}"
         )
