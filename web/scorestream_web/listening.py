@@ -2,7 +2,8 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -27,6 +28,29 @@ def listen(host: str, port: int) -> socket.socket:
         raise ScorestreamError(
             f"cannot listen on {host}:{port} ({cause}): change --host or --port"
         ) from None
+
+
+@contextmanager
+def listen_for_each(processes: int, host: str, port: int) -> Iterator[list[socket.socket]]:
+    """Yield a socket for each process, all on one port, among which the kernel deals connections.
+
+    With a single shared socket, whichever process woke first would accept a whole burst.
+    """
+    # Taking the port alone first shows that no other server has it.
+    with listen(host, port) as alone:
+        if processes == 1:
+            yield [alone]
+            return
+        address = alone.getsockname()[:2]
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(
+                socket.create_server(
+                    address, family=alone.family, backlog=_BACKLOG, reuse_port=True
+                )
+            )
+            for _ in range(processes)
+        ]
 
 
 def is_loopback(host: str) -> bool:

@@ -8,7 +8,7 @@ from scorestream_web.api.batching import DecidingThread
 from scorestream_web.api.deciding import HttpDecider
 from scorestream_web.api.routes import build_application
 from scorestream_web.api.settings import ServeSettings
-from scorestream_web.listening import address_of, listen, run_application
+from scorestream_web.listening import address_of, listen_for_each, run_application
 from scorestream_worker.logs import log
 from scorestream_worker.metrics import Metrics
 from scorestream_worker.supervisor import Exit, ProcessContext, run_service
@@ -20,10 +20,10 @@ _SWITCH_SECONDS = 0.001
 def run_server(database_url: str, settings: ServeSettings) -> Exit:
     """Serve until SIGTERM or SIGINT, and return the command's exit status."""
     settings.require_safe()
-    with listen(settings.host, settings.port) as listener:
-        log.info("listening", url=address_of(listener), processes=settings.processes)
+    with listen_for_each(settings.processes, settings.host, settings.port) as listeners:
+        log.info("listening", url=address_of(listeners[0]), processes=settings.processes)
         return run_service(
-            partial(_serve, database_url, settings, listener),
+            partial(_serve, database_url, settings, listeners),
             settings.processes,
             metrics_host=settings.metrics_host,
             metrics_port=settings.metrics_port,
@@ -31,7 +31,10 @@ def run_server(database_url: str, settings: ServeSettings) -> Exit:
 
 
 def _serve(
-    database_url: str, settings: ServeSettings, listener: socket.socket, context: ProcessContext
+    database_url: str,
+    settings: ServeSettings,
+    listeners: list[socket.socket],
+    context: ProcessContext,
 ) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     # Each process seals on a chain of its own, which it finds again after a restart.
@@ -39,6 +42,7 @@ def _serve(
     decider = HttpDecider(database_url, name, settings.publish, Metrics(context.registry))
     thread = DecidingThread(decider)
     application = build_application(settings, thread, context.registry)
+    listener = listeners[context.number or 0]
     run_application(application, listener, lambda: context.stopping() or bool(thread.failure))
     if thread.failure:
         raise thread.failure
