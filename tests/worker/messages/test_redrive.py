@@ -15,6 +15,7 @@ def redrive(lender, *options, **details):
 
 
 def erase(lender, *whom):
+    lender.command("audit", "retention", "--months", 0, "--reason", "Test")
     options = "--reason", "Asked", "--retention-months", 0
     lender.command("audit", "erase", *whom, *options, role="privacy")
 
