@@ -26,6 +26,7 @@ import psycopg
 
 from benchmarks import workload
 from benchmarks.peers import OURS
+from benchmarks.sizing import SIZES
 from benchmarks.stream_measure import throughput
 from benchmarks.stream_rig import SCORESTREAM, Run, fresh_rig
 from scorestream_cli.common.output import print_table
@@ -73,7 +74,8 @@ def fill(run: Run, count: int, seed: int) -> float:
 def timed(run: Run, *arguments: str) -> Timed:
     """Run a command, and watch the memory of its largest process."""
     settings = {"SCORESTREAM_DATABASE_URL": run.database.url_for("auditor")}
-    output, peak = run.rig.home / "output", 0
+    output = run.rig.home / "output"
+    peak = 0
     started = time.perf_counter()
     with output.open("w") as stream:
         command = [*SCORESTREAM, *arguments]
@@ -100,18 +102,16 @@ def explain_seconds(run: Run) -> float:
 
 
 def print_storage(run: Run, decisions: int) -> None:
-    query = """
-        SELECT pg_table_size('decisions'), pg_indexes_size('decisions'),
-            pg_total_relation_size('seals')
-    """
     with psycopg.connect(run.database.url) as connection:
-        sizes = [round(size / decisions) for size in connection.execute(query).fetchone()]
-    print_table(["rows", "indexes", "seals"], [sizes], "Bytes on disk for each decision")
+        sizes = [connection.execute(query).fetchone()[0] for query in SIZES.values()]
+    each = [round(size / decisions) for size in sizes]
+    print_table(list(SIZES), [each], "Bytes on disk for each decision")
 
 
 def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     """Print the figures, and return their ratios."""
-    total, proofs = sum(rounds), ("verify", "replay")
+    total = sum(rounds)
+    proofs = "verify", "replay"
     rates = [fill(run, rounds[0], 0)]
     first_round_end = datetime.now(UTC).isoformat()
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
