@@ -76,18 +76,24 @@ class Decider:
         return recorded
 
     def _record(self, batch: Batch) -> Recorded:
-        if self._batches_with_lookup:
+        was_tried = not self._batches_with_lookup
+        if not was_tried:
             self._batches_with_lookup -= 1
         elif recorded := self._store.record_if_ordinary(batch):
             return recorded
         for _ in range(_ATTEMPTS):
             with suppress(AlreadyStored):
                 recorded = self._store.record(batch)
-                if recorded.repeat_count or recorded.met_overrides or self._store.is_reading_again:
+                keeps_failing = was_tried and self._store.refusals_in_a_row > 1
+                if keeps_failing or self._was_unusual(recorded):
                     size = len(batch.applications)
                     self._batches_with_lookup = min(size // 10, _MOST_BATCHES_WITH_LOOKUP)
                 return recorded
         raise Outage("another worker is recording the same events")
+
+    def _was_unusual(self, recorded: Recorded) -> bool:
+        """Whether a batch had what the next ones may well have too."""
+        return bool(recorded.repeat_count or recorded.met_overrides or self._store.is_reading_again)
 
     def record_shadows(self, recorded: Recorded) -> None:
         """Call this once the decisions are out. A shadow that fails is only reported."""

@@ -54,7 +54,7 @@ class Feed:
             for some in self._connection.execute(query).partitions():
                 yield from self._decisions_of(some)
 
-    def _decisions_of(self, some_seals: Sequence[Row[Any]]) -> Iterator[Sequence[Row[Any]]]:
+    def _decisions_of(self, some_seals: Sequence[Sequence[Any]]) -> Iterator[Sequence[Row[Any]]]:
         """A chain's decisions lie among those of other chains, so they are found by exact time."""
         ids = []
         times = []
@@ -64,8 +64,9 @@ class Feed:
                 ids.append(id)
                 times += [sealed_at - timedelta(microseconds=n) for n in range(summary.spread + 1)]
         column = decisions.c
+        times = sorted(set(times))
         for start in range(0, len(times), _ROWS_AT_A_TIME):
-            moments = sorted(set(times))[start : start + _ROWS_AT_A_TIME]
+            moments = times[start : start + _ROWS_AT_A_TIME]
             query = select(decisions).where(
                 column.decided_at.in_(moments), column.seal.in_(ids), column.erased_by.is_(None)
             )

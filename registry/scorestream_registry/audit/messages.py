@@ -26,7 +26,7 @@ _decode = msgspec.json.Decoder(Members).decode
 
 def decision_messages(
     version: Version,
-    subjects: Sequence[Application] | Sequence[StoredDecision],
+    subjects: Sequence[Application | StoredDecision],
     scores: Scores,
     times: Iterable[bytes],
 ) -> list[bytes]:
@@ -72,7 +72,7 @@ def stored_messages(
         texts = {moment: time_json(moment) for moment in {row.decided_at for row in rows}}
         own = decision_messages(version, rows, scores, (texts[row.decided_at] for row in rows))
         for row, message in zip(rows, own, strict=True):
-            if row.override in overrides:
+            if row.override and row.override in overrides:
                 earlier = EarlierOverride(overrides[row.override], bool(row.inputs_changed))
                 message = after_override(message, earlier)
             messages[row.key] = message
@@ -110,8 +110,7 @@ def override_message(override: StoredOverride, basis: bytes | None) -> bytes:
 
 
 def _decided_by_underwriter(members: Members, override: StoredOverride) -> Members:
-    """The score stays the model's. The reasons are the person's, then those of a model that did
-    not approve."""
+    """The score stays the model's. Its reasons follow the person's, unless it approved."""
     reasons = []
     if override.outcome in _OUTCOMES_WITH_REASONS:
         told = msgspec.json.decode(override.notice_reasons or "[]")

@@ -71,6 +71,8 @@ class Store:
         self._last_time = 0
         self._heads: dict[str, ChainHead] = {}
         self._layouts: set[InputLayout] = set()
+        self.refusals_in_a_row = 0
+        """How many of the batches that were last taken for ordinary the database has refused."""
         self.is_reading_again = False
         """Whether the last batch had offsets that the log had already reached."""
 
@@ -109,7 +111,9 @@ class Store:
         except Outage:
             raise
         except ScorestreamError:
+            self.refusals_in_a_row += 1
             return None
+        self.refusals_in_a_row = 0
         self._remember(write)
         return recorded
 

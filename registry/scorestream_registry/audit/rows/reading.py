@@ -1,11 +1,11 @@
 """Decisions as their readers see them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Column, ColumnElement, Connection, MetaData, Row, Select, Table, func, select
+from sqlalchemy import Column, ColumnElement, Connection, MetaData, Select, Table, func, select
 from sqlalchemy.sql.visitors import replacement_traverse
 
 from scorestream_registry.audit.rows.inputs import InputReader
@@ -81,7 +81,7 @@ def _query(where: Iterable[ColumnElement[bool]]) -> Select[Any]:
     return query.where(_STORED.erased_by.is_(None), *map(_on_stored_table, where))
 
 
-def _decisions(rows: Iterable[Row[Any]], reader: InputReader) -> list[StoredDecision]:
+def _decisions(rows: Iterable[Sequence[Any]], reader: InputReader) -> list[StoredDecision]:
     return [StoredDecision._make((*row[:-2], reader.read(row[-2], row[-1]))) for row in rows]
 
 

@@ -51,7 +51,7 @@ def application_columns(applications: Sequence[Application]) -> dict[str, Values
     }
     submitted = [each.submitted_at for each in applications]
     if any(submitted):
-        columns["submitted_at"] = [moment and to_microseconds(moment) for moment in submitted]
+        columns["submitted_at"] = [to_microseconds(at) if at else None for at in submitted]
     people: Sequence[Application | Applicant] = applications
     if any([each.applicants for each in applications]):  # noqa: C419
         people = list(map(_sole_applicant, applications))
