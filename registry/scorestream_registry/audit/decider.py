@@ -25,7 +25,7 @@ from scorestream_registry.audit.tally_totals import roll_neglected_tallies
 from scorestream_registry.database.bulk import insert_rows
 from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.errors import AlreadyStored, DatabaseUnavailable
-from scorestream_registry.database.session import end_frozen_workers, now, wait_briefly
+from scorestream_registry.database.session import blockers, end_frozen_workers, now, wait_briefly
 from scorestream_registry.models.catalog import Catalog, VersionNotReady
 from scorestream_registry.models.feature_names import note_feature_names
 from scorestream_registry.models.heartbeats import InUse, forget_worker, note_worker
@@ -69,6 +69,11 @@ class Decider:
         except VersionNotReady:
             self._catalog.refresh(self._engine, {each.model for each in batch.applications})
             recorded = self._record(batch)
+        except DatabaseUnavailable as error:
+            if "lock timeout" in str(error):
+                with reading(self._engine) as connection:
+                    self._report_blocker("; ".join(blockers(connection)) or "an unknown session")
+            raise
         for model, names in recorded.feature_names:
             known = self._feature_names[model]
             short = (name for name in names - known if len(name) <= MAX_ID_CHARACTERS)
@@ -165,5 +170,5 @@ class Decider:
     def _report_blocker(self, blocker: str) -> None:
         if blocker != self._last_blocker:
             self._last_blocker = blocker
-            cause = f"an unfinished change held up scoring, and is no longer waited for: {blocker}"
-            self._on_problem("registry_held_up", ScorestreamError(cause), None)
+            cause = f"an unfinished transaction has held up scoring: {blocker}"
+            self._on_problem("scoring_held_up", ScorestreamError(cause), None)

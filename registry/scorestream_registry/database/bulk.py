@@ -126,6 +126,3 @@ def records(names: Iterable[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
 @cache
 def _record_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Record", names)
-
-
-TIME: Any = None

@@ -302,7 +302,3 @@ class _BytesField:
 def key_column(keys: Iterable[bytes]) -> NDArray[Any]:
     """Keys or salts in the form that is quickest to encode."""
     return np.frombuffer(b"".join(keys), SIXTEEN_BYTES)
-
-
-contents: Any = None
-encode_rows: Any = None

@@ -14,7 +14,6 @@ from scorestream_registry.audit.tally_totals import SEALS_AT_A_TIME as SEALS_AT_
 from scorestream_registry.audit.tally_totals import fold_into, read_totals
 from scorestream_registry.audit.tally_totals import has_tallies as has_tallies
 from scorestream_registry.audit.tally_totals import roll_oldest as roll_oldest
-from scorestream_registry.audit.tally_totals import roll_tallies as roll_tallies
 from scorestream_registry.database.schema.monitoring import (
     running_totals,
     tallies,

@@ -15,8 +15,9 @@ from sqlalchemy import select
 from ops.local import folder
 from ops.local.pgbouncer import PgBouncer
 from ops.local.postgres import binary
-from scorestream.errors import ScorestreamError
+from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit import recording, store
+from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.emptying import row_leaves
 from scorestream_registry.audit.feed import read_feed
 from scorestream_registry.database.connection import connect, reading
@@ -242,6 +243,23 @@ def test_a_partition_that_was_made_but_never_opened_loses_nothing(served, desk):
 def test_nobody_gets_round_the_guards(served, desk, role, statement):
     with pytest.raises(ScorestreamError, match=r"permission denied|only ever added|on record"):
         served.sql(statement, role=role)
+
+
+def test_whoever_holds_a_batch_up_is_named(served):
+    problems = []
+    desk = Desk(served)
+    desk.decider = Decider(
+        connect(served.url("worker"), worker=True), lambda _, error, __: problems.append(str(error))
+    )
+    with served.transaction() as connection:
+        connection.exec_driver_sql("LOCK TABLE event_keys IN EXCLUSIVE MODE")
+        process = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+        with pytest.raises(Outage):
+            desk.decide(application(1))
+
+    assert f"process {process}" in problems[0]
+    assert desk.settle(application(1))[0]["score"] == 530
+    desk.close()
 
 
 def test_a_forged_seal_cannot_hold_a_chain_up(served, desk):
