@@ -13,7 +13,7 @@ resources:
 images:
   - name: scorestream
     newName: registry.example.com/scorestream
-    newTag: 0.1.0
+    newTag: 0.2.0
 # Its name ends in a hash, so a change of settings rolls the pods.
 configMapGenerator:
   - name: scorestream
