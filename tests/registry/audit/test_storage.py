@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -251,14 +252,15 @@ def test_whoever_holds_a_batch_up_is_named(served):
     desk.decider = Decider(
         connect(served.url("worker"), worker=True), lambda _, error, __: problems.append(str(error))
     )
+    batch = desk.batch(application(1))
     with served.transaction() as connection:
         connection.exec_driver_sql("LOCK TABLE event_keys IN EXCLUSIVE MODE")
         process = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
         with pytest.raises(Outage):
-            desk.decide(application(1))
+            desk.decider.decide(batch)
 
     assert f"process {process}" in problems[0]
-    assert desk.settle(application(1))[0]["score"] == 530
+    assert json.loads(desk.decider.decide(batch).messages[0])["score"] == 530
     desk.close()
 
 
