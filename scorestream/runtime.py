@@ -39,7 +39,3 @@ def prepare_for_batches() -> None:
     prepare_process()
     gc.freeze()
     gc.set_threshold(_BATCH_THRESHOLD)
-
-
-def skip_pandas() -> None:
-    prepare_process()

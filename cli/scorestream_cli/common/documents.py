@@ -3,14 +3,12 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from scorestream.reports import Block, Document, Facts, Headline, Table, Text, render_html
+from scorestream.tables import private_output
 from scorestream_cli.common.output import print_facts, print_json, print_table, printable, say
-
-if TYPE_CHECKING:
-    from scorestream.reports import Block, Document, Table
 
 _COLUMN_GAP = 3
 
@@ -31,7 +29,7 @@ output_option = click.option(
 )
 
 
-def show(document: "Document", data: object, *, as_json: bool, output: Path | None) -> None:
+def show(document: Document, data: object, *, as_json: bool, output: Path | None) -> None:
     """Write the page, print the JSON, or both. Asked for neither, print the document."""
     if output is not None:
         write_document(document, output)
@@ -42,16 +40,13 @@ def show(document: "Document", data: object, *, as_json: bool, output: Path | No
         print_document(document)
 
 
-def write_document(document: "Document", path: Path) -> None:
+def write_document(document: Document, path: Path) -> None:
     """Write the page, whole or not at all, and readable by its owner only."""
-    from scorestream.reports import render_html
-    from scorestream.tables import private_output
-
     with private_output(path) as stream:
         stream.write(render_html(document).encode(errors="replace"))
 
 
-def print_document(document: "Document") -> None:
+def print_document(document: Document) -> None:
     """Print everything but the charts."""
     click.secho(printable(document.title), bold=True)
     if document.subtitle:
@@ -64,9 +59,7 @@ def print_document(document: "Document") -> None:
             _print_block(block)
 
 
-def _print_block(block: "Block") -> None:
-    from scorestream.reports import Facts, Headline, Table, Text
-
+def _print_block(block: Block) -> None:
     match block:
         case Text(text, tone):
             colour = {"good": "green", "warning": "yellow", "bad": "red"}.get(tone)
@@ -82,7 +75,7 @@ def _print_block(block: "Block") -> None:
             _print_table(block)
 
 
-def _print_table(table: "Table") -> None:
+def _print_table(table: Table) -> None:
     """Print a table of figures in several parts, rather than fold its numbers to fit."""
     names = table.names()
     rows = table.shown()

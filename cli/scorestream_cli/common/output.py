@@ -1,4 +1,7 @@
-"""Printing. Results go to standard output, all else to standard error, and text stays text."""
+"""Printing. Results go to standard output, all else to standard error, and text stays text.
+
+Rich is imported where it is used, since most runs of `score` print no table.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,6 +9,7 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import click
+import msgspec
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 
@@ -38,8 +42,6 @@ def say(message: str) -> None:
 
 def print_json(value: object) -> None:
     """Print records, dataclasses, times and plain values as indented JSON."""
-    import msgspec
-
     click.echo(msgspec.json.format(msgspec.json.encode(value)).decode())
 
 
