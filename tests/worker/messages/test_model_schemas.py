@@ -2,12 +2,13 @@
 
 import io
 import json
+import subprocess
+import sys
 
 import fastavro
 import jsonschema
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
-from grpc_tools import protoc
 
 from scorestream.errors import ScorestreamError
 from scorestream_worker.messages.decoding import ApplicationReader
@@ -41,7 +42,8 @@ def through_avro(schema, _folder):
 
 def through_protobuf(schema, folder):
     (folder / "a.proto").write_text(schema)
-    assert protoc.main(["", f"-I{folder}", f"--descriptor_set_out={folder}/a.bin", "a.proto"]) == 0
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--descriptor_set_out=a.bin"]
+    subprocess.run([*protoc, "a.proto"], cwd=folder, check=True)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(descriptor_pb2.FileDescriptorSet.FromString((folder / "a.bin").read_bytes()).file[0])
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("scorestream.Application"))
