@@ -25,6 +25,7 @@ import psutil
 import psycopg
 
 from benchmarks import workload
+from benchmarks.console_pages import page_milliseconds
 from benchmarks.peers import OURS
 from benchmarks.sizing import SIZES
 from benchmarks.stream_measure import throughput
@@ -115,6 +116,10 @@ def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     rates = [fill(run, rounds[0], 0)]
     first_round_end = datetime.now(UTC).isoformat()
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
+    pages = [[name, *map(round, times)] for name, times in page_milliseconds(run).items()]
+    print_table(
+        ["", "median ms", "slowest ms"], pages, "The console, as soon as the last is decided"
+    )
     results = {name: timed(run, "audit", name, "--json") for name in proofs}
     verified, replayed = (json.loads(results[name].output) for name in proofs)
     assert (verified["intact_by_table"]["decisions"], verified["findings"]) == (total, [])
