@@ -28,7 +28,9 @@ _ANY_OTHER = re.compile(
     r"else|otherwise|_unknown_|_other_|(any|all) others?( values?)?|(any|every)thing else"
 )
 _SPECIAL = re.compile(r"(?:exactly|special(?:[ _](?:values?|codes?))?)(?![a-z]):? ?(.*)")
-_ORDER_PREFIX = re.compile(r"(\d{1,2}|[a-z])[.:)] +(?=\S)")
+_ORDER_PREFIX = re.compile(r"(\d{1,2}|[a-z])[.:)] +(?=\S)|0\d +(?=[<>])")
+# A bureau's code with its meaning, such as `-1 (no record)` or `999 = never`.
+_EXPLAINED_CODE = re.compile(r"(-\d+|99+\d?) ?(?:\(|[=:] ?)(?!or |and )[^\W\d]\D*")
 _QUOTED = r""""(?:[^"]|"")*"|'(?:[^'\\]|\\.)*'"""
 _PANDAS_ARRAY = re.compile(
     r"(?:<\w+>\s*)?\[(?P<items>.*?)\](?P<footer>\s*(?:Length|Categories)\b.*)?", re.DOTALL
@@ -43,7 +45,8 @@ _NO_DIRECTION = (
 )
 # From the surest way of joining the parts of a numeric label to the least sure.
 _NUMERIC_JOINTS = ["; ?", r" ?\| ?", f" or{_NO_DIRECTION} ", ", ", r" \+ | / | & | and ", "[,/]"]
-_CATEGORY_JOINTS = r"\s*[,;|/]\s*| or "
+_LIST_JOINTS = r"\s*[,;|]\s*"
+_ALTERNATIVE_JOINTS = r"\s*/\s*| or "
 
 
 @dataclass
@@ -54,8 +57,10 @@ class ParsedLabel:
     special_values: list[float] = field(default_factory=list)
     """Numbers that the label marks as standing apart from any range that holds them."""
     categories: list[str] = field(default_factory=list)
-    possible_categories: list[str] = field(default_factory=list)
+    listed_parts: list[str] = field(default_factory=list)
     """The parts of a category such as `own, mortgage`, which may be a list or one name."""
+    alternatives: list[str] = field(default_factory=list)
+    """The same for `own/mortgage` and `own or mortgage`, alone or as a part of a list."""
     missing: bool = False
     any_other: bool = False
     unlisted_special: bool = False
@@ -125,11 +130,14 @@ class LabelParser:
             parsed.unlisted_special = True
             return parsed
         items = self._category_items(label)
-        possible = re.split(_CATEGORY_JOINTS, label) if items is None else []
-        if any(_is_keyword(part) for part in possible):
-            items = possible
-        elif len(possible) > 1:
-            parsed.possible_categories = [part for part in possible if part]
+        if items is None:
+            parts = _list_parts(label)
+            parsed.alternatives = [name for part in parts for name in _alternatives(part)]
+            # A keyword among the parts shows that the label is a list.
+            if any(map(_is_keyword, parts)):
+                items = parts
+            elif len(parts) > 1:
+                parsed.listed_parts = parts
         for item in filter(None, map(str.strip, items or [label])):
             if _MISSING.fullmatch(item.casefold()):
                 parsed.missing = True
@@ -192,7 +200,8 @@ class LabelParser:
         mark = self._decimal_mark if is_typed else "."
         written = parse_range(part, self._variable, mark, self._comma_separates)
         if written is None:
-            return None
+            code = _EXPLAINED_CODE.fullmatch(folded) if is_typed else None
+            return ParsedLabel(special_values=[float(code[1])]) if code else None
         if written.low == written.high and not is_typed:
             return ParsedLabel(special_values=[written.low])
         return ParsedLabel(ranges=[written])
@@ -238,6 +247,22 @@ def _quoted(category: str) -> str:
 
 def _is_keyword(text: str) -> bool:
     return bool(_MISSING.fullmatch(text.casefold()) or _ANY_OTHER.fullmatch(text.casefold()))
+
+
+def _list_parts(label: str) -> list[str]:
+    """Split a typed label as a list. In `rent or missing`, the keyword is a part of its own."""
+    parts = []
+    for part in filter(None, re.split(_LIST_JOINTS, label)):
+        alternatives = _alternatives(part)
+        parts += alternatives if any(map(_is_keyword, alternatives)) else [part]
+    return parts
+
+
+def _alternatives(part: str) -> list[str]:
+    """Return `own` and `rent` for `own/rent`, and nothing for a single name such as `N/A`."""
+    names = re.split(_ALTERNATIVE_JOINTS, part)
+    is_one_name = len(names) == 1 or part.casefold() in ("n/a", "#n/a")
+    return [] if is_one_name else [name for name in names if name]
 
 
 def _unquoted(item: str) -> str:

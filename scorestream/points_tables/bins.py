@@ -13,11 +13,13 @@ from scorestream.points_tables.bin_labels import Dialect, LabelParser, ParsedLab
 from scorestream.points_tables.card import Condition, Range, ValueKind, number_text
 from scorestream.points_tables.headings import Cell
 from scorestream.points_tables.layout import VariableRows
-from scorestream.points_tables.ranges import UnclearNumber, WrittenRange
+from scorestream.points_tables.ranges import UnclearNumber, WrittenRange, time_units
 
 ClosedSide = Literal["left", "right"]
 
 _TEXT_KINDS = re.compile("text|string|char(acter)?|object|categor(y|ical)|nominal|factor")
+# Money and percentages have fractions, even where the edges of their bins have none.
+_HAS_FRACTIONS = re.compile(r"[$€£¥₹%]|\b(usd|eur|gbp)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -86,23 +88,21 @@ def _are_numeric(labels: list[Cell], parsed: list[ParsedLabel | None]) -> bool:
 def _refuse_label(label: Cell) -> NoReturn:
     raise ScorestreamError(
         f"{label} is not a range or a number, as the bins beside it are. Write the values that it"
-        " stands for; or, if they are all categories, put text in a column called Type"
+        " stands for, or name it with --missing if it is the bin of missing values. If they are"
+        " all categories, put text in a column called Type"
     )
 
 
 def _resolve_categories(labels: list[Cell], parsed: list[ParsedLabel]) -> ResolvedBins:
     notes = _check_shared_bins(labels, parsed)
-    uses = Counter(
-        fold(name) for label in parsed for name in {*label.categories, *label.possible_categories}
-    )
-    # `rented, private` beside `rented, council` is one name, and no list.
-    are_lists = all(uses[fold(name)] == 1 for label in parsed for name in label.possible_categories)
+    categories = [label.categories for label in parsed]
+    categories = _with_parts(categories, [label.listed_parts for label in parsed])
+    categories = _with_parts(categories, [label.alternatives for label in parsed])
     owners: dict[str, Cell] = {}
     conditions: list[Condition | None] = []
-    for cell, label in zip(labels, parsed, strict=True):
+    for cell, label, names in zip(labels, parsed, categories, strict=True):
         if "..." in label.categories and cell.text.startswith(("[", "<")):
             raise ScorestreamError(f"{cell} is cut short; write all of its categories")
-        names = label.categories + (label.possible_categories if are_lists else [])
         for name in names:
             if (owner := owners.setdefault(name, cell)) != cell:
                 raise ScorestreamError(f"bins overlap: {name} is in both {owner} and {cell}")
@@ -113,9 +113,22 @@ def _resolve_categories(labels: list[Cell], parsed: list[ParsedLabel]) -> Resolv
     return ResolvedBins("text", conditions, notes)
 
 
+def _with_parts(categories: list[list[str]], parts: list[list[str]]) -> list[list[str]]:
+    """Add to each bin's categories the parts of its label, unless any part is in two bins.
+
+    So `rented, private` beside `rented, council` is one name, and no list.
+    """
+    joined = [names + more for names, more in zip(categories, parts, strict=True)]
+    uses = Counter(name for names in joined for name in set(map(fold, names)))
+    are_distinct = all(uses[fold(name)] == 1 for names in parts for name in names)
+    return joined if are_distinct else categories
+
+
 def _resolve_numbers(
     labels: list[Cell], parsed: list[ParsedLabel], closed: ClosedSide | None
 ) -> ResolvedBins:
+    _check_one_unit(labels)
+    _check_none_is_not_zero(labels, parsed)
     notes = _check_shared_bins(labels, parsed)
     if any("%" in label.text.replace("%,%", "") for label in labels):
         notes.append("percentages are read as written, so send 25 for 25%")
@@ -148,13 +161,38 @@ def _resolve_numbers(
     covered = [span for _, span in ranges]
     covered += [Range(n, n, True, True) for n in numbers if not any(n in s for s in covered)]
     gaps = _gaps(covered) if ranges and not any(label.any_other for label in parsed) else []
-    is_whole = _count_in_whole_numbers(covered, gaps)
+    has_fractions = any(_HAS_FRACTIONS.search(cell.text.replace("%,%", "")) for cell in labels)
+    is_whole = not has_fractions and _count_in_whole_numbers(covered, gaps)
     notes += [
         f"{_gap_text(gap)} is in no bin, so it cannot be scored"
         for gap in gaps
         if not (is_whole and _is_between_whole_numbers(gap))
     ]
     return ResolvedBins("whole number" if is_whole else "number", conditions, notes)
+
+
+def _check_one_unit(labels: list[Cell]) -> None:
+    """Refuse `under 6 months` beside `2 years or more`, whose numbers cannot be compared."""
+    cells: dict[str, Cell] = {}
+    for cell in labels:
+        for unit in time_units(cell.text):
+            cells.setdefault(unit, cell)
+    if len(cells) > 1:
+        uses = " and ".join(f"{unit} in {cell}" for unit, cell in cells.items())
+        raise ScorestreamError(
+            f"the bins count {uses}; write every edge in the unit that applications use,"
+            " or put text in a column called Type if they send these labels"
+        )
+
+
+def _check_none_is_not_zero(labels: list[Cell], parsed: list[ParsedLabel]) -> None:
+    """Refuse `None` beside `1-2`, where it is as likely to be a count of 0 as a missing value."""
+    none = next((cell for cell in labels if cell.text.casefold() == "none"), None)
+    spans = [_to_range(edges) for label in parsed for edges in label.ranges]
+    codes = [code for label in parsed for code in label.special_values]
+    has_zero = 0 in codes or any(0 in span for span in spans)
+    if none and not has_zero and any(0 <= span.low <= 1 for span in spans):
+        raise ScorestreamError(f"{none} may mean 0 or a missing value; write 0 or Missing")
 
 
 def _check_shared_bins(labels: list[Cell], parsed: list[ParsedLabel]) -> list[str]:

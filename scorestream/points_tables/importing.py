@@ -123,8 +123,7 @@ def _to_table(
     )
     mark = decimal or ("." if dialect == "scorestream" else _decimal_mark(layout, labels))
     notes = list(layout.notes)
-    has_baselines = any(variable.baseline is not None for variable in layout.variables.values())
-    gives_reasons = has_baselines or dialect != "scorestream"
+    gives_reasons = layout.has_baselines or dialect != "scorestream"
     characteristics = []
     for variable in layout.variables.values():
         try:

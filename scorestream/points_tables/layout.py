@@ -25,12 +25,19 @@ from scorestream.tables.rows import Sheet
 DIRECTION_LABEL = "A higher score is"
 CUT_OFFS = ("decline_at_or_below", "refer_at_or_below", "decline_at_or_above", "refer_at_or_above")
 SETTINGS_SHEET = "model.toml"
+BEST_BIN = "best"
+"""As a baseline: the points of the characteristic's best bin, whatever they are changed to."""
 
 _BASE = re.compile(
     r"\(?(base ?(points?|score)?|intercept|const(ant)?|(initial|starting) (score|points)"
     r"|基础分)\)?"
 )
 _TOTAL = re.compile(r"(sub|grand )?totals?")
+_SCORE_LIMIT = re.compile(
+    r"(total|max(imum)?|min(imum)?|highest|lowest)( possible)? (points|score)"
+    r"( possible| available)?"
+)
+_EVERYONE = re.compile(r"all( applicants| applications| customers)?|everyone")
 _SCALE_WORDS = re.compile(r"\b(pdo|odds)\b")
 _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _UNBOUNDED = {"", "na", "nan", "null", "none", "-", "."}
@@ -60,6 +67,7 @@ class VariableRows:
     field_name: str
     kind: Cell | None = None
     baseline: float | None = None
+    """None stands for the best bin's points."""
     bins: list[BinRow] = field(default_factory=list)
 
 
@@ -76,6 +84,7 @@ class TableLayout:
         """The label of the base points, if there are any."""
         self.base_points = 0.0
         self.high_is_bad = False
+        self.has_baselines = False
         self.cut_offs: dict[str, float] = {}
         """Those above the header, by their keys in model.toml."""
         self.variables: dict[str, VariableRows] = {}
@@ -134,7 +143,8 @@ class TableLayout:
                 if columns.variable is None and not is_named:
                     current = label.text
                 continue
-            if _TOTAL.fullmatch(plain_name(label.text or variable.text)):
+            row_name = plain_name(label.text or variable.text)
+            if _TOTAL.fullmatch(row_name) or (points.text and _SCORE_LIMIT.fullmatch(row_name)):
                 if points.text:
                     self.notes.append(f"{label if label.text else variable} is left out")
                 continue
@@ -153,8 +163,8 @@ class TableLayout:
     def _is_base(self, row: int, variable: Cell, label: Cell) -> bool:
         name = variable.text or self._cell(row, self._columns.name).text
         if name:
-            has_no_bin = label.text.casefold() in _UNBOUNDED or _BASE.fullmatch(
-                plain_name(label.text)
+            has_no_bin = label.text.casefold() in _UNBOUNDED or any(
+                words.fullmatch(plain_name(label.text)) for words in (_BASE, _EVERYONE)
             )
             return bool(has_no_bin and _BASE.fullmatch(plain_name(name)))
         # On its own, `Base` is as likely to be a category.
@@ -205,9 +215,11 @@ class TableLayout:
         if (kind := self._cell(row, self._columns.kind)).text:
             rows.kind = kind
         if (baseline := self._cell(row, self._columns.baseline)).text:
-            if rows.baseline not in (None, _points(baseline)):
+            stated = None if baseline.text.casefold() == BEST_BIN else _points(baseline)
+            if rows.baseline not in (None, stated):
                 raise ScorestreamError(f"{baseline} is a second baseline for {variable}")
-            rows.baseline = _points(baseline)
+            rows.baseline = stated
+            self.has_baselines = True
         code = self._cell(row, self._columns.code).text
         wording = self._cell(row, self._columns.wording).text
         rows.bins.append(BinRow(Cell(text, label.place), _points(points), code, wording))
@@ -221,7 +233,7 @@ class TableLayout:
 
 def is_row_name(text: str) -> bool:
     """Say whether a label would be taken for that of a total, or of the base points."""
-    return bool(_TOTAL.fullmatch(plain_name(text)) or _BASE.fullmatch(plain_name(text)))
+    return any(words.fullmatch(plain_name(text)) for words in (_TOTAL, _SCORE_LIMIT, _BASE))
 
 
 def find_layout(sheets: Sequence[Sheet], points_column: str | None) -> TableLayout:

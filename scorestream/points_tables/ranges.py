@@ -29,7 +29,13 @@ _SYMBOLS = str.maketrans(
     | dict.fromkeys("\u2212\u2013\u2014", "-")
     | dict.fromkeys("$€£¥₹%", "")
 )
-_UNITS = "years?|yrs?|months?|mo?n?ths?|mos?|weeks?|days?|times?|old|usd|eur|gbp"
+_TIME_UNITS = {
+    "years": "years?|yrs?",
+    "months": "months?|mo?n?ths?|mos?",
+    "weeks": "weeks?",
+    "days": "days?",
+}
+_UNITS = "|".join([*_TIME_UNITS.values(), "times?|old|usd|eur|gbp"])
 # Tried in this order, at each place in a label. `+` is "or more" and `!` is "or less".
 _WORDS = {
     "(greater|more) than or equal to|at least|no less than|=>": ">=",
@@ -38,7 +44,7 @@ _WORDS = {
     "(or|and|&) ?(less|fewer|under|below|younger|lower)(?! *(than|[-0-9.]))": "!",
     "less than|fewer than|under|below": "<",
     "more than|greater than|over|above": ">",
-    r"up to|to|through|\.\.(?!\.)": "-",
+    r"up to|to|through|thru|\.\.(?!\.)": "-",
     "and|&&?": "&",
     r"\(?(inclusive|incl\.?)\)?": "i",
     r"x\b|value|\.\.\.": "x",
@@ -115,6 +121,15 @@ def parse_range(
 def has_brackets(label: str) -> bool:
     """Say whether a label is in interval notation, as all that a binning tool writes are."""
     return label.startswith(("[", "(")) and label.endswith(("]", ")"))
+
+
+def time_units(label: str) -> list[str]:
+    """Return the units of time in which a label counts. `parse_range` passes over them."""
+    return [
+        unit
+        for unit, spellings in _TIME_UNITS.items()
+        if re.search(rf"\d(?:\+| or \w+)? ?(?:{spellings})\b", label, re.IGNORECASE)
+    ]
 
 
 def _shape(text: str, number: re.Pattern[str], mark: str | None) -> tuple[str, list[float]]:

@@ -18,7 +18,7 @@ from scorestream.points_tables.sql_text import (
     sql_string,
 )
 from scorestream.scoring import Model
-from scorestream.scoring.reasons.wording import MISSING_INFORMATION
+from scorestream.scoring.results import MISSING_INFORMATION
 
 DEFAULT_TABLE = "applications"
 

@@ -13,7 +13,7 @@ from scorestream.pmml.values import fold
 from scorestream.points_tables.bin_labels import write_label
 from scorestream.points_tables.card import PointsTable, number_text
 from scorestream.points_tables.from_model import ModelTable, table_of
-from scorestream.points_tables.layout import CUT_OFFS, DIRECTION_LABEL, SETTINGS_SHEET
+from scorestream.points_tables.layout import BEST_BIN, CUT_OFFS, DIRECTION_LABEL, SETTINGS_SHEET
 from scorestream.scoring import Model
 from scorestream.scoring.config import Config, Rule, to_toml
 
@@ -162,6 +162,9 @@ def _table_rows(model: Model, exported: ModelTable) -> Iterator[list[CellValue]]
     unwritten = {fold(code): text for code, text in model.config.reasons.items()}
     for line, characteristic in enumerate(exported.table.characteristics):
         counts = model.reference.characteristics[line] if model.reference else []
+        best = (min if model.high_is_bad else max)(bin.points for bin in characteristic.bins)
+        # As a number, it would be left behind when the best bin's points are changed.
+        baseline = BEST_BIN if characteristic.baseline == best else characteristic.baseline
         code = None
         for row, bin in enumerate(characteristic.bins):
             is_first = row == 0
@@ -169,7 +172,7 @@ def _table_rows(model: Model, exported: ModelTable) -> Iterator[list[CellValue]]
                 characteristic.name if is_first else None,
                 write_label(bin.condition, characteristic.kind),
                 bin.points,
-                characteristic.baseline if is_first else None,
+                baseline if is_first else None,
                 counts[exported.positions[line][row]] / sum(counts) if any(counts) else None,
                 bin.code if bin.code != code else None,
                 unwritten.pop(fold(bin.code or ""), None),

@@ -196,3 +196,54 @@ def test_a_special_value_beats_its_range_and_is_declared(imported, tmp_path):
 def test_on_a_card_where_high_is_bad_the_most_points_are_the_reason(imported):
     model = build(imported(table("<22", ">=22"), high_is_bad=True).pmml)
     assert [len(model.score({"age": age}).reasons) for age in (21, 22)] == [0, 1]
+
+
+def scores(card, *values):
+    model = build(card.pmml)
+    return [model.score({"age": value}).score for value in values]
+
+
+def test_a_category_with_a_slash_keeps_its_points_within_a_list(imported):
+    card = imported(table("_UNKNOWN_", "CHEQUE, VISA/MC", "VISA/AMEX, STORE, _MISSING_"))
+    values = ["CHEQUE", "VISA/MC", "VISA/AMEX", "STORE", None, "VISA"]
+    assert scores(card, *values) == [1, 1, 2, 2, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["under 2 months", "2 months to under 3 years", "3 years+"], "months in cell B2"),
+        (["None", "1-2", "3+"], r"cell B2 \(None\) may mean 0 or a missing value"),
+        (["None", "> 0"], "may mean 0"),
+        (["01 <= 5", "02 <= 10", "03 > 10"], "bins overlap"),
+        (["<650", "650+", "No hit"], "cell B4 .* name it with --missing"),
+    ],
+)
+def test_labels_that_could_be_misread_are_refused(imported, labels, message):
+    with pytest.raises(ScorestreamError, match=message):
+        imported(table(*labels))
+
+
+def test_none_is_missing_where_zero_has_a_bin(imported):
+    assert scores(imported(table("None", "0", "1+")), None, 0, 1) == [0, 1, 2]
+
+
+def test_a_code_may_be_written_with_its_meaning(imported):
+    card = imported(table("-1 (no record)", "0 thru 11", "12+", "999 = never"))
+    assert scores(card, -1, 11, 12, 999) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("labels", [("Up to £20", "£21 - £40"), ("0-20%", "21-40%")])
+def test_money_and_percentages_keep_their_fractions(imported, labels):
+    card = imported(table(*labels))
+    assert scores(card, 12.5, 30.5) == [0, 1]
+    assert any("between 20 and 21 is in no bin" in note for note in card.table.notes)
+
+
+def test_rows_about_the_whole_card_are_no_bins(imported):
+    card = imported(
+        "Characteristic,Attribute,Points\nStarting score,All applicants,100\n"
+        "home,own,20\n,rent,5\n,Max points,20\nMaximum score,,120\n"
+    )
+    assert understood(card) == {"home": ["own", "rent"]}
+    assert card.table.base_points == 100
