@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Tests and benchmarks start many processes, and each would compile all our modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint faults bench bench-large
 
 demo: .venv/installed-demo

@@ -17,7 +17,7 @@ class Desk:
     offsets = itertools.count()
 
     def __init__(self, estate, partition=0, group="group", topic="applications"):
-        self.decider = self.recorder = Decider(connect(estate.url("worker"), worker=True))
+        self.decider = Decider(connect(estate.url("worker"), worker=True))
         self._decoder = Decoder(MessageSettings(), None)
         self._partition = partition
         self._stream = Stream(group, topic, "")
