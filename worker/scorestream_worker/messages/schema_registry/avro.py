@@ -7,7 +7,6 @@ from io import BytesIO
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
-from scorestream_worker.messages.schema_registry.native_avro.transcoder import NativeTranscoder
 from scorestream_worker.messages.schema_registry.values import (
     UnsupportedSchema,
     shortest_float32,
@@ -23,7 +22,7 @@ LOGICAL_READERS[f"float-{_SHORTEST}"] = lambda value, *_: shortest_float32(value
 
 
 class AvroReader:
-    """From Avro to JSON. Called with a message, it reads any. `in_bulk` reads most, quickly."""
+    """Called with a message of one schema, it returns that message as JSON."""
 
     def __init__(self, schema: str, references: Mapping[str, str]) -> None:
         """Each reference must come after those that it uses."""
@@ -31,7 +30,6 @@ class AvroReader:
         for text in (*references.values(), schema):
             parsed = fastavro.parse_schema(_marked(json.loads(text)), named)
         _SafetyCheck(named).has_width(parsed)
-        self.in_bulk = NativeTranscoder(parsed, named)
         # Only a record can carry the definitions of the names that it uses.
         self._wrapper: JsonObject = {
             "type": "record",

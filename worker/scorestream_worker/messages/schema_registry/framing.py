@@ -1,11 +1,10 @@
 """Confluent's wire format: a byte, a schema's id or GUID, and then the message."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
-from itertools import repeat
 from uuid import UUID
 
 import grpc_tools  # type: ignore[import-untyped]
@@ -64,26 +63,11 @@ class WriterSchemas:
 
     def to_json(self, payloads: Sequence[bytes]) -> Sequence[Converted]:
         """Return messages of the batch just learnt as JSON. One without a frame is JSON already."""
-        first_frame = _frame(payloads[0]) if payloads else b""
-        if first_frame and all(map(bytes.startswith, payloads, repeat(first_frame))):
-            return self._same_frame_to_json(payloads)
-        groups = defaultdict(list)
-        for payload in payloads:
-            groups[_frame(payload)].append(payload)
-        converted = {frame: iter(self._same_frame_to_json(its)) for frame, its in groups.items()}
-        return [next(converted[_frame(payload)]) for payload in payloads]
-
-    def _same_frame_to_json(self, payloads: Sequence[bytes]) -> Sequence[Converted]:
-        if not (frame := _frame(payloads[0])):
-            return payloads
-        reader = self._readers.get(frame)
-        if not isinstance(reader, avro.AvroReader):
-            return list(map(self._one_to_json, payloads))
-        texts = reader.in_bulk(payloads, len(frame))
-        return [text or self._one_to_json(each) for text, each in zip(texts, payloads, strict=True)]
+        return list(map(self._one_to_json, payloads))
 
     def _one_to_json(self, payload: bytes) -> Converted:
-        frame = _frame(payload)
+        if not (frame := _frame(payload)):
+            return payload
         if (transcode := self._readers.get(frame)) is None:
             return self._refusal(frame)
         # Bad bytes make the libraries raise errors of every kind, and some quote the bytes.
