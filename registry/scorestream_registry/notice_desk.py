@@ -187,8 +187,11 @@ class NoticeDesk:
             )
 
     def most_urgent(self) -> Due | None:
-        """Return the first of what is due, or None if nothing is."""
-        return next(iter(self.due(limit=1).items), None)
+        """Return the first of what is overdue, or else of what is due, or None if nothing is."""
+        first = next(iter(self.due(limit=1).items), None)
+        if first is None or first.overdue:
+            return first
+        return next(iter(self.due(limit=1, overdue_only=True).items), first)
 
     def all_due(self, *, model: str | None = None) -> list[Due]:
         """Return all that the 30 days are running for, in the order of `due_on`."""

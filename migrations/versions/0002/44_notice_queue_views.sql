@@ -1,5 +1,5 @@
--- An insert here drops that entry of the queue. Staff need no right to delete, with which they
--- could lock the workers out of the table.
+-- An insert here drops that entry of the queue. PostgreSQL keeps one under which anyone waits.
+-- Staff need no right to delete, with which they could hide a notice or lock the workers out.
 CREATE VIEW notice_queue_closings AS SELECT started_on, seal FROM notice_queue WHERE false;
 
 -- Every record that can leave an applicant waiting, with the time at which its own clock started.

@@ -29,12 +29,3 @@ BEGIN
 END $$;
 CREATE CONSTRAINT TRIGGER queue_clock_starts AFTER INSERT ON seals DEFERRABLE INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION queue_clock_starts();
-
-CREATE FUNCTION drop_notice_queue_entry() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    DELETE FROM @schema@.notice_queue WHERE (started_on, seal) = (NEW.started_on, NEW.seal);
-    RETURN NEW;
-END $$;
-CREATE TRIGGER drop_entry INSTEAD OF INSERT ON notice_queue_closings
-    FOR EACH ROW EXECUTE FUNCTION drop_notice_queue_entry();

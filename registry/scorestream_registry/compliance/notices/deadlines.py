@@ -101,7 +101,8 @@ def due_page(
     """Return a page of what is due, having read little more than the page.
 
     Rows come by the day on which their latest record's own clock started. A correction without
-    `submitted_at` therefore comes later than its true `due_on` would put it.
+    `submitted_at` therefore comes later than its true `due_on` would put it. To miss no such one,
+    the last page of `overdue_only` has the database look through all that waits.
     """
     require_page_size(limit)
     last_shown = decode_cursor(after, tuple[QueuePlace, int]) if after else None

@@ -5,7 +5,7 @@ it is counted under the entry of its latest record, so that it is found once.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -17,6 +17,7 @@ from scorestream_registry.compliance.history.status import (
     exempt_versions,
     load_statuses,
 )
+from scorestream_registry.database.schema.audit import dead_letter_records, decisions
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.database.schema.notices import (
     clock_starts,
@@ -53,12 +54,14 @@ def queued_records(
     started_before: date | None = None,
     size: int = RECORDS_AT_A_TIME,
 ) -> Iterator[list[QueuePlace]]:
-    """Yield, in order and at most `size` at a time, the records that may leave someone waiting."""
-    query = select(notice_queue)
-    if started_before:
-        query = query.where(notice_queue.c.started_on < started_before)
+    """Yield, in order and at most `size` at a time, the records that may leave someone waiting.
+
+    `started_before` leaves out the applications of which nothing was known before that day.
+    """
     unsettled = _unsettled_records(connection, model)
-    for entries in _entry_groups(connection, query, start, size):
+    if started_before:
+        unsettled = unsettled.where(_known_before(started_before))
+    for entries in _entry_groups(connection, select(notice_queue), start, size):
         places = _places(connection, unsettled, entries)
         places = [place for place in places if start is None or place >= start]
         for first in range(0, len(places), size):
@@ -150,6 +153,23 @@ def _unsettled_records(connection: Connection, model: str | None) -> Select[Any]
     if model is not None:
         conditions.append(record.model == model)
     return select(*record["started_at", "seal", "application_id", "key"]).where(*conditions)
+
+
+def _known_before(day: date) -> ColumnElement[bool]:
+    """Whether the application was known before the day. A correction may count from then."""
+    midnight = datetime.combine(day, time(), UTC)
+    sources = [
+        (decisions, decisions.c.decided_at),
+        (dead_letter_records, dead_letter_records.c.recorded_at),
+    ]
+    has_earlier_record = [
+        exists().where(
+            table.c.application_id == clock_starts.c.application_id,
+            or_(*(moment < midnight for moment in (at, *table.c["submitted_at", "received_at"]))),
+        )
+        for table, at in sources
+    ]
+    return or_(clock_starts.c.started_at < midnight, *has_earlier_record)
 
 
 def _places(

@@ -1,4 +1,10 @@
+import tomllib
+
 import pytest
+
+from scorestream.scoring import build
+from scorestream.scoring.config import to_config
+from tests.support.cards import pmml, toml
 
 ADDRESSES = """applicant_id,application_id,name,address
 ,A1,Łucja Nguyễn-Ørsted,"1200 Oak Street, Apt 4B, Springfield, IL 62704"
@@ -15,3 +21,9 @@ def addresses(tmp_path):
     path = tmp_path / "addresses.csv"
     path.write_text(ADDRESSES)
     return path
+
+
+@pytest.fixture
+def card_without_notices():
+    policy = toml().replace("[policy]", "[policy]\nnotices = false")
+    return build(pmml(), to_config(tomllib.loads(policy)))

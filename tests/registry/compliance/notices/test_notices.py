@@ -1,14 +1,11 @@
 import stat
-import tomllib
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scorestream.scoring import build
-from scorestream.scoring.config import to_config
 from scorestream_registry.compliance.notices.deadlines import all_due
-from tests.support.cards import application, card, pmml, toml
+from tests.support.cards import application, card
 from tests.support.letters import DECLINE, SPANISH, waiting
 from tests.support.office import APPROVED, LENDER, REFERRED, REPORT
 
@@ -75,8 +72,8 @@ def test_issuing_all_goes_on_past_an_incomplete_one_and_keeps_files_in_their_fol
     assert waiting(office) == {"A1": "notice", "../up": "sending"}
 
 
-def test_whose_clock_runs(office):
-    office.release("collect", without_notices())
+def test_whose_clock_runs(office, card_without_notices):
+    office.release("collect", card_without_notices)
     office.decide(
         *(application(n) for n in (1, 2, 3, 4)),
         application(5, **REFERRED),
@@ -134,11 +131,6 @@ def test_an_applicants_text_adds_no_lines_to_a_letter(embedded):
     letter = embedded("notice issue", f"A1{forged}").stdout
 
     assert letter.count("1 3. Forged [2J") == 2
-
-
-def without_notices():
-    policy = toml().replace("[policy]", "[policy]\nnotices = false")
-    return build(pmml(), to_config(tomllib.loads(policy)))
 
 
 def test_a_notice_is_due_30_days_after_the_application_and_a_late_one_is_flagged(office):

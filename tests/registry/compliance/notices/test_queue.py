@@ -83,3 +83,43 @@ def test_the_queue_finds_exactly_what_reading_every_application_finds(office, de
                 for step in status.pending_steps
             )
         assert steps(desk.all_due()) == steps(every_page(desk, limit=3)) == expected
+
+
+def test_a_correction_is_overdue_by_the_first_time_known_for_its_application(office, desk):
+    office.decide(application(1, submitted_at="2020-01-01T00:00:00Z", **APPROVED), application(2))
+    office.decide(application(1, event_id="corrected"))
+
+    [overdue] = every_page(desk, limit=1, overdue_only=True)
+
+    assert (overdue.application_id, str(overdue.due_on)) == ("A1", "2020-01-31")
+    assert desk.most_urgent() == overdue
+
+
+def test_postgresql_keeps_an_entry_for_as_long_as_anyone_waits_under_it(
+    served, card_without_notices
+):
+    def drop_every_entry():
+        drop = "INSERT INTO notice_queue_closings SELECT started_on, seal FROM notice_queue"
+        with served.transaction("privacy") as connection:
+            connection.exec_driver_sql(drop)
+        return served.count("notice_queue")
+
+    served.release("collection", card_without_notices)
+    served.decide(application(1))
+    served.decide(application(2, **REFERRED))
+    served.decide(application(3, income="plenty"))
+    served.decide(application(4, applicants=couple()))
+    served.decide(application(5, **APPROVED), application(6, model="collection"))
+    served(f"audit override A5 {DECLINE}")
+    served("notice issue --all")
+    first_of_the_couple = served.json("notice due")[3]
+    served("notice sent", first_of_the_couple["letter_id"])
+    due = served.json("notice due")
+
+    assert drop_every_entry() == 5
+    assert served.json("notice due") == due
+
+    served("notice sent A1 A4 A5")
+    served("audit override A2 --outcome approve --reason Checked")
+    served.decide(application(3, event_id="corrected", **APPROVED))
+    assert drop_every_entry() == 0
