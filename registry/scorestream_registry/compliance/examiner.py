@@ -223,6 +223,10 @@ class _RecordWriter:
             letter = as_letter(notice, status.history, is_current=notice == current)
             self._letters.add(letter.letter_id)
             self._seals.add(notice.seal)
+            # An earlier letter may tell what another version decided.
+            if isinstance(told := status.history.scored_or_refused.get(notice.decision), Decision):
+                self._versions.add(told.version_id)
+                self._seals.add(told.seal)
             for format, content in _stored_files(letter, printings.get(letter.key, [])).items():
                 self._archive.add(f"letters/{file_name(letter, format)}", content, letter)
             yield (

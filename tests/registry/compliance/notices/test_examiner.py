@@ -73,3 +73,14 @@ def test_one_persons_zip_shows_nothing_of_their_fellow_applicant(embedded):
 
     assert [row["applicant_id"] for row in rows(files["letters.csv"])] == ["P-1"]
     assert not any(b"Only In The Other Report" in content for content in files.values())
+
+
+def test_an_earlier_letter_comes_with_the_version_whose_decision_it_told(embedded):
+    embedded.decide(application(1))
+    embedded.notify("A1")
+    embedded.release("loan", card(cutoff=541))
+    embedded.decide(application(1, event_id="again"))
+
+    files = exported(embedded, "--outcome decline")
+
+    assert {"versions/loan@1/model.pmml", "versions/loan@2/model.pmml"} <= set(files)
