@@ -21,6 +21,8 @@ from scorestream_registry.audit.underwriting import (
     overrides_by_application,
     overrides_by_key,
 )
+from scorestream_registry.database.bulk import has_key
+from scorestream_registry.database.schema.audit import joint_applicants
 from scorestream_registry.models.catalog import Catalog, Version
 from scorestream_registry.models.versions import VersionId
 
@@ -86,10 +88,15 @@ class StoredHistory(NoHistory):
                     latest[index] = override
                     break
         bases = self._by_key({override.decision for override in latest.values()})
+        people = self._people_of(bases.values())
         earlier = {}
         for index, override in latest.items():
             basis = bases.get(override.decision)
-            unchanged = basis is not None and self._has_inputs(basis, applications[index])
+            unchanged = (
+                basis is not None
+                and self._has_inputs(basis, applications[index])
+                and _names_the_same(applications[index], people[basis.key])
+            )
             earlier[index] = EarlierOverride(override, inputs_changed=not unchanged)
         return earlier
 
@@ -140,12 +147,31 @@ class StoredHistory(NoHistory):
         wanted = with_keys(self._connection, [key.bytes for key in keys])
         return {decision.key: decision for decision in load_decisions(self._connection, wanted)}
 
+    def _people_of(self, stored: Collection[StoredDecision]) -> dict[UUID, set[str]]:
+        """By key, the applicants whom each decision names."""
+        people = {each.key: set(filter(None, [each.applicant_id])) for each in stored}
+        if people:
+            joint = joint_applicants.c
+            query = select(joint.decision, joint.applicant_id).where(
+                has_key(self._connection, joint.decision, (key.bytes for key in people)),
+                joint.erased_by.is_(None),
+            )
+            for key, applicant_id in self._connection.execute(query):
+                people[key].add(applicant_id)
+        return people
+
     def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
         model = self._version(stored.version_id).model
         return model.same_inputs(stored.inputs, application.features)
 
     def _version(self, id: VersionId) -> Version:
         return self._catalog.version(self._connection, id)
+
+
+def _names_the_same(application: Application, people: set[str]) -> bool:
+    """Whether nobody has joined or left. To name people at last, or nobody, changes nothing."""
+    named = set(application.applicant_ids())
+    return not named or not people or named == people
 
 
 def is_same_subject(

@@ -9,11 +9,13 @@ import msgspec
 from sqlalchemy import Connection
 
 from scorestream.errors import ScorestreamError
+from scorestream.scoring.checks.wording import wording_fault
 from scorestream_registry.audit import outbox
 from scorestream_registry.compliance.history.records import Decision, Offer, Override
 from scorestream_registry.compliance.history.status import (
     NOTICE_KINDS,
     ApplicationStatus,
+    amount_requested,
     load_statuses,
     status_for_model,
 )
@@ -81,7 +83,7 @@ def override(
         if isinstance(status.basis, Decision) and model in (None, status.model):
             catalog.version(connection, status.basis.version_id)
     with locked_action_log(connection, pause_decisions=True) as log:
-        statuses = load_statuses(connection, [application_id], contents=False)
+        statuses = load_statuses(connection, [application_id], contents=False, inputs=True)
         if (before := _chosen(statuses, model, applicant_id)) is None:
             return None
         offer = _offer(before, decision)
@@ -95,6 +97,7 @@ def override(
         is_new = not _says_the_same(before.override, content)
         if is_new:
             _require_unchanged(before, seen)
+            _require_outcome_fits_limit(connection, catalog, before, decision)
             key = uuid4()
             about = {
                 "application_id": application_id,
@@ -139,6 +142,12 @@ def _checked_words(decision: UnderwriterDecision) -> list[str]:
             "only a decline, a counteroffer or an incomplete application has a notice: leave out "
             "--notice-reason"
         )
+    for text in words:
+        if fault := wording_fault(text, names=()):
+            raise ScorestreamError(
+                f'the applicant would read "{text}", which {fault}: say what counted against '
+                'them or what is needed, as in "Unable to verify income"'
+            )
     if len(msgspec.json.encode(decision).decode()) > MOST_CHARACTERS:
         raise ScorestreamError(f"reasons and terms may have {MOST_CHARACTERS:,} characters in all")
     return words
@@ -187,6 +196,32 @@ def _offer(before: ApplicationStatus, decision: UnderwriterDecision) -> Offer:
     if decision.outcome == "counteroffer" and not decision.terms and not model_countered:
         raise ScorestreamError("a counteroffer needs its terms, such as --term limit=5000")
     return offer | dict(decision.terms)
+
+
+def _require_outcome_fits_limit(
+    connection: Connection,
+    catalog: Catalog,
+    before: ApplicationStatus,
+    decision: UnderwriterDecision,
+) -> None:
+    """Refuse a counteroffer recorded as an approval, which would get no notice, or the reverse."""
+    limit = decision.terms.get("limit")
+    if not isinstance(limit, int | float) or not isinstance(before.basis, Decision):
+        return
+    model = catalog.version(connection, before.basis.version_id).model
+    if (requested := amount_requested(before.basis, model)) is None:
+        return
+    was_on_offer = limit == (before.offer or {}).get("limit")
+    if decision.outcome == "approve" and limit < requested and not was_on_offer:
+        raise ScorestreamError(
+            "that limit is under the amount requested, so it is a counteroffer and is owed a "
+            "notice: give --outcome counteroffer and --notice-reason. Approve it once accepted"
+        )
+    if decision.outcome == "counteroffer" and limit >= requested and len(decision.terms) == 1:
+        raise ScorestreamError(
+            "that limit grants all that was requested: give a lower one, the other terms that "
+            "differ, or --outcome approve"
+        )
 
 
 def _says_the_same(standing: Override | None, content: Mapping[str, object]) -> bool:

@@ -26,7 +26,7 @@ from scorestream_registry.database.schema.audit import referral_queue
 from scorestream_registry.database.schema.compliance import final_decisions, referral_closings
 from scorestream_registry.models.versions import version_states
 
-INPUTS_CHANGED = "The inputs changed after an underwriter decided"
+INPUTS_CHANGED = "The inputs or applicants changed after an underwriter decided"
 
 _ENTRIES_AT_A_TIME = 100
 _MOST_CLOSED = 2_000

@@ -62,7 +62,7 @@ def test_changed_inputs_go_back_to_an_underwriter_and_the_notice_stays_owed(offi
     assert published(changed) == [("refer", "model")]
     assert owed(office) == [("A1", "notice"), ("A1", "underwriter")]
     [referral] = office.json("referrals")
-    assert referral["reasons"] == ["The inputs changed after an underwriter decided"]
+    assert referral["reasons"] == ["The inputs or applicants changed after an underwriter decided"]
     office(f"audit override A1 {APPROVE}")
     assert (owed(office), queue(office)) == ([], [])
 
@@ -105,6 +105,39 @@ def test_an_override_covers_everyone_who_applied_together(office):
 
     assert office.final() == {("A1", id): ("decline", "underwriter") for id in ("P1", "P2")}
     assert len(office.outbox()) == 1
+
+
+def test_an_underwriters_approval_is_for_the_people_whom_they_saw(office):
+    def together(number, event_id, *ids):
+        people = [{"applicant_id": id} for id in ids]
+        return application(number, event_id=event_id, applicants=people)
+
+    office.decide(*(together(n, f"e{n}", "P1", "P2") for n in (1, 2, 3)))
+    office.decide(application(4, applicant_id="P1"))
+    for number in (1, 2, 3, 4):
+        office(f"audit override A{number} {APPROVE}")
+
+    again = office.decide(
+        together(1, "reordered", "P2", "P1"),
+        together(2, "replaced", "P1", "P3"),
+        application(3, event_id="left", applicant_id="P2"),
+        together(4, "joined", "P1", "P3"),
+    )
+
+    assert published(again) == [("approve", "underwriter"), *[("refer", "model")] * 3]
+    assert office.final()["A2", "P3"] == ("refer", "model")
+    assert sorted(queue(office)) == ["A2", "A3", "A4"]
+
+
+def test_someone_who_joins_after_a_decline_is_not_sent_its_letter(embedded):
+    embedded.decide(application(1, applicant_id="P1", **REFERRED))
+    embedded(f"audit override A1 {DECLINE}")
+    people = [{"applicant_id": "P1"}, {"applicant_id": "P2"}]
+
+    embedded.decide(application(1, event_id="joint", applicants=people, **APPROVED))
+
+    due = [(each["applicant_id"], each["waiting_for"]) for each in embedded.json("notice due")]
+    assert due == [("P1", "notice"), ("P1", "underwriter"), ("P2", "underwriter")]
 
 
 def test_a_later_decision_stands_though_the_clock_was_set_back(embedded):
@@ -176,6 +209,32 @@ def test_an_underwriters_terms_replace_the_models(embedded):
     embedded(f"audit override A1 {APPROVE} --term apr=9,9", status=2)
 
 
+def test_less_than_was_asked_is_approved_only_after_a_counteroffer(embedded):
+    embedded.release("rich", lending_policy())
+    embedded.decide(application(1, model="rich", features=cards.APPROVED))
+    counter = "--outcome counteroffer --reason Thin --notice-reason 'Length of employment'"
+
+    refused = embedded(f"audit override A1 {APPROVE} --term limit=9999", status=2)
+    embedded(f"audit override A1 {counter} --term limit=10000", status=2)
+    embedded(f"audit override A1 {APPROVE} --term limit=10000")
+    embedded(f"audit override A1 {counter} --term limit=5000")
+    embedded(f"audit override A1 {APPROVE} --term limit=5000")
+
+    assert "--outcome counteroffer" in refused.stderr
+    assert [(message["outcome"], message["offer"]["limit"]) for message in embedded.outbox()] == [
+        ("approve", 10_000),
+        ("counteroffer", 5_000),
+        ("approve", 5_000),
+    ]
+
+
+def test_a_counteroffer_is_explained_with_what_would_have_been_approved(embedded):
+    embedded.release("rich", lending_policy())
+    embedded.decide(application(1, model="rich", features=cards.APPROVED | {"amount": 20_000}))
+
+    assert "The smallest change that would have passed" in embedded("audit explain A1").stdout
+
+
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
@@ -183,6 +242,11 @@ def test_an_underwriters_terms_replace_the_models(embedded):
         ("--outcome counteroffer --term limit=5000", "--notice-reason"),
         ("--outcome counteroffer --notice-reason Income --term limit=0", "above 0"),
         ("--outcome incomplete", "--needed"),
+        ("--outcome incomplete --needed TBD", "is a placeholder"),
+        (
+            "--outcome decline --notice-reason 'Did not meet our internal standards'",
+            "not a specific",
+        ),
         ("--outcome withdrawn --notice-reason Income", "leave out --notice-reason"),
         ("--outcome withdrawn --term limit=1", "leave out --term"),
         ("--outcome approve --term limit", "NAME=VALUE"),

@@ -113,7 +113,9 @@ def _warnings(decision: Details) -> Iterator[Block]:
         problem = "These inputs and this version no longer give this result"
         yield Text(f"{problem}: run `scorestream audit verify`.", "bad")
     if decision["inputs_changed"]:
-        yield Text("An underwriter had decided on other inputs, so this was referred.", "warning")
+        yield Text(
+            "An underwriter had seen other inputs or applicants, so this was referred.", "warning"
+        )
     elif decision["inputs_changed"] is not None:
         yield Text("An underwriter had decided on the same inputs, and that decision stood.")
     if again := decision["redecided"]:

@@ -46,7 +46,7 @@ class Decision(Record, frozen=True):
     override: UUID | None
     """The underwriter's decision that was in force when this one was recorded."""
     inputs_changed: bool | None
-    """Whether the inputs differ from those that the underwriter saw."""
+    """Whether the inputs or the applicants differ from those that the underwriter saw."""
 
     @property
     def version_id(self) -> VersionId:

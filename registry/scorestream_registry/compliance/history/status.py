@@ -152,6 +152,7 @@ class ApplicationStatus:
 
         While changed inputs wait for an underwriter, it is the underwriter's earlier decision.
         A request for more information is not kept up: the changed inputs may be the answer.
+        Someone who joined the application after that decision was never refused.
         """
         if self.notice_kind:
             return self
@@ -160,6 +161,8 @@ class ApplicationStatus:
         earlier = next((o for o in self.history.overrides if o.key == self.basis.override), None)
         basis = self.history.scored_or_refused.get(earlier.decision) if earlier else None
         if earlier is None or basis is None or earlier.outcome == "incomplete":
+            return None
+        if not {None, self.applicant_id} & {*self.history.people_of(basis)}:
             return None
         return replace(self, outcome=earlier.outcome, basis=basis, override=earlier).adverse_action
 
@@ -313,6 +316,16 @@ def _has_notices(settings: str) -> bool:
         return Definition(b"", settings).config.policy.notices
     except (ScorestreamError, ValueError):
         return True
+
+
+def amount_requested(decision: Decision, model: Model) -> float | None:
+    """The input that the version's offer holds its limit against, if it has one and it was sent."""
+    inputs = msgspec.json.decode(decision.inputs, type=dict[str, object])
+    by_name = {name.strip().casefold(): value for name, value in inputs.items()}
+    try:
+        return float(str(by_name[str(model.config.offer["requested"]).casefold()]))
+    except (KeyError, ValueError):
+        return None
 
 
 def recorded_reasons(stored: str | None, model: Model, language: str | None = None) -> list[Reason]:

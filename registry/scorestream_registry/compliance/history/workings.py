@@ -59,8 +59,8 @@ def workings(
 
 
 def _to_approve(model: Model, decision: Decision, inputs: Details) -> Details:
-    """For a decline or referral: the smallest change that would pass, or a note on why none is."""
-    if decision.outcome not in ("decline", "refer"):
+    """Short of an approval: the smallest change that would pass, or a note on why none is."""
+    if decision.outcome not in ("decline", "refer", "counteroffer"):
         return {"to_approve": None, "to_approve_note": None}
     try:
         changes = model.to_approve(inputs)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.scoring import Model, NoExactAnswer, Reason
 from scorestream_registry.compliance.history.records import Decision
-from scorestream_registry.compliance.history.status import ApplicationStatus
+from scorestream_registry.compliance.history.status import ApplicationStatus, amount_requested
 from scorestream_registry.compliance.notices.content import (
     CreditDisclosure,
     LetterContent,
@@ -42,7 +42,7 @@ class LetterDrafter:
         kind: NoticeKind = msgspec.convert(status.notice_kind, NoticeKind)
         model = self._model(connection, status)
         inputs = _inputs(status)
-        offer = _offer(status, model, inputs) if kind == "counteroffer" else {}
+        offer = _offer(status, model) if kind == "counteroffer" else {}
         languages = self.templates.languages_for(status.language, kind, offer)
         language, texts = self._texts(connection, status, model, languages)
         return LetterContent(
@@ -124,19 +124,17 @@ def _inputs(status: ApplicationStatus) -> dict[str, object]:
     return msgspec.json.decode(status.basis.inputs, type=dict[str, object])
 
 
-def _offer(
-    status: ApplicationStatus, model: Model | None, inputs: dict[str, object]
-) -> dict[str, object]:
+def _offer(status: ApplicationStatus, model: Model | None) -> dict[str, object]:
     """Return the terms on offer, after the amount that was asked for if that is known."""
-    terms = {name: value for name, value in (status.offer or {}).items() if value is not None}
+    terms: dict[str, object] = {
+        name: value for name, value in (status.offer or {}).items() if value is not None
+    }
     if not terms:
         raise LetterHeldBack("the counteroffer has no terms: give them with `audit override`")
-    requested_field = model.config.offer.get("requested") if model else None
-    by_name = {name.strip().casefold(): value for name, value in inputs.items()}
-    try:
-        return {"requested": float(str(by_name[str(requested_field).casefold()])), **terms}
-    except (KeyError, ValueError):
-        return dict(terms)
+    if model is None or not isinstance(status.basis, Decision):
+        return terms
+    requested = amount_requested(status.basis, model)
+    return terms if requested is None else {"requested": requested, **terms}
 
 
 def _typed_by_underwriter(status: ApplicationStatus) -> dict[str, str]:
