@@ -129,7 +129,7 @@ def test_an_optbinning_scorecard_gives_its_own_points(tmp_path):
     assert_raw_scores(load(tmp_path / "model.pmml"), unseen, card.score(unseen), 1e-9)
 
 
-@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+@pytest.mark.parametrize("library", ["xgboost", "xgboost classifier", "lightgbm"])
 def test_the_points_of_trees_are_the_librarys_own_contributions(library, tmp_path):
     rows, bad = loans(0, 1500)
     if library == "xgboost":
@@ -138,6 +138,11 @@ def test_the_points_of_trees_are_the_librarys_own_contributions(library, tmp_pat
         trees = XGBRegressor(n_estimators=25, max_depth=5, n_jobs=1).fit(rows, bad)
         theirs = trees.get_booster().predict(DMatrix(rows[:50]), pred_contribs=True)
         settings = '[scaling]\nmodel_output = "log_odds"'
+    elif library == "xgboost classifier":
+        rows = rows[NUMBERS]
+        trees = xgboost().fit(rows, bad)
+        theirs = trees.get_booster().predict(DMatrix(rows[:50]), pred_contribs=True)
+        settings = '[scaling]\nbad_class = "1"'
     else:
         rows = rows.astype({"housing": "category"})
         trees = lightgbm().fit(rows, bad)

@@ -34,6 +34,10 @@ class Forest(Predictor):
         super().__init__(element)
         self.pooling = pooling
         self.classes = classes
+        self.is_xgboost = any(
+            model.get("algorithmName", "").startswith("XGBoost")
+            for model in (element, *element.iterancestors())
+        )
         self.has_record_counts = all(tree.has_record_counts for tree in trees)
         states = [state for tree in trees for state in tree.states]
         sizes = [len(tree.states) for tree in trees]

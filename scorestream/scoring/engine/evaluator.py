@@ -9,15 +9,20 @@ from numpy.typing import NDArray
 from scorestream.errors import InvalidApplication
 from scorestream.pmml.evaluation import EvaluationContext, Trace
 from scorestream.pmml.models.forest import Forest
+from scorestream.pmml.models.links import LINKS
 from scorestream.pmml.models.trees import BRANCHES
-from scorestream.pmml.native.memory import Numbers
-from scorestream.pmml.native.registers import Integer
+from scorestream.pmml.native.memory import Integers, Numbers
+from scorestream.pmml.native.registers import Integer, Variable
 from scorestream.pmml.values import Column, Mask
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.engine.drift_bins import Binning
 from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.recording import FactorRecorder
+from scorestream.scoring.engine.tree_shap import TreeShap
 from scorestream.scoring.inputs.records import Features
+
+# A version stores whole counts, so hessians are counted in millionths.
+_COUNTS_PER_HESSIAN = 1e6
 
 
 class Evaluation(NamedTuple):
@@ -71,11 +76,21 @@ class Evaluator:
 
 
 class BranchCounter:
-    """Counts how often rows take each branch of a model's trees. Threads may not share it."""
+    """Counts how often rows take each branch of a model's trees. Threads may not share it.
+
+    For TreeSHAP on an XGBoost classifier, a row counts for its hessian, as it does in XGBoost.
+    """
 
     def __init__(self, engine: CompiledModel) -> None:
         self._counts = {
             credit.forest: np.zeros((len(credit.forest.table), BRANCHES)) for credit in engine.trees
+        }
+        self._by_hessian = {
+            group.credit.forest
+            for group in engine.factor_groups
+            if isinstance(group.credit, TreeShap)
+            and group.credit.forest.is_xgboost
+            and group.part.log_odds
         }
         context = EvaluationContext(engine.reader.fields)
         context.on_trace = self._count
@@ -97,12 +112,31 @@ class BranchCounter:
         if not (isinstance(source, Forest) and source in self._counts and trace.columns):
             return
         array = self._counts[source]
-        counts = Numbers(trace.columns.address.code.address(array, array.ctypes.data))
+        code = trace.columns.address.code
+        counts = Numbers(code.address(array, array.ctypes.data))
+        weights = _emit_hessians(source, trace) if source in self._by_hessian else None
 
         def count(branch: Integer) -> None:
-            counts[branch] += 1.0
+            if weights is None:
+                counts[branch] += 1.0
+            else:
+                trees = np.repeat(np.arange(len(source.roots)), np.diff(source.starts) * BRANCHES)
+                counts[branch] += weights[Integers.constant(code, trees)[branch]]
 
         source.walk(trace.columns, count)
+
+
+def _emit_hessians(forest: Forest, trace: Trace) -> Numbers:
+    """Emit the row's weight in each tree: p * (1 - p), where the trees before it predict p."""
+    assert trace.leaves is not None
+    code = trace.leaves.address.code
+    hessians = Numbers.temporary(code, len(forest.roots))
+    log_odds = Variable(code.number(forest.target.constant if forest.target else 0))
+    with code.loop(len(forest.roots), log_odds) as tree:
+        probability = LINKS["logit"](log_odds.value)
+        hessians[tree] = probability * (1 - probability) * _COUNTS_PER_HESSIAN
+        log_odds.value += Numbers.constant(code, forest.values)[trace.leaves[tree]].or_else(0.0)
+    return hessians
 
 
 def group_points(engine: CompiledModel, group: FactorGroup, features: Features) -> Column:
