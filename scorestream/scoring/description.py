@@ -18,6 +18,8 @@ class Input(msgspec.Struct, frozen=True):
     """Every text that the model or a rule knows for the field."""
     cuts: tuple[float, ...] = ()
     """The finite numbers with which the model or a rule compares the field, in rising order."""
+    is_date: bool = False
+    """Whether it is a date, with or without a time."""
 
 
 class Bin(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ from typing import Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorestream.errors import InvalidApplication
+from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.labels import NULL_MARKERS, comparable_label
 from scorestream.tables.numbers import (
     PERCENT,
@@ -19,10 +19,13 @@ from scorestream.tables.numbers import (
     split_units,
     without_markers,
 )
-from scorestream.tables.rows import NO_TEXT, Cells, Rows, Source, blanked, may_hold, true_rows
+from scorestream.tables.rows import Cells, Rows, Source, blanked, may_hold, true_rows
+from scorestream.tables.times import parse_time
 
 # pandas writes the code 1 as 1.0 in a column that has a blank.
 _WHOLE_AS_FLOAT = re.compile(r"(-?[0-9]+)[.,]0+")
+# A model reads dates with the year first. A year of two digits has no sure century.
+_YEAR_LAST = re.compile(r"(?!\d{4}).*(?<![\d:+])\d{4}\b")
 
 
 class ModelInput(Protocol):
@@ -39,6 +42,9 @@ class ModelInput(Protocol):
 
     @property
     def cuts(self) -> Sequence[float]: ...
+
+    @property
+    def is_date(self) -> bool: ...
 
 
 class CellReader:
@@ -79,6 +85,8 @@ class CellReader:
                 columns[name] = without_markers(plain) if self._read_markers else plain
             elif name in self._inputs:
                 columns[name] = self._categories(rows, self._inputs[name], columns[name])
+                if self._inputs[name].is_date:
+                    columns[name] = _with_year_first(rows, self._inputs[name], columns[name])
         return replace(rows, data=pa.RecordBatch.from_pydict(columns), numeric=self._numeric)
 
     def _without_named(self, column: Cells) -> Cells:
@@ -143,12 +151,34 @@ class CellReader:
                 meanings[text] = None
             elif (whole := _WHOLE_AS_FLOAT.fullmatch(text)) and whole[1] in known:
                 meanings[text] = whole[1]
-        if not meanings:
-            return column
-        positions = pc.index_in(column, pa.array(list(meanings), pa.string()))
-        meant = pa.array(list(meanings.values()), NO_TEXT.type).take(positions)
-        respelt: Cells = pc.if_else(positions.is_valid(), meant, column)
-        return respelt
+        return _respelt(column, meanings)
+
+
+def _with_year_first(rows: Rows, field: ModelInput, column: Cells) -> Cells:
+    """Return a column of dates with those such as `31 Jan 2027` in ISO 8601."""
+    meanings: dict[str, str | None] = {}
+    problems: dict[str, list[str]] = {}
+    distinct: Iterable[str] = filter(None, column.unique().to_pylist())
+    for text in distinct:
+        if _YEAR_LAST.match(text) and text not in field.categories:
+            try:
+                meanings[text] = parse_time(text).replace(tzinfo=None).isoformat()
+            except ScorestreamError as error:
+                problems.setdefault(f"{field.name}: {error}", []).append(text)
+    for problem, texts in problems.items():
+        unread = true_rows(pc.is_in(column, pa.array(texts, pa.string())))
+        _add_faults(rows, unread, "invalid_value", field.name, problem)
+    return _respelt(column, meanings)
+
+
+def _respelt(column: Cells, meanings: Mapping[str, str | None]) -> Cells:
+    """Return the column with each of these texts replaced by its meaning."""
+    if not meanings:
+        return column
+    positions = pc.index_in(column, pa.array(list(meanings), pa.string()))
+    meant = pa.array(list(meanings.values()), pa.string()).take(positions)
+    respelt: Cells = pc.if_else(positions.is_valid(), meant, column)
+    return respelt
 
 
 def missing_labels(missing: Collection[str]) -> set[str]:

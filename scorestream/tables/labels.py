@@ -98,7 +98,7 @@ def target_labels(
     if len(others) > 1 and not (bads and goods):
         side = "good" if bads else "bad"
         raise ScorestreamError(
-            f"say with --{side} which of these values of {name} are: {', '.join(sorted(others))}"
+            f"say with --{side} which of these values of {name} are {side}: {', '.join(sorted(others))}"
         )
     return TargetLabels(
         bad=tuple(sorted(bads & present if bads else others)),

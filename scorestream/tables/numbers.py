@@ -33,7 +33,6 @@ _WITH_UNIT = {
 }
 # Dollars and pounds have no thousandths, so this comma separates thousands.
 _GROUPED_AMOUNT = r"^-?[$£][1-9][0-9]{0,2},[0-9]{3}$"
-_MARKERS = pa.array(sorted(MISSING_MARKERS))
 _CELLS_SAMPLED = 2000
 
 
@@ -116,7 +115,7 @@ def without_markers(column: Cells) -> Cells:
     """Return a column of numbers with null in place of each marker such as `NA`."""
     if not (may_hold(column, b"nN?") or _has_lone_sign(column)):
         return column
-    marked = pc.is_in(pc.ascii_lower(column), _MARKERS)
+    marked = pc.is_in(pc.ascii_lower(column), pa.array(sorted(MISSING_MARKERS)))
     return pc.if_else(marked, NO_TEXT, column) if marked.true_count else column
 
 

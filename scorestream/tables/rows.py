@@ -23,7 +23,8 @@ Record: TypeAlias = dict[str, Any]
 # Rows come in runs of about this many cells, so that memory does not depend on a table's shape.
 CELLS_PER_RUN = 500_000
 PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-NO_TEXT = pa.scalar(None, pa.string())
+# pa.scalar and pa.array import pandas, which would slow the start of every process.
+NO_TEXT = pa.nulls(1, pa.string())[0]
 
 _is_plain_number = re.compile(PLAIN_NUMBER).match
 _encode_json = msgspec.json.Encoder(decimal_format="number").encode

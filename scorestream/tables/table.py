@@ -148,7 +148,8 @@ class Table:
         skipped: list[int] = []
         for rows, following in pairwise(chain(runs, [None])):
             assert rows is not None
-            captions = find_captions(rows, rows.data.column(_FIRST_COLUMN), following is None)
+            first_column = rows.data.column(_FIRST_COLUMN)
+            captions = find_captions(rows, first_column, self.columns[0], following is None)
             if skip and captions:
                 skipped += rows.lines[sorted(captions)].tolist()
                 rows = rows.without(list(captions))

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import load
 from scorestream_cli.main import scorestream
+from tests.pmml.test_dates_and_text import applying
 from tests.support import DATA, shared_folders
 
 CORPUS = shared_folders("pmml/*/*/model.pmml")
@@ -98,3 +99,32 @@ def test_a_case_gives_its_answers_by_the_command_and_row_by_row(
     rows = list(csv.DictReader((folder / "rows.csv").read_text().splitlines()))
     for results in (map(model.score, rows), model.results(model.score_records(rows))):
         assert [getattr(result, member) for result in results] == pytest.approx(expected)
+
+
+def test_margins_are_refused_as_probabilities():
+    folder = DATA / "cases" / "spark-svm-margin"
+    with pytest.raises(ScorestreamError, match="margins and not probabilities"):
+        score(folder / "model.pmml", folder / "rows.csv", "--config", folder / "model.toml")
+
+
+def test_an_older_boosted_model_has_reasons_by_the_command_and_row_by_row():
+    folder = DATA / "cases" / "older-gbm-no-reasons"
+    pmml, config, table = (folder / name for name in ("model.pmml", "model.toml", "rows.csv"))
+    expected = [[], [], ["debt"], ["debt"]]
+    lines = score(pmml, table, "--config", config, "--sample", table)
+    assert [[reason["code"] for reason in line["reasons"]] for line in lines] == expected
+    model = load(pmml, config, table)
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    for results in (map(model.score, rows), model.results(model.score_records(rows))):
+        assert [[reason.code for reason in result.reasons] for result in results] == expected
+
+
+def test_a_file_may_spell_a_date_input_in_any_way_that_cannot_be_mistaken(tmp_path):
+    model = tmp_path / "model.pmml"
+    model.write_bytes(applying("dateDaysSinceYear", 2020, x="date").definition.pmml)
+    readable = ["2020-03-01", "1 Mar 2020", "01.03.2020", "01MAR2020", "March 1, 2020 23:30-05:00"]
+    cases = [{"input": {"x": text}} for text in [*readable, "01/03/2020", "01-Mar-65"]]
+    *lines, ambiguous, no_century = score(model, as_csv(tmp_path, cases))
+    assert [line["score"] for line in lines] == [31 + 29] * len(readable)
+    assert "its day or its month first" in ambiguous["error"]["message"]
+    assert no_century["error"]["code"] == "invalid_value"

@@ -177,3 +177,9 @@ def test_pmml_3_is_read():
     document = with_target(pmml(stump("x"))).replace(b"4_4", b"3_2").replace(b'"4.4"', b'"3.2"')
     untyped = document.replace(b'dataType="double"', b'optype="continuous"')
     assert raw(model_of(untyped, **BAD), x=1) == 0.75
+
+
+def test_a_link_that_the_model_type_would_ignore_is_refused():
+    document = glm('modelType="generalLinear" linkFunction="logit"')
+    with pytest.raises(ScorestreamError, match='write modelType="generalizedLinear"'):
+        model_of(document.replace(b'"classification"', b'"regression"'))

@@ -12,7 +12,7 @@ from scorestream.points_tables.importing import import_table
 from scorestream.points_tables.sql import write_sql
 from scorestream.points_tables.sql_text import sql_name
 from scorestream.points_tables.workbook import write_workbook
-from scorestream.scoring import load
+from scorestream.scoring import build, load
 from scorestream.tables import read_table
 from tests.support import ROOT
 from tests.support.cards import lending_policy
@@ -187,6 +187,18 @@ def test_random_cards_import_again_as_the_same(tmp_path):
             rows = [row for row in rows if decisions(model, [row]) != ["error"]]
             assert decisions(again, rows) == decisions(model, rows), card.pmml
     assert compared > 5
+
+
+def test_a_baseline_at_the_best_bin_follows_its_changed_points(tmp_path):
+    def take_ten_from_owners(sheet):
+        (row,) = (row for row in sheet.iter_rows() if row[1].value == "own")
+        row[2].value -= 10
+
+    (tmp_path / "first.csv").write_text("variable,bin,points\nhome,own,40\nhome,rent,5\n")
+    model = build(import_table(tmp_path / "first.csv").pmml)
+    again = imported_again(model, tmp_path, take_ten_from_owners)
+    assert not again.score({"home": "own"}).reasons
+    assert [reason.points for reason in again.score({"home": "rent"}).reasons] == [30 - 5]
 
 
 def test_a_point_changed_in_the_workbook_changes_the_score(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports import Bars, ScoreCounts, band_edges, performance_sections
-from tests.support import run, shared
+from tests.support import DATA, run, shared
 from tests.support.report_commands import figures, invoke, table
 
 BOOK = [(560, 1000, 80), (580, 2000, 100), (600, 4000, 120), (620, 2000, 36), (640, 1000, 10)]
@@ -83,7 +83,7 @@ def test_a_number_too_large_to_be_a_score_is_a_finding(tmp_path):
 
 def test_loans_that_are_still_running_can_be_left_out(tmp_path):
     loans = table(tmp_path / "l.csv", "score,status", [(1, "bad"), (2, "current"), (3, "paid")])
-    with pytest.raises(ScorestreamError, match=r"say with --good .* are: current, paid"):
+    with pytest.raises(ScorestreamError, match=r"say with --good .* are good: current, paid"):
         invoke("report", "bands", loans, *BAD)
     assert figures("report", "bands", loans, *BAD, "--good", "paid")["bad_rate"] == 0.5
 
@@ -111,3 +111,18 @@ def test_real_loans_scored_by_a_model_make_a_page(tmp_path, page):
     page.goto(path.as_uri())
     assert "9,857" in page.inner_text(".headline")
     assert page.locator("figure").first.locator("rect").count() == 10
+
+
+def test_a_price_that_is_no_number_is_refused(tmp_path):
+    with pytest.raises(ScorestreamError, match="a number above 0"):
+        invoke("report", "bands", book(tmp_path), *BAD, "--profit", "nan", "--loss", 1)
+
+
+def test_a_third_status_is_in_no_bad_rate_of_a_model():
+    folder = DATA / "cases" / "many-statuses"
+    loans = (folder / "loans.csv").read_text()
+    bads = loans.count("Charged Off")
+    labels = ["--target", "status", "--bad", "Charged Off", "--good", "Fully Paid"]
+    model = ["--model", folder / "model.pmml"]
+    report = figures("report", "bands", folder / "loans.csv", *labels, *model)
+    assert report["bad_rate"] == pytest.approx(bads / (bads + loans.count("Fully Paid")))

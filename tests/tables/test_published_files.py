@@ -144,3 +144,16 @@ def test_spaces_separate_cells_only_where_nothing_else_does(tmp_path):
     assert read_table(tmp_path / "t").read()["home type"].to_pylist() == ["with parents", "own"]
     (tmp_path / "t").write_text("home type\nwith parents\n")
     assert read_table(tmp_path / "t", expected=["home_type"]).columns == ["home type"]
+
+
+@pytest.mark.parametrize(
+    ("firsts", "lines"),
+    [
+        (["A1", "first", "A2", "Total", "Average"], ["5", "6"]),
+        (["own", "rent", "Total", "Mean"], ["4", "5"]),
+        (["good", "poor", "Average"], []),
+    ],
+)
+def test_a_total_is_found_beside_an_average_or_a_repeated_header(tmp_path, firsts, lines):
+    path = written(tmp_path / "t.csv", ["first", "n"], [[first, 1] for first in firsts])
+    assert [fault.split()[1] for fault in faults(read_table(path))] == lines

@@ -74,7 +74,15 @@ def _link(element: Element, model_type: str) -> str:
         return xml.choice(element, "linkFunction", LINKS)
     if model_type == "ordinalMultinomial":
         return xml.choice(element, "cumulativeLink", PROBABILITY_LINKS)
-    return "logit" if model_type == "multinomialLogistic" else "identity"
+    if model_type == "multinomialLogistic":
+        return "logit"
+    if (link := element.get("linkFunction", "identity")) != "identity":
+        raise refuse(
+            element,
+            f'it names the link "{link}", which modelType="{model_type}" does not apply;'
+            ' if it is a glm, write modelType="generalizedLinear"',
+        )
+    return "identity"
 
 
 def _classes(

@@ -82,7 +82,7 @@ class Regression(Predictor):
         with context.when(~total.is_finite()):
             for term, value in zip(self.terms, points, strict=True):
                 subject = ", ".join(sorted(term.inputs))
-                problem = f"the model has no value for {subject}, which may be missing"
+                problem = f"the model needs a value for {subject}"
                 context.fail_to_predict(value.is_missing(), term.fault("missing_value", problem))
                 problem = f"the model's term for {subject} is not finite"
                 context.fail(abs(value).equals(math.inf), term.fault("invalid_result", problem))

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from scorestream.errors import ScorestreamError
 from scorestream.reports.statistics.discrimination import Floats, ScoreCounts, ratio
 
 BandMethod = Literal["width", "frequency"]
@@ -54,6 +55,10 @@ class Prices:
 
     profit: float
     loss: float
+
+    def __post_init__(self) -> None:
+        if not (self.profit > 0 and self.loss > 0):
+            raise ScorestreamError("the profit and the loss must each be a number above 0")
 
     def earnings(self, counts: ScoreCounts) -> Floats:
         """Return the profit at each score, riskiest first. Unknown outcomes earn nothing."""

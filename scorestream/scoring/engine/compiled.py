@@ -202,5 +202,8 @@ def _describe_inputs(fields: Sequence[InputField], used: Collection[str]) -> tup
         numeric = same[0].type in NUMERIC
         categories = {text: None for field in same for text in field.categories}
         cuts = {cut for field in same for cut in field.cuts if numeric and math.isfinite(cut)}
-        inputs.append(Input(name, numeric, name in used, tuple(categories), tuple(sorted(cuts))))
+        is_date = same[0].type in ("date", "dateTime")
+        inputs.append(
+            Input(name, numeric, name in used, tuple(categories), tuple(sorted(cuts)), is_date)
+        )
     return tuple(inputs)
