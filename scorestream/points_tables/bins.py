@@ -32,7 +32,7 @@ class ResolvedBins:
 
 
 @dataclass
-class _Claim:
+class _ClaimedRange:
     """A range that one row claims."""
 
     row: int
@@ -133,7 +133,7 @@ def _resolve_numbers(
     if any("%" in label.text.replace("%,%", "") for label in labels):
         notes.append("percentages are read as written, so send 25 for 25%")
     claims = [
-        _Claim(row, labels[row], edges)
+        _ClaimedRange(row, labels[row], edges)
         for row, label in enumerate(parsed)
         for edges in label.ranges
     ]
@@ -211,7 +211,9 @@ def _check_shared_bins(labels: list[Cell], parsed: list[ParsedLabel]) -> list[st
     ]
 
 
-def _settle_edges(spans: list[_Claim], singles: list[_Claim], closed: ClosedSide | None) -> None:
+def _settle_edges(
+    spans: list[_ClaimedRange], singles: list[_ClaimedRange], closed: ClosedSide | None
+) -> None:
     """Decide the sides that the labels leave open, wherever two bins meet at one number."""
     for below, above in pairwise(spans):
         edge = above.edges.low
@@ -261,8 +263,8 @@ def _to_range(edges: WrittenRange) -> Range:
 def _single_numbers(
     labels: list[Cell],
     parsed: list[ParsedLabel],
-    singles: list[_Claim],
-    ranges: list[tuple[_Claim, Range]],
+    singles: list[_ClaimedRange],
+    ranges: list[tuple[_ClaimedRange, Range]],
 ) -> dict[float, int]:
     """Return the row of each single number. A code such as -999 may lie in an open-ended range."""
     for single in singles:

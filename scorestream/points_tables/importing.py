@@ -230,7 +230,7 @@ def _config_to_fill_in(table: PointsTable, config: Config) -> str:
     return text.lstrip()
 
 
-class _Members(list[tuple[str, object]]):
+class _JsonObject(list[tuple[str, object]]):
     """A JSON object that keeps a repeated key, so that it is refused as an overlap."""
 
 
@@ -245,18 +245,20 @@ def _read_json(path: Path, charset: str | None) -> list[Sheet] | None:
     with text_file.open() as (text, _):
         content = text.read(_MOST_JSON_CHARACTERS).removeprefix("\ufeff")
     try:
-        document = json.loads(content, object_pairs_hook=_Members, parse_float=str, parse_int=str)
+        document = json.loads(
+            content, object_pairs_hook=_JsonObject, parse_float=str, parse_int=str
+        )
     except (json.JSONDecodeError, RecursionError) as error:
         if getattr(error, "msg", "") == "Extra data":
             return None
         raise ScorestreamError(f"{path} is not valid JSON of at most 10 MB: {error}") from None
-    if isinstance(document, _Members):
+    if isinstance(document, _JsonObject):
         rows = [["name", "value", "score"]]
         for name, bins in document:
-            members = bins if isinstance(bins, _Members) else [("", bins)]
+            members = bins if isinstance(bins, _JsonObject) else [("", bins)]
             rows += [[name, label, _json_cell(points)] for label, points in members]
     else:
-        records = [dict(record) for record in document if isinstance(record, _Members)]
+        records = [dict(record) for record in document if isinstance(record, _JsonObject)]
         header = list(dict.fromkeys(key for record in records for key in record))
         if len(header) * len(records) > MOST_CELLS:
             raise ScorestreamError(f"{path} has over {MOST_CELLS:,} cells")

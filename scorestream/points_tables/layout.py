@@ -44,7 +44,7 @@ _UNBOUNDED = {"", "na", "nan", "null", "none", "-", "."}
 
 
 @dataclass(frozen=True)
-class BinRow:
+class SheetBin:
     """One bin as the sheet has it."""
 
     label: Cell
@@ -52,7 +52,7 @@ class BinRow:
     code: str
     wording: str
 
-    def as_missing_if(self, labels: Sequence[str]) -> "BinRow":
+    def as_missing_if(self, labels: Sequence[str]) -> "SheetBin":
         """Return the row as the bin of missing values, if its label is one of these."""
         if self.label.text.casefold() not in map(str.casefold, labels):
             return self
@@ -68,7 +68,7 @@ class VariableRows:
     kind: Cell | None = None
     baseline: float | None = None
     """None stands for the best bin's points."""
-    bins: list[BinRow] = field(default_factory=list)
+    bins: list[SheetBin] = field(default_factory=list)
 
 
 class TableLayout:
@@ -222,7 +222,7 @@ class TableLayout:
             self.has_baselines = True
         code = self._cell(row, self._columns.code).text
         wording = self._cell(row, self._columns.wording).text
-        rows.bins.append(BinRow(Cell(text, label.place), _points(points), code, wording))
+        rows.bins.append(SheetBin(Cell(text, label.place), _points(points), code, wording))
 
     def _set_base(self, label: Cell, points: Cell) -> None:
         if self.base:

@@ -41,7 +41,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Loans:
+class LoanScores:
     """A file's rows that have a score. `errors` tells of each of the others."""
 
     score: Floats
@@ -60,7 +60,7 @@ class Loans:
 
 
 @dataclass(frozen=True)
-class ScoredLoans(Loans):
+class ScoredLoans(LoanScores):
     """Loans that a model has scored, with all its results."""
 
     scores: Scores
@@ -87,7 +87,9 @@ class _Run:
         return mask
 
 
-def read_loans(table: Table, score: str, keep: Sequence[str], numeric: Sequence[str] = ()) -> Loans:
+def read_loans(
+    table: Table, score: str, keep: Sequence[str], numeric: Sequence[str] = ()
+) -> LoanScores:
     """Take the scores from a column, and keep some other columns beside them."""
     for name in (*keep, score):
         table.require(name)
@@ -122,7 +124,7 @@ def score_loans(
     return ScoredLoans(loans.score, loans.columns, loans.lines, loans.errors, scores)
 
 
-def _gather(table: Table, runs: Iterable[_Run], keep: Sequence[str]) -> Loans:
+def _gather(table: Table, runs: Iterable[_Run], keep: Sequence[str]) -> LoanScores:
     scores = []
     lines = []
     errors: list[str] = []
@@ -138,7 +140,7 @@ def _gather(table: Table, runs: Iterable[_Run], keep: Sequence[str]) -> Loans:
         first = f"; {errors[0]}" if errors else ""
         raise ScorestreamError(f"{table.path} has no row with a score{first}")
     cells = {name: pa.concat_arrays(parts) for name, parts in columns.items()}
-    return Loans(np.concatenate(scores), cells, np.concatenate(lines), errors)
+    return LoanScores(np.concatenate(scores), cells, np.concatenate(lines), errors)
 
 
 def as_text(column: "Cells | pa.ChunkedArray[pa.Scalar[pa.DataType]]") -> list[str | None]:

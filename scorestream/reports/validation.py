@@ -35,7 +35,7 @@ class CalibrationBand:
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentResult:
     """How the model does on some of the file's rows, or on all."""
 
     name: str
@@ -61,8 +61,8 @@ class Validation:
     baseline: str
     errors: int
     without_outcome: int
-    whole: Segment
-    segments: list[Segment]
+    whole: SegmentResult
+    segments: list[SegmentResult]
 
 
 def validate(
@@ -94,7 +94,7 @@ def validate(
 
 def _segment(
     name: str, model: Model, scores: Scores, bad: Floats, edges: list[float], baseline: Tally | None
-) -> Segment:
+) -> SegmentResult:
     counts = ScoreCounts.of(scores.score, bad, high_is_bad=model.high_is_bad)
     promised = _mean_probabilities(counts, scores, bad)
     tally = model.tally(scores)
@@ -103,7 +103,7 @@ def _segment(
     drifts = characteristic_drifts(model.description, baseline, tally)
     psis = {drift.name: drift.psi for drift in drifts}
     stability = check_stability({"the score": score_psi, **psis})
-    return Segment(
+    return SegmentResult(
         name=name,
         verdict=Verdict.of([*check_performance(counts, promised), stability]),
         rows=len(scores),
@@ -156,10 +156,10 @@ def calibration_bands(
     ]
 
 
-def _check_segments(segments: list[Segment]) -> Check:
+def _check_segments(segments: list[SegmentResult]) -> Check:
     """A model that fails on one segment fails. A segment's population may differ, by its nature."""
 
-    def failing(segment: Segment, level: Level) -> list[str]:
+    def failing(segment: SegmentResult, level: Level) -> list[str]:
         checks = (check for check in segment.verdict.checks if check.subject != "stability")
         return [check.subject for check in checks if check.level == level]
 

@@ -19,7 +19,7 @@ from scorestream.reports.render.document import (
 from scorestream.reports.statistics.discrimination import ScoreCounts
 from scorestream.reports.statistics.intervals import Estimate
 from scorestream.reports.statistics.stability import TOO_FEW
-from scorestream.reports.validation import CalibrationBand, Segment, Validation
+from scorestream.reports.validation import CalibrationBand, SegmentResult, Validation
 from scorestream.reports.verdict import TONES, psi_tone
 
 _BAND_COLUMNS = {
@@ -91,11 +91,11 @@ def _cell(estimate: Estimate | None, spec: str) -> str:
     return f"{formatted(estimate.value, spec)} ({_interval(estimate, spec)})" if estimate else ""
 
 
-def _band_table(segment: Segment, title: str) -> Table:
+def _band_table(segment: SegmentResult, title: str) -> Table:
     return Table.of([band for band in segment.bands if band.loans], _BAND_COLUMNS, title)
 
 
-def _segments(segments: list[Segment]) -> list[Block]:
+def _segments(segments: list[SegmentResult]) -> list[Block]:
     if not segments:
         return []
     columns: list[Column | str] = ["Segment", Column("Loans", ","), Column("Bad rate", ".2%")]

@@ -21,7 +21,7 @@ Items = dict[tuple[str, str], object]
 
 
 @dataclass(frozen=True)
-class Difference:
+class VersionChange:
     """One item that differs. None stands for something that one version does not have."""
 
     part: str
@@ -55,7 +55,7 @@ def flat_settings(model: Model) -> Items:
     return flat
 
 
-def changes(before: Model, after: Model) -> list[Difference]:
+def changes(before: Model, after: Model) -> list[VersionChange]:
     """Everything that differs, part by part. Empty only if the two have one digest."""
     found = _card_changes(before, after)
     for name in before.cards | after.cards:
@@ -65,37 +65,37 @@ def changes(before: Model, after: Model) -> list[Difference]:
             inside = _card_changes(old, new)
             found += [replace(each, part=f"card {name}: {each.part}") for each in inside]
         else:
-            found.append(Difference("[cards]", name, _card_summary(old), _card_summary(new)))
+            found.append(VersionChange("[cards]", name, _card_summary(old), _card_summary(new)))
     old_fixes = before.definition.missing_fixes
     new_fixes = after.definition.missing_fixes
     found += [
-        Difference("fixes", fix.value, fix not in old_fixes, fix not in new_fixes)
+        VersionChange("fixes", fix.value, fix not in old_fixes, fix not in new_fixes)
         for fix in [*old_fixes, *new_fixes]
         if (fix in old_fixes) != (fix in new_fixes)
     ]
     if not found and before.definition != after.definition:
         item = "the file's order, layout or notes"
-        found.append(Difference("pmml", item, before.definition.digest, after.definition.digest))
+        found.append(VersionChange("pmml", item, before.definition.digest, after.definition.digest))
     return found
 
 
-def changes_section(title: str, found: Sequence[Difference], before: str, after: str) -> Section:
+def changes_section(title: str, found: Sequence[VersionChange], before: str, after: str) -> Section:
     """The differences as a table, whose columns are headed by the versions' names."""
     rows = [(each.part, each.item, each.before, each.after) for each in found]
     block = Table(["Part", "Item", before, after], rows) if rows else Text("They are the same.")
     return Section(title, [block])
 
 
-def changes_document(found: Sequence[Difference], before: str, after: str) -> Document:
+def changes_document(found: Sequence[VersionChange], before: str, after: str) -> Document:
     section = changes_section("", found, before, after)
     return Document(f"From {before} to {after}", sections=[section])
 
 
-def _card_changes(before: Model, after: Model) -> list[Difference]:
+def _card_changes(before: Model, after: Model) -> list[VersionChange]:
     old = _items(before)
     new = _items(after)
     found = [
-        Difference(*key, old.get(key), new.get(key))
+        VersionChange(*key, old.get(key), new.get(key))
         for key in old | new
         if old.get(key) != new.get(key)
     ]
@@ -104,11 +104,11 @@ def _card_changes(before: Model, after: Model) -> list[Difference]:
     old_order = [name for part, name in old if part == "[rules]" and (part, name) in new]
     new_order = [name for part, name in new if part == "[rules]" and (part, name) in old]
     if old_order != new_order:
-        found.append(Difference("[rules]", "order", ", ".join(old_order), ", ".join(new_order)))
+        found.append(VersionChange("[rules]", "order", ", ".join(old_order), ", ".join(new_order)))
     found += _pmml_changes(before, after)
     if before.config.reference != after.config.reference:
         found.append(
-            Difference("reference", "sample", _sample_summary(before), _sample_summary(after))
+            VersionChange("reference", "sample", _sample_summary(before), _sample_summary(after))
         )
     return found
 
@@ -146,17 +146,17 @@ def _card_summary(card: Model | None) -> str | None:
     return None if card is None else f"{card.description.kind} {card.definition.digest[:12]}"
 
 
-def _pmml_changes(before: Model, after: Model) -> list[Difference]:
+def _pmml_changes(before: Model, after: Model) -> list[VersionChange]:
     """Elements that no bin shows: treatments, transformations, coefficients, tree nodes."""
     if before.definition.pmml == after.definition.pmml:
         return []
     old = Counter(_lines(xml.parse(before.definition.pmml)))
     new = Counter(_lines(xml.parse(after.definition.pmml)))
-    found = [Difference("pmml", "removed", line, None) for line in old - new]
-    found += [Difference("pmml", "added", None, line) for line in new - old]
+    found = [VersionChange("pmml", "removed", line, None) for line in old - new]
+    found += [VersionChange("pmml", "added", None, line) for line in new - old]
     if len(found) > MAX_PMML_CHANGES:
         return [
-            Difference("pmml", "elements that differ", (old - new).total(), (new - old).total())
+            VersionChange("pmml", "elements that differ", (old - new).total(), (new - old).total())
         ]
     return found
 

@@ -39,11 +39,11 @@ Operator = Literal[
 _LIST_OF_NUMBERS = re.compile(r"\[\n((?: +[-+.e\d]+,\n)+) *\]")
 
 
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class ConfigSection(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Defaults are left out of the stored form, so that a new option changes no digest."""
 
 
-class Scaling(Section, frozen=True):
+class Scaling(ConfigSection, frozen=True):
     """What the model's output means, and the scale that it is put on."""
 
     model_output: Literal["points", "probability", "log_odds"] | None = None
@@ -59,7 +59,7 @@ class Scaling(Section, frozen=True):
     """The PMML Output field that holds the result, in place of the model's own prediction."""
 
 
-class Baselines(Section, frozen=True):
+class Baselines(ConfigSection, frozen=True):
     """The points against which each characteristic's shortfall is measured."""
 
     method: Literal["max", "min", "mean", "cutoff", "neutral", "other"] = "other"
@@ -68,7 +68,7 @@ class Baselines(Section, frozen=True):
     """The cut-off at which the values of `method = "cutoff"` were measured."""
 
 
-class Rule(Section, frozen=True, kw_only=True):
+class Rule(ConfigSection, frozen=True, kw_only=True):
     """A knock-out rule: either a formula under `when`, or a field, an operator and a value."""
 
     when: Text | None = None
@@ -100,7 +100,7 @@ class Rule(Section, frozen=True, kw_only=True):
         return self.value if isinstance(self.value, list) else [self.value]
 
 
-class Policy(Section, frozen=True):
+class Policy(ConfigSection, frozen=True):
     """How a score becomes an outcome."""
 
     decline_at_or_below: float | None = None
@@ -116,7 +116,7 @@ class Policy(Section, frozen=True):
     rules: tuple[Rule, ...] = ()
 
 
-class CardFiles(Section, frozen=True):
+class CardFiles(ConfigSection, frozen=True):
     """Where another card of the same decision lies."""
 
     pmml: Text
@@ -137,13 +137,13 @@ class CardFiles(Section, frozen=True):
         )
 
 
-class Audit(Section, frozen=True):
+class Audit(ConfigSection, frozen=True):
     """Features to store although the version does not use them."""
 
     keep: tuple[Text, ...] = ()
 
 
-class Wording(Section, frozen=True):
+class Wording(ConfigSection, frozen=True):
     """The reasons in another language."""
 
     reasons: dict[str, Text] = {}
@@ -151,7 +151,7 @@ class Wording(Section, frozen=True):
     special_reasons: dict[str, Text] = {}
 
 
-class Fields(Section, frozen=True):
+class Fields(ConfigSection, frozen=True):
     """What the PMML does not say about the inputs."""
 
     age: Text | None = None
@@ -175,7 +175,7 @@ class Fields(Section, frozen=True):
         )
 
 
-class About(Section, frozen=True):
+class About(ConfigSection, frozen=True):
     """Who answers for the version."""
 
     owner: str | None = None
@@ -183,7 +183,7 @@ class About(Section, frozen=True):
     next_review: date | None = None
 
 
-class RuleCount(Section, frozen=True):
+class RuleCount(ConfigSection, frozen=True):
     """How a rule fared on the sample's rows that could be scored."""
 
     code: str
@@ -193,7 +193,7 @@ class RuleCount(Section, frozen=True):
     """The rows on which it could not be evaluated."""
 
 
-class Reference(Section, frozen=True):
+class Reference(ConfigSection, frozen=True):
     """What is kept of the sample: bins, counts and means, and never a row."""
 
     model_digest: str = ""
@@ -217,7 +217,7 @@ class Reference(Section, frozen=True):
     """How many of the scored rows lacked half or more of the inputs that count."""
 
 
-class Config(Section, frozen=True):
+class Config(ConfigSection, frozen=True):
     """A whole model.toml."""
 
     about: About = About()
@@ -316,7 +316,9 @@ def _in_plain_words(message: str) -> str:
     problem, _, place = message.partition(" - at ")
     where = f" in {place.replace('`', '').replace('$.', '')}" if place else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
-        keys = [key for section in Section.__subclasses__() for key in section.__struct_fields__]
+        keys = [
+            key for section in ConfigSection.__subclasses__() for key in section.__struct_fields__
+        ]
         close = [key for key in get_close_matches(unknown[1].lower(), keys, 1) if key != unknown[1]]
         return f"unknown key {unknown[1]}{where}" + "".join(f"; did you mean {k}?" for k in close)
     problem = problem.replace("Expected `str` matching regex '\\\\S'", "blank text")

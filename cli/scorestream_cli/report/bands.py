@@ -7,7 +7,7 @@ import click
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports import BandMethod, Document, ScoreCounts, band_edges, performance_sections
-from scorestream.reports.loans import Loans, Target, read_loans, score_loans
+from scorestream.reports.loans import LoanScores, Target, read_loans, score_loans
 from scorestream.reports.performance import performance_figures
 from scorestream.reports.statistics.bands import Prices
 from scorestream.tables import read_table
@@ -84,7 +84,7 @@ def bands(
         raise ScorestreamError("--profit and --loss go together")
     weights = [weight] if weight else []
     subtitle = file.name
-    loans: Loans
+    loans: LoanScores
     if reference:
         model = resolve_model(reference, config, sample, **reading)
         table = read_table(file, expected=[target, *model.stored_fields], **reading)

@@ -36,7 +36,7 @@ class Choice(NamedTuple):
     steps: int
 
 
-class Field(NamedTuple):
+class ChangeableField(NamedTuple):
     """An input that may be changed."""
 
     input: Input
@@ -51,7 +51,7 @@ class Field(NamedTuple):
 class NumberLine:
     """The round numbers that may be proposed for a field, each a whole count of its unit."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: ChangeableField) -> None:
         self._field = field
         cuts = [cut for cut in field.input.cuts if abs(cut) < 1e15]
         self._cuts = [cut for cut in cuts if cut not in field.special_codes]
@@ -93,7 +93,7 @@ class NumberLine:
         return float(count / 10**self._decimals)
 
 
-def find_choices(trials: Trials, fields: Sequence[Field]) -> dict[str, list[Choice]]:
+def find_choices(trials: Trials, fields: Sequence[ChangeableField]) -> dict[str, list[Choice]]:
     """Return the choices for each field, the nearest first."""
     lines = {field.input.name: NumberLine(field) for field in fields if field.type in NUMERIC}
     pending: dict[str, Sequence[Value]] = {
@@ -132,7 +132,9 @@ def _gaps(line: NumberLine, seen: dict[Value, Signature]) -> list[float]:
     return [value for a, b in neighbours if seen[a] != seen[b] for value in line.between(a, b)]
 
 
-def _numbers(field: Field, line: NumberLine, seen: dict[Value, Signature]) -> list[Choice]:
+def _numbers(
+    field: ChangeableField, line: NumberLine, seen: dict[Value, Signature]
+) -> list[Choice]:
     values = sorted(
         value
         for value in map(float, seen)
@@ -164,7 +166,7 @@ def _split_at(values: list[float], cuts: Sequence[float]) -> Iterable[list[float
     return (list(group) for _, group in groups)
 
 
-def _categories(field: Field) -> list[Value]:
+def _categories(field: ChangeableField) -> list[Value]:
     if field.type == "boolean":
         return [False, True]
     known = [text for text in field.input.categories if fold(text) not in _UNKNOWN_WORDS]
@@ -172,7 +174,7 @@ def _categories(field: Field) -> list[Value]:
     return list(dict.fromkeys([*known, "other" if known else "provided"]))
 
 
-def _others(field: Field, seen: dict[Value, Signature]) -> list[Choice]:
+def _others(field: ChangeableField, seen: dict[Value, Signature]) -> list[Choice]:
     choices = []
     listed = {seen[text] for text in field.input.categories if text in seen}
     for value, signature in seen.items():

@@ -18,7 +18,7 @@ from scorestream.pmml.inputs import MISSING, VALID, InputField
 from scorestream.pmml.models.base import Predictor
 from scorestream.pmml.models.segmentation import Segmentation
 from scorestream.pmml.values import NUMERIC, fold, to_value
-from scorestream.scoring.approval.choices import Field, NumberLine, find_choices
+from scorestream.scoring.approval.choices import ChangeableField, NumberLine, find_choices
 from scorestream.scoring.approval.fronts import Plan, front, strongest
 from scorestream.scoring.approval.trials import NoExactAnswer, Trials
 from scorestream.scoring.card import Card
@@ -199,7 +199,7 @@ def _segment_fields(model: Predictor) -> Iterator[str]:
 
 def _changeable_fields(
     trials: Trials, linked: Collection[str], missing: Collection[str]
-) -> dict[str, Field]:
+) -> dict[str, ChangeableField]:
     """Return the inputs that are in use, and are neither protected, nor age, nor fixed."""
     policy = trials.policy
     cards = [policy.card, *map(card_of, policy.others.values())]
@@ -218,7 +218,7 @@ def _changeable_fields(
             current = None if name in missing else _current(trials.record[name], types[name])
             is_joined = is_segmented or name in linked or name in shared
             codes = special_codes.get(fold(name), ())
-            fields[name] = Field(item, types[name], current, codes, is_joined)
+            fields[name] = ChangeableField(item, types[name], current, codes, is_joined)
     return fields
 
 

@@ -26,7 +26,7 @@ class NoExactAnswer(ScorestreamError):
     """The version has no bins to search, or too many combinations of them."""
 
 
-class Condition(NamedTuple):
+class ApprovalCondition(NamedTuple):
     """Something besides the own card's cut-off that must hold: a rule, the offer, another card."""
 
     fields: frozenset[str]
@@ -65,7 +65,9 @@ class Trials:
         self.conditions = [self._condition([rule.test]) for rule in formulas.rules]
         if offer := formulas.offer:
             self.conditions.append(self._condition([offer.nothing, offer.less, offer.incomplete]))
-        self.conditions += [Condition(self._fields_of(name), False) for name in policy.others]
+        self.conditions += [
+            ApprovalCondition(self._fields_of(name), False) for name in policy.others
+        ]
         scaling = policy.card.config.scaling
         gives_points = scaling.model_output in (None, "points") and scaling.bad_class is None
         self._sign = 1 if gives_points and not policy.card.high_is_bad else -1
@@ -121,13 +123,13 @@ class Trials:
             states=self.policy.states(evidence).T,
         )
 
-    def _condition(self, expressions: Sequence[Expression]) -> Condition:
+    def _condition(self, expressions: Sequence[Expression]) -> ApprovalCondition:
         leaves = [node for node in walk(expressions) if isinstance(node, InputReference)]
         outputs = self.policy.formulas.outputs
         cards = {outputs[leaf.name].card for leaf in leaves if isinstance(leaf, Supplied)}
         fields = self._spelt(leaf.name for leaf in leaves if not isinstance(leaf, Supplied))
         others = map(self._fields_of, cards - {OWN_CARD})
-        return Condition(fields.union(*others), OWN_CARD in cards)
+        return ApprovalCondition(fields.union(*others), OWN_CARD in cards)
 
     def _fields_of(self, card: str) -> frozenset[str]:
         return self._spelt(item.name for item in self.policy.others[card].inputs if item.used)
