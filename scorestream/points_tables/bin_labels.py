@@ -36,6 +36,8 @@ _PANDAS_ARRAY = re.compile(
     r"(?:<\w+>\s*)?\[(?P<items>.*?)\](?P<footer>\s*(?:Length|Categories)\b.*)?", re.DOTALL
 )
 _LIST_ITEM = re.compile(rf"(?:np\.\w+\()?({_QUOTED}|[^\s,()]+)")
+# As SQL and SAS code write it: `= own`, or `in ('own', 'rent')`.
+_EQUALS_CATEGORY = re.compile(r"==? *(?P<one>[^<>= ].*)|(?i:in) *\((?P<several>.+)\)")
 _PLAIN_CATEGORY = re.compile(r"""[^\W\d][^;:="'\[\]\n]*(?<! )""")
 _NUMBER = r"[+-]?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
 _NUMBER_PAIR = re.compile(rf"({_NUMBER}|-[Ii]nf) ?, ?({_NUMBER}|[Ii]nf)")
@@ -155,6 +157,9 @@ class LabelParser:
             return label.split(",")
         if self._dialect == "scorestream":
             return _split_outside_quotes(label, ";")
+        if tested := _EQUALS_CATEGORY.fullmatch(label):
+            several = rf"{_QUOTED}|[^,\s][^,]*"
+            return [tested["one"]] if tested["one"] else re.findall(several, tested["several"])
         if listed := _PANDAS_ARRAY.fullmatch(label):
             items = listed["items"]
             if listed["footer"]:
@@ -251,7 +256,7 @@ def _is_keyword(text: str) -> bool:
 
 def _list_parts(label: str) -> list[str]:
     """Split a typed label as a list. In `rent or missing`, the keyword is a part of its own."""
-    parts = []
+    parts: list[str] = []
     for part in filter(None, re.split(_LIST_JOINTS, label)):
         alternatives = _alternatives(part)
         parts += alternatives if any(map(_is_keyword, alternatives)) else [part]

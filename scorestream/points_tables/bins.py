@@ -18,6 +18,11 @@ from scorestream.points_tables.ranges import UnclearNumber, WrittenRange, time_u
 ClosedSide = Literal["left", "right"]
 
 _TEXT_KINDS = re.compile("text|string|char(acter)?|object|categor(y|ical)|nominal|factor")
+_EXCLUSION = re.compile(r"<>|[!^]=|≠|not in *\(", re.IGNORECASE)
+_LIKE_A_RANGE = re.compile(
+    r"([<>≤≥]=?|under|over|below|above|before|after|than) ?\D?\d|\d.* or (more|less|later|earlier)",
+    re.IGNORECASE,
+)
 # Money and percentages have fractions, even where the edges of their bins have none.
 _HAS_FRACTIONS = re.compile(r"[$€£¥₹%]|\b(usd|eur|gbp)\b", re.IGNORECASE)
 
@@ -60,7 +65,22 @@ def resolve_bins(
                     resolved, kind="whole number" if "whole" in stated_kind else "number"
                 )
             return resolved
-    return _resolve_categories(labels, [parser.as_categories(label.text) for label in labels])
+    parsed = [parser.as_categories(label.text) for label in labels]
+    if dialect == "hand-made" and not _TEXT_KINDS.fullmatch(stated_kind):
+        _check_are_categories(labels, parsed)
+    return _resolve_categories(labels, parsed)
+
+
+def _check_are_categories(labels: list[Cell], parsed: list[ParsedLabel]) -> None:
+    """Refuse conditions that no value would match as text, and so would go to another bin."""
+    if exclusion := next((cell for cell in labels if _EXCLUSION.match(cell.text)), None):
+        raise ScorestreamError(f"{exclusion} says what is not in its bin; write: any other")
+    like_ranges = [cell for cell in labels if _LIKE_A_RANGE.search(cell.text)]
+    if len(like_ranges) > 1 and any(label.any_other for label in parsed):
+        raise ScorestreamError(
+            f"{like_ranges[0]} looks like a range, but cannot be read as one. Write plain numbers;"
+            " or, if applications send these labels, put text in a column called Type"
+        )
 
 
 def _as_numbers(parser: LabelParser, label: Cell) -> ParsedLabel | None:

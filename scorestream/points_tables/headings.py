@@ -61,6 +61,9 @@ class Columns:
     code: int | None
     wording: int | None
     baseline: int | None
+    operator: int | None
+    weight: int | None
+    segment: int | None
 
 
 class Headings:
@@ -85,6 +88,10 @@ class Headings:
         cells = self.sheet.rows[row]
         text = cells[column] if column < len(cells) else ""
         return Cell(text, f"cell {xl_rowcol_to_cell(max(row + self.sheet.first_row, 0), column)}")
+
+    def segments(self) -> set[str]:
+        """Return the names under a heading such as `Segment`."""
+        return set() if self.columns.segment is None else set(self._body(self.columns.segment))
 
     def written_points(self) -> list[str]:
         """Return the cells under the heading of the points."""
@@ -124,6 +131,9 @@ class Headings:
             code=_first(names, "reason code"),
             wording=_first(names, "reason( text| wording)?"),
             baseline=_first(names, "baseline( score| points)?|neutral (score|points)"),
+            operator=_first(names, "operator|op|comparison"),
+            weight=_first(names, r"weight(ing)?( \(?%\)?)?"),
+            segment=_first(names, "segment( name)?|sub ?population"),
         )
 
     def _points_column(self, names: list[str], wanted: str | None) -> int:

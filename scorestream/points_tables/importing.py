@@ -38,6 +38,7 @@ _USUAL_HEADINGS = ("variable", "characteristic", "bin", "attribute", "points", "
 _MOST_JSON_CHARACTERS = 10_000_000
 _DECIMAL_COMMA = re.compile(r"\d,(\d{1,2}|\d{4,})(?![\d.])|(?<![\d.,])0,\d")
 _DECIMAL_POINT = re.compile(r"\d\.(\d{1,2}|\d{4,})(?!\d)|(?<![\d.,])0\.\d")
+_ROUND_THOUSANDS = re.compile(r"[1-9]\d*\.000(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,8 @@ def _decimal_mark(layout: TableLayout, labels: Sequence[str]) -> str | None:
     is_written_by_program = headings.sheet.name is None or headings.columns.low is not None
     if any(map(_DECIMAL_POINT.search, [*labels, *telling])):
         return "."
+    if any(map(_ROUND_THOUSANDS.search, labels)) and headings.sheet.decimal_mark != ",":
+        return None
     return headings.sheet.decimal_mark if is_written_by_program else None
 
 

@@ -40,6 +40,7 @@ _SCORE_LIMIT = re.compile(
 _EVERYONE = re.compile(r"all( applicants| applications| customers)?|everyone")
 _SCALE_WORDS = re.compile(r"\b(pdo|odds)\b")
 _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
+_DITTO_MARKS = {'"', "''", "〃", "ditto"}
 _UNBOUNDED = {"", "na", "nan", "null", "none", "-", "."}
 
 
@@ -66,6 +67,7 @@ class VariableRows:
     name: str
     field_name: str
     kind: Cell | None = None
+    weight: Cell | None = None
     baseline: float | None = None
     """None stands for the best bin's points."""
     bins: list[SheetBin] = field(default_factory=list)
@@ -89,7 +91,13 @@ class TableLayout:
         """Those above the header, by their keys in model.toml."""
         self.variables: dict[str, VariableRows] = {}
         self._read_preamble()
+        if len(headings.segments()) > 1:
+            raise ScorestreamError(
+                f"{self._cell(headings.header_row, self._columns.segment)} divides the table into"
+                " several cards; import each from a table of its own"
+            )
         self._read_rows()
+        self._check_points_are_weighted()
 
     def _read_preamble(self) -> None:
         """Read what the rows above the header say of the base points, direction and cut-offs."""
@@ -137,6 +145,8 @@ class TableLayout:
                     " put quotes round a label that holds a comma"
                 )
             variable = self._cell(row, columns.variable)
+            if variable.text.casefold() in _DITTO_MARKS:
+                variable = Cell("", variable.place)
             label = self._label(row)
             points = self._cell(row, columns.points)
             if plain_name(points.text) == plain_name(self.headings.header[columns.points]):
@@ -159,6 +169,16 @@ class TableLayout:
                 current = self._heading(label) or current
             elif points.text or label.text:
                 self._add_bin(row, current, name, label, points)
+
+    def _check_points_are_weighted(self) -> None:
+        """Refuse a card whose characteristics have other weights, but the same most points."""
+        weights = [rows.weight for rows in self.variables.values() if rows.weight]
+        most = {max(row.points for row in rows.bins) for rows in self.variables.values()}
+        if len({weight.text for weight in weights}) > 1 and len(most) == 1 and most != {0}:
+            raise ScorestreamError(
+                f"{weights[0]} is a weight, which the points do not seem to include; add a column"
+                " of weighted points and name it with --points, or remove the weights"
+            )
 
     def _is_base(self, row: int, variable: Cell, label: Cell) -> bool:
         name = variable.text or self._cell(row, self._columns.name).text
@@ -185,7 +205,8 @@ class TableLayout:
         """Return a row's label, or make one from its lowest and its highest value."""
         label = self._cell(row, self._columns.label)
         if self._columns.low is None or self._columns.high is None:
-            return label
+            operator = self._cell(row, self._columns.operator).text
+            return Cell(f"{operator} {label.text}".strip(), label.place)
         low = self._cell(row, self._columns.low)
         high = self._cell(row, self._columns.high)
         if re.search(r"[<>\[(]", label.text) or not (low.text or high.text):
@@ -214,6 +235,8 @@ class TableLayout:
         rows = self.variables.setdefault(key, VariableRows(name or variable, variable))
         if (kind := self._cell(row, self._columns.kind)).text:
             rows.kind = kind
+        if (weight := self._cell(row, self._columns.weight)).text:
+            rows.weight = weight
         if (baseline := self._cell(row, self._columns.baseline)).text:
             stated = None if baseline.text.casefold() == BEST_BIN else _points(baseline)
             if rows.baseline not in (None, stated):

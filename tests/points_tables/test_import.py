@@ -214,6 +214,7 @@ def test_a_category_with_a_slash_keeps_its_points_within_a_list(imported):
     [
         (["under 2 months", "2 months to under 3 years", "3 years+"], "months in cell B2"),
         (["None", "1-2", "3+"], r"cell B2 \(None\) may mean 0 or a missing value"),
+        (["<1.500", "1.500-2.999", "3.000+"], "may separate thousands or decimals"),
         (["None", "> 0"], "may mean 0"),
         (["01 <= 5", "02 <= 10", "03 > 10"], "bins overlap"),
         (["<650", "650+", "No hit"], "cell B4 .* name it with --missing"),
@@ -247,3 +248,28 @@ def test_rows_about_the_whole_card_are_no_bins(imported):
     )
     assert understood(card) == {"home": ["own", "rent"]}
     assert card.table.base_points == 100
+
+
+def test_a_column_of_operators_is_part_of_each_label(imported):
+    card = imported(
+        "Variable,Operator,Value,Points\nage,<,30,1\n〃,>=,30,2\n"
+        "home,=,own,3\nhome,in,\"('rent', 'with parents')\",4\n"
+    )
+    assert understood(card) == {
+        "age": ["under 30", "at least 30"],
+        "home": ["own", "rent; with parents"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Variable,Operator,Value,Points\nhome,!=,rent,4\n", "says what is not in its bin"),
+        (table("under 5 acres", "5 acres or more", "any other"), "cell B2 .* looks like a range"),
+        ("Segment,Variable,Bin,Points\nnew,home,own,1\nold,age,<30,2\n", "several cards"),
+        ("Variable,Weight,Bin,Score\nhome,30%,own,10\nage,70%,<30,10\n", "cell B2 .* is a weight"),
+    ],
+)
+def test_a_table_that_is_no_plain_sum_of_bins_is_refused(imported, content, message):
+    with pytest.raises(ScorestreamError, match=message):
+        imported(content)
