@@ -186,13 +186,24 @@ def compare_on_table(
     return comparison
 
 
-def missing_input_warnings(result: Backtest) -> list[str]:
-    return [
+def backtest_warnings(result: Backtest) -> list[str]:
+    """Return what makes the figures mislead: inputs that the log lacks, or no cut-offs."""
+    warnings = [
         f"The audit log lacks {name}, which the candidate needs, for {count:,} of "
         f"{result.applications:,} applications. It was scored as missing, so these figures are no "
         "forecast. Use --file, or run the candidate as a shadow."
         for name, count in result.missing_inputs.items()
     ]
+    for name, figures, option in (
+        ("live version", result.live, "--against-config"),
+        ("candidate", result.candidate, "--config"),
+    ):
+        if figures.approval_rate is None and figures.mean_score is not None:
+            warnings.append(
+                f"The {name} has no cut-offs, so only the scores can be compared. "
+                f"For a PMML file, give its model.toml with {option}."
+            )
+    return warnings
 
 
 def backtest_document(result: Backtest, candidate: str, source: str) -> Document:
@@ -205,7 +216,7 @@ def backtest_document(result: Backtest, candidate: str, source: str) -> Document
         Figure("Newly approved", f"{result.newly_approved:,}"),
         Figure("No longer approved", f"{result.no_longer_approved:,}"),
     ]
-    warnings = [Text(text, "warning") for text in missing_input_warnings(result)]
+    warnings = [Text(text, "warning") for text in backtest_warnings(result)]
     shifts = Series("Applications", list(result.score_shifts.values()))
     shift: list[Block] = [
         Text(f"The mean shift is {formatted(result.mean_score_shift, '+.2f') or 'unknown'}."),

@@ -97,9 +97,8 @@ def target_labels(
     others = present - bads - goods
     if len(others) > 1 and not (bads and goods):
         side = "good" if bads else "bad"
-        raise ScorestreamError(
-            f"say with --{side} which of these values of {name} are {side}: {', '.join(sorted(others))}"
-        )
+        listed = ", ".join(sorted(others))
+        raise ScorestreamError(f"say with --{side} which values of {name} are {side}: {listed}")
     return TargetLabels(
         bad=tuple(sorted(bads & present if bads else others)),
         good=tuple(sorted(goods & present if goods else others)),

@@ -9,7 +9,7 @@ STATUSES = ["Fully Paid", "charged  off ", "Current", "None", "NA", None]
 
 
 def test_a_third_value_is_never_guessed_to_be_good():
-    with pytest.raises(ScorestreamError, match=r"--good .* status are: current, fully paid$"):
+    with pytest.raises(ScorestreamError, match=r"--good .* status are good: current, fully paid$"):
         target_labels(STATUSES, "status", bad=["Charged Off"])
     with pytest.raises(ScorestreamError, match="give --bad and --good"):
         target_labels(STATUSES, "status")

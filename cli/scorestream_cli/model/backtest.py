@@ -9,8 +9,8 @@ import click
 from scorestream.reports.backtest import (
     Comparison,
     backtest_document,
+    backtest_warnings,
     compare_on_table,
-    missing_input_warnings,
 )
 from scorestream.reports.loans import Target
 from scorestream.scoring import Model
@@ -37,6 +37,7 @@ from scorestream_registry.monitoring.backtest import LogBacktest
     metavar="MODEL",
     help="Whose decisions, or with --file any MODEL. Default: the candidate's own model.",
 )
+@click.option("--against-config", type=FILE, help="The model.toml of an --against PMML file.")
 @model_file_options
 @target_options(required=False)
 @output_option
@@ -50,6 +51,7 @@ def backtest(
     start: datetime | None,
     end: datetime | None,
     against: str | None,
+    against_config: Path | None,
     config: Path | None,
     sample: Path | None,
     target: str | None,
@@ -75,11 +77,13 @@ def backtest(
         raise click.UsageError("--bad and --good go with --target, which is a column of --file")
     if is_file(reference) and recorded:
         raise click.UsageError("a PMML file has no records: leave out --recorded")
+    if against_config and not (file and against and is_file(against)):
+        raise click.UsageError("--against-config goes with --file and a PMML file as --against")
     candidate = resolve_model(reference, config, sample, **reading)
     against = against or (_only_live_model() if is_file(reference) else reference.partition("@")[0])
     if file:
         source = f"Against {against}, on {file.name}"
-        live = resolve_model(against)
+        live = resolve_model(against, against_config, sample if against_config else None, **reading)
         table = read_table(
             file, expected=[*live.stored_fields, *candidate.stored_fields], **reading
         )
@@ -94,7 +98,7 @@ def backtest(
         say("There is nothing to compare: try another period, or --file.")
         sys.exit(1)
     show(backtest_document(result, reference, source), result, as_json=as_json, output=output)
-    for warning in missing_input_warnings(result) if as_json or output else []:
+    for warning in backtest_warnings(result) if as_json or output else []:
         say(f"Warning: {warning}")
 
 
