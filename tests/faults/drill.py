@@ -181,12 +181,16 @@ class Drill:
                 return None
 
     def settle(self):
-        """Wait until the workers, with no help, have committed and published everything."""
+        """Wait until the workers, with no help, have committed and published everything.
+
+        Each must also be past its start-up, at which an outage rightly ends it.
+        """
 
         def caught_up():
             exits = [worker.poll() for worker in self.workers.values()]
             assert exits == [None, None], f"a worker stopped by itself: {exits}"
-            return (self.lag() == 0 and self._outbox_is_empty()) or time.sleep(0.2)
+            have_started = all(map(_has_started, self.workers.values()))
+            return (have_started and self.lag() == 0 and self._outbox_is_empty()) or time.sleep(0.2)
 
         wait_until(caught_up, PATIENCE_SECONDS)
 
@@ -215,6 +219,10 @@ class Drill:
 
     def log_tails(self):
         return [log.read_text()[-3000:] for log in sorted(self.home.glob("*.log"))]
+
+
+def _has_started(worker):
+    return '"event": "live"' in worker.log.read_text()
 
 
 def events(worker):
