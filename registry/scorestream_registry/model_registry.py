@@ -338,7 +338,9 @@ class Registry:
     ) -> Rollout:
         with self._changing() as connection:
             if based_on not in (None, events.latest_event(connection, name)):
-                raise ScorestreamError(f"{name} has changed since that preview: look at it again")
+                raise ScorestreamError(
+                    f"the model {name} has changed since that preview: look at it again"
+                )
             result = act(connection)
             if dry_run:
                 connection.rollback()

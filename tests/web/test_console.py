@@ -122,7 +122,7 @@ def test_two_underwriters_cannot_overwrite_each_other_unawares(lender, sign_in):
     second.goto("/application?id=A159")
 
     submit(first, "Record the decision", outcome="decline", reason="The payslip is forged")
-    says(first, "give what the applicant reads", "alert")
+    says(first, "give “What the applicant reads”", "alert")
     expect(first.get_by_label("Your reason")).to_have_value("The payslip is forged")
     submit(first, "Record the decision", notice_reasons="Unable to verify income")
     says(first, "A159 is recorded as: decline", "status")

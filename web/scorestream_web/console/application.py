@@ -17,8 +17,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from scorestream.errors import Outage, ScorestreamError
-from scorestream_registry import NotPermitted
-from scorestream_web.console.elements import Link, Links, Page, Panel
+from scorestream_registry import NotPermitted, Role
+from scorestream_web.console.elements import Link, Links, Page, Panel, Redirect
 from scorestream_web.console.jobs import Download
 from scorestream_web.console.pages import applications, evidence, home, letters, models, referrals
 from scorestream_web.console.rendering import (
@@ -35,10 +35,11 @@ from scorestream_web.console.signing_in import (
     SESSION_COOKIE,
     SIGN_IN,
     SignIn,
+    no_role,
     posted_form,
     same_token,
 )
-from scorestream_web.console.visit import ConsoleRoute, Outcome, Redirect, Visit
+from scorestream_web.console.visit import ConsoleRoute, Outcome, Visit
 from scorestream_web.listening import host_names, names_one_of
 from scorestream_worker.logs import log, redacted_traceback
 
@@ -132,7 +133,7 @@ async def _serve(sessions: Sessions, route: ConsoleRoute, request: Request) -> R
 def _answer(route: ConsoleRoute, session: Session, values: dict[str, str]) -> Response:
     frame = Frame(session.csrf_token, session.login, path=route.path, typed=values)
     try:
-        visit = Visit(session, session.registry.roles(), values)
+        visit = Visit(session, _roles(session), values)
         menu = [
             Link(each.menu, each.path) for each in ROUTES if each.menu and visit.holds(each.roles)
         ]
@@ -148,15 +149,37 @@ def _answer(route: ConsoleRoute, session: Session, values: dict[str, str]) -> Re
         return _problem(replace(frame, error=text), HTTPStatus.INTERNAL_SERVER_ERROR)
 
 
-def _run(route: ConsoleRoute, visit: Visit, frame: Frame) -> Response:
-    """A change that is refused comes back to its form, with what was typed."""
+def _roles(session: Session) -> frozenset[Role]:
     try:
-        return _respond(route.handler(visit), visit.session, frame)
+        return session.registry.roles()
+    except NotPermitted:
+        raise no_role(session.login) from None
+
+
+def _run(route: ConsoleRoute, visit: Visit, frame: Frame) -> Response:
+    """A change or a search that is refused comes back to its form, with what was typed."""
+    try:
+        outcome = _change_once(route, visit) if route.back else route.handler(visit)
+        return _respond(outcome, visit.session, frame)
     except ScorestreamError as error:
-        if route.back is None:
+        form = route.back or route.search_form
+        if form is None:
             raise
         frame = replace(frame, error=sentence(str(error)))
-        return _respond(route.back(visit), visit.session, frame, _status_of(error))
+        return _respond(form(visit), visit.session, frame, _status_of(error))
+
+
+def _change_once(route: ConsoleRoute, visit: Visit) -> Outcome:
+    """A double click sends a form twice. The second gets the first one's answer."""
+    session = visit.session
+    sent = {**visit.values, "path": route.path}
+    with session.changing:
+        if session.last_change and session.last_change[0] == sent:
+            return session.last_change[1]
+        outcome = route.handler(visit)
+        if isinstance(outcome, Redirect):
+            session.last_change = (sent, outcome)
+        return outcome
 
 
 def _respond(outcome: Outcome, session: Session, frame: Frame, status: int = 200) -> Response:

@@ -55,6 +55,13 @@ class Form:
     fields: Sequence[Field] = ()
     hidden: Mapping[str, object] = field(default_factory=dict)
     method: Literal["get", "post"] = "post"
+    seen: str | None = None
+    """The record that the reader was shown. It is sent like `hidden`, but may change."""
+
+    def sent(self, path: str, values: Mapping[str, str]) -> bool:
+        """Return whether a request came from this form, and not from another like it."""
+        about = {name: "" if value is None else str(value) for name, value in self.hidden.items()}
+        return path == self.action and all(values.get(name, "") == about[name] for name in about)
 
 
 @dataclass(frozen=True)
@@ -80,3 +87,11 @@ class Page:
     subtitle: str = ""
     sections: Sequence[Section | Panel] = ()
     unfinished: bool = False
+
+
+@dataclass(frozen=True)
+class Redirect:
+    """Where to go after a change, and what to say there."""
+
+    to: str
+    message: str | None = None

@@ -1,5 +1,6 @@
 """Pages as responses, with the headers that keep them private."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +11,7 @@ from starlette.responses import HTMLResponse, Response
 from scorestream.reports.render.html import templates
 from scorestream_web.console.elements import Link, Page
 from scorestream_web.console.jobs import Download
+from scorestream_web.console.sessions import new_token
 
 SAFE_HEADERS = {
     "Content-Security-Policy": (
@@ -22,10 +24,24 @@ SAFE_HEADERS = {
 }
 _PACKAGE = "scorestream_web.console"
 
+# Refusals name the command line's options, which here are fields.
+_FIELD_OF_OPTION = {
+    "--allow-missing": "Inputs that may be missing",
+    "--at": "From (UTC)",
+    "--from": "From (UTC)",
+    "--needed": "What the applicant reads",
+    "--notice-reason": "What the applicant reads",
+    "--percent": "Percent",
+    "--reason": "Reason",
+    "--term": "Terms",
+    "--to": "Before (UTC)",
+}
+_COMMAND_OR_OPTION = re.compile(r"`[^`]*`|(?<!\S)--[a-z-]+")
+
 
 @dataclass(frozen=True)
 class Frame:
-    """What surrounds a page. `typed` goes back into the form whose action is `path`."""
+    """What surrounds a page. `typed` goes back into the form that sent it to `path`."""
 
     csrf_token: str = ""
     login: str | None = None
@@ -35,6 +51,8 @@ class Frame:
     typed: Mapping[str, str] = field(default_factory=dict)
     message: str | None = None
     error: str | None = None
+    page_token: str = field(default_factory=new_token)
+    """Tells a form that is sent twice from one that was opened and filled in twice."""
 
 
 def page_response(page: Page, frame: Frame, status: int = 200) -> Response:
@@ -58,6 +76,12 @@ def style_sheet() -> str:
 
 def sentence(text: str) -> str:
     """Return an error's text as a sentence. One that starts with a name keeps its spelling."""
+    text = _COMMAND_OR_OPTION.sub(_as_field, text)
     first_word = text.partition(" ")[0]
     text = text[0].upper() + text[1:] if first_word.isalpha() else text
     return text if text.endswith(".") else f"{text}."
+
+
+def _as_field(match: re.Match[str]) -> str:
+    label = _FIELD_OF_OPTION.get(match[0])
+    return f"“{label}”" if label else match[0]

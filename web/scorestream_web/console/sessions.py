@@ -1,14 +1,16 @@
 """Who is signed in. A session lives in this process's memory, and so does its password."""
 
 import secrets
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from sqlalchemy import Engine
 
 from scorestream_registry import NoticeDesk, Registry
 from scorestream_registry.audit_log import AuditLog
+from scorestream_web.console.elements import Redirect
 from scorestream_web.console.jobs import Jobs
 from scorestream_web.console.settings import ConsoleSettings, Installation
 
@@ -36,6 +38,10 @@ class Session:
     jobs: Jobs = field(default_factory=Jobs)
     message: str | None = None
     """What the last change did, for the next page to say once."""
+    changing: threading.Lock = field(default_factory=threading.Lock)
+    """Held while a form is handled, so that a second click waits for the first."""
+    last_change: tuple[Mapping[str, str], Redirect] | None = None
+    """What the last form that succeeded sent, and where it led."""
 
 
 class Sessions:

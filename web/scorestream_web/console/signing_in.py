@@ -11,7 +11,7 @@ from starlette.responses import RedirectResponse, Response
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports import Text
-from scorestream_registry import Registry, connect
+from scorestream_registry import NotPermitted, Registry, connect
 from scorestream_registry.database.connection import connect_as
 from scorestream_registry.database.errors import SignInRefused
 from scorestream_web.console.elements import Field, Form, Page, Panel
@@ -41,6 +41,14 @@ async def posted_form(request: Request) -> dict[str, str]:
 
 def same_token(sent: str | None, expected: str | None) -> bool:
     return bool(sent and expected and hmac.compare_digest(sent.encode(), expected.encode()))
+
+
+def no_role(login: str) -> NotPermitted:
+    """Return the refusal of a login that PostgreSQL knows, but that has no role here."""
+    return NotPermitted(
+        f"the login {login} has no role in this database: ask the database's owner for "
+        f"`scorestream db grant {login} ROLE`"
+    )
 
 
 class SignIn:
@@ -85,6 +93,8 @@ class SignIn:
             log.warning("sign_in_refused", address=address)
             error = "The login or the password is wrong."
             return _form(request, typed, error, HTTPStatus.FORBIDDEN)
+        except NotPermitted:
+            return _form(request, typed, sentence(str(no_role(login))), HTTPStatus.FORBIDDEN)
         except ScorestreamError as error:
             return _form(request, typed, sentence(str(error)), HTTPStatus.SERVICE_UNAVAILABLE)
         self._by_login.succeeded(key)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scorestream.errors import ScorestreamError
 from scorestream.tables import parse_time
 from scorestream_registry import Role
-from scorestream_web.console.elements import Page, url
+from scorestream_web.console.elements import Page, Redirect, url
 from scorestream_web.console.jobs import Download, Work
 from scorestream_web.console.sessions import Session
 
@@ -18,13 +18,6 @@ EVERYONE = frozenset(Role)
 COMPLIANCE = frozenset({Role.AUDITOR, Role.PRIVACY})
 DECIDERS = frozenset({Role.UNDERWRITER, Role.PRIVACY})
 READERS_OF_APPLICATIONS = COMPLIANCE | DECIDERS
-
-
-class Redirect(NamedTuple):
-    """Where to go after a change, and what to say there."""
-
-    to: str
-    message: str | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +69,7 @@ class ConsoleRoute(NamedTuple):
     """A GET, or a POST if it has `back`: the page to show again, with the error, if it fails.
 
     `roles` spares a login a page that it cannot use. The database is what refuses it.
+    `search_form` is the page to show with the error if a GET fails.
     """
 
     path: str
@@ -83,3 +77,4 @@ class ConsoleRoute(NamedTuple):
     roles: Collection[Role]
     back: Handler | None = None
     menu: str | None = None
+    search_form: Handler | None = None

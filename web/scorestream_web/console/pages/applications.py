@@ -20,7 +20,7 @@ _PRIVACY = {Role.PRIVACY}
 _APPLICATIONS_OF_A_PERSON = 10
 
 
-def search(visit: Visit) -> Page:
+def search_page(visit: Visit, *results: Table | Text | Links) -> Page:
     fields = [
         Field("id", "Application or person"),
         model_field(visit),
@@ -28,9 +28,12 @@ def search(visit: Visit) -> Page:
         *PERIOD,
     ]
     form = Form("/applications", "Search", fields, method="get")
-    page = Page("Applications", "What stands now, oldest first.")
+    return Page("Applications", "What stands now, oldest first.", [Panel("", [form, *results])])
+
+
+def search(visit: Visit) -> Page:
     if id := visit.text("id"):
-        return Page(page.title, page.subtitle, [Panel("", [form, _matches(visit, id)])])
+        return search_page(visit, _matches(visit, id))
     criteria = Criteria(
         visit.time("from"),
         visit.time("to"),
@@ -50,7 +53,7 @@ def search(visit: Visit) -> Page:
     table = Table(["Application", "Applicant", "Model", "Decided", "Score", "Outcome", "By"], rows)
     listing = table if rows else Text("No decision matches. Try a longer period.")
     links = cursor_links(visit, "/applications", found.next)
-    return Page(page.title, page.subtitle, [Panel("", [form, listing, links])])
+    return search_page(visit, listing, links)
 
 
 def application(visit: Visit) -> Page:
@@ -105,7 +108,13 @@ def _applicant_link(id: str | None) -> Link | None:
 
 
 ROUTES = [
-    ConsoleRoute("/applications", search, READERS_OF_APPLICATIONS, menu="Applications"),
+    ConsoleRoute(
+        "/applications",
+        search,
+        READERS_OF_APPLICATIONS,
+        menu="Applications",
+        search_form=search_page,
+    ),
     ConsoleRoute("/application", application, READERS_OF_APPLICATIONS),
     ConsoleRoute("/applicant", applicant, READERS_OF_APPLICATIONS),
     ConsoleRoute("/override", referrals.override, DECIDERS, back=application),

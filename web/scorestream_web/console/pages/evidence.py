@@ -11,10 +11,10 @@ from scorestream_registry.compliance.overrides import OUTCOMES
 from scorestream_registry.database.connection import reading
 from scorestream_registry.monitoring.period import Period, monitoring_pack, reported_version
 from scorestream_registry.verification.document import verification_document
-from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, url
+from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, Redirect, url
 from scorestream_web.console.jobs import Download, Progress
 from scorestream_web.console.pages.lists import model_field, numbered_page
-from scorestream_web.console.visit import COMPLIANCE, ConsoleRoute, Outcome, Redirect, Visit
+from scorestream_web.console.visit import COMPLIANCE, ConsoleRoute, Outcome, Visit
 
 PERIOD = [Field("from", "From (UTC)", "date"), Field("to", "Before (UTC)", "date")]
 

@@ -14,11 +14,12 @@ from scorestream_web.console.elements import (
     Page,
     Panel,
     Preformatted,
+    Redirect,
     url,
 )
 from scorestream_web.console.jobs import Download
 from scorestream_web.console.pages.lists import cursor_links, model_field
-from scorestream_web.console.visit import COMPLIANCE, PAGE_ROWS, ConsoleRoute, Redirect, Visit
+from scorestream_web.console.visit import COMPLIANCE, PAGE_ROWS, ConsoleRoute, Visit
 
 _PRIVACY = {Role.PRIVACY}
 
@@ -124,7 +125,8 @@ def _preview(visit: Visit, model: str | None, applicant_id: str | None) -> Panel
         "Issue this letter",
         hidden={"id": id, "model": model, "applicant": applicant_id},
     )
-    shown = [Preformatted(letter.text) for letter in previews]
+    draft = Text("This is a draft. The letter gets its own id and date when it is issued.")
+    shown: list[Text | Preformatted] = [draft, *(Preformatted(letter.text) for letter in previews)]
     return Panel(title, [*shown, form] if visit.holds(_PRIVACY) else shown)
 
 

@@ -8,9 +8,9 @@ from scorestream_registry import Role
 from scorestream_registry.models.documents import events_table
 from scorestream_registry.models.rollout import ROLES, Rollout
 from scorestream_registry.models.status import VersionStatus
-from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, url
+from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, Redirect, url
 from scorestream_web.console.pages.lists import model_field, numbered_page
-from scorestream_web.console.visit import COMPLIANCE, EVERYONE, ConsoleRoute, Redirect, Visit
+from scorestream_web.console.visit import COMPLIANCE, EVERYONE, ConsoleRoute, Visit
 
 _CHECKER = {Role.CHECKER}
 _OPERATOR = {Role.OPERATOR}

@@ -6,23 +6,14 @@ from scorestream.errors import ScorestreamError
 from scorestream.reports import Table, Text
 from scorestream_registry.audit_log import ApplicationStatus
 from scorestream_registry.compliance.overrides import OUTCOMES, parse_terms
-from scorestream_web.console.elements import Field, Form, Link, Page, Panel, url
+from scorestream_web.console.elements import Field, Form, Link, Page, Panel, Redirect, url
 from scorestream_web.console.pages.lists import cursor_links, model_field
 from scorestream_web.console.visit import (
     DECIDERS,
     PAGE_ROWS,
     ConsoleRoute,
-    Redirect,
     Visit,
 )
-
-# Refusals name the command line's options, which here are fields.
-_FIELD_OF_OPTION = {
-    "--notice-reason": "what the applicant reads",
-    "--needed": "what the applicant reads",
-    "leave out --term": "leave out the terms",
-    "--term ": "",
-}
 
 
 def application_link(application_id: str | None) -> Link | None:
@@ -72,38 +63,28 @@ def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) 
     ]
     panels = []
     for record, status in by_record.items():
-        about = {
-            "id": application_id,
-            "model": status.model,
-            "applicant": status.applicant_id,
-            "seen": record,
-        }
-        which = ", ".join(filter(None, [status.model, status.applicant_id]))
-        title = f"Your decision: {which}" if len(by_record) > 1 else "Your decision"
-        panels.append(Panel(title, [Form("/override", "Record the decision", fields, about)]))
+        about = {"id": application_id, "model": status.model, "applicant": status.applicant_id}
+        people = [each.applicant_id for each in statuses if each.record == record]
+        which = ", ".join(filter(None, [status.model, *people]))
+        title = f"Your decision: {which}" if len(statuses) > 1 else "Your decision"
+        form = Form("/override", "Record the decision", fields, about, seen=record)
+        panels.append(Panel(title, [form]))
     return panels
 
 
 def override(visit: Visit) -> Redirect:
     if not visit.text("seen"):
         raise ScorestreamError("open the application again before you decide")
-    try:
-        result = visit.session.audit_log.override(
-            visit.text("id"),
-            visit.text("outcome"),
-            visit.text("reason"),
-            notice_reasons=visit.lines("notice_reasons"),
-            terms=parse_terms(visit.lines("terms")),
-            model=visit.optional("model"),
-            applicant_id=visit.optional("applicant"),
-            seen=visit.text("seen"),
-        )
-    except ScorestreamError as error:
-        message = str(error)
-        for option, field in _FIELD_OF_OPTION.items():
-            message = message.replace(option, field)
-        error.args = (message,)
-        raise
+    result = visit.session.audit_log.override(
+        visit.text("id"),
+        visit.text("outcome"),
+        visit.text("reason"),
+        notice_reasons=visit.lines("notice_reasons"),
+        terms=parse_terms(visit.lines("terms")),
+        model=visit.optional("model"),
+        applicant_id=visit.optional("applicant"),
+        seen=visit.text("seen"),
+    )
     message = f"{visit.text('id')} is recorded as: {visit.text('outcome')}."
     was_referred = result.before.outcome == "refer"
     return Redirect(
