@@ -15,7 +15,7 @@ from hashlib import sha256
 
 from sqlalchemy import Connection, Engine
 
-from scorestream.errors import Outage
+from scorestream.errors import Outage, ScorestreamError
 from scorestream.scoring import Model
 from scorestream_registry.database.connection import reading
 from scorestream_registry.database.session import now
@@ -112,6 +112,9 @@ class LiveModels(Mapping[str, LiveVersions]):
     Looking a model up raises VersionNotReady while a version that decides for it is being
     compiled, and ScorestreamError if that version may not decide. A shadow that is slow to
     compile, or broken, is left out.
+
+    Once a version is known to be refused, its model is no longer `in` this, as if it had been
+    withdrawn, so that the others go on. That does not apply if no other model can decide.
     """
 
     def __init__(
@@ -132,7 +135,9 @@ class LiveModels(Mapping[str, LiveVersions]):
         return iter(self._compilations)
 
     def __contains__(self, model: object) -> bool:
-        return model in self._compilations
+        if not isinstance(model, str) or model not in self._compilations:
+            return False
+        return model in self._complete or not self._is_set_aside(model)
 
     def __getitem__(self, model: str) -> LiveVersions:
         return self._complete.get(model) or self.wait_for(model, _SHORT_WAIT_SECONDS)
@@ -145,11 +150,30 @@ class LiveModels(Mapping[str, LiveVersions]):
                 found[model] = self._complete.get(model) or self.wait_for(model, 0)
         return found
 
+    def refusals(self) -> dict[VersionId, ScorestreamError]:
+        """The champions and challengers that may not decide, as far as is known, and why."""
+        return {id: error for model in self for id, error in self._refusals(model).items()}
+
+    def _refusals(self, model: str) -> dict[VersionId, ScorestreamError]:
+        return {
+            each.id: each.error
+            for role, each in self._compilations[model].items()
+            if role != "shadow" and isinstance(each.error, ScorestreamError)
+        }
+
+    def _is_set_aside(self, model: str) -> bool:
+        return bool(self._refusals(model)) and not all(map(self._refusals, self))
+
     def wait_for(self, model: str, seconds: float) -> LiveVersions:
         """Look a model up, waiting this long for each of its versions."""
         roles = dict(self._compilations[model])
         shadow = roles.pop("shadow", None)
-        versions = {role: each.result(seconds) for role, each in roles.items()}
+        try:
+            versions = {role: each.result(seconds) for role, each in roles.items()}
+        except ScorestreamError:
+            if self._is_set_aside(model):
+                raise VersionNotReady(f"{model} has just been found unable to decide") from None
+            raise
         # A shadow is waited for only when it is new, so a slow one delays few batches.
         complete = shadow is None or shadow.wait(shadow.started_at + seconds - time.monotonic())
         if shadow and shadow.version:

@@ -93,6 +93,22 @@ def test_a_version_that_skipped_the_check_never_decides(estate, model, refusal):
     assert settle(estate, application(1))[0]["version"] == 1
 
 
+def test_a_live_version_that_may_not_decide_stops_no_other_model(estate):
+    estate.release("car", card())
+    with estate.transaction("maker") as connection:
+        version, _ = versions.add_version(connection, "loan", unworded())
+    with estate.transaction("checker") as connection:
+        versions.review(connection, "approve", version, "Fine")
+    with estate.transaction("operator") as connection:
+        rollout.deploy(connection, version, "By hand")
+    settle(estate, application(1), application(2, model="car"))
+    assert estate.sql("SELECT application_id, model FROM audit_log") == [("A2", "car")]
+    assert estate.sql("SELECT application_id, model FROM dead_letters") == [("A1", "loan")]
+    with estate.registry("operator") as registry:
+        registry.rollback("loan", "It was never checked")
+    assert settle(estate, application(3))[0]["version"] == 1
+
+
 @pytest.mark.parametrize("settings", ["not JSON", "[]"])
 def test_the_database_refuses_settings_that_are_no_json_object(served, settings):
     with pytest.raises(ScorestreamError, match="a JSON object"):
