@@ -23,7 +23,7 @@ from scorestream_registry.database.connection import (
     open_database,
     reading,
 )
-from scorestream_registry.database.upgrade import upgrade_script
+from scorestream_registry.database.upgrade import upgrade, upgrade_script
 from scorestream_registry.seals.fields import SEALED_FIELDS
 from tests.registry.database.released.write import fill
 from tests.support import ROOT, environment, run
@@ -137,6 +137,18 @@ def test_an_interrupted_upgrade_leaves_the_old_database_and_can_be_run_again(tmp
         connect(url)
     assert view_rows(url) == before
     Office(tmp_path, database)("audit verify")
+
+
+def test_the_upgrade_is_refused_while_an_old_worker_reports(tmp_path, postgres_database):
+    url = restore(RELEASES[0], tmp_path, postgres_database)
+    report = "INSERT INTO workers VALUES ('host/7', 'scorestream', now(), '[0]', '[]')"
+    run_sql(report, tmp_path, postgres_database)
+    with pytest.raises(ScorestreamError, match=r"workers are running \(host/7\)"):
+        upgrade(url)
+    with pytest.raises(subprocess.CalledProcessError):
+        run_sql(upgrade_script(url), tmp_path, postgres_database)
+    run_sql("UPDATE workers SET seen_at = seen_at - interval '31 s'", tmp_path, postgres_database)
+    assert upgrade(url).found == "0001"
 
 
 def test_the_printed_script_upgrades_as_the_command_does(tmp_path, database):
