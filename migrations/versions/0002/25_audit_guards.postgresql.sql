@@ -78,14 +78,22 @@ END $$;
 CREATE TRIGGER on_record AFTER INSERT ON outbox REFERENCING NEW TABLE AS added
     EXECUTE FUNCTION check_outbox();
 
--- Every batch moves a position, so whoever else does must not leave the transaction open.
-CREATE FUNCTION limit_idle_time() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- For `topics resume`. Every batch moves a position, so a login that could lock one at will could
+-- hold scoring up. This locks one only while no worker is reading that partition.
+CREATE FUNCTION reset_position(
+    group_name text, topic_name text, id_of_topic text, partition_number integer, new_offset bigint
+) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
-    RETURN NULL;
+    IF EXISTS (
+        SELECT FROM @schema@.workers
+        WHERE consumer_group = group_name AND partitions::jsonb @> to_jsonb(partition_number)
+            AND seen_at > @schema@.recorded_now() - interval '30 seconds'
+    ) THEN
+        RAISE 'group % could not be moved: stop its workers, wait for their sessions to end, and try again',
+            group_name;
+    END IF;
+    INSERT INTO @schema@.positions (consumer_group, topic, topic_id, partition, next_offset)
+    VALUES (group_name, topic_name, id_of_topic, partition_number, new_offset)
+    ON CONFLICT ON CONSTRAINT positions_pkey DO UPDATE SET next_offset = new_offset;
 END $$;
-
-CREATE TRIGGER be_brief BEFORE INSERT OR UPDATE ON positions
-    WHEN (current_setting('application_name') <> 'scorestream-worker')
-    EXECUTE FUNCTION limit_idle_time();

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import BigInteger, Connection, bindparam, cast, func, select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.database.bulk import upsert
+from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.schema.operations import positions
 
 HOW_TO_RESUME = "Stop the workers, and run `scorestream topics resume --reason TEXT`"
@@ -73,12 +74,28 @@ class Positions:
 
 
 def record_positions(
-    connection: Connection, stream: Stream, next_offsets: Mapping[int, int], *, rewind: bool = False
+    connection: Connection, stream: Stream, next_offsets: Mapping[int, int]
 ) -> None:
     """A position never falls by itself, since a worker that lost its partition may write late."""
-    rows = [
+    if next_offsets:
+        upsert(connection, positions, _rows(stream, next_offsets), only_higher="next_offset")
+
+
+def reset_positions(
+    connection: Connection, stream: Stream, next_offsets: Mapping[int, int]
+) -> None:
+    """Move positions either way. PostgreSQL refuses while a worker is reading the partition."""
+    if not is_postgresql(connection):
+        upsert(connection, positions, _rows(stream, next_offsets))
+        return
+    for partition, offset in sorted(next_offsets.items()):
+        connection.execute(
+            select(func.reset_position(*stream, partition, cast(offset, BigInteger)))
+        )
+
+
+def _rows(stream: Stream, next_offsets: Mapping[int, int]) -> list[dict[str, object]]:
+    return [
         {**stream._asdict(), "partition": partition, "next_offset": offset}
         for partition, offset in sorted(next_offsets.items())
     ]
-    if rows:
-        upsert(connection, positions, rows, only_higher=None if rewind else "next_offset")

@@ -3,7 +3,10 @@
 import psycopg
 import pytest
 
+from scorestream.errors import ScorestreamError
 from scorestream_registry import Role
+from scorestream_registry.audit.positions import Stream, reset_positions
+from scorestream_registry.models.heartbeats import forget_worker, note_worker
 from tests.support.cards import application, card
 from tests.support.office import Office
 
@@ -43,7 +46,10 @@ ACTS = {
     "roll back": ("operator", event("rollback", 1, "'champion'")),
     "withdraw": ("operator", event("withdraw", role="'champion'")),
     "cancel": ("operator", event("cancel")),
-    "move a position": ("operator worker", "UPDATE positions SET next_offset = 0 WHERE false"),
+    "move a position": ("worker", "UPDATE positions SET next_offset = 0 WHERE false"),
+    "lock a position": ("worker", "SELECT FROM positions FOR UPDATE"),
+    "add a position": ("worker", add_to("positions", "topic")),
+    "resume a group": ("operator worker", "SELECT reset_position('stopped', 'topic', 'id', 0, 0)"),
     "decide": ("worker", add_to("decisions")),
     "add a dead letter": ("worker", add_to("dead_letter_records")),
     "read the key of event ids": ("worker", "SELECT * FROM installation"),
@@ -132,5 +138,21 @@ def test_no_other_role_can_lock_a_table_that_a_batch_uses(office, allowed):
 
 def test_an_operators_open_change_of_a_position_is_ended_soon(office):
     with psycopg.connect(office.url("operator")) as session:
-        session.execute("UPDATE positions SET next_offset = next_offset")
+        session.execute("SELECT reset_position('stopped', 'topic', 'id', 0, 0)")
         assert session.execute("SHOW idle_in_transaction_session_timeout").fetchone() == ("5s",)
+
+
+def test_an_operator_cannot_hold_the_position_of_a_running_worker(office):
+    def reset(offset):
+        with office.transaction("operator") as connection:
+            reset_positions(connection, Stream("running", "topic", "id"), {3: offset})
+
+    reset(2**40)
+    with office.transaction("worker") as connection:
+        note_worker(connection, "host/1", "running", [2, 3], [])
+    with pytest.raises(ScorestreamError, match="stop its workers"):
+        reset(7)
+    with office.transaction("worker") as connection:
+        forget_worker(connection, "host/1")
+    reset(7)
+    assert office.sql("SELECT next_offset FROM positions WHERE partition = 3") == [(7,)]

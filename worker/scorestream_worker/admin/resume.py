@@ -7,7 +7,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from sqlalchemy import Engine
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.audit.positions import Positions, record_positions
+from scorestream_registry.audit.positions import Positions, reset_positions
 from scorestream_registry.database.connection import writing
 from scorestream_registry.database.session import actor
 from scorestream_registry.seals.sealing import OpenSeal
@@ -41,7 +41,7 @@ def resume_group(
         if dry_run:
             return plan
         offsets = {step.partition: step.resumes_at for step in plan}
-        record_positions(connection, stream, offsets, rewind=True)
+        reset_positions(connection, stream, offsets)
         OpenSeal(connection, "resumptions").close(
             actor=actor(connection), reason=reason, group=group, topic=topic, partitions=plan
         )

@@ -16,8 +16,11 @@ allow("SELECT, INSERT", on=[*_RECORDS, "event_keys", "input_layouts"], to=Role.W
 allow("SELECT", on="decision_records", to=Role.WORKER)
 allow("INSERT", on=["shadow_scores", "tallies", "referral_queue"], to=Role.WORKER)
 allow("INSERT, UPDATE", on="positions", to=Role.WORKER)
-# UPDATE on a whole table would let an operator lock it against the workers.
-allow("INSERT, UPDATE (next_offset)", on="positions", to=Role.OPERATOR)
+allow(
+    "EXECUTE",
+    on="reset_position(text, text, text, integer, bigint)",
+    to=[Role.OPERATOR, Role.WORKER],
+)
 allow("INSERT, UPDATE, DELETE", on="workers", to=Role.WORKER)
 allow(
     "EXECUTE",
