@@ -47,10 +47,13 @@ BEGIN
 END $$;
 
 CREATE FUNCTION registry_gate_closed_ms() RETURNS bigint
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT abs((extract(epoch FROM clock_timestamp()) * 1000)::bigint - last_value)
-    FROM @schema@.registry_gate_closed_at
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT abs((extract(epoch FROM clock_timestamp()) * 1000)::bigint - last_value)
+        FROM @schema@.registry_gate_closed_at
+    );
+END $$;
 
 -- A batch calls this before it reads the registry, and null means that nothing changes until it
 -- commits. A change has five seconds. After that the batch goes on, and is told who is in the way.
