@@ -211,3 +211,17 @@ def test_real_loans_get_the_expected_answers(lender, server):
     assert [(a["score"], a["outcome"], [r["code"] for r in a["reasons"]]) for a in answers] == [
         (each["score"], each["outcome"], each["reasons"]) for each in expected
     ]
+
+
+def test_a_damaged_live_version_is_named_and_leaves_the_other_models_served(tmp_path):
+    estate = Estate(tmp_path)
+    estate.release("car", card())
+    estate.release("loan", card())
+    estate.tamper("UPDATE versions SET settings = '{}' WHERE model = 'car'")
+    with api(estate) as server:
+        paths = server.client.get("/openapi.json").json()["paths"]
+        assert {path.split("/")[3] for path in paths if path.startswith("/v1")} == {"loan"}
+        assert server.decide(application(1, model="car"), model="car").status_code == 404
+        assert server.decide(application(2)).status_code == 200
+        [refusal] = wait_until(lambda: server.events("version_refused"))
+        assert "car@1" in refusal["cause"]

@@ -4,6 +4,7 @@ import time
 
 from sqlalchemy import Engine
 
+from scorestream.errors import ScorestreamError
 from scorestream_registry.audit import outbox
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.outbox import Backlog
@@ -71,8 +72,12 @@ class Heartbeat:
 
 
 def log_problem(event: str, error: Exception | None, version: VersionId | None) -> None:
-    """Log something that a `Decider` has got past."""
-    details = redacted_traceback(error) if error else {}
+    """Log something that a `Decider` has got past. Only our own errors' text is free of data."""
+    details: dict[str, object] = {}
+    if isinstance(error, ScorestreamError):
+        details["cause"] = str(error)
+    elif error:
+        details = redacted_traceback(error)
     if version:
         details["version"] = str(version)
     log.error(event, **details)

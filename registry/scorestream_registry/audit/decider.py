@@ -6,7 +6,7 @@ The worker, the HTTP API and `audit redecide` all go through `Decider.decide`.
 import os
 import socket
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -57,6 +57,7 @@ class Decider:
         )
         self._batches_with_lookup = 0
         self._last_blocker: str | None = None
+        self._refused: set[VersionId] = set()
         self._feature_names: dict[str, set[str]] = defaultdict(set)
 
     def decide(self, batch: Batch) -> Recorded:
@@ -138,6 +139,7 @@ class Decider:
             if progress:
                 Positions(connection, progress.stream).check_no_gap(progress.starts)
             live = live_models(connection, self._catalog, now(connection))
+        self._report_refusals(live.refusals())
         in_use = [
             InUse(model, role, version.id.version)
             for model, lineup in sorted(live.ready().items())
@@ -166,6 +168,11 @@ class Decider:
             forget_worker(connection, self._name)
             note_feature_names(connection, self._feature_names)
         self._engine.dispose()
+
+    def _report_refusals(self, refusals: Mapping[VersionId, ScorestreamError]) -> None:
+        for version in refusals.keys() - self._refused:
+            self._on_problem("version_refused", refusals[version], version)
+        self._refused = set(refusals)
 
     def _report_blocker(self, blocker: str) -> None:
         if blocker != self._last_blocker:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from scorestream.errors import InvalidApplication, Outage
+from scorestream.errors import InvalidApplication, Outage, ScorestreamError
 from scorestream.scoring import Model
 from scorestream_registry.audit.batch import Application, Batch
 from scorestream_registry.audit.decider import Decider
@@ -15,7 +15,6 @@ from scorestream_registry.database.connection import connect, reading
 from scorestream_registry.database.errors import DatabaseUnavailable
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import live_deployments
-from scorestream_registry.models.versions import VersionId
 from scorestream_web.api.answers import Answer, answers_to
 from scorestream_worker.heartbeat import Heartbeat, log_problem
 from scorestream_worker.logs import log
@@ -67,11 +66,18 @@ class HttpDecider:
         return self._decider.find(model, event_id)
 
     def champions(self) -> dict[str, Model]:
-        """Return the live version of each model."""
+        """Return the live version of each model, but for any that cannot be loaded."""
+        models = {}
         with reading(self._engine) as connection:
-            champions = (d for d in live_deployments(connection) if d.role == "champion")
-            ids = [VersionId(each.model, each.version) for each in champions]
-            return {id.model: self._catalog.version(connection, id).model for id in ids}
+            champions = [d for d in live_deployments(connection) if d.role == "champion"]
+            for champion in champions:
+                try:
+                    models[champion.model] = self._catalog.version(connection, champion.id).model
+                except Outage:
+                    raise
+                except ScorestreamError as error:
+                    log_problem("version_not_described", error, champion.id)
+        return models
 
     def upkeep(self) -> None:
         """If it is time, load what is live, report to `status`, and measure the outbox."""
