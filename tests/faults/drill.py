@@ -7,6 +7,8 @@ import sys
 import time
 from contextlib import ExitStack, closing, contextmanager
 
+import psutil
+
 from benchmarks import workload
 from ops.local import folder
 from ops.local.kafka import Kafka
@@ -222,7 +224,9 @@ class Drill:
 
 
 def _has_started(worker):
-    return '"event": "live"' in worker.log.read_text()
+    """A tripwire can freeze a worker that has started before its versions are compiled."""
+    is_frozen = psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED
+    return is_frozen or '"event": "live"' in worker.log.read_text()
 
 
 def events(worker):
