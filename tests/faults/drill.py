@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -213,11 +214,19 @@ class Drill:
         assert any(words in said for words in cause), said
         assert "scorestream topics resume" in said
         self.stop_workers()
+        self._forget_killed_workers()
         resumed = self.estate.run(
             "topics", "resume", "--reason", "Drill", "--json", role="operator"
         )
         self.start_workers()
         return json.loads(resumed.stdout)
+
+    def _forget_killed_workers(self):
+        """In place of waiting thirty seconds, for which their last reports still count."""
+        killed = [str(each.pid) for each in self.processes if each.poll() == -signal.SIGKILL]
+        self.estate.sql(
+            "DELETE FROM workers WHERE split_part(name, '/', 2) = ANY(:ids)", ids=killed
+        )
 
     def log_tails(self):
         return [log.read_text()[-3000:] for log in sorted(self.home.glob("*.log"))]
