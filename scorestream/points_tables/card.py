@@ -1,6 +1,7 @@
 """A points table: what is imported from a sheet, and what is exported to a sheet or to SQL."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -74,6 +75,15 @@ class PointsTable:
     def score_range(self) -> tuple[float, float]:
         points = [[bin.points for bin in each.bins] for each in self.characteristics]
         return self.base_points + sum(map(min, points)), self.base_points + sum(map(max, points))
+
+
+def best_points(bins: Sequence[PointsBin], high_is_bad: bool) -> float:
+    """Return the points of the best bin, leaving aside one that holds only missing values.
+
+    Measured against that one, an applicant with the best real value would be given it as a reason.
+    """
+    with_values = [bin for bin in bins if bin.condition != Condition(missing=True)]
+    return (min if high_is_bad else max)(bin.points for bin in with_values or bins)
 
 
 def number_text(number: float) -> str:

@@ -17,6 +17,7 @@ from scorestream.points_tables.card import (
     PointsBin,
     PointsCharacteristic,
     PointsTable,
+    best_points,
     number_text,
 )
 from scorestream.points_tables.layout import SETTINGS_SHEET, TableLayout, find_layout
@@ -142,7 +143,7 @@ def _to_table(
             raise ScorestreamError(f"{variable.name} has no bin that a value could be in")
         baseline = variable.baseline
         if baseline is None and gives_reasons:
-            baseline = (min if high_is_bad else max)(bin.points for bin in bins)
+            baseline = best_points(bins, high_is_bad)
         characteristics.append(
             PointsCharacteristic(
                 variable.name, variable.field_name, resolved.kind, tuple(bins), baseline

@@ -11,7 +11,7 @@ from xlsxwriter.worksheet import Worksheet
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.values import fold
 from scorestream.points_tables.bin_labels import write_label
-from scorestream.points_tables.card import PointsTable, number_text
+from scorestream.points_tables.card import PointsTable, best_points, number_text
 from scorestream.points_tables.from_model import ModelTable, table_of
 from scorestream.points_tables.layout import BEST_BIN, CUT_OFFS, DIRECTION_LABEL, SETTINGS_SHEET
 from scorestream.scoring import Model
@@ -162,7 +162,7 @@ def _table_rows(model: Model, exported: ModelTable) -> Iterator[list[CellValue]]
     unwritten = {fold(code): text for code, text in model.config.reasons.items()}
     for line, characteristic in enumerate(exported.table.characteristics):
         counts = model.reference.characteristics[line] if model.reference else []
-        best = (min if model.high_is_bad else max)(bin.points for bin in characteristic.bins)
+        best = best_points(characteristic.bins, model.high_is_bad)
         # As a number, it would be left behind when the best bin's points are changed.
         baseline = BEST_BIN if characteristic.baseline == best else characteristic.baseline
         code = None

@@ -273,3 +273,9 @@ def test_a_column_of_operators_is_part_of_each_label(imported):
 def test_a_table_that_is_no_plain_sum_of_bins_is_refused(imported, content, message):
     with pytest.raises(ScorestreamError, match=message):
         imported(content)
+
+
+def test_the_best_real_value_is_no_reason_where_missing_earns_more(imported):
+    model = build(imported(table("1+", "0", "Missing")).pmml)
+    assert not model.score({"age": 0}).reasons
+    assert [reason.points for reason in model.score({"age": 3}).reasons] == [1]
