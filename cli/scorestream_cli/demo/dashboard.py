@@ -80,8 +80,10 @@ def answer_line(answer: Message) -> Text:
     line = Text(f"{printable(str(answer['application_id']))}  ", no_wrap=True, overflow="ellipsis")
     if "error" in answer:
         return line.append("dead letter  ", "magenta").append(printable(answer["error"]["message"]))
-    line.append(f"{answer['score']:g}  {answer['grade'] or ' '}  ")
-    line.append(f"{answer['outcome'] or '':<9}", COLOURS.get(answer["outcome"]))
+    # An underwriter's decision on a dead letter has no score.
+    score = "   " if answer["score"] is None else f"{answer['score']:g}"
+    line.append(f"{score}  {answer['grade'] or ' '}  ")
+    line.append(f"{answer['outcome'] or '':<7}  ", COLOURS.get(answer["outcome"]))
     if answer["outcome"] != "approve" and answer["reasons"]:
         line.append(printable(answer["reasons"][0]["text"] or ""), "dim")
     return line
