@@ -73,6 +73,11 @@ def export_feed(
     """Write what was decided and erased since the cursor, and only then move the cursor on."""
     if path is not None and Path(path).resolve() == cursor.resolve():
         raise ScorestreamError("the cursor and the output must be different files")
+    if path is not None and Path(path).is_file():
+        raise ScorestreamError(
+            f"{path} may hold an earlier run, whose rows would not come again: load and remove "
+            "it, or choose another name"
+        )
     feed = read_feed(connection, _read_cursor(cursor))
     reader = DecisionReader(connection)
     fields = (*FEED_FIELDS, *FIELDS)

@@ -247,7 +247,7 @@ class DecisionReader:
         override = override_records.c
         query = select(override.decision, override.outcome).order_by(override.seal)
         rows = self._connection.execute(query.where(override.application_id.in_(application_ids)))
-        return dict(rows.tuples().all())
+        return {row.decision: row.outcome for row in rows}
 
     def _joint_parts(self, application_ids: set[str]) -> dict[UUID, list[dict[str, Any]]]:
         joint = joint_applicants.c

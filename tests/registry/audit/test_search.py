@@ -162,6 +162,8 @@ def test_a_feed_gives_each_decision_once_and_then_its_tombstone(office):
     office.decide(application(2), application(3), partition=1)
     office("audit erase A1 --reason Request")
     office("audit export --cursor feed.cursor --output missing/out.csv", status=2)
+    office("audit export --cursor feed.cursor --output first.parquet", status=2)
+    assert pq.read_table(office.folder / "first.parquet").num_rows == 2
     new, tombstone = feed("second")
 
     assert {id: row["score"] for id, row in first.items()} == {"A1": 590, "A2": 530}

@@ -173,6 +173,7 @@ def test_releasing_one_matters_hold_leaves_the_others(office):
     office.decide(application(1, **APPROVED))
     office("audit hold A1 --reason Lawsuit")
     office("audit hold A1 --reason Examination")
+    office("audit hold A1 --reason Examination")
 
     office("audit hold A1 --release --reason Settled", status=2)
     office("audit hold A1 --release --number 1 --reason Settled")

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.history.loading import ApplicationHistory, Subject
@@ -50,9 +50,18 @@ class StandingHolds:
 
 
 def place_hold(connection: Connection, subject: Subject, reason: str) -> None:
-    """Waits for an erasure that is under way. From its commit on, nothing of the subject's goes."""
+    """Waits for an erasure that is under way. From its commit on, nothing of the subject's goes.
+
+    Repeating a hold that stands, with the same reason, records nothing.
+    """
+    record = {**subject._asdict(), "reason": require_reason(reason)}
+    hold = legal_holds.c
+    stands = exists().where(
+        *(hold[name] == value for name, value in record.items()), hold.released_at.is_(None)
+    )
     with locked_action_log(connection) as log:
-        log.add(holds, [{**subject._asdict(), "reason": require_reason(reason)}])
+        if not connection.scalar(select(stands)):
+            log.add(holds, [record])
 
 
 def release_hold(
