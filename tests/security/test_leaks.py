@@ -97,11 +97,11 @@ def test_nothing_leaks_from_good_messages_bad_messages_or_a_database_error(lende
 # Stands for a bug of ours, or a library that quotes what it failed on.
 FAULTY = """
 import os
-from scorestream.cli.main import main
-from scorestream.worker.codec import Decoder
+from scorestream_cli.main import main
+from scorestream_worker.messages.codec import Decoder
 
-def decode(self, source):
-    raise ValueError(source.payloads, dict(os.environ))
+def decode(self, origin, *more):
+    raise ValueError(origin.payloads, dict(os.environ))
 
 Decoder.decode = decode
 main()

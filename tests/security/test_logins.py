@@ -80,7 +80,7 @@ def test_what_is_wrong_at_start_up_is_named_with_its_fix_and_no_secret(lender):
 
     with ThreadPoolExecutor(3) as pool:
         said = list(pool.map(refusal, cases))
-    lender.sql("UPDATE alembic_version SET version_num = '0000'")
+    lender.sql("UPDATE scorestream_version SET version_num = '0000'")
     cases.append(({}, "scorestream db upgrade"))
     said.append(refusal(cases[-1]))
 
