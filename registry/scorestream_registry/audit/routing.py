@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
+import msgspec
+
 from scorestream.errors import InvalidApplication
 from scorestream.scoring import Scores
 from scorestream_registry.audit.batch import Application, pick
@@ -14,6 +16,8 @@ from scorestream_registry.models.catalog import LiveVersions, Version
 NOT_DEPLOYED = InvalidApplication(
     "unknown_model", "model", "no version of this model is deployed: see `scorestream model list`"
 )
+
+_encode = msgspec.json.Encoder().encode
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,8 @@ class Scored:
     names: set[str]
     """Every feature name among them."""
     scores: Scores
-    values: list[tuple[Any, ...]] | None = None
-    """If they all have the same names: each one's values, in the order of those names, sorted."""
+    arrays: list[bytes] | None = None
+    """If they all have the same names: each one's values as a JSON array, in order of name."""
 
     def take(self, rows: list[int]) -> "Scored":
         return Scored(
@@ -58,18 +62,21 @@ def score(
     """Score applications for one model, each with its champion or its challenger."""
     for version, share in _shares(lineup, applications, indexes).items():
         features = [applications[index].features for index in share]
-        values = _values_if_alike(features)
-        names = set(features[0]) if values else set[str]().union(*features)
+        arrays = _arrays_if_alike(features)
+        names = set(features[0]) if arrays else set[str]().union(*features)
         scores = version.model.score_records(features, names)
-        yield Scored(lineup, version, share, features, names, scores, values)
+        yield Scored(lineup, version, share, features, names, scores, arrays)
 
 
-def _values_if_alike(features: list[dict[str, Any]]) -> list[tuple[Any, ...]] | None:
-    """One producer's messages usually have the same names. Fetching their values proves it."""
+def _arrays_if_alike(features: list[dict[str, Any]]) -> list[bytes] | None:
+    """One producer's messages usually have the same names. Fetching their values proves it.
+
+    The values are encoded in the same pass, while they are in the processor's cache.
+    """
     if len(features[0]) < 2 or len(set(map(len, features))) > 1:
         return None
     try:
-        return list(map(itemgetter(*sorted(features[0])), features))
+        return list(map(_encode, map(itemgetter(*sorted(features[0])), features)))
     except KeyError:
         return None
 

@@ -66,6 +66,8 @@ class Store:
         self._catalog = catalog
         self._on_blocked = on_blocked
         self._clock = DatabaseClock()
+        # Ordinary batches keep one, since the pool would cost a small batch a tenth of its time.
+        self._connection: Connection | None = None
         self._secret = b""
         self._next_seal_id: int | None = None
         self._last_time = 0
@@ -78,10 +80,18 @@ class Store:
 
     def forget(self) -> None:
         """Assume nothing of the next batch: the database may be a restored one."""
+        self.disconnect()
         self._secret = b""
         self._next_seal_id = None
         self._heads.clear()
         self._layouts.clear()
+
+    def disconnect(self) -> None:
+        """Give the connection that is kept back to the engine."""
+        connection = self._connection
+        self._connection = None
+        if connection:
+            connection.close()
 
     def drop_seal_id(self) -> None:
         """The id that is kept for the next batch belongs to a partition that has been closed."""
@@ -131,12 +141,14 @@ class Store:
             _encode(progress.stream if progress else None),
             _encode(_moves(progress)),
         ]
-        with self._engine.connect() as connection:
-            sql = (
-                f"SELECT * FROM {schema_prefix(connection)}begin_batch($1, $2, $3, $4, $5, $6, $7)"
-            )
-            call = Statement(sql.encode(), arguments)
+        connection = self._connection = self._connection or self._engine.connect()
+        sql = f"SELECT * FROM {schema_prefix(connection)}begin_batch($1, $2, $3, $4, $5, $6, $7)"
+        call = Statement(sql.encode(), arguments)
+        try:
             (next_id, began_at, blocker), sent_at = call_and_insert(connection, call, write.inserts)
+        except BaseException:
+            self.disconnect()
+            raise
         self._next_seal_id = int(next_id or 0)
         self._clock.observe(int(began_at or 0), sent_at // 1000)
         if blocker:

@@ -94,8 +94,8 @@ def _layout_id(names_json: bytes) -> bytes:
 def _arrays(scored: Scored, names: tuple[str, ...]) -> list[bytes] | None:
     """None if a value itself has what stands for an absent field."""
     absent = 0
-    if scored.values and scored.names == set(names):
-        rows = scored.values
+    if scored.arrays and scored.names == set(names):
+        texts = scored.arrays
     else:
         values = itemgetter(*names)
         try:
@@ -104,7 +104,7 @@ def _arrays(scored: Scored, names: tuple[str, ...]) -> list[bytes] | None:
             blank = dict.fromkeys(names, _ABSENT)
             rows = [values(blank | each) for each in scored.features]
             absent = sum(map(len, map(frozenset(names).difference, scored.features)))
-    texts = list(map(_encoder.encode, rows))
+        texts = list(map(_encoder.encode, rows))
     joined = b"".join(texts)
     marks = joined.count(_ABSENT_JSON) if b"{" in joined else 0
     return texts if marks == absent else None
