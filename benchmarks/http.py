@@ -37,6 +37,7 @@ from scorestream_cli.common.output import print_table
 LIVE_RATE = 200
 _LEAD_IN_SECONDS = 2
 _START_SECONDS = 120
+_OUR_WARM_UP_SECONDS = 3
 _QUICK = {"warm_up": 3, "seconds": 3, "rounds": 1, "latency_seconds": 1}
 
 
@@ -75,7 +76,8 @@ def measure(rig: Rig, service: Service, arguments: argparse.Namespace) -> Served
         settings = {"SCORESTREAM_DATABASE_URL": database.url_for("worker")}
         with started(service.command(rig, database, port), settings, log) as server:
             _check_repeat(port, server, log)
-            warm_up = flood(port, arguments.connections, arguments.warm_up, rig.home)
+            warm_up_seconds = _OUR_WARM_UP_SECONDS if service.name == "ours" else arguments.warm_up
+            warm_up = flood(port, arguments.connections, warm_up_seconds, rig.home)
             cpu_since = _cpu_meter(rig, server)
             floods = [
                 flood(port, arguments.connections, arguments.seconds, rig.home)
@@ -168,12 +170,12 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", nargs="+", choices=["ours", "jvm"], default=["ours", "jvm"])
     add("--connections", type=int, default=64)
-    add("--warm-up", type=int, default=30, help="seconds; a JVM on two cores needs this many")
+    add("--warm-up", type=int, default=30, help="seconds for the JVM, which needs this many")
     add("--seconds", type=int, default=5, help="timed in each round")
     add("--rounds", type=int, default=3)
     add("--latency-seconds", type=int, default=10, help="0 leaves latency out")
-    add("--processes", type=int, nargs="+", default=[2], help="ours; the best counts")
-    add("--pool", type=int, nargs="+", default=[32], help="the JVM's connections; the best counts")
+    add("--processes", type=int, nargs="+", default=[1, 2], help="ours; the best counts")
+    add("--pool", type=int, nargs="+", default=[16, 64], help="the JVM's connections; the best counts")
     add("--quick", action="store_true", help="too short for a JVM to warm up")
     parser.set_defaults(**(_QUICK if parser.parse_args().quick else {}))
     return parser.parse_args()

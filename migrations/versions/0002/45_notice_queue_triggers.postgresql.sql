@@ -15,7 +15,9 @@ GROUP BY 1, 2;
 -- It runs as a batch commits, when all of its rows are there. They lie between the seal's time
 -- and the microseconds before it that the summary gives as `spread`.
 CREATE FUNCTION queue_clock_starts() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+-- Planning takes longer than all else in a small batch, so one plan is kept as the tables grow.
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     spread interval := coalesce((NEW.summary::json ->> 'spread')::bigint, 0) * interval '1 microsecond';
     earliest timestamptz := NEW.sealed_at - spread;

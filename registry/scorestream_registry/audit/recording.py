@@ -7,6 +7,7 @@ writes to the database, so a batch can simply be decided again if its rows are r
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit import routing
@@ -51,7 +52,7 @@ class Recorded:
     feature_names: list[tuple[str, set[str]]] = field(default_factory=list)
     """By model, the names that were sent."""
 
-    @property
+    @cached_property
     def counts(self) -> dict[tuple[str, int, str | None], int]:
         """The new decisions, by model, version and the model's outcome."""
         return {

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scorestream_registry.models.versions import is_model_name
 from scorestream_web.api.answers import NO_DECISION, Answer, refusal
@@ -30,7 +30,7 @@ _BUSY = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", "too many requests are i
 
 def build_application(
     settings: ServeSettings, thread: DecidingThread, registry: CollectorRegistry
-) -> Starlette:
+) -> ASGIApp:
     """Return the ASGI application. It starts and stops the thread."""
     api = _Api(settings, thread)
 
@@ -42,15 +42,26 @@ def build_application(
         return endpoint
 
     decisions = "/v1/models/{model}/decisions"
+    deciding = Route(decisions, _Endpoint(api.decide, api), methods=["POST"])
     routes = [
-        Route(decisions, _Endpoint(api.decide, api), methods=["POST"]),
+        deciding,
         Route(decisions + "/{event_id:path}", _Endpoint(api.find, api), methods=["GET"]),
         Route("/openapi.json", _Endpoint(api.describe, api), methods=["GET"]),
         Route("/live", probe(liveness)),
         Route("/ready", probe(readiness)),
     ]
     handlers = {HTTPException: _no_such_route}
-    return Starlette(routes=routes, lifespan=api.running, exception_handlers=handlers)
+    routed = Starlette(routes=routes, lifespan=api.running, exception_handlers=handlers)
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        """An application goes straight to its endpoint, past the router and the middleware."""
+        if scope.get("method") == "POST" and (match := deciding.path_regex.match(scope["path"])):
+            scope["path_params"] = match.groupdict()
+            await deciding.app(scope, receive, send)
+        else:
+            await routed(scope, receive, send)
+
+    return application
 
 
 class _Api:
