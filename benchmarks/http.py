@@ -175,7 +175,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=3)
     add("--latency-seconds", type=int, default=10, help="0 leaves latency out")
     add("--processes", type=int, nargs="+", default=[1, 2], help="ours; the best counts")
-    add("--pool", type=int, nargs="+", default=[16, 64], help="the JVM's connections; the best counts")
+    add(
+        "--pool",
+        type=int,
+        nargs="+",
+        default=[16, 64],
+        help="the JVM's connections; the best counts",
+    )
     add("--quick", action="store_true", help="too short for a JVM to warm up")
     parser.set_defaults(**(_QUICK if parser.parse_args().quick else {}))
     return parser.parse_args()

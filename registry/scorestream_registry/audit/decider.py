@@ -164,6 +164,7 @@ class Decider:
 
     def close(self) -> None:
         self._partitions.close()
+        self._store.disconnect()
         with suppress(DatabaseUnavailable), writing(self._engine) as connection:
             forget_worker(connection, self._name)
             note_feature_names(connection, self._feature_names)

@@ -29,6 +29,8 @@ _COUNT = struct.Struct("!h")
 _LENGTH = struct.Struct("!i")
 # Looking a short length up is quicker than packing it.
 _SHORT_LENGTHS = [_LENGTH.pack(length) for length in range(4096)]
+# Below this many rows, NumPy's calls cost more than they save.
+_FEW_ROWS = 40
 
 
 class Kind(Enum):
@@ -283,13 +285,21 @@ class _BytesField:
 
     def add_list(self, rows: _RowPieces, values: Sequence[Any]) -> None:
         """The values that are not null must be all text or all bytes."""
-        if not all(values) or not values:
-            if any(values) or values.count(None) < len(values):
-                rows.add([NULL if value is None else self.encode_one(value) for value in values])
-            else:
-                rows.constant += NULL
+        if all(values) and values:
+            self._add_present(rows, values)
+        elif values.count(None) == len(values):
+            rows.constant += NULL
+        else:
+            contents = [each.encode() if isinstance(each, str) else each for each in values]
+            lengths = [NULL if each is None else _LENGTH.pack(len(each)) for each in contents]
+            rows.add(lengths, [each or b"" for each in contents])
+
+    def _add_present(self, rows: _RowPieces, values: Sequence[Any]) -> None:
+        is_text = isinstance(values[0], str)
+        if is_text and (fixed := _of_one_width(values)) is not None:
+            rows.add_fixed(fixed.dtype, fixed)
             return
-        contents = list(map(str.encode, values)) if isinstance(values[0], str) else values
+        contents = list(map(str.encode, values)) if is_text else values
         try:
             rows.add([_SHORT_LENGTHS[len(content)] for content in contents], contents)
         except IndexError:
@@ -297,6 +307,14 @@ class _BytesField:
 
     def decode(self, content: bytes) -> Plain:
         return content
+
+
+def _of_one_width(texts: Sequence[str]) -> NDArray[Any] | None:
+    """Many texts as an array, if they are ASCII and equally long, as ids mostly are."""
+    if len(texts) < _FEW_ROWS or len(set(map(len, texts))) > 1:
+        return None
+    joined = "".join(texts)
+    return np.frombuffer(joined.encode(), f"V{len(texts[0])}") if joined.isascii() else None
 
 
 def key_column(keys: Iterable[bytes]) -> NDArray[Any]:

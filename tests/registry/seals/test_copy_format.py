@@ -69,6 +69,14 @@ def test_columns_are_encoded_as_their_rows_are(rows):
     assert FORMAT.encode(len(rows), columns) == list(map(FORMAT.encode_one, rows))
 
 
+def test_many_texts_of_one_length_are_encoded_as_their_rows_are():
+    for odd_one in ("zzzz", "naïf", "ab\0\0", "longer", "", None):
+        texts = [*(f"{number:04}" for number in range(100)), odd_one]
+        columns = {"c2": list(range(len(texts))), "c7": texts}
+        records = [{"c2": number, "c7": text} for number, text in enumerate(texts)]
+        assert FORMAT.encode(len(texts), columns) == FORMAT.encode_records(records)
+
+
 def test_every_form_of_a_column_is_encoded_alike():
     keys = [bytes(16), b"\xff" * 15 + b"\0"]
     plain = {"c0": keys, "c2": [5, 5], "c4": [None, 0.5], "c7": [None, "a"]}
