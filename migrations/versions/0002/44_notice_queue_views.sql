@@ -8,13 +8,15 @@ CREATE VIEW clock_starts AS
 SELECT seal, decided_at AS recorded_at, key, application_id, applicant_id, model, version,
     applicants IS NULL AS covers_one,
     CASE WHEN coalesce(submitted_at, received_at) < decided_at
-        THEN coalesce(submitted_at, received_at) ELSE decided_at END AS started_at
+        THEN coalesce(submitted_at, received_at) ELSE decided_at END AS started_at,
+    false AS is_override
 FROM decisions
 WHERE outcome IN ('decline', 'refer', 'counteroffer') OR override IS NOT NULL
 UNION ALL
 SELECT seal, recorded_at, key, application_id, applicant_id, model, version, false,
     CASE WHEN coalesce(submitted_at, received_at) < recorded_at
-        THEN coalesce(submitted_at, received_at) ELSE recorded_at END
+        THEN coalesce(submitted_at, received_at) ELSE recorded_at END,
+    false
 FROM dead_letter_records
 WHERE application_id IS NOT NULL
 UNION ALL
@@ -27,6 +29,7 @@ SELECT seal, recorded_at, key, application_id, applicant_id, model, NULL, false,
         SELECT min(coalesce(submitted_at, received_at, recorded_at)) FROM dead_letter_records
         WHERE dead_letter_records.key = person.decision
             AND coalesce(submitted_at, received_at, recorded_at) < person.recorded_at
-    ), recorded_at)
+    ), recorded_at),
+    true
 FROM override_records AS person
 WHERE outcome IN ('decline', 'counteroffer', 'incomplete');

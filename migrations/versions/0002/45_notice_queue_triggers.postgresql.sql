@@ -22,11 +22,20 @@ DECLARE
     spread interval := coalesce((NEW.summary::json ->> 'spread')::bigint, 0) * interval '1 microsecond';
     earliest timestamptz := NEW.sealed_at - spread;
 BEGIN
-    INSERT INTO @schema@.notice_queue
-    SELECT (started_at AT TIME ZONE 'UTC')::date, NEW.id, earliest, NEW.sealed_at, count(*)
-    FROM @schema@.clock_starts
-    WHERE seal = NEW.id AND recorded_at BETWEEN earliest AND NEW.sealed_at
-    GROUP BY 1;
+    -- A worker records no override, and a plan that looks for one opens every partition.
+    IF @schema@.lock_roles(NEW.chain) = ARRAY['worker'] THEN
+        INSERT INTO @schema@.notice_queue
+        SELECT (started_at AT TIME ZONE 'UTC')::date, NEW.id, earliest, NEW.sealed_at, count(*)
+        FROM @schema@.clock_starts
+        WHERE seal = NEW.id AND recorded_at BETWEEN earliest AND NEW.sealed_at AND NOT is_override
+        GROUP BY 1;
+    ELSE
+        INSERT INTO @schema@.notice_queue
+        SELECT (started_at AT TIME ZONE 'UTC')::date, NEW.id, earliest, NEW.sealed_at, count(*)
+        FROM @schema@.clock_starts
+        WHERE seal = NEW.id AND recorded_at BETWEEN earliest AND NEW.sealed_at
+        GROUP BY 1;
+    END IF;
     RETURN NULL;
 END $$;
 CREATE CONSTRAINT TRIGGER queue_clock_starts AFTER INSERT ON seals DEFERRABLE INITIALLY DEFERRED
