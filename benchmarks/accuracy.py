@@ -1,6 +1,9 @@
 """Test AUC of default cards beside other libraries', over seeded 70:30 splits of public data."""
 
 import argparse
+import hashlib
+import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ from scipy import stats
 
 from benchmarks import peer_scorecards
 from scorestream.reports import ScoreCounts, auc
+from scorestream.scoring import protected_hint
 from scorestream.training import Options, train
 
 DATA = Path(__file__).parent.parent.parent / "shared"
@@ -20,17 +24,35 @@ DATA_SETS = {
 }
 
 
-def one_split(rows, bad, tested, peers):
+def lawful(rows):
+    """Return the columns that every library gets: none is an id or a protected ground but age."""
+    names = [name for name in rows if protected_hint(name) in (None, "age")]
+    return rows[names].drop(columns=["application_id", "foreign"], errors="ignore")
+
+
+def peer_auc(peer, split, cache):
+    """Return a peer's test AUC. The folder `cache` keeps it for that version on those rows."""
+    fitted, outcomes, held, held_outcomes = split
+    rows = "".join(part.to_csv() for part in split)
+    path = cache / f"{peer}-{version(peer)}-{hashlib.sha256(rows.encode()).hexdigest()}"
+    if not path.exists():
+        goodness = -peer_scorecards.bad_probabilities(peer, fitted, outcomes, held)
+        path.write_text(str(auc(ScoreCounts.of(goodness, held_outcomes))))
+    return float(path.read_text())
+
+
+def one_split(rows, bad, tested, peers, cache):
     """Return each library's test AUC, and the mean number of bins in our card."""
-    fitted, outcomes, held = (
-        x.reset_index(drop=True) for x in (rows[~tested], bad[~tested], rows[tested])
-    )
+    parts = rows[~tested], bad[~tested], rows[tested], bad[tested]
+    split = [part.reset_index(drop=True) for part in parts]
+    fitted, outcomes, held, held_outcomes = split
     trained = train(fitted.assign(outcome=outcomes), Options("outcome", bad=1))
-    scores = {"scorestream": trained.model.score_frame(held)["score"]}
-    for peer in peers:
-        scores[peer] = -peer_scorecards.bad_probabilities(peer, fitted, outcomes, held)
-    areas = {name: auc(ScoreCounts.of(score, bad[tested])) for name, score in scores.items()}
-    return areas | {"bins": np.mean([len(w) for w in trained.summary.weights.values()])}
+    scores = trained.model.score_frame(held)["score"]
+    return {
+        "scorestream": auc(ScoreCounts.of(scores, held_outcomes)),
+        **{peer: peer_auc(peer, split, cache) for peer in peers},
+        "bins": np.mean([len(weights) for weights in trained.summary.weights.values()]),
+    }
 
 
 def interval(values, form):
@@ -46,17 +68,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="two splits, not ten")
     parser.add_argument("--all-peers", action="store_true", help="add toad and scorecardpy (slow)")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
     arguments = parser.parse_args()
     peers = [p for p in peer_scorecards.installed() if arguments.all_peers or p == "optbinning"]
     if not peers or not DATA.exists():
         raise SystemExit(f"This needs the bench extra, and the public data sets in {DATA}")
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = arguments.cache or Path(scratch)
+        cache.mkdir(parents=True, exist_ok=True)
+        compare(peers, range(2 if arguments.quick else 10), cache)
+
+
+def compare(peers, seeds, cache):
     leads = []
     for name, (file, target, bad_value) in DATA_SETS.items():
-        rows = pd.read_csv(DATA / file).drop(columns="application_id", errors="ignore")
+        rows = pd.read_csv(DATA / file)
         bad = (rows.pop(target) == bad_value).astype(int)
-        seeds = range(2 if arguments.quick else 10)
+        rows = lawful(rows)
         orders = (np.random.default_rng(seed).permutation(len(rows)) for seed in seeds)
-        results = pd.DataFrame(one_split(rows, bad, order % 10 < 3, peers) for order in orders)
+        results = pd.DataFrame(
+            one_split(rows, bad, order % 10 < 3, peers, cache) for order in orders
+        )
         best = results[peers].mean().idxmax()
         leads.append(results["scorestream"] - results[best])
         print(f"{name}: {results['bins'].mean():.1f} bins per variable")

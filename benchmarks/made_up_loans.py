@@ -6,9 +6,11 @@ import pyarrow as pa
 
 def made_up_loans(rows: int, seed: int) -> pa.Table:
     """Return `bad` and 20 variables. Every seed draws from the same population."""
-    population, draw = np.random.default_rng(0), np.random.default_rng(seed)
+    population = np.random.default_rng(0)
+    draw = np.random.default_rng(seed)
     factors = draw.normal(size=(3, rows))
-    log_odds, columns = np.full(rows, -2.8), {}
+    log_odds = np.full(rows, -2.8)
+    columns = {}
     for number in range(20):
         latent = 0.5 * factors[number % 3] + 0.87 * draw.normal(size=rows)
         kind = _KINDS[number % len(_KINDS)]

@@ -45,7 +45,8 @@ def measured(*arguments: object) -> tuple[float, float, float]:
 def fit_peer(folder: Path) -> None:
     import pandas as pd
 
-    rows, test = (pd.read_csv(folder / name) for name in ("training.csv", "test.csv"))
+    rows = pd.read_csv(folder / "training.csv")
+    test = pd.read_csv(folder / "test.csv")
     bad = rows.pop("bad")
     np.save(
         folder / "peer",
@@ -54,7 +55,7 @@ def fit_peer(folder: Path) -> None:
 
 
 def compare(folder: Path, rows: int) -> None:
-    from scorestream.scoring import load
+    from scorestream.scoring import load  # Not at the top, where the peer would pay for it.
 
     test = made_up_loans(100_000, seed=2)
     pyarrow.csv.write_csv(made_up_loans(rows, seed=1), folder / "training.csv")

@@ -9,6 +9,7 @@ from scorestream_cli.demo.applicants import Features, applicants, write_table
 
 
 def status(loan: Features, random: Random) -> str:
+    """Draw how a loan ended, from made-up log-odds of default."""
     risk = (
         -3.2
         + 0.6 * min(loan["late_payments"], 3)
@@ -21,7 +22,8 @@ def status(loan: Features, random: Random) -> str:
 
 
 if __name__ == "__main__":
-    random, people = Random(1), applicants(seed=1)
+    random = Random(1)
+    people = applicants(seed=1)
     past = [loan | {"status": status(loan, random)} for loan in islice(people, 10_000)]
     write_table(Path("loans.csv"), past, "L")
     write_table(Path("applications.csv"), list(islice(people, 2000)), "A")

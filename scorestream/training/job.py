@@ -1,13 +1,22 @@
 """From a table and the options to loans, with every name that the options use resolved."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 from scorestream.errors import ScorestreamError
-from scorestream.training.data.columns import Loans, Numbers
-from scorestream.training.data.reading import Source, open_source, read_columns
-from scorestream.training.data.target import Classes, find_classes, to_loans
+from scorestream.tables.labels import TargetLabels
+from scorestream.training.binning.rules import EVEN_CUTS
+from scorestream.training.data.columns import CategoryColumn, Column, NumberColumn, PastLoans
+from scorestream.training.data.provenance import Provenance, file_digest, provenance
+from scorestream.training.data.reading import (
+    Data,
+    Source,
+    markers_as_missing,
+    open_source,
+    read_columns,
+)
+from scorestream.training.data.target import find_labels, to_loans
 from scorestream.training.notes import Notes
 from scorestream.training.options import BinRule, Options, parsed
 from scorestream.training.regression.constraints import Constraint, read_constraints
@@ -16,15 +25,18 @@ _MOST_FEATURES = 1000
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """What to fit. Every column is named as the training table spells it."""
 
     options: Options
-    loans: Loans
-    classes: Classes | None
+    loans: PastLoans
+    labels: TargetLabels | None
+    """None if the target is a quantity."""
     rules: dict[str, BinRule]
     constraints: dict[str, list[Constraint]]
     notes: Notes
+    tables: list[Provenance]
+    """Each table that has been read."""
 
     @property
     def needed(self) -> set[str]:
@@ -33,11 +45,13 @@ class Job:
 
     @property
     def named(self) -> set[str]:
+        """The variables that an option asks for by name."""
         return {*self.needed, *self.options.features, *self.rules}
 
 
-def prepare(data: Any, options: Options) -> Job:
-    given = parsed(options.bins, dict[str, Any], "--bins")
+def prepare(data: Data, options: Options) -> TrainingJob:
+    """Read the training table, once the options are known to make sense for it."""
+    given = parsed(options.bins, dict[str, object], "--bins")
     rules = {name: parsed(rule, BinRule, f"Bins of {name}") for name, rule in given.items()}
     listed = read_constraints(options.constraints)
     source = open_source(data, [options.target])
@@ -45,36 +59,115 @@ def prepare(data: Any, options: Options) -> Job:
     features = _features(options, source)
     rules = {source.require(name): rule for name, rule in rules.items()}
     constraints: dict[str, list[Constraint]] = {}
-    for constraint in listed:
+    for constraint in [*listed, *_direction_constraints(rules, options, features)]:
         constraints.setdefault(source.require(constraint.name), []).append(constraint)
-    for name in (*options.force, *constraints):
-        if name not in features:
-            raise ScorestreamError(
-                f"{name} is forced or constrained, but is not among the features"
-            )
-    numeric = {n: True for n, rule in rules.items() if rule.cuts is not None or rule.special}
-    for name, rule in rules.items():
-        if any(not isinstance(value, float) for group in rule.groups or () for value in group):
-            numeric[name] = False
-    if options.weight is not None:
-        numeric[options.weight] = True
+    _check_needed({*options.force, *constraints}, features, options.max_variables)
     notes = Notes()
-    columns = read_columns(source, [*features, *_roles(options)], numeric)
-    classes = find_classes(columns[options.target], options, notes)
-    loans = to_loans(columns, options, classes, notes, "training")
-    return Job(options, loans, classes, rules, constraints, notes)
+    numeric = _kinds(rules) | ({} if options.weight is None else {options.weight: True})
+    columns, table = _read(source, [*features, *_roles(options)], numeric, "training")
+    columns |= _without_markers({name: columns[name] for name in features}, rules, notes)
+    labels = find_labels(columns[options.target], options, notes)
+    loans = to_loans(columns, options, labels, notes, "training")
+    if options.weight is not None and options.weight_kind == "sampling":
+        notes.tell(
+            f"{options.weight} is taken as sampling weights, worth {loans.evidence.sum():,.0f} "
+            "separate loans. If each row sums up that many real loans, give --weight-kind count"
+        )
+    return TrainingJob(options, loans, labels, rules, constraints, notes, [table])
 
 
-def read_test(data: Any, job: Job, names: Iterable[str]) -> Loans:
-    """Read these variables of the test loans, each as the kind that it was in training."""
-    options, source = job.options, open_source(data, [job.options.target])
-    numeric = {name: isinstance(job.loans.columns[name], Numbers) for name in names}
-    wanted = [*numeric, *_roles(options)]
-    if options.weight is not None:
-        numeric[options.weight] = True
-    if job.classes is None:
+def read_test(data: Data, job: TrainingJob, names: Iterable[str]) -> PastLoans:
+    """Read these variables of the test loans, with their target and weight."""
+    options = job.options
+    numeric = {} if options.weight is None else {options.weight: True}
+    if job.labels is None:
         numeric[options.target] = True
-    return to_loans(read_columns(source, wanted, numeric), options, job.classes, job.notes, "test")
+    source = open_source(data, [options.target])
+    columns = read_like_training(source, job, names, _roles(options), numeric, "test")
+    return to_loans(columns, options, job.labels, job.notes, "test")
+
+
+def read_like_training(
+    source: Source,
+    job: TrainingJob,
+    names: Iterable[str],
+    others: Sequence[str],
+    numeric: Mapping[str, bool],
+    role: str,
+) -> dict[str, Column]:
+    """Read variables from another table, each as the kind that it was in training.
+
+    `others` are further columns, and `numeric` fixes the kind of some of those.
+    """
+    kinds = {name: isinstance(job.loans.columns[name], NumberColumn) for name in names}
+    columns, table = _read(source, [*kinds, *others], {**kinds, **numeric}, role)
+    job.tables.append(table)
+    return columns | _without_markers({name: columns[name] for name in kinds}, job.rules, Notes())
+
+
+def _read(
+    source: Source, names: Sequence[str], numeric: Mapping[str, bool], role: str
+) -> tuple[dict[str, Column], Provenance]:
+    with ThreadPoolExecutor(1) as pool:
+        digest = pool.submit(file_digest, source)
+        columns = read_columns(source, names, numeric)
+        return columns, provenance(role, source, columns, digest.result())
+
+
+def _without_markers(
+    columns: Mapping[str, Column], rules: Mapping[str, BinRule], notes: Notes
+) -> dict[str, Column]:
+    """Return the text columns with markers such as NA as missing, unless a group names them."""
+    found: dict[str, Column] = {}
+    for name, column in columns.items():
+        if isinstance(column, CategoryColumn):
+            groups = rules.get(name, BinRule()).groups or ()
+            found[name] = markers_as_missing(column, [str(v) for group in groups for v in group])
+            if words := " and ".join(found[name].missing_words):
+                notes.tell(
+                    f"In {name}, {words} is taken as missing, here and in scoring. If it is a "
+                    "category, put it in a group under --bins"
+                )
+    return found
+
+
+def _kinds(rules: Mapping[str, BinRule]) -> dict[str, bool]:
+    """Return for each column whose rule shows it whether that column holds numbers."""
+    numeric = {}
+    for name, rule in rules.items():
+        if rule.cuts is not None or rule.special or rule.direction:
+            numeric[name] = True
+        elif any(not isinstance(value, float) for group in rule.groups or () for value in group):
+            numeric[name] = False
+    return numeric
+
+
+def _direction_constraints(
+    rules: Mapping[str, BinRule], options: Options, features: Sequence[str]
+) -> list[Constraint]:
+    """Return the directions of fixed ranges. A search keeps to a direction by merging instead."""
+    found = [
+        Constraint(name, direction=rule.direction)
+        for name, rule in rules.items()
+        if rule.direction and name in features
+        if rule.manual or (rule.method or options.binning) in EVEN_CUTS
+    ]
+    if found and options.encoding != "dummy":
+        raise ScorestreamError(
+            f"Bins of {found[0].name}: a direction over fixed cuts needs --encoding dummy"
+        )
+    return found
+
+
+def _check_needed(needed: set[str], features: Sequence[str], most: int | None) -> None:
+    if absent := needed - set(features):
+        raise ScorestreamError(
+            f"{min(absent)} is forced or constrained, but is not among the features"
+        )
+    if most is not None and len(needed) > most:
+        raise ScorestreamError(
+            f"{len(needed)} variables are forced or constrained, but --max-variables is {most}"
+        )
 
 
 def _roles(options: Options) -> list[str]:
@@ -82,18 +175,17 @@ def _roles(options: Options) -> list[str]:
 
 
 def _resolved(options: Options, source: Source) -> Options:
-    def each(names: Iterable[str]) -> list[str]:
-        return list(
-            dict.fromkeys(map(source.require, [names] if isinstance(names, str) else names))
-        )
+    def spelt(names: Iterable[str]) -> list[str]:
+        listed = [names] if isinstance(names, str) else names
+        return list(dict.fromkeys(map(source.require, listed)))
 
     return replace(
         options,
         target=source.require(options.target),
         weight=None if options.weight is None else source.require(options.weight),
-        features=each(options.features),
-        exclude=each(options.exclude),
-        force=each(options.force),
+        features=spelt(options.features),
+        exclude=spelt(options.exclude),
+        force=spelt(options.force),
     )
 
 

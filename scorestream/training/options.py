@@ -17,7 +17,12 @@ Encoding = Literal["dummy", "woe", "none"]
 Loss = Literal["logistic", "linear"]
 Optimizer = Literal["lbfgs", "newton", "barrier", "sqp"]
 Method = Literal["auto", "monotone", "supervised", "equal-frequency", "equal-width"]
+Direction = Literal["higher-is-better", "higher-is-worse"]
+WeightKind = Literal["sampling", "count"]
+RejectMethod = Literal["fuzzy", "parcelling"]
 Part = Literal["trend", "bend", "categories", "apart"]
+"""The independent parts of a variable's smoothed weights."""
+Label = str | int | float | bool
 
 MOST_BINS = 200
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -30,7 +35,7 @@ class Options:
     """The options of `scorestream train`, with its JSON ones as plain dicts and lists."""
 
     target: str
-    bad: str | int | float | bool | None = None
+    bad: Label | Sequence[Label] | None = None
     weight: str | None = None
     features: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -45,6 +50,12 @@ class Options:
     scale: Mapping[str, float] | None = None
     decimals: int = 0
     selection: Mapping[str, Any] | None = None
+    good: Label | Sequence[Label] | None = None
+    weight_kind: WeightKind = "sampling"
+    min_share: float | None = None
+    max_variables: int | None = None
+    reject_method: RejectMethod = "fuzzy"
+    reject_odds: float = 2.0
 
     def __post_init__(self) -> None:
         choices = {
@@ -52,12 +63,20 @@ class Options:
             "encoding": get_args(Encoding),
             "loss": get_args(Loss),
             "optimizer": ("auto", *get_args(Optimizer)),
+            "weight_kind": get_args(WeightKind),
+            "reject_method": get_args(RejectMethod),
         }
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise ScorestreamError(f"{name} must be one of {', '.join(allowed)}")
         if self.max_bins is not None and not 2 <= self.max_bins <= MOST_BINS:
             raise ScorestreamError(f"--max-bins must be from 2 to {MOST_BINS}")
+        if self.min_share is not None and not 0 <= self.min_share <= 0.5:
+            raise ScorestreamError("--min-share must be from 0 to 0.5; 5% is 0.05")
+        if self.max_variables is not None and self.max_variables < 1:
+            raise ScorestreamError("--max-variables must be at least 1")
+        if not 0.01 <= self.reject_odds <= 100:
+            raise ScorestreamError("--reject-odds must be from 0.01 to 100")
         if not 0 <= self.decimals <= 9:
             raise ScorestreamError("--decimals must be from 0 to 9")
         if self.constraints and self.encoding != "dummy":
@@ -81,7 +100,7 @@ def parsed(value: object, kind: type[T], place: str) -> T:
         raise ScorestreamError(f"{place}: {problem[0].lower()}{problem[1:]}") from None
 
 
-class Scale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PointsScale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """`scaled_value` points stand for good:bad `odds`, and `pdo` more for twice those odds."""
 
     scaled_value: Annotated[float, Meta(ge=-1e9, le=1e9)] = msgspec.field(name="scaledValue")
@@ -97,10 +116,10 @@ class Scale(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.scaled_value - self.factor * math.log(self.odds)
 
 
-DEFAULT_SCALE = Scale(600, 50, 20)
+DEFAULT_SCALE = PointsScale(600, 50, 20)
 
 
-class Selection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class SelectionOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Stepwise selection. Thresholds are p-values, or falls in mean loss."""
 
     max_step: Annotated[int, Meta(ge=0)] | None = None
@@ -117,6 +136,8 @@ class BinRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     special: Annotated[tuple[Finite, ...], Meta(max_length=MOST_BINS)] | None = None
     method: Method | None = None
     max_bins: Annotated[int, Meta(ge=2, le=MOST_BINS)] | None = None
+    min_share: Annotated[float, Meta(ge=0, le=0.5)] | None = None
+    direction: Direction | None = None
     smoothing: dict[Part, Annotated[float, Meta(ge=1e-4, le=100)]] | None = None
 
     def __post_init__(self) -> None:
@@ -124,13 +145,14 @@ class BinRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
             raise ValueError("cuts must be in ascending order, with none repeated")
         if len(set(self.special or ())) < len(self.special or ()):
             raise ValueError("a special value is listed twice")
-        if self.groups is not None and (self.cuts is not None or self.special):
-            raise ValueError("groups go with neither cuts nor special values")
+        if self.groups is not None and (self.cuts is not None or self.special or self.direction):
+            raise ValueError("groups go with no cuts, special values or direction")
         if not all(self.groups or ()):
             raise ValueError("a group is empty")
-        if self.manual and (self.method or self.max_bins):
-            raise ValueError("method and max_bins go with neither cuts nor groups")
+        if self.manual and (self.method or self.max_bins or self.min_share is not None):
+            raise ValueError("method, max_bins and min_share go with neither cuts nor groups")
 
     @property
     def manual(self) -> bool:
+        """Whether the rule gives the bins themselves."""
         return self.cuts is not None or self.groups is not None

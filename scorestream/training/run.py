@@ -5,32 +5,31 @@ import os
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import msgspec
-import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from scorestream.errors import ScorestreamError
-from scorestream.reports import Document, render_html
-from scorestream.scoring import Config, Model, build, protected_hint, read_config
-from scorestream.scoring.config import Scaling
+from scorestream.reports import Document, ScoreCounts, render_html
+from scorestream.scoring import Config, Model, check, read_config
+from scorestream.scoring.config import Fields
 from scorestream.tables import private_output
 from scorestream.training.binning.rules import to_rule
-from scorestream.training.binning.supervised import Variable
-from scorestream.training.card import report
-from scorestream.training.card.evaluation import measure, summarise
-from scorestream.training.card.pmml import to_pmml
-from scorestream.training.card.points import Card, card_of
+from scorestream.training.binning.variables import BinnedVariable
+from scorestream.training.card import evaluation, report
+from scorestream.training.card.model import model_of, typical_loans
+from scorestream.training.card.points import card_of
 from scorestream.training.card.summary import Summary
-from scorestream.training.card.verification import made_up_loans, to_arrow
-from scorestream.training.data.columns import Loans, Numbers
-from scorestream.training.job import Job, prepare, read_test
-from scorestream.training.options import DEFAULT_SCALE, BinRule, Options, Scale, parsed
+from scorestream.training.data.columns import PastLoans
+from scorestream.training.data.reading import Data
+from scorestream.training.data.screening import is_age
+from scorestream.training.encoding import obeys_constraints, optimizer_of
+from scorestream.training.job import TrainingJob, prepare, read_test
+from scorestream.training.options import DEFAULT_SCALE, BinRule, Options, PointsScale, parsed
 from scorestream.training.pipeline import Fitted, fit_model
-from scorestream.training.regression.stepwise import stepwise_of
+from scorestream.training.regression.stepwise import Stepwise, stepwise_of
+from scorestream.training.rejects import RejectInference, with_rejects
 
-_MOST_REFERENCE_LOANS = 100_000
 _PREAMBLE = """\
 # To decide with this card, word its reasons and then add cut-offs, for example:
 #
@@ -41,14 +40,23 @@ _PREAMBLE = """\
 """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trained:
-    """A trained card. `model` scores with it, and holds the training distribution as counts."""
+    """A trained card. `model` scores with it, and holds the training distribution as counts.
+
+    A notebook displays it as its points table.
+    """
 
     model: Model
     summary: Summary
     bins: dict[str, BinRule]
     document: Document
+
+    def __repr__(self) -> str:
+        return f"<Trained card on {', '.join(self.summary.selected) or 'no variable'}>"
+
+    def _repr_html_(self) -> str:
+        return report.points_html(self.summary)
 
     def save(self, directory: str | os.PathLike[str]) -> Path | None:
         """Write the five files. An edited model.toml is moved aside, and its new path returned."""
@@ -61,7 +69,7 @@ class Trained:
             "report.html": render_html(self.document).encode(),
         }
         folder.mkdir(parents=True, exist_ok=True)
-        kept = _keep_if_edited(folder / "model.toml")
+        kept = _keep_if_edited(folder / "model.toml", self.model.config.fields)
         for name, content in files.items():
             with private_output(folder / name) as stream:
                 stream.write(content)
@@ -74,76 +82,130 @@ class Trained:
         return _PREAMBLE + wording + self.model.config_toml().rstrip() + "\n"
 
 
-def train(data: Any, options: Options, test: Any = None) -> Trained:
+@dataclass(frozen=True)
+class _Run:
+    """A fit, and the job that it was made for. With rejects, that job has them among its loans."""
+
+    job: TrainingJob
+    fitted: Fitted
+    stepwise: Stepwise | None
+    booked: PastLoans
+    """The training loans whose outcomes were observed."""
+    inference: RejectInference | None = None
+
+
+def train(
+    data: Data, options: Options, test: Data | None = None, rejects: Data | None = None
+) -> Trained:
     """Train a card on a path, a table or a pandas, polars or Arrow frame.
 
-    The `test` loans are only measured. The same loans and options give the same card.
+    The `test` loans are only measured. `rejects` are declined applications, whose outcomes are
+    inferred. The same loans and options give the same card.
     """
+    scale = None
+    if options.loss == "logistic":
+        given = options.scale
+        scale = DEFAULT_SCALE if given is None else parsed(given, PointsScale, "--scale")
+    elif rejects is not None:
+        raise ScorestreamError("--rejects works on odds, which --loss linear does not give")
     # The matrices are small, and NumPy's and SciPy's pools of BLAS threads fight over the cores.
     with threadpool_limits(1, "blas"):
-        return _train(data, options, test)
+        run = _fit(data, options, rejects)
+        tested = None if test is None else read_test(test, run.job, run.fitted.variables)
+        return _trained(run, scale, tested)
 
 
-def _train(data: Any, options: Options, test: Any) -> Trained:
-    scale = DEFAULT_SCALE if options.scale is None else parsed(options.scale, Scale, "--scale")
+def _fit(data: Data, options: Options, rejects: Data | None) -> _Run:
     stepwise = stepwise_of(options)
     job = prepare(data, options)
     fitted = fit_model(job, stepwise)
-    _point_out(job, fitted)
-    card = card_of(fitted, scale if options.loss == "logistic" else None, options.decimals)
-    tested = None if test is None else read_test(test, job, fitted.variables)
-    sets = measure(job, fitted, card, tested)
-    summary = summarise(job, fitted, card, sets, stepwise)
-    bins = {name: to_rule(v) for name, v in fitted.variables.items() if isinstance(v, Variable)}
-    del fitted  # Its design matrix is the largest thing in memory.
-    return Trained(_model(card, job.loans), summary, bins, report.document(summary, sets))
+    if rejects is None:
+        return _Run(job, fitted, stepwise, job.loans)
+    whole, inference = with_rejects(job, fitted, rejects)
+    refitted = fit_model(whole, None)
+    refitted.steps.extend(fitted.steps)
+    return _Run(whole, refitted, stepwise, job.loans, inference)
 
 
-def _point_out(job: Job, fitted: Fitted) -> None:
-    for name in job.loans.columns:
-        if trait := protected_hint(name):
-            seen = f"{name} looks like {trait}, which is protected under fair-lending law"
-            if name in fitted.variables:
-                job.notes.warn(f"{seen}. Unless you may score it, leave it out with --exclude")
-            else:
-                job.notes.tell(f"{seen}; it is not in the card")
+def _trained(run: _Run, scale: PointsScale | None, test: PastLoans | None) -> Trained:
+    job = run.job
+    fitted = run.fitted
+    card = card_of(fitted, scale, job.options.decimals)
+    typical = typical_loans(job.loans.only(fitted.variables), _real_loans(job))
+    model = model_of(card, typical)
+    _warn_of_reversals(job, fitted)
+    _warn_of_age(job, model)
+    sets = evaluation.measure(job, fitted, test)
+    observed = [run.booked] if test is None else [run.booked, test]
+    scores: list[ScoreCounts | None] = [evaluation.score_counts(card, loans) for loans in observed]
+    edges = evaluation.score_edges(scores[0])
+    performances = [
+        evaluation.performance(card, measured, counts, edges)
+        for measured, counts in zip(sets, scores, strict=True)
+    ]
+    variables = evaluation.variable_summaries(job, fitted, card, sets)
+    centring = sum((row.mean or 0.0) * (row.coefficient or 0.0) for row in variables)
+    summary = Summary(
+        selected=list(fitted.variables),
+        path=[step.action for step in fitted.steps[1:]],
+        intercept=float(fitted.fit.weights[0]) - centring,
+        weights={row.name: row.unscaled_weights() for row in variables},
+        warnings=job.notes.warnings,
+        messages=job.notes.messages,
+        left_out=job.notes.left_out,
+        left_out_information_values={
+            name: job.notes.information_values.get(name) for name in job.notes.left_out
+        },
+        data=job.tables,
+        target=job.options.target,
+        bad=" or ".join(job.labels.bad) if job.labels else None,
+        encoding=job.options.encoding,
+        loss=job.options.loss,
+        optimizer=optimizer_of(job),
+        constraints_ignored=bool(job.constraints) and not obeys_constraints(job),
+        scale=scale,
+        base_points=card.base_points,
+        training=performances[0],
+        test=None if test is None else performances[1],
+        rejects=run.inference,
+        variables=variables,
+        correlations=evaluation.correlations(card, typical),
+        criterion=run.stepwise.criterion if run.stepwise else None,
+        steps=fitted.steps,
+    )
+    bins = {n: to_rule(v) for n, v in fitted.variables.items() if isinstance(v, BinnedVariable)}
+    return Trained(model, summary, bins, report.document(summary, scores, edges))
+
+
+def _real_loans(job: TrainingJob) -> int:
+    """Return how many applicants lie behind the job's loans."""
+    if job.options.weight is None or job.options.weight_kind == "count":
+        return round(job.loans.total)
+    return len(job.loans)
+
+
+def _warn_of_reversals(job: TrainingJob, fitted: Fitted) -> None:
+    """Given bins, WOE and --force can reverse a variable, where a search would have dropped it."""
     for name, variable in fitted.variables.items():
-        if isinstance(variable, Variable):
-            weights, binned = fitted.fit.weights[fitted.regression.columns[name]], variable.binned
-            if binned.shares @ (weights * binned.woe) < -1e-12 * fitted.regression.unit:
+        if isinstance(variable, BinnedVariable):
+            weights = fitted.fit.weights[fitted.regression.columns[name]]
+            agreement = variable.binned.shares @ (weights * variable.binned.woe)
+            if agreement < -1e-12 * fitted.regression.unit:
                 job.notes.warn(
                     f"The points of {name} are reversed: its riskier bins get more, because other "
                     "variables carry the same information. Constrain it, or leave it out"
                 )
 
 
-def _model(card: Card, loans: Loans) -> Model:
-    """Load the written card in the engine, and make sure that it scores as its table adds up."""
-    names = list(card.characteristics)
-    columns = [loans.columns[name] for name in names]
-    words = {word for c in columns if isinstance(c, Numbers) for word in c.missing_words}
-    config = Config()
-    if scale := card.scale:
-        odds = f"{scale.odds!r}".removesuffix(".0") + ":1"
-        config = Config(
-            scaling=Scaling(base_score=scale.scaled_value, good_odds=odds, pdo=scale.pdo)
-        )
-    pmml = to_pmml(card, sorted(words))
-    if not names:
-        return build(pmml, config)
-    model = build(pmml, config, sample=to_arrow(_typical(loans), names))
-    probes = made_up_loans(card)
-    scored = model.score_batch(to_arrow(probes, names)).raw_score
-    if not np.allclose(scored, card.score(probes), rtol=1e-9, atol=1e-9):
-        raise ScorestreamError("The written card does not score as its table; please report it")
-    return model
-
-
-def _typical(loans: Loans) -> Loans:
-    """Return the loans repeated by weight or, past a limit, a seeded sample drawn by weight."""
-    size = min(round(loans.total), _MOST_REFERENCE_LOANS)
-    marks = (np.arange(size) + np.random.default_rng(0).uniform(0.001, 0.999, size)) / size
-    return loans.take(np.searchsorted(loans.weight.cumsum(), marks * loans.total))
+def _warn_of_age(job: TrainingJob, model: Model) -> None:
+    """A search keeps to the rule for those of 62 and over. The modeller's own bins may not."""
+    if any(is_age(field.name) for field in model.inputs):
+        for finding in check(model):
+            if finding.code == "age_rule":
+                job.notes.warn(
+                    f'{finding.place}: {finding.message}. Give it "direction": "higher-is-better" '
+                    "in --bins, or leave it out with --exclude"
+                )
 
 
 def _bins_json(bins: dict[str, BinRule]) -> str:
@@ -155,12 +217,14 @@ def _bins_json(bins: dict[str, BinRule]) -> str:
     return "{\n" + ",\n".join(f"  {line}" for line in lines) + "\n}\n"
 
 
-def _keep_if_edited(path: Path) -> Path | None:
+def _keep_if_edited(path: Path, fields: Fields) -> Path | None:
+    """Move a model.toml aside if it has settings that a new one with these `fields` would lose."""
     if not path.exists():
         return None
     try:
         old = read_config(path)
-        if old == Config(scaling=old.scaling, reference=old.reference):
+        as_written = Config(scaling=old.scaling, fields=old.fields, reference=old.reference)
+        if old == as_written and old.fields in (fields, Fields()):
             return None
     except ScorestreamError:
         pass

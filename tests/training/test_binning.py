@@ -25,7 +25,7 @@ def test_equal_frequency_bins_hold_equal_counts_and_include_their_upper_edge():
     loans = counted(dict.fromkeys(range(20), (3, 2)))
     loans.loc[:1, "bad"] = 1
     bins = bins_of(fit(loans, binning="equal-frequency", max_bins=4))
-    assert list(bins)[:4] == ["<= 4", "(4, 9]", "(9, 14]", "> 14"]
+    assert list(bins)[:4] == ["<= 4", "5 to 9", "10 to 14", "> 14"]
     assert [row.training.count for row in bins.values()] == [25, 25, 25, 25, 0, 0]
 
 
@@ -64,7 +64,7 @@ def test_undeclared_special_codes_get_bins_and_are_pointed_out():
 
 @pytest.mark.parametrize("values", [range(-5, 6), range(100), np.arange(-1.5, 9)])
 def test_ordinary_numbers_are_not_taken_for_codes(values):
-    loans = counted({value: (5 + rank, 5) for rank, value in enumerate(values)})
+    loans = counted({value: (10 + 4 * rank, 10) for rank, value in enumerate(values)})
     assert fit(loans).bins["x"].special is None
 
 
@@ -72,7 +72,7 @@ def test_like_categories_are_grouped_and_rare_ones_are_never_named():
     rare = {f"Rare {number}": (1, 1) for number in range(20)}
     trained = fit(counted({"a": (90, 10), "b": (90, 10), "c": (50, 50)} | rare))
     assert trained.bins["x"].groups == [["c"], ["a", "b"]]
-    assert bins_of(trained)["other"].training.count == 40
+    assert bins_of(trained)["any other"].training.count == 40
     assert b"Rare" not in trained.model.definition.pmml
 
 
@@ -102,9 +102,9 @@ def test_few_bads_give_a_modest_card_that_ranks_new_loans(rows, base):
 
 
 @pytest.mark.parametrize("encoding", ["dummy", "woe"])
-def test_a_weight_is_a_number_of_loans(encoding):
+def test_a_count_is_a_number_of_loans(encoding):
     loans = applicants(1000).assign(times=np.arange(1000) % 3)
-    weighted = fit(loans, weight="times", encoding=encoding)
+    weighted = fit(loans, weight="times", weight_kind="count", encoding=encoding)
     repeated = fit(loans.loc[loans.index.repeat(loans.times)], exclude=["times"], encoding=encoding)
     assert weighted.bins == repeated.bins
     for name, weights in repeated.summary.weights.items():

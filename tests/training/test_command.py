@@ -49,7 +49,7 @@ def test_a_trained_card_is_registered_and_decides_through_the_worker(
     register = ["model", "register", "loan", "card/model.pmml", "--config", "card/model.toml"]
     estate.run(*register)
     settings = tmp_path / "card/model.toml"
-    worded = re.sub(r'# "(\w+)" = ""', r'\1 = "Wording of \1"', settings.read_text())
+    worded = re.sub(r'# "(\w+)" = ""', r'\1 = "Your record of borrowing"', settings.read_text())
     settings.write_text(worded + "[policy]\ndecline_at_or_below = 555\n")
     estate.run(*register)
     estate.run("model", "approve", "loan@2", "--reason", "Validated")
@@ -65,4 +65,4 @@ def test_a_trained_card_is_registered_and_decides_through_the_worker(
     assert [decision["score"] for decision in decisions] == list(expected)
     declines = [decision for decision in decisions if decision["outcome"] == "decline"]
     assert len(declines) == (expected <= 555).sum() > 0
-    assert all(decline["reasons"][0]["text"].startswith("Wording of") for decline in declines)
+    assert all(decline["reasons"][0]["text"] == "Your record of borrowing" for decline in declines)

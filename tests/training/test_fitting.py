@@ -231,7 +231,7 @@ def test_separated_classes_are_refused_without_bins(optimizer, middle):
 def test_lbfgs_converges_when_rows_stand_for_many_loans():
     loans = applicants(90).assign(loans=np.resize([1, 100_000, 1000], 90))
     newton, lbfgs = (
-        fit(loans, weight="loans", encoding="woe", optimizer=name).summary
+        fit(loans, weight="loans", weight_kind="count", encoding="woe", optimizer=name).summary
         for name in ("newton", "lbfgs")
     )
     assert lbfgs.weights == pytest.approx(newton.weights, abs=1e-5)

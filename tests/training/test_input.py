@@ -74,8 +74,10 @@ def test_an_obvious_bad_value_is_taken_and_stated(target, good, bad):
         (LOANS.assign(w=LOANS.bad), {"weight": "w"}, "only one class"),
         (LOANS.assign(bad=LOANS.bad + 1), {"bad": None}, "give --bad 1 or --bad 2"),
         (LOANS.rename(columns={"bad": "repaid"}), {"target": "repaid", "bad": None}, "unclear"),
-        (LOANS, {"bad": "yes"}, "No loan has the bad value yes"),
-        (LOANS.assign(bad=LOANS.index % 3), {}, "more than two values"),
+        (LOANS, {"bad": "yes"}, "bad is never yes; it has 0, 1"),
+        (LOANS.assign(bad=LOANS.index % 3), {}, "say with --good which"),
+        (LOANS.assign(bad=LOANS.index % 3), {"bad": None}, "more than two values"),
+        (LOANS.assign(x=LOANS.years.map("1,2{}".format)), {}, "x has numbers such as 1,234"),
         (LOANS.assign(w=-1), {"weight": "w"}, "negative in training data row 1"),
         (LOANS, {"features": ["income"]}, "no columns named income"),
         (LOANS, {"force": ["home"], "exclude": ["home"]}, "not among the features"),
@@ -106,8 +108,8 @@ def test_doubtful_columns_and_rows_are_pointed_out():
         bad=LOANS.bad.where(LOANS.index >= 3),
     )
     notes = said(fit(loans))
-    assert "recoveries gives away bad" in notes
-    assert "gender looks like" in notes
+    assert "Left out recoveries: it gives away bad" in notes
+    assert "Left out gender: it looks like sex" in notes
     assert "Left out country: it is constant" in notes
     assert "Left out opened: it holds dates" in notes
     assert "Left out 3 training rows" in notes

@@ -18,7 +18,7 @@ def test_zero_as_a_special_value_gets_its_own_points():
 
 def test_unseen_category_gets_the_stated_points_of_other():
     trained = fit(counted({"a": (45, 5), "b": (25, 25)}))
-    expected = trained.summary.base_points + bins_of(trained)["other"].points
+    expected = trained.summary.base_points + bins_of(trained)["any other"].points
     assert score(trained, x="b") < score(trained, x="c") == expected < score(trained, x="a")
 
 
@@ -61,7 +61,7 @@ def test_empty_equal_width_bins_are_merged():
     loans = counted({0: (9, 1), 1: (7, 3), 100: (2, 8)})
     bins = bins_of(fit(loans, binning="equal-width", max_bins=5))
     counts = {label: row.training.count for label, row in bins.items()}
-    assert counts == {"<= 20": 20, "> 20": 10, "other": 0, "missing": 0}
+    assert counts == {"<= 20": 20, "> 20": 10, "any other": 0, "missing": 0}
 
 
 def test_descending_cuts_are_refused_by_name():

@@ -8,6 +8,7 @@ import numpy as np
 from scorestream.training.data.columns import Floats
 
 Parts = list[list[int]]
+"""For each merged bin, the narrow bins that it is made of."""
 
 
 @dataclass(frozen=True)
@@ -18,25 +19,43 @@ class Partitions:
     errors: Floats
 
     @classmethod
-    def of(cls, weights: Floats, masses: Floats, order: list[int], most: int) -> "Partitions":
-        """Find them by dynamic programming, over the bins taken in this order."""
+    def of(
+        cls, weights: Floats, masses: Floats, sizes: Floats, order: list[int], most: int
+    ) -> "Partitions":
+        """Find them by dynamic programming, over the bins taken in this order.
+
+        `masses` weigh the errors. Of two runs or more, each has `sizes` that add up to at least 1.
+        """
         if not order:
             return cls([[]], np.zeros(1))
-        sums = (np.append(0, (masses[order] * weights[order] ** n).cumsum()) for n in range(3))
-        mass, first, second = (x[None, :] - x[:, None] for x in sums)
-        within = np.where(mass > 0, second - first**2 / np.where(mass > 0, mass, 1), np.inf)
-        best, starts = within[0], [np.zeros(len(within), np.intp)]
-        parts, errors = [[order]], [best[-1]]
+
+        def run_totals(per_bin: Floats) -> Floats:
+            """Return at [i, j] the total of the bins from i up to but not including j."""
+            reached = np.append(0, per_bin[order].cumsum())
+            return np.asarray(reached[None, :] - reached[:, None])
+
+        mass = run_totals(masses)
+        mean_squares = run_totals(masses * weights) ** 2 / np.where(mass > 0, mass, 1)
+        run_errors = run_totals(masses * weights**2) - mean_squares
+        parts = [[order]]
+        errors = [run_errors[0, -1]]
+        run_errors[(mass <= 0) | (run_totals(sizes) < 1 - 1e-9)] = np.inf
+        # For each end: the least error of the runs up to it, and where the last of them starts.
+        least = run_errors[0]
+        starts = [np.zeros(len(least), np.intp)]
         for _ in range(1, min(most, len(order))):
-            options = best[:, None] + within
-            best = options.min(axis=0)
+            options = least[:, None] + run_errors
+            least = options.min(axis=0)
+            if np.isinf(least[-1]):
+                break
             starts.append(options.argmin(axis=0))
-            end, runs = len(order), []
+            runs: Parts = []
+            end = len(order)
             for start in reversed(starts):
-                runs.append(order[start[end] : end])
+                runs.insert(0, order[start[end] : end])
                 end = start[end]
-            parts.append(runs[::-1])
-            errors.append(best[-1])
+            parts.append(runs)
+            errors.append(least[-1])
         return cls(parts, np.array(errors))
 
     def at_price(self, price: float, fewest: int) -> Parts:
@@ -46,7 +65,7 @@ class Partitions:
         return self.parts[skipped + int(costs[skipped:].argmin())]
 
 
-def within_budget(
+def price_within_budget(
     partitions: Mapping[str, Partitions], extra: Mapping[str, int], price: float, mean: float
 ) -> float:
     """Return the least price, from this one up, at which variables have `mean` bins on average.

@@ -14,10 +14,11 @@ from scipy import linalg, special
 from scorestream.training.data.bins import OTHER, Binned, Groups
 from scorestream.training.data.columns import Floats
 from scorestream.training.options import Part
-from scorestream.training.regression.fit import Fit, Regression
-from scorestream.training.regression.terms import Term
+from scorestream.training.regression.fit import Fit, PenalisedRegression
+from scorestream.training.regression.terms import RegressionTerm
 
 Smoothing = dict[Part, float]
+"""The standard deviation of each part of a variable's weights."""
 
 # Standard deviations in log-odds, typical of credit data. The data soon overrule them.
 TYPICAL: Smoothing = {"trend": 0.2, "bend": 0.15, "categories": 0.3, "apart": 0.7}
@@ -26,10 +27,11 @@ _POOLING = 4.0
 _ROUNDS = 8
 
 
-def smoothed_term(binned: Binned, smoothing: Smoothing) -> Term:
+def smoothed_term(binned: Binned, smoothing: Smoothing) -> RegressionTerm:
+    """Return a variable's term. A part that `smoothing` lacks has its typical deviation."""
     parts = _parts(binned)
     basis = np.hstack([parts[part] * (TYPICAL | smoothing)[part] for part in parts])
-    return Term.of(basis, np.eye(basis.shape[1]))
+    return RegressionTerm.of(basis, np.eye(basis.shape[1]))
 
 
 def normal_scores(counts: Floats) -> Floats:
@@ -42,7 +44,8 @@ def normal_scores(counts: Floats) -> Floats:
 
 def _parts(binned: Binned) -> dict[Part, Floats]:
     """Return each part's columns, for a standard deviation of 1 and with a zero mean."""
-    bins, each = binned.bins, np.eye(binned.bins.size)
+    bins = binned.bins
+    each = np.eye(bins.size)
     ordinary = each[:, : bins.ordinary]
     parts: dict[Part, Floats]
     if isinstance(bins, Groups):
@@ -63,7 +66,7 @@ def _parts(binned: Binned) -> dict[Part, Floats]:
 
 
 def estimate(
-    regression: Regression,
+    regression: PenalisedRegression,
     fit: Fit,
     variables: Mapping[str, Binned],
     current: Mapping[str, Smoothing],
@@ -80,7 +83,8 @@ def estimate(
     for name in current:
         start = regression.parameters[name][0]
         for part, columns in _parts(variables[name]).items():
-            places[name, part] = slice(start, start := start + columns.shape[1])
+            places[name, part] = slice(start, start + columns.shape[1])
+            start += columns.shape[1]
     built = np.array([current[name].get(part, TYPICAL[part]) ** 2 for name, part in places])
     kinds = np.array([part for _, part in places])
     variances = built

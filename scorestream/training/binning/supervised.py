@@ -5,162 +5,198 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scorestream.training.binning.merging import Partitions, Parts, within_budget
-from scorestream.training.binning.relevance import noise
-from scorestream.training.binning.smoothing import Smoothing, estimate, smoothed_term
-from scorestream.training.binning.trends import shaped_terms
+from scorestream.training.binning import trends
+from scorestream.training.binning.merging import Partitions, Parts, price_within_budget
+from scorestream.training.binning.relevance import redundant
+from scorestream.training.binning.smoothing import Smoothing, estimate
+from scorestream.training.binning.variables import (
+    BinnedVariable,
+    Variables,
+    dummy_regression,
+    guessed_fit,
+    search_sample,
+)
 from scorestream.training.data.bins import Binned, Ranges
-from scorestream.training.data.columns import Floats, Loans
-from scorestream.training.options import Loss
-from scorestream.training.regression.design import DummyDesign
-from scorestream.training.regression.fit import Fit, Regression
-from scorestream.training.regression.terms import Term, dummy_term
+from scorestream.training.data.columns import Floats, PastLoans
+from scorestream.training.options import Direction, Loss, Method
+from scorestream.training.regression.fit import Fit, PenalisedRegression
 
-_MOST_ROWS = 200_000
-_MEAN_BINS = 10  # Over the card, with "other" and "missing".
+_MEAN_BINS = 10  # Over the card, with "any other" and "missing".
 # A bin must be worth this chi-square, and this share of all that the variables explain.
-_LEAST_GAIN, _LEAST_SHARE = 0.05, 1e-4
-# The chi-square that a variable must be worth. Both are of weights that are already shrunk.
+_LEAST_GAIN = 0.05
+_LEAST_SHARE_OF_GAIN = 1e-4
+# The chi-square that a variable must be worth. All three are of weights that are already shrunk.
 _LEAST_FROM_VARIABLE = 0.5
 
 
 @dataclass(frozen=True)
-class Variable:
-    """A variable in bins. Without `smoothing`, its weights are fitted freely.
-
-    `guess` is about what they will be, which shortens the next fit.
-    """
-
-    binned: Binned
-    smoothing: Smoothing | None = None
-    guess: Floats | None = None
-
-    def term(self, loss: Loss) -> Term:
-        if self.smoothing is None:
-            return dummy_term(self.binned, loss)
-        return smoothed_term(self.binned, self.smoothing)
-
-
-@dataclass(frozen=True)
 class Search:
-    """How to merge one variable's bins. `needed` keeps two of them, however little they tell."""
+    """How to merge one variable's bins."""
 
-    method: str
-    most: int
+    method: Method
+    most_bins: int
+    least_share: float
+    direction: Direction | None = None
     needed: bool = False
+    """Whether the variable stays, however little it tells."""
 
 
-def dummy_regression(loans: Loans, variables: Mapping[str, Variable], loss: Loss) -> Regression:
-    design = DummyDesign(len(loans.target), [v.binned for v in variables.values()])
-    return Regression(loans, design, {name: v.term(loss) for name, v in variables.items()}, loss)
-
-
-def guessed_fit(regression: Regression, variables: Mapping[str, object]) -> Fit:
-    guesses = {name: v.guess for name, v in variables.items() if isinstance(v, Variable)}
-    return regression.resembling({name: g for name, g in guesses.items() if g is not None})
+Searches = dict[str, Search]
 
 
 def bin_jointly(
-    loans: Loans, variables: Mapping[str, Variable], searches: Mapping[str, Search], loss: Loss
-) -> dict[str, Variable]:
+    loans: PastLoans, variables: Variables, searches: Searches, loss: Loss
+) -> Variables:
     """Merge the bins of the searched variables, and leave out those that add nothing.
 
     An unconstrained fit on the result has the shapes that were found, so every optimiser
     gives the same card.
     """
-    smoothing, regression, fit = _smoothed(*_sampled(loans, variables, loss), searches, loss)
-    dropped = noise(
-        regression, fit, searches, [n for n, search in searches.items() if search.needed]
-    )
+    sample, sampled = search_sample(loans, variables, loss)
+    smoothing, regression, fit = _smoothed_fit(sample, sampled, searches, loss)
+    dropped = redundant(regression, fit, [n for n, s in searches.items() if not s.needed])
     kept = {name: variable for name, variable in variables.items() if name not in dropped}
     searches = {name: search for name, search in searches.items() if name in kept}
-    shaped = {name: kept[name].binned for name, s in searches.items() if s.method != "supervised"}
-    monotone = [name for name, search in searches.items() if search.method == "monotone"]
     fit = regression.fit(list(kept), fit, rough=True)
-    fit = shaped_terms(regression, fit, shaped, monotone).fit(fit.names, fit, rough=True)
-    weights, masses = regression.split(fit), _masses(regression, fit)
+    signs = {
+        name: _trend(sample, sampled[name].binned, search)
+        for name, search in searches.items()
+        if _is_ordered(search) and isinstance(kept[name].binned.bins, Ranges)
+    }
+    fit = _shaped(regression, fit, kept, searches, signs).fit(fit.names, fit, rough=True)
+    weights = regression.split(fit)
+    masses = _masses(regression, fit)
     directions = {}
     for name, parts in _merges(kept, searches, weights, masses).items():
-        binned, weight, mass = kept[name].binned, weights[name], masses[name]
         if parts is None:
             del kept[name]
             continue
-        means = [np.average(weight[part], weights=mass[part]) for part in parts]
-        guess = np.append(means, weight[binned.bins.ordinary :])
-        kept[name] = Variable(binned.merged(parts), smoothing[name], guess)
-        if name in shaped and isinstance(binned.bins, Ranges):
-            directions[name] = np.sign(np.diff(means))
+        binned = kept[name].binned
+        means = [np.average(weights[name][part], weights=masses[name][part]) for part in parts]
+        guess = np.append(means, weights[name][binned.bins.ordinary :])
+        kept[name] = BinnedVariable(binned.merged(parts), smoothing[name], guess)
+        if name in signs:
+            directions[name] = signs[name][[part[-1] for part in parts[:-1]]]
+        elif _is_ordered(searches[name]):
+            directions[name] = np.ones(max(len(parts) - 1, 0))
     return _without_reversals(loans, kept, directions, searches, loss)
 
 
-def _masses(regression: Regression, fit: Fit) -> dict[str, Floats]:
+def bin_singly(loans: PastLoans, variables: Variables, searches: Searches, loss: Loss) -> Variables:
+    """Merge each searched variable's bins as though it were the only variable."""
+    found = {}
+    for name, variable in variables.items():
+        if name not in searches:
+            found[name] = variable
+            continue
+        few, binned = _condensed(loans, variable.binned)
+        alone = bin_jointly(few, {name: BinnedVariable(binned)}, {name: searches[name]}, loss)
+        if alone:
+            binned = Binned.of(alone[name].binned.bins, name, loans)
+            found[name] = BinnedVariable(binned, alone[name].smoothing)
+    return found
+
+
+def _condensed(loans: PastLoans, binned: Binned) -> tuple[PastLoans, Binned]:
+    """Return good and bad loans as two weighted rows for each bin, which fit alike."""
+    if not loans.binary:
+        return loans, binned
+    weight = np.concatenate([binned.sums, binned.bads])
+    rows = np.flatnonzero(weight > 0)
+    is_bad, index = np.divmod(rows, binned.bins.size)
+    few = replace(loans, columns={}, target=1.0 - is_bad, weight=weight[rows])
+    return few, replace(binned, index=index)
+
+
+def _is_ordered(search: Search) -> bool:
+    return search.method != "supervised" or search.direction is not None
+
+
+def _trend(loans: PastLoans, binned: Binned, search: Search) -> Floats:
+    """Return the sign that each step between the variable's ranges must have."""
+    ranges = binned.bins.ordinary
+    if search.direction is not None or ranges < 2:
+        return np.full(ranges - 1, -1.0 if search.direction == "higher-is-worse" else 1.0)
+    counts = np.bincount(binned.index, loans.weight, ranges)[:ranges]
+    sums = np.bincount(binned.index, loans.weight * loans.target, ranges)[:ranges]
+    return trends.own_trend(
+        counts.astype(float), sums.astype(float), loans.variance, search.method == "auto"
+    )
+
+
+def _shaped(
+    regression: PenalisedRegression,
+    fit: Fit,
+    variables: Variables,
+    searches: Searches,
+    signs: Mapping[str, Floats],
+) -> PenalisedRegression:
+    """Return the regression with each variable held to its own order of risk."""
+    terms = dict(regression.terms)
+    weights = regression.split(fit)
+    for name, search in searches.items():
+        if name in signs:
+            terms[name] = trends.along_trend(terms[name], signs[name])
+        elif _is_ordered(search):
+            terms[name] = trends.along_risk(terms[name], variables[name].binned, weights[name])
+    return regression.with_terms(terms)
+
+
+def _masses(regression: PenalisedRegression, fit: Fit) -> dict[str, Floats]:
     """Return what a unit of squared error in each bin's weight costs, as a chi-square."""
     masses = regression.design.totals(regression.curvatures(fit.weights)) / regression.unit
     return {name: masses[regression.columns[name]] + 1e-9 for name in fit.names}
 
 
-def _sampled(
-    loans: Loans, variables: Mapping[str, Variable], loss: Loss
-) -> tuple[Loans, dict[str, Variable]]:
-    """Return no more loans than a search for bins can make use of.
-
-    Sampling goods and bads apart keeps the rarer class, and moves only a logistic intercept.
-    """
-    if len(loans.target) <= _MOST_ROWS:
-        return loans, dict(variables)
-    chance = np.full(len(loans.target), _MOST_ROWS / len(loans.target))
-    if loss == "logistic":
-        good = loans.target == 1
-        chance = _MOST_ROWS / 2 / np.where(good, good.sum(), (~good).sum())
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-    return replace(loans, columns={}).take(rows), {
-        name: replace(v, binned=replace(v.binned, index=v.binned.index[rows]))
-        for name, v in variables.items()
-    }
-
-
-def _smoothed(
-    loans: Loans, variables: dict[str, Variable], names: Collection[str], loss: Loss
-) -> tuple[dict[str, Smoothing], Regression, Fit]:
-    """Fit the narrow bins, with each variable's smoothing estimated on the way."""
-    variables |= {name: replace(variables[name], smoothing={}) for name in names}
+def _smoothed_fit(
+    loans: PastLoans, variables: Variables, names: Collection[str], loss: Loss
+) -> tuple[dict[str, Smoothing], PenalisedRegression, Fit]:
+    """Fit the narrow bins, with the smoothing of each named variable estimated on the way."""
+    binned = {name: variables[name].binned for name in names}
+    smoothing: dict[str, Smoothing] = {name: {} for name in names}
+    variables = variables | {name: BinnedVariable(binned[name], {}) for name in names}
     regression = dummy_regression(loans, variables, loss)
     fit = regression.fit(list(variables), rough=True)
     for _ in range(2):
-        binned = {name: variables[name].binned for name in names}
-        current = {name: variables[name].smoothing or {} for name in names}
-        found = estimate(regression, fit, binned, current)
-        variables |= {name: Variable(binned[name], found[name]) for name in names}
+        smoothing = estimate(regression, fit, binned, smoothing)
+        variables |= {name: BinnedVariable(binned[name], smoothing[name]) for name in names}
         weights = regression.split(fit)
         regression = regression.with_terms({name: v.term(loss) for name, v in variables.items()})
         fit = regression.fit(fit.names, regression.resembling(weights), rough=True)
-    return found, regression, fit
+    return smoothing, regression, fit
 
 
 def _merges(
-    variables: Mapping[str, Variable],
-    searches: Mapping[str, Search],
+    variables: Variables,
+    searches: Searches,
     weights: Mapping[str, Floats],
     masses: Mapping[str, Floats],
 ) -> dict[str, Parts | None]:
     """Return how to merge each variable's ordinary bins, or None if it is not worth having."""
-    partitions, extra, explained = {}, {}, {}
+    partitions = {}
+    extra_bins = {}
+    explained = {}
     for name, search in searches.items():
-        bins, weight, mass = variables[name].binned.bins, weights[name], masses[name]
-        order = list(range(bins.ordinary))
-        if not isinstance(bins, Ranges):
+        binned = variables[name].binned
+        weight = weights[name]
+        mass = masses[name]
+        order = list(range(binned.bins.ordinary))
+        if not isinstance(binned.bins, Ranges):
             order.sort(key=weight.__getitem__)
-        partitions[name] = Partitions.of(weight, mass, order, search.most)
-        extra[name] = bins.size - bins.ordinary
-        explained[name] = float(mass @ (weight - np.average(weight, weights=mass)) ** 2)
-    least = max(_LEAST_GAIN, _LEAST_SHARE * sum(explained.values()))
+        sizes = binned.shares / max(search.least_share, 1e-9)
+        partitions[name] = Partitions.of(weight, mass, sizes, order, search.most_bins)
+        extra_bins[name] = binned.bins.size - binned.bins.ordinary
+        is_too_thin = sizes[order].sum() < 1 - 1e-9
+        spread = float(mass @ (weight - np.average(weight, weights=mass)) ** 2)
+        explained[name] = 0.0 if is_too_thin else spread
+    least = max(_LEAST_GAIN, _LEAST_SHARE_OF_GAIN * sum(explained.values()))
     worthwhile = {n: p for n, p in partitions.items() if explained[n] > _LEAST_FROM_VARIABLE}
-    price = within_budget(worthwhile, extra, least, _MEAN_BINS)
+    price = price_within_budget(worthwhile, extra_bins, least, _MEAN_BINS)
     merges: dict[str, Parts | None] = {}
     for name, options in partitions.items():
         parts = options.at_price(price, 1)
-        apart = explained[name] - options.errors[0]
-        if name in worthwhile and (len(parts) > 1 or apart > least):
+        from_extra_bins = explained[name] - options.errors[0]
+        if name in worthwhile and (len(parts) > 1 or from_extra_bins > _LEAST_FROM_VARIABLE):
             merges[name] = parts
         else:
             merges[name] = options.at_price(price, 2) if searches[name].needed else None
@@ -168,31 +204,51 @@ def _merges(
 
 
 def _without_reversals(
-    loans: Loans,
-    variables: dict[str, Variable],
+    loans: PastLoans,
+    variables: Variables,
     directions: dict[str, Floats],
-    searches: Mapping[str, Search],
+    searches: Searches,
     loss: Loss,
-) -> dict[str, Variable]:
-    """Merge neighbouring ranges until a free fit steps in these directions between them."""
+) -> Variables:
+    """Merge neighbours until both their own risk and a free fit step in these directions."""
+
+    def merge_worst_step(name: str, levels: Floats) -> bool:
+        """Merge the two bins whose levels step most against their direction, or not at all."""
+        signs = directions[name]
+        search = searches[name]
+        rises = signs * np.diff(levels[: len(signs) + 1])
+        keeps_two = len(signs) == 1 and search.needed and search.direction is None
+        if keeps_two or (rises > 1e-12).all():
+            return False
+        worst = int(rises.argmin())
+        variables[name] = _with_next(variables[name], worst)
+        directions[name] = np.delete(signs, worst)
+        return True
+
     while directions:
+        for name in list(directions):
+            while merge_worst_step(name, variables[name].binned.means):
+                pass
+            if not searches[name].needed and _tells_nothing(variables[name]):
+                del variables[name]
+                del directions[name]
         regression = dummy_regression(loans, variables, loss)
         fit = regression.fit(list(variables), guessed_fit(regression, variables), rough=True)
-        weights, settled = regression.split(fit), True
+        weights = regression.split(fit)
         variables = {name: replace(v, guess=weights[name]) for name, v in variables.items()}
-        for name, signs in list(directions.items()):
-            binned = variables[name].binned
-            rises = signs * np.diff(weights[name][: len(signs) + 1])
-            if not (rises < 0).any() or (len(signs) == 1 and searches[name].needed):
-                continue
-            settled, worst = False, int(rises.argmin())
-            parts = [[i] for i in range(binned.bins.ordinary)]
-            parts[worst : worst + 2] = [[worst, worst + 1]]
-            guess = np.delete(weights[name], worst)
-            variables[name] = replace(variables[name], binned=binned.merged(parts), guess=guess)
-            directions[name] = np.delete(signs, worst)
-            if np.count_nonzero(variables[name].binned.counts) == 1:
-                del variables[name], directions[name]
-        if settled:
+        merged = [name for name in directions if merge_worst_step(name, weights[name])]
+        if not merged:
             break
     return variables
+
+
+def _with_next(variable: BinnedVariable, position: int) -> BinnedVariable:
+    """Return the variable with one of its ordinary bins and the next made one."""
+    parts = [[index] for index in range(variable.binned.bins.ordinary)]
+    parts[position : position + 2] = [[position, position + 1]]
+    guess = None if variable.guess is None else np.delete(variable.guess, position)
+    return replace(variable, binned=variable.binned.merged(parts), guess=guess)
+
+
+def _tells_nothing(variable: BinnedVariable) -> bool:
+    return bool(np.count_nonzero(variable.binned.counts) == 1)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from scorestream.training.data.columns import Categories, Distribution, Floats
+from scorestream.training.data.columns import CategoryColumn, Distribution, Floats
 
-# A category needs this many loans to be named in a model. Rarer ones are "other".
+# A category needs this many loans to be named in a model. Rarer ones are "any other".
 _FEWEST_IN_CATEGORY = 5
 # No candidate range is smaller than this share of the loans, or than ten loans.
 _SMALLEST_SHARE = 0.005
@@ -28,7 +28,8 @@ def roundest(low: float, high: float) -> float:
 
 def equal_frequency(distribution: Distribution, count: int) -> tuple[float, ...]:
     """Return cuts that give each range about the same weight. Ties may leave fewer ranges."""
-    values, reached = distribution.values, distribution.counts.cumsum()
+    values = distribution.values
+    reached = distribution.counts.cumsum()
     if len(values) < 2:
         return ()
     goals = reached[-1] * np.arange(1, count) / count
@@ -42,14 +43,17 @@ def equal_width(distribution: Distribution, count: int) -> tuple[float, ...]:
     if len(values) < 2:
         return ()
     even = np.linspace(values[0], values[-1], count + 1)[1:-1]
-    cuts = np.array([float(f"{cut:.12g}") for cut in even])
+    # Each is rounded within a thousandth of a range, so that it can be read.
+    slack = float(values[-1] - values[0]) / count / 1000
+    cuts = np.array([roundest(cut - slack, cut + slack) for cut in even.tolist()])
     below, first = np.unique(np.searchsorted(values, cuts, side="right"), return_index=True)
     return tuple(cuts[first[(below > 0) & (below < len(values))]].tolist())
 
 
 def candidate_cuts(distribution: Distribution, count: int) -> tuple[float, ...]:
     """Return round cuts for about `count` narrow ranges, which are narrowest in the tails."""
-    values, reached = distribution.values, distribution.counts.cumsum()
+    values = distribution.values
+    reached = distribution.counts.cumsum()
     if len(values) < 2:
         return ()
     total = float(reached[-1])
@@ -59,22 +63,28 @@ def candidate_cuts(distribution: Distribution, count: int) -> tuple[float, ...]:
     if len(values) <= count:
         goals = reached[:-1]
     slack = 0.0 if len(values) <= count else total / count / 5
-    firsts, lasts = (
-        np.searchsorted(reached, goals + shift).clip(max=len(values) - 2)
-        for shift in (-slack, slack)
-    )
-    cuts: list[float] = []
+    firsts = np.searchsorted(reached, goals - slack).clip(max=len(values) - 2)
+    lasts = np.searchsorted(reached, goals + slack).clip(max=len(values) - 2)
+    cuts = tuple(map(roundest, values[firsts].tolist(), values[lasts + 1].tolist()))
+    return without_thin_ranges(distribution, cuts, smallest)
+
+
+def without_thin_ranges(
+    distribution: Distribution, cuts: tuple[float, ...], smallest: float
+) -> tuple[float, ...]:
+    """Return those of the cuts that leave every range at least this weight."""
+    reached = np.append(0, distribution.counts.cumsum())
+    kept = []
     done = 0.0
-    for first, last in zip(firsts, lasts, strict=True):
-        cut = roundest(float(values[first]), float(values[last + 1]))
-        below = float(reached[np.searchsorted(values, cut, side="right") - 1])
-        if min(below - done, total - below) >= smallest or len(values) == 2:
-            cuts.append(cut)
+    for cut in cuts:
+        below = float(reached[np.searchsorted(distribution.values, cut, side="right")])
+        if min(below - done, reached[-1] - below) >= smallest:
+            kept.append(cut)
             done = below
-    return tuple(cuts)
+    return tuple(kept)
 
 
-def common_categories(column: Categories, weight: Floats, most: int) -> tuple[tuple[str], ...]:
+def common_categories(column: CategoryColumn, weight: Floats, most: int) -> tuple[tuple[str], ...]:
     """Return a group of one for each category that is common enough to learn from."""
     counts = np.bincount(column.codes + 1, weight, len(column.labels) + 1)[1:]
     common = [

@@ -1,7 +1,8 @@
 """The training report, as a document."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from html import escape
+from itertools import combinations, pairwise
 
 from scorestream.reports import (
     Bars,
@@ -12,6 +13,7 @@ from scorestream.reports import (
     Facts,
     Figure,
     Headline,
+    ScoreCounts,
     Section,
     Series,
     SignedBars,
@@ -19,11 +21,21 @@ from scorestream.reports import (
     Text,
     formatted,
     performance_sections,
+    roc_chart,
 )
-from scorestream.training.card.evaluation import Measured, edges_of
-from scorestream.training.card.summary import BinCounts, BinRow, Summary, VariableRow
+from scorestream.reports.validation_layout import calibration_chart
+from scorestream.training.card.summary import (
+    BinCounts,
+    BinSummary,
+    Performance,
+    Summary,
+    VariableSummary,
+)
+from scorestream.training.data.bins import OTHER
 
 _POINTS = ".10g"
+_PAIRS_SHOWN = 15
+_HIGH_CORRELATION = 0.7
 _CRITERIA = {
     "marginal_contribution": "Marginal contribution",
     "score_test": "Score or Wald chi-square",
@@ -31,33 +43,55 @@ _CRITERIA = {
 }
 
 
-def document(summary: Summary, sets: Sequence[Measured]) -> Document:
-    sections = [Section("", [_headline(summary), *_notes(summary), _facts(summary)])]
+def document(
+    summary: Summary, scores: Sequence[ScoreCounts | None], edges: list[float]
+) -> Document:
+    """Return the whole report. `scores` are those of the training set and of any test set."""
+    sections = [
+        Section("Scorecard", [_points_table(summary, with_risk=True)]),
+        Section("Summary", [_headline(summary), *_notes(summary), _facts(summary)]),
+    ]
     if summary.variables:
         sections.append(Section("Variables", _variables(summary)))
+    if len(summary.variables) > 1:
+        sections.append(Section("Correlations", _correlations(summary)))
     if summary.left_out:
-        table = Table(["Column", "Why"], list(summary.left_out.items()))
-        sections.append(Section("Left out", [table]))
+        sections.append(Section("Left out", _left_out(summary)))
     if summary.criterion:
         sections.append(Section("Stepwise selection", [_steps(summary, summary.criterion)]))
-    for role, measured in zip(("Training", "Test"), sets, strict=False):
-        if measured.scores is not None:
-            title = f"{role} set: score bands"
-            sections += performance_sections(measured.scores, edges_of(sets[0]), title)
-    sections.append(Section("Scorecard", [_points_table(summary)]))
+    performances = {"Training": summary.training, "Test": summary.test}
+    for (role, performance), counts in zip(performances.items(), scores, strict=False):
+        if performance and counts:
+            blocks = [*roc_chart(counts), *_calibration(performance)]
+            sections.append(Section(f"{role} set: ROC and calibration", blocks))
+            sections += performance_sections(counts, edges, f"{role} set: score bands")
     sections += [_bins(summary, variable) for variable in summary.variables if variable.bins]
-    bad = "" if summary.bad is None else f". Bad value: {summary.bad}"
-    return Document("Scorecard training report", f"Target: {summary.target}{bad}", sections)
+    subtitle = f"Trained on {summary.data[0].name}. Target: {summary.target}"
+    subtitle += "" if summary.bad is None else f". Bad value: {summary.bad}"
+    subtitle += f". Warnings: {len(summary.warnings)}, under Summary" if summary.warnings else ""
+    return Document("Scorecard training report", subtitle, sections)
+
+
+def points_html(summary: Summary) -> str:
+    """Return the points table as a bare HTML table, which takes a notebook's own style."""
+    table = _points_table(summary, with_risk=True)
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row("td", cells) for cells in table.shown())
+    return f"<table><thead>{row('th', table.names())}</thead><tbody>{body}</tbody></table>"
 
 
 def overview(summary: Summary) -> Document:
     """Return the card and its main figures alone."""
-    sections = [Section("", [_points_table(summary), _headline(summary)])]
+    sections = [Section("", [_points_table(summary, with_risk=False), _headline(summary)])]
     return Document("Scorecard", sections=sections)
 
 
 def _headline(summary: Summary) -> Headline:
-    training, test = summary.training, summary.test
+    training = summary.training
+    test = summary.test
     rate = "" if training.bad_rate is None else f"{training.bad_rate:.2%} bad"
     figures = [
         Figure("Training loans", f"{training.count:,.0f}", note=rate),
@@ -74,29 +108,43 @@ def _headline(summary: Summary) -> Headline:
     return Headline(figures)
 
 
-def _points_table(summary: Summary) -> Table:
+def _points_table(summary: Summary, with_risk: bool) -> Table:
     """Return the card itself: these points add up to the score."""
-    rows: list[Sequence[object]] = [("Base points", "", None, summary.base_points)]
+    rows: list[Sequence[object]] = [("Base points", "", None, summary.base_points, None)]
     factor = summary.scale.factor if summary.scale else 1.0
     for variable in summary.variables:
         for row in _reachable(variable):
-            rows.append((variable.name, row.label, row.training.share, row.points))
+            counts = row.training
+            rows.append((variable.name, row.label, counts.share, row.points, counts.rate))
         if variable.mean is not None and variable.coefficient is not None:
             label = f"for each unit above {variable.mean:{_POINTS}}"
-            rows.append((variable.name, label, None, factor * variable.coefficient))
-    return Table(["Variable", "Bin", Column("Share", ".1%"), Column("Points", _POINTS)], rows)
+            rows.append((variable.name, label, None, factor * variable.coefficient, None))
+    columns: list[Column | str] = ["Variable", "Bin", Column("Share", ".1%")]
+    columns.append(Column("Points", _POINTS))
+    if with_risk:
+        return Table([*columns, _risk_column(summary)], rows)
+    return Table(columns, [row[:-1] for row in rows])
 
 
-def _reachable(variable: VariableRow) -> list[BinRow]:
-    """No number is "other" among ranges."""
-    return [row for row in variable.bins if variable.grouped or row.index != -2]
+def _risk_column(summary: Summary) -> Column:
+    return Column("Mean target", ".4g") if summary.bad is None else Column("Bad rate", ".1%")
+
+
+def _reachable(variable: VariableSummary) -> list[BinSummary]:
+    """No number is "any other" among ranges."""
+    return [row for row in variable.bins if variable.grouped or row.index != OTHER]
 
 
 def _notes(summary: Summary) -> list[Block]:
-    return [
-        *(Text(f"{warning}.", "warning") for warning in summary.warnings),
-        *(Text(f"{message}.") for message in summary.messages),
-    ]
+    blocks: list[Block] = [Text(f"{warning}.", "warning") for warning in summary.warnings]
+    if summary.rejects:
+        scope = (
+            "The bins' counts and bad rates include them. AUC, Gini, KS, calibration and score "
+            "bands are of booked loans alone, which the card may now expect to be worse than they "
+            "were."
+        )
+        blocks.append(Text(f"{summary.rejects.assumption()}. {scope}", "warning"))
+    return [*blocks, *(Text(f"{message}.") for message in summary.messages)]
 
 
 def _facts(summary: Summary) -> Facts:
@@ -104,8 +152,13 @@ def _facts(summary: Summary) -> Facts:
     words = "none: a score is the predicted target"
     if scale:
         words = f"{scale.scaled_value:g} at good:bad odds of {scale.odds:g}:1, PDO {scale.pdo:g}"
+    tables = [
+        (f"{t.role.capitalize()} data", f"{t.name}, {t.rows:,} rows, SHA-256 {t.sha256}")
+        for t in summary.data
+    ]
     return Facts(
         [
+            *tables,
             ("Encoding", summary.encoding),
             ("Loss", summary.loss),
             ("Optimiser", summary.optimizer),
@@ -151,6 +204,27 @@ def _variables(summary: Summary) -> list[Block]:
     return [*blocks, table, Text(text)]
 
 
+def _correlations(summary: Summary) -> list[Block]:
+    pairs = [(a, b, summary.correlations[a][b]) for a, b in combinations(summary.selected, 2)]
+    pairs = sorted(pairs, key=lambda pair: -abs(pair[2]))[:_PAIRS_SHOWN]
+    high = [row for row, pair in enumerate(pairs) if abs(pair[2]) >= _HIGH_CORRELATION]
+    columns: list[Column | str] = ["Variable", "With", Column("Correlation of points", ".2f")]
+    text = f"The highest, marked from {_HIGH_CORRELATION}. report.json has every pair."
+    return [Table(columns, pairs, tones=dict.fromkeys(high, "warning")), Text(text)]
+
+
+def _left_out(summary: Summary) -> list[Block]:
+    values = summary.left_out_information_values
+    names = sorted(summary.left_out, key=lambda name: -(values[name] or 0))
+    rows = [(name, values[name], summary.left_out[name]) for name in names]
+    text = "These values are over narrow bins, where even noise has some."
+    return [Table(["Column", Column("Information value", ".4f"), "Why"], rows), Text(text)]
+
+
+def _calibration(performance: Performance) -> list[Block]:
+    return [calibration_chart(performance.calibration)] if performance.calibration else []
+
+
 def _steps(summary: Summary, criterion: str) -> Table:
     steps = summary.steps
     tests = [
@@ -169,9 +243,9 @@ def _steps(summary: Summary, criterion: str) -> Table:
     )
 
 
-def _bins(summary: Summary, variable: VariableRow) -> Section:
-    rows, binary = _reachable(variable), summary.bad is not None
-    rate, form = ("Bad rate", ".1%") if binary else ("Mean target", ".4g")
+def _bins(summary: Summary, variable: VariableSummary) -> Section:
+    rows = _reachable(variable)
+    risk = _risk_column(summary)
     sets: dict[str, list[BinCounts]] = {"": [row.training for row in rows]}
     if summary.test:
         sets["Test "] = [row.test for row in rows if row.test]
@@ -184,15 +258,14 @@ def _bins(summary: Summary, variable: VariableRow) -> Section:
     }
     for role, counts in sets.items():
         columns[Column(f"{role}Count".capitalize(), ",.0f")] = [c.count for c in counts]
-        columns[Column(f"{role}{rate}".capitalize(), form)] = [c.rate for c in counts]
+        columns[Column(f"{role}{risk.name}".capitalize(), risk.format)] = [c.rate for c in counts]
         columns[Column(f"{role}WOE", ".3f")] = [c.woe for c in counts]
-    shares, rates = [c.share for c in sets[""]], [c.rate for c in sets[""]]
+    shares = Series("Share", [c.share for c in sets[""]])
+    rates = Series(risk.name, [c.rate for c in sets[""]])
     woe = [Series(role.strip() or "Training", [c.woe for c in sets[role]]) for role in sets]
     woe.append(Series("Fitted weight", [row.weight for row in rows]))
     blocks: list[Block] = [
-        BarsWithLine(
-            "Loans and risk", labels, Series("Share", shares), Series(rate, rates), ".0%", form
-        ),
+        BarsWithLine("Loans and risk", labels, shares, rates, ".0%", risk.format),
         Bars("WOE and fitted weight", labels, woe, ".2f"),
         _filled(columns),
     ]

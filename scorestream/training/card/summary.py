@@ -3,8 +3,11 @@
 import msgspec
 
 from scorestream.reports import Band
-from scorestream.training.options import Scale
+from scorestream.reports.validation import CalibrationBand
+from scorestream.training.data.provenance import Provenance
+from scorestream.training.options import PointsScale
 from scorestream.training.regression.stepwise import Step
+from scorestream.training.rejects import RejectInference
 
 
 class BinCounts(msgspec.Struct, frozen=True):
@@ -16,7 +19,7 @@ class BinCounts(msgspec.Struct, frozen=True):
     woe: float | None
 
 
-class BinRow(msgspec.Struct, frozen=True):
+class BinSummary(msgspec.Struct, frozen=True):
     """`index` is the bin's number in constraints."""
 
     index: int
@@ -34,7 +37,7 @@ class Strength(msgspec.Struct, frozen=True):
     marginal_contribution: float
 
 
-class VariableRow(msgspec.Struct, frozen=True):
+class VariableSummary(msgspec.Struct, frozen=True):
     """A variable has `bins`, or a `coefficient` and a `mean`. With WOE, bins and a coefficient."""
 
     name: str
@@ -45,12 +48,19 @@ class VariableRow(msgspec.Struct, frozen=True):
     standard_error: float | None
     mean: float | None = None
     grouped: bool = False
-    bins: list[BinRow] = []
+    bins: list[BinSummary] = []
     constraints: list[str] = []
+
+    def unscaled_weights(self) -> float | list[float]:
+        """Return the coefficient if there is one, and otherwise each bin's weight."""
+        return [row.weight for row in self.bins] if self.coefficient is None else self.coefficient
 
 
 class Performance(msgspec.Struct, frozen=True):
-    """Of one set. The measures of ranking use the card's points, and need goods and bads."""
+    """Of one set. The measures of ranking use the card's points, and need goods and bads.
+
+    Rejects count in the training set's `mean_loss`, and in none of its other figures.
+    """
 
     count: float
     mean_loss: float
@@ -59,6 +69,7 @@ class Performance(msgspec.Struct, frozen=True):
     gini: float | None = None
     ks: float | None = None
     bands: list[Band] = []
+    calibration: list[CalibrationBand] = []
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -71,17 +82,23 @@ class Summary(msgspec.Struct, frozen=True):
     warnings: list[str]
     messages: list[str]
     left_out: dict[str, str]
+    left_out_information_values: dict[str, float | None]
+    """Over narrow bins, and so somewhat above what merged bins would have."""
+    data: list[Provenance]
     target: str
     bad: str | None
     encoding: str
     loss: str
     optimizer: str
     constraints_ignored: bool
-    scale: Scale | None
+    scale: PointsScale | None
     base_points: float
     training: Performance
     test: Performance | None
-    variables: list[VariableRow]
+    rejects: RejectInference | None
+    variables: list[VariableSummary]
+    correlations: dict[str, dict[str, float]]
+    """Between the points of each two variables."""
     criterion: str | None
     steps: list[Step]
 
@@ -90,5 +107,6 @@ class Summary(msgspec.Struct, frozen=True):
         return [
             *self.messages,
             *(f"Left out {name}: {reason}" for name, reason in self.left_out.items()),
+            *([self.rejects.assumption()] if self.rejects else []),
             *(f"Warning: {warning}" for warning in self.warnings),
         ]

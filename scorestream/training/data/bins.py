@@ -1,22 +1,25 @@
-"""Bins, and the loans in them. Every variable's bins end with "other" and then "missing"."""
+"""Bins, and the loans in them. Each variable's last two are "any other" and "missing"."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
 from scorestream.training.data.columns import (
-    Categories,
+    CategoryColumn,
     Column,
     Floats,
     Integers,
-    Loans,
-    Numbers,
+    NumberColumn,
+    PastLoans,
     folded,
 )
 
-OTHER, MISSING = -2, -1
+OTHER = -2
+MISSING = -1
+_LAST_LABELS = ("any other", "missing")
 _BLOCK = 65_536
 
 
@@ -31,10 +34,14 @@ def value_text(value: str | float) -> str:
 
 @dataclass(frozen=True)
 class Ranges:
-    """The ranges (a, b] between `cuts`, then a bin for each special value. "Other" stays empty."""
+    """The ranges (a, b] between `cuts`, then a bin for each special value. "Any other" is empty."""
 
     cuts: tuple[float, ...]
     special: tuple[float, ...] = ()
+    never_negative: bool = False
+    """If so, a negative number that is no special value counts as missing."""
+    is_count: bool = False
+    """Whether the training loans had only small whole numbers, which the labels then name."""
 
     @property
     def ordinary(self) -> int:
@@ -46,33 +53,43 @@ class Ranges:
         return self.ordinary + len(self.special) + 2
 
     def labels(self) -> list[str]:
-        cuts = [number_text(cut) for cut in self.cuts]
-        between = [f"({low}, {high}]" for low, high in pairwise(cuts)]
-        ranges = [f"<= {cuts[0]}", *between, f"> {cuts[-1]}"] if cuts else ["any number"]
+        ranges = starmap(self._label, pairwise([-math.inf, *self.cuts, math.inf]))
         special = [f"special {number_text(value)}" for value in self.special]
-        return [*ranges, *special, "other", "missing"]
+        return [*ranges, *special, *_LAST_LABELS]
+
+    def _label(self, low: float, high: float) -> str:
+        if math.isinf(high):
+            return "any number" if math.isinf(low) else f"> {number_text(low)}"
+        if math.isinf(low):
+            return "0" if self.never_negative and high == 0 else f"<= {number_text(high)}"
+        if self.is_count and low % 1 == high % 1 == 0:
+            first = "" if low + 1 == high else f"{number_text(low + 1)} to "
+            return first + number_text(high)
+        return f"> {number_text(low)} and <= {number_text(high)}"
 
     def assign(self, column: Column) -> Integers:
-        assert isinstance(column, Numbers)
+        assert isinstance(column, NumberColumn)
         index = np.zeros(len(column.values), np.min_scalar_type(self.size))
         # For so few cuts, comparing a cached block with each beats a binary search.
         for start in range(0, len(index), _BLOCK):
-            values, found = column.values[start : start + _BLOCK], index[start : start + _BLOCK]
+            values = column.values[start : start + _BLOCK]
+            found = index[start : start + _BLOCK]
             for cut in self.cuts:
                 found += (values > cut).view(np.uint8)
+        least = 0 if self.never_negative else -math.inf
+        index[~(column.values >= least)] = self.size + MISSING
         for position, value in enumerate(self.special, self.ordinary):
             index[column.values == value] = position
-        index[np.isnan(column.values)] = self.size - 1
         return index
 
     def merged(self, parts: list[list[int]]) -> "Ranges":
         """Return the bins in which each part, a run of neighbouring ranges, is one."""
-        return Ranges(tuple(self.cuts[part[-1]] for part in parts[:-1]), self.special)
+        return replace(self, cuts=tuple(self.cuts[part[-1]] for part in parts[:-1]))
 
 
 @dataclass(frozen=True)
 class Groups:
-    """A bin for each group of categories. A category in no group is "other"."""
+    """A bin for each group of categories. A category in no group is "any other"."""
 
     groups: tuple[tuple[str | float, ...], ...]
 
@@ -85,12 +102,13 @@ class Groups:
         return self.ordinary + 2
 
     def labels(self) -> list[str]:
-        return [*(", ".join(map(value_text, group)) for group in self.groups), "other", "missing"]
+        return [*(", ".join(map(_category_label, group)) for group in self.groups), *_LAST_LABELS]
 
     def assign(self, column: Column) -> Integers:
-        other, missing = self.size + OTHER, self.size + MISSING
+        other = self.size + OTHER
+        missing = self.size + MISSING
         kind = np.min_scalar_type(self.size)
-        if isinstance(column, Categories):
+        if isinstance(column, CategoryColumn):
             where = {folded(str(v)): i for i, group in enumerate(self.groups) for v in group}
             by_code = [*(where.get(folded(label), other) for label in column.labels), missing]
             return np.array(by_code, kind)[column.codes]
@@ -102,6 +120,12 @@ class Groups:
     def merged(self, parts: list[list[int]]) -> "Groups":
         joined = ((value for i in part for value in self.groups[i]) for part in parts)
         return Groups(tuple(tuple(sorted(values, key=value_text)) for values in joined))
+
+
+def _category_label(value: str | float) -> str:
+    """Return a category, in quotes if it could be taken for one of the last bins or for a list."""
+    text = value_text(value)
+    return f'"{text}"' if folded(text) in _LAST_LABELS or ", " in text else text
 
 
 Bins = Ranges | Groups
@@ -118,7 +142,7 @@ class Binned:
     binary: bool
 
     @classmethod
-    def of(cls, bins: Bins, name: str, loans: Loans) -> "Binned":
+    def of(cls, bins: Bins, name: str, loans: PastLoans) -> "Binned":
         index = bins.assign(loans.columns[name])
         wide = index.astype(np.intp)
         counts = np.bincount(wide, loans.weight, bins.size).astype(float)
@@ -131,7 +155,8 @@ class Binned:
         moved = np.arange(self.bins.size) + bins.size - self.bins.size
         for position, part in enumerate(parts):
             moved[part] = position
-        counts, sums = (np.bincount(moved, x).astype(float) for x in (self.counts, self.sums))
+        counts = np.bincount(moved, self.counts).astype(float)
+        sums = np.bincount(moved, self.sums).astype(float)
         index = moved.astype(self.index.dtype).take(self.index)
         return Binned(bins, index, counts, sums, self.binary)
 
@@ -142,6 +167,11 @@ class Binned:
     @property
     def bads(self) -> Floats:
         return self.counts - self.sums
+
+    @property
+    def means(self) -> Floats:
+        """Per bin, the share of goods or the mean of a numeric target, and 0 where it is empty."""
+        return self.sums / np.where(self.counts > 0, self.counts, 1)
 
     @property
     def pure(self) -> np.typing.NDArray[np.bool_]:
@@ -159,11 +189,12 @@ class Binned:
         filled = self.counts > 0
         woe = np.zeros(self.bins.size)
         if self.binary:
-            goods, bads = (x[filled] + 0.5 * self.pure[filled] for x in (self.sums, self.bads))
+            goods = (self.sums + 0.5 * self.pure)[filled]
+            bads = (self.bads + 0.5 * self.pure)[filled]
             woe[filled] = np.log(goods / self.sums.sum()) - np.log(bads / self.bads.sum())
         else:
             overall = self.sums.sum() / self.counts.sum()
-            woe[filled] = self.sums[filled] / self.counts[filled] - overall
+            woe[filled] = self.means[filled] - overall
         return woe
 
     @property

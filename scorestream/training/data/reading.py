@@ -12,16 +12,26 @@ import pyarrow.compute as pc
 from scorestream.errors import ScorestreamError
 from scorestream.tables import Table, as_numbers, read_table
 from scorestream.tables.header import loose
+from scorestream.tables.labels import NULL_MARKERS, is_missing_marker
 from scorestream.tables.numbers import holds_numbers
 from scorestream.tables.prefetch import prefetched
-from scorestream.training.data.columns import Categories, Column, Floats, Numbers, folded
+from scorestream.training.data.columns import CategoryColumn, Column, Floats, NumberColumn, folded
 
 # Text in so few cells of a column of so many different numbers is a slip, not a category.
-_STRAY_SHARE, _MANY_NUMBERS = 0.1, 20
-_WITH_UNIT = re.compile(r"-?([$€£¥]|[A-Z]{3} ) ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥元]| [A-Za-z]{1,6})")
+_STRAY_SHARE = 0.1
+_MANY_NUMBERS = 20
+_CELLS_SAMPLED = 2000
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+_WITH_UNIT = re.compile(r"[A-Z]{3} -?[\d.,]+|-?[\d.,]+ [A-Za-z]{1,6}")
+_CODE_NAME = re.compile(
+    r"(?i:zip|post|code|branch|region|(^|[\W_])(id|no|cd|sic|mcc|naics|fips)($|[\W_]))|[a-z]I[dD]$"
+)
+
+Data = str | os.PathLike[str] | Table | object
+"""A path, an open table, or a pandas, polars or Arrow frame."""
 
 
-class Frame:
+class FrameTable:
     """A pandas, polars or Arrow frame, read like a table."""
 
     path = "The frame"
@@ -36,13 +46,19 @@ class Frame:
         index = (self._table.schema.pandas_metadata or {}).get("index_columns", [])
         self.columns = [name for name in self._table.column_names if name not in index]
 
-    def require(self, name: str) -> str:
+    def find(self, name: str) -> str | None:
+        """Return the frame's name for a column, whatever its letter case and spacing, or None."""
         matches = [c for c in self.columns if c == name] or [
             c for c in self.columns if loose(c) == loose(name)
         ]
-        if len(matches) != 1:
-            raise ScorestreamError(f"{self.path} has {len(matches) or 'no'} columns named {name}")
-        return matches[0]
+        if len(matches) > 1:
+            raise ScorestreamError(f"{self.path} has {len(matches)} columns named {name}")
+        return matches[0] if matches else None
+
+    def require(self, name: str) -> str:
+        if (column := self.find(name)) is None:
+            raise ScorestreamError(f"{self.path} has no columns named {name}")
+        return column
 
     def batches(
         self, columns: Sequence[str], numeric: Collection[str] = ()
@@ -51,13 +67,14 @@ class Frame:
         return iter(chosen.to_batches())
 
 
-Source = Table | Frame
+Source = Table | FrameTable
 
 
-def open_source(data: Any, expected: Collection[str]) -> Source:
+def open_source(data: Data, expected: Collection[str]) -> Source:
+    """Open a path or a frame. The `expected` names help to find a file's header."""
     if isinstance(data, str | os.PathLike):
         return read_table(data, expected=expected)
-    return data if isinstance(data, Table) else Frame(data)
+    return data if isinstance(data, Table) else FrameTable(data)
 
 
 def read_columns(
@@ -67,17 +84,29 @@ def read_columns(
     head = next((batch for batch in source.batches(names) if len(batch)), None)
     if head is None:
         raise ScorestreamError(f"{source.path} has no rows")
-    likely = {name for name in names if numeric.get(name, _may_be_numbers(head[name][:2000]))}
+    likely = {name for name in names if numeric.get(name, _seems_numeric(name, head[name]))}
     columns = _read(source, names, likely)
     mistaken = [name for name in names if name not in columns]
     columns |= _read(source, mistaken, ()) if mistaken else {}
     for name in names:
         column = columns[name]
-        if isinstance(column, Categories) and numeric.get(name, True):
+        if isinstance(column, CategoryColumn) and numeric.get(name, True):
             _refuse_stray_text(source, name, column, must_be_numbers=name in numeric)
-        elif isinstance(column, Numbers) and np.isinf(column.values).any():
+        elif isinstance(column, NumberColumn) and np.isinf(column.values).any():
             raise _not_a_number(source, name, int(np.isinf(column.values).argmax()))
     return {name: columns[name] for name in names}
+
+
+def markers_as_missing(column: CategoryColumn, categories: Collection[str]) -> CategoryColumn:
+    """Return the column with markers of a null, such as NA, missing unless among `categories`."""
+    wanted = set(map(folded, categories))
+    words = [word for word in column.labels if word in NULL_MARKERS and folded(word) not in wanted]
+    if not words:
+        return column
+    is_kept = np.array([label not in words for label in column.labels])
+    recoded = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)
+    labels = [label for label in column.labels if label not in words]
+    return CategoryColumn(recoded[column.codes], labels, tuple(sorted(words)))
 
 
 def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dict[str, Column]:
@@ -92,11 +121,11 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
             values, leftover = _numbers(batch[name], name)
             numbers[name] += values.data
             words[name].update(leftover)
-            if leftover and not _may_be_numbers(pa.array(leftover)):
+            if not all(map(is_missing_marker, leftover)):
                 del numbers[name]
     columns: dict[str, Column] = {name: _categories(texts.pop(name)) for name in list(texts)}
     for name, buffer in numbers.items():
-        columns[name] = Numbers(np.frombuffer(buffer), tuple(sorted(words[name])))
+        columns[name] = NumberColumn(np.frombuffer(buffer), tuple(sorted(words[name])))
     return columns
 
 
@@ -104,8 +133,18 @@ def _is_number_type(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
+def _seems_numeric(name: str, cells: "pa.Array[Any]") -> bool:
+    """Say whether a column starts with numbers. 00875 is one, unless it seems to be a code."""
+    cells = cells[:_CELLS_SAMPLED]
+    if cells.type in _TEXT_TYPES and not _CODE_NAME.search(name):
+        distinct = cells.cast(pa.string()).unique()
+        if len(distinct) > _MANY_NUMBERS:
+            cells = pc.replace_substring_regex(distinct, r"^0+([0-9])", r"\1")
+    return _may_be_numbers(cells)
+
+
 def _may_be_numbers(cells: "pa.Array[Any]") -> bool:
-    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
+    if cells.type in _TEXT_TYPES:
         return holds_numbers(pa.concat_arrays([cells.cast(pa.string()), pa.array(["0"])]))
     return _is_number_type(cells.type)
 
@@ -121,12 +160,14 @@ def _text(cells: "pa.Array[Any]", name: str) -> "pa.Array[Any]":
 
 def _numbers(cells: "pa.Array[Any]", name: str) -> tuple[Floats, list[str]]:
     """Return the cells as numbers, and the distinct texts that are not numbers."""
-    if _is_number_type(cells.type):
+    # A 32-bit float is read through its shortest decimal, as it is when it is scored.
+    if _is_number_type(cells.type) and cells.type != pa.float32():
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), []
+    is_text = cells.type != pa.float32()
     cells = _text(cells, name)
     try:
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        if np.count_nonzero(np.isnan(values)) == cells.null_count:
+        if not is_text or np.count_nonzero(np.isnan(values)) == cells.null_count:
             return values, []
     except pa.ArrowInvalid:
         pass
@@ -136,7 +177,7 @@ def _numbers(cells: "pa.Array[Any]", name: str) -> tuple[Floats, list[str]]:
     return read.to_numpy(zero_copy_only=False), [word for word in leftover if word]
 
 
-def _categories(chunks: list[Any]) -> Categories:
+def _categories(chunks: list[Any]) -> CategoryColumn:
     """Spellings that differ in letter case or surrounding space are one: the commonest."""
     whole: Any = pa.chunked_array(chunks).unify_dictionaries().combine_chunks()
     spellings = whole.dictionary.to_pylist()
@@ -149,18 +190,19 @@ def _categories(chunks: list[Any]) -> Categories:
         recoded[code] = position = positions.setdefault(folded(spellings[code]), len(labels))
         if position == len(labels):
             labels.append(spellings[code].strip())
-    return Categories(recoded[codes], labels)
+    return CategoryColumn(recoded[codes], labels)
 
 
 def _refuse_stray_text(
-    source: Source, name: str, column: Categories, must_be_numbers: bool
+    source: Source, name: str, column: CategoryColumn, must_be_numbers: bool
 ) -> None:
     labels = pa.array(column.labels, pa.string())
     if len(labels) > _MANY_NUMBERS and all(map(_WITH_UNIT.fullmatch, column.labels[:100])):
         raise ScorestreamError(
-            f"{source.path}: {name} holds numbers with a unit, such as % or $. Remove the unit, "
+            f"{source.path}: {name} holds numbers with a unit, such as months. Remove the unit, "
             "or leave the column out with --exclude"
         )
+    # One more entry, for the code -1, makes an empty cell count as a number.
     digits = pc.match_substring_regex(labels, r"^[+-]?[0-9.,' ]*[0-9]([eE][+-]?[0-9]+)?$")
     numbers = np.append(digits.to_numpy(zero_copy_only=False), True)
     odd = ~numbers[column.codes]
@@ -169,6 +211,12 @@ def _refuse_stray_text(
         for code in np.flatnonzero(~numbers):
             if not _may_be_numbers(labels[code : code + 1]):
                 raise _not_a_number(source, name, int((column.codes == code).argmax()))
+    are_numbers = len(labels) > _MANY_NUMBERS and holds_numbers(labels)
+    if are_numbers and as_numbers(labels).null_count:
+        raise ScorestreamError(
+            f"{source.path}: {name} has numbers such as 1,234 that can be read in two ways; "
+            "give them as plain numbers"
+        )
     if must_be_numbers:
         raise ScorestreamError(f"{source.path}: {name} must hold numbers")
 

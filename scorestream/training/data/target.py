@@ -1,100 +1,64 @@
 """From columns to loans: which are bad, and what each weighs."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from scorestream.errors import ScorestreamError
+from scorestream.tables.labels import TargetLabels, is_missing_marker, target_labels
 from scorestream.training.data.bins import number_text
-from scorestream.training.data.columns import Categories, Column, Floats, Loans, Numbers, folded
+from scorestream.training.data.columns import (
+    CategoryColumn,
+    Column,
+    Floats,
+    Integers,
+    NumberColumn,
+    PastLoans,
+)
 from scorestream.training.notes import Notes
-from scorestream.training.options import Options
-
-_BAD_WORDS = re.compile(
-    r"(?<![a-z])(bad|default|charged?.?off|delinq|fraud|npl|dpd)|违约|違約|坏|壞"
-)
-_GOOD_WORDS = re.compile(
-    r"good|paid|approv|accept|creditab|worthy|(?<![a-z])(no[nt]?|ok)(?![a-z])|好"
-)
-_YES_AND_NO = {("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y")}
-_MOST_LISTED = 6
+from scorestream.training.options import Label, Options
 
 
-@dataclass(frozen=True)
-class Classes:
-    """The target's two values, as they are compared."""
-
-    good: str
-    bad: str
-
-
-def find_classes(column: Column, options: Options, notes: Notes) -> Classes | None:
-    """Return the good and the bad value, or None for the numeric target of a linear loss."""
+def find_labels(column: Column, options: Options, notes: Notes) -> TargetLabels | None:
+    """Return the good and the bad values, or None for the numeric target of a linear loss."""
     name = options.target
-    values = _distinct(column)
+    bad = _listed(options.bad)
+    good = _listed(options.good)
+    values, _ = _coded(column)
     if len(values) < 2:
         raise ScorestreamError(
             f"{name} has {'only one class' if values else 'no values'}; "
             "training needs both good and bad loans"
         )
-    if options.loss == "linear" and options.bad is None and isinstance(column, Numbers):
-        if len(values) > 2:
-            return None
-    elif len(values) > 2:
-        listed = f" ({', '.join(values)})" if len(values) <= _MOST_LISTED else ""
-        raise ScorestreamError(
-            f"{name} has more than two values{listed}. Give each loan a good or a bad value, or "
-            "leave its target empty; for a numeric target use --loss linear without --bad"
-        )
-    bad = _obvious_bad(name, values) if options.bad is None else _comparable(str(options.bad))
-    if bad is None:
-        raise ScorestreamError(
-            f"It is unclear which value of {name} is bad; give --bad {' or --bad '.join(values)}"
-        )
-    if bad not in values:
-        raise ScorestreamError(
-            f"No loan has the bad value {options.bad} in {name}, which holds {' and '.join(values)}"
-        )
-    if options.bad is None:
-        notes.tell(f"Taking {name} = {bad} as bad; give --bad if it is not")
-    return Classes(good=values[1 - values.index(bad)], bad=bad)
-
-
-def _comparable(text: str) -> str:
-    try:
-        return number_text(float(text))
-    except ValueError:
-        return folded(text)
-
-
-def _distinct(column: Column) -> list[str]:
-    """Return the column's values, or enough of them to tell that there are too many."""
-    if isinstance(column, Categories):
-        return sorted({_comparable(label) for label in column.labels[: _MOST_LISTED + 1]})
-    known = np.unique(column.values[~np.isnan(column.values)])
-    return [number_text(value) for value in known[: _MOST_LISTED + 1]]
-
-
-def _obvious_bad(name: str, values: list[str]) -> str | None:
-    if tuple(values) in _YES_AND_NO:
-        says_bad = values[1] == "1" or _BAD_WORDS.search(folded(name))
-        return values[1] if says_bad and not _GOOD_WORDS.search(folded(name)) else None
-    named = [v for v in values if _BAD_WORDS.search(v) and not _GOOD_WORDS.search(v)]
-    return named[0] if len(named) == 1 else None
+    is_quantity = isinstance(column, NumberColumn) and len(values) > 2
+    if options.loss == "linear" and is_quantity and not (bad or good):
+        return None
+    labels = target_labels(values, name, bad, good)
+    if not bad:
+        notes.tell(f"Taking {name} = {' or '.join(labels.bad)} as bad; give --bad if it is not")
+    return labels
 
 
 def to_loans(
-    columns: dict[str, Column], options: Options, classes: Classes | None, notes: Notes, role: str
-) -> Loans:
-    """Take the target and the weight out of the columns, and drop the rows that do not count."""
-    target = _target(columns.pop(options.target), options.target, classes, role)
+    columns: dict[str, Column],
+    options: Options,
+    labels: TargetLabels | None,
+    notes: Notes,
+    role: str,
+) -> PastLoans:
+    """Take the target and the weight out of the columns, and drop the rows that do not count.
+
+    `role` is "training" or "test", for messages.
+    """
+    target = _target(columns.pop(options.target), options, labels, role)
     weight = np.ones(len(target))
     if options.weight is not None:
-        weight = _weights(columns.pop(options.weight), options.weight, role)
-    loans = Loans(columns, target, weight, binary=classes is not None)
+        weight = checked_weights(columns.pop(options.weight), options.weight, role)
+    loans = PastLoans(columns, target, weight, binary=labels is not None)
     if unknown := np.count_nonzero(np.isnan(target)):
-        notes.tell(f"Left out {unknown:,} {role} rows that have no {options.target}")
+        lack = "is neither good nor bad" if labels else "is empty"
+        notes.tell(f"Left out {unknown:,} {role} rows whose {options.target} {lack}")
     counted = ~np.isnan(target) & (weight > 0)
     if not counted.all():
         loans = loans.take(np.flatnonzero(counted))
@@ -103,43 +67,75 @@ def to_loans(
             f"The {role} rows that count have only one class in {options.target}; "
             "both good and bad loans are needed"
         )
-    if _are_counts(loans.weight):
+    if options.weight is None or options.weight_kind == "count":
         return loans
-    notes.tell(
-        f"The {role} weights do not look like counts of loans, so they are scaled to average 1"
-    )
-    return Loans(loans.columns, loans.target, loans.weight / loans.weight.mean(), loans.binary)
+    return _as_sample(loans, balance_classes=options.loss == "logistic")
 
 
-def _are_counts(weight: Floats) -> bool:
-    """Amounts of money taken for counts would make every accident of the sample significant."""
-    amounts = len(weight) >= 100 and weight.min() >= 10
-    return not amounts and bool((weight == weight.round()).all())
-
-
-def _target(column: Column, name: str, classes: Classes | None, role: str) -> Floats:
-    if classes is None:
-        assert isinstance(column, Numbers)
-        return column.values
-    meanings = {classes.good: 1.0, classes.bad: 0.0}
-    if isinstance(column, Numbers):
-        values = np.unique(column.values)
-        codes = np.searchsorted(values, column.values)
-        labels = [number_text(value) for value in values if not np.isnan(value)]
-    else:
-        codes, labels = column.codes.astype(np.intp), list(map(_comparable, column.labels))
-    if not meanings.keys() >= set(labels):
-        raise ScorestreamError(
-            f"The {role} rows' {name} has values other than {classes.good} and {classes.bad}"
-        )
-    return np.array([*(meanings[label] for label in labels), np.nan])[codes]
-
-
-def _weights(column: Column, name: str, role: str) -> Floats:
-    assert isinstance(column, Numbers)
+def checked_weights(column: Column, name: str, role: str) -> Floats:
+    """Return a column of weights, none of which may be empty or negative."""
+    assert isinstance(column, NumberColumn)
     wrong = ~(column.values >= 0)
     if wrong.any():
         raise ScorestreamError(
             f"The weight {name} is empty or negative in {role} data row {wrong.argmax() + 1}"
         )
     return column.values
+
+
+def _as_sample(loans: PastLoans, balance_classes: bool) -> PastLoans:
+    """Scale sampling weights to the evidence that the rows hold, whatever their unit."""
+    if not balance_classes:
+        unit = loans.total / _effective_size(loans.weight)
+        return replace(loans, weight=loans.weight / unit, weight_unit=unit)
+    goods = loans.weight[loans.target == 1]
+    bads = loans.weight[loans.target == 0]
+    good_size = _effective_size(goods)
+    bad_size = _effective_size(bads)
+    # The variance of a log odds ratio goes with 1 / goods + 1 / bads.
+    unit = float((1 / good_size + 1 / bad_size) / (1 / goods.sum() + 1 / bads.sum()))
+    return replace(
+        loans,
+        weight=loans.weight / unit,
+        weight_unit=unit,
+        good_factor=good_size * unit / float(goods.sum()),
+        bad_factor=bad_size * unit / float(bads.sum()),
+    )
+
+
+def _effective_size(weight: Floats) -> float:
+    """Return Kish's number of equally weighted rows that would tell as much."""
+    relative = weight / weight.max()
+    return float(relative.sum() ** 2 / (relative @ relative))
+
+
+def _listed(labels: Label | Sequence[Label] | None) -> list[Label]:
+    if labels is None:
+        return []
+    return [labels] if isinstance(labels, str) or not isinstance(labels, Sequence) else [*labels]
+
+
+def _coded(column: Column) -> tuple[list[str], Integers]:
+    """Return the distinct values, and for each row an index that is past them if it is empty."""
+    if isinstance(column, CategoryColumn):
+        return column.labels, column.codes
+    values = np.unique(column.values)
+    texts = [number_text(value) for value in values[~np.isnan(values)].tolist()]
+    return texts, np.searchsorted(values, column.values)
+
+
+def _target(column: Column, options: Options, labels: TargetLabels | None, role: str) -> Floats:
+    if labels is None:
+        assert isinstance(column, NumberColumn)
+        return column.values
+    values, codes = _coded(column)
+    meanings = list(map(labels.is_bad, values))
+    strange = (v for v, is_bad in zip(values, meanings, strict=True) if is_bad is None)
+    both_given = _listed(options.good) and _listed(options.bad)
+    if not both_given and not all(map(is_missing_marker, strange)):
+        raise ScorestreamError(
+            f"The {role} rows' {options.target} has values other than "
+            f"{' and '.join([*labels.good, *labels.bad])}; give --good and --bad to leave them out"
+        )
+    is_good = [np.nan if is_bad is None else float(not is_bad) for is_bad in meanings]
+    return np.array([*is_good, np.nan])[codes]

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import linalg, optimize
 
 from scorestream.errors import ScorestreamError
-from scorestream.training.data.bins import OTHER, Binned
+from scorestream.training.data.bins import OTHER, Binned, Ranges
 from scorestream.training.data.columns import Floats
-from scorestream.training.options import parsed
-from scorestream.training.regression.terms import Term
+from scorestream.training.options import Direction, parsed
+from scorestream.training.regression.terms import RegressionTerm
 
 _KEYS = {
     "ascending": "<",
@@ -35,6 +35,7 @@ class Constraint(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
     at_most: list[str] = []
     at_least: list[str] = []
     woe_order: bool = False
+    direction: Direction | None = None
 
 
 class Relation(msgspec.Struct, frozen=True):
@@ -47,6 +48,7 @@ class Relation(msgspec.Struct, frozen=True):
 
 
 def read_constraints(value: object) -> list[Constraint]:
+    """Return the constraints in plain JSON values: one object, or a list of them."""
     found = []
     for item in value if isinstance(value, list | tuple) else [value]:
         name = item.get("name") if isinstance(item, dict) else None
@@ -56,7 +58,8 @@ def read_constraints(value: object) -> list[Constraint]:
 
 def relations(constraint: Constraint, binned: Binned) -> Iterator[Relation]:
     """Yield the constraint as linear relations between the weights of these bins."""
-    name, each = constraint.name, np.eye(binned.bins.size)
+    name = constraint.name
+    each = np.eye(binned.bins.size)
 
     def weight(index: int) -> Floats:
         if not OTHER <= index < len(each) + OTHER:
@@ -70,6 +73,11 @@ def relations(constraint: Constraint, binned: Binned) -> Iterator[Relation]:
     if constraint.woe_order:
         filled = [i for i in range(OTHER, len(each) + OTHER) if binned.counts[i] > 0]
         chains.append(sorted(filled, key=binned.woe.__getitem__))
+    if constraint.direction:
+        if not isinstance(binned.bins, Ranges):
+            raise ScorestreamError(f"Constraints on {name}: categories have no direction")
+        ranges = list(range(binned.bins.ordinary))
+        chains.append(ranges if constraint.direction == "higher-is-better" else ranges[::-1])
     for low, high in (pair for chain in chains for pair in pairwise(chain)):
         yield Relation(weight(low) - weight(high), 0.0, False, f"w[{low}] <= w[{high}]")
     for index, value in _pairs(constraint.fixed, name):
@@ -82,7 +90,8 @@ def relations(constraint: Constraint, binned: Binned) -> Iterator[Relation]:
         pairs = _pairs(texts, name)
         if len(pairs) < 2 or not any(value for _, value in pairs):
             raise ScorestreamError(f"Constraints on {name}: % needs two bins, not both at 0")
-        first, share = anchor = next(pair for pair in pairs if pair[1])
+        anchor = next(pair for pair in pairs if pair[1])
+        first, share = anchor
         for index, value in (pair for pair in pairs if pair is not anchor):
             text = f"w[{first}] : w[{index}] = {share:g} : {value:g}"
             yield Relation(weight(index) - weight(first) * value / share, 0.0, True, text)
@@ -98,7 +107,7 @@ def _pairs(texts: Sequence[str], name: str) -> list[tuple[int, float]]:
     raise ScorestreamError(f'Constraints on {name}: write each as "bin:value", such as "3:0.25"')
 
 
-def constrained(term: Term, name: str, wanted: Sequence[Relation]) -> Term:
+def constrained(term: RegressionTerm, name: str, wanted: Sequence[Relation]) -> RegressionTerm:
     """Return the term restricted to the weights that satisfy these relations."""
     size = len(term.basis)
     fixed, values = _stacked([relation for relation in wanted if relation.equal], size)
@@ -120,7 +129,7 @@ def constrained(term: Term, name: str, wanted: Sequence[Relation]) -> Term:
     point = feasible.x - free @ np.linalg.solve(penalty, free.T @ term.penalty @ feasible.x)
     basis = term.basis @ free
     undecided = np.linalg.norm(rows @ basis, axis=1) > 1e-10
-    return Term(basis, penalty, term.basis @ point, rows[undecided], limits[undecided])
+    return RegressionTerm(basis, penalty, term.basis @ point, rows[undecided], limits[undecided])
 
 
 def _stacked(wanted: Sequence[Relation], size: int) -> tuple[Floats, Floats]:

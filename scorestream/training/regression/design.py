@@ -11,8 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from scorestream.training.data.bins import Binned
-from scorestream.training.data.columns import Floats, Integers
-from scorestream.training.data.threads import each
+from scorestream.training.data.columns import Floats, Integers, parallel_map
 
 
 class Design(Protocol):
@@ -93,7 +92,8 @@ class DummyDesign:
 
         def fill(packs: tuple[int, int]) -> None:
             a, b = packs
-            left, right = self._dummies[a], self._dummies[b]
+            left = self._dummies[a]
+            right = self._dummies[b]
             if a == b:
                 block = (left.T * np.bincount(self._cells[a], per_row, len(left))) @ left
             else:
@@ -104,5 +104,5 @@ class DummyDesign:
             gram[ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
             gram[ends[b] : ends[b + 1], ends[a] : ends[a + 1]] = block.T
 
-        each(fill, combinations_with_replacement(range(len(self._cells)), 2), len(per_row))
+        parallel_map(fill, combinations_with_replacement(range(len(self._cells)), 2), len(per_row))
         return gram

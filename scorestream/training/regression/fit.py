@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize, sparse, special
 
-from scorestream.training.data.columns import Floats, Integers, Loans
+from scorestream.training.data.columns import Floats, Integers, PastLoans
 from scorestream.training.options import Loss, Optimizer
 from scorestream.training.regression.design import Design
 from scorestream.training.regression.optimizers import (
@@ -15,36 +15,35 @@ from scorestream.training.regression.optimizers import (
     Problem,
     solve_quadratic,
 )
-from scorestream.training.regression.terms import Term
+from scorestream.training.regression.terms import RegressionTerm
 
 _BLOCK = 8192  # Rows whose intermediate arrays stay in the cache.
 
 
-def loss_and_slopes(loss: Loss, loans: Loans, predicted: Floats) -> tuple[float, Floats]:
+def loss_and_slopes(loss: Loss, loans: PastLoans, predicted: Floats) -> tuple[float, Floats]:
     """Return the summed log loss, or half the squared error, and its slope for each loan."""
     if loss == "linear":
         error = predicted - loans.target
         return float(loans.weight @ error**2) / 2, loans.weight * error
-    summed, slopes = 0.0, np.empty(len(predicted))
+    summed = 0.0
+    slopes = np.empty(len(predicted))
     for start in range(0, len(predicted), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        log_odds, good, weight = (
-            predicted[rows].clip(-500, 500),
-            loans.target[rows],
-            loans.weight[rows],
-        )
-        one_in = 1 + np.exp(log_odds)
-        summed += float((weight * (np.log(one_in) - good * log_odds)).sum())
-        slopes[rows] = weight * (1 - good - 1 / one_in)
+        log_odds = predicted[rows].clip(-500, 500)
+        good = loans.target[rows]
+        weight = loans.weight[rows]
+        inverse_of_bad = 1 + np.exp(log_odds)
+        summed += float((weight * (np.log(inverse_of_bad) - good * log_odds)).sum())
+        slopes[rows] = weight * (1 - good - 1 / inverse_of_bad)
     return summed, slopes
 
 
-def mean_loss(loss: Loss, loans: Loans, predicted: Floats) -> float:
+def mean_loss(loss: Loss, loans: PastLoans, predicted: Floats) -> float:
     """Return the mean log loss, or the mean squared error."""
     return _mean(loss, loans, loss_and_slopes(loss, loans, predicted)[0])
 
 
-def _mean(loss: Loss, loans: Loans, summed: float) -> float:
+def _mean(loss: Loss, loans: PastLoans, summed: float) -> float:
     return summed / loans.total * (2 if loss == "linear" else 1)
 
 
@@ -58,7 +57,7 @@ class Fit:
     mean_loss: float
 
 
-class Regression:
+class PenalisedRegression:
     """Minimises the summed loss plus the terms' penalties. Parameter 0 is the intercept.
 
     A linear objective is divided by the target's variance, so that tolerances have no unit.
@@ -66,13 +65,16 @@ class Regression:
 
     def __init__(
         self,
-        loans: Loans,
+        loans: PastLoans,
         design: Design,
-        terms: Mapping[str, Term],
+        terms: Mapping[str, RegressionTerm],
         loss: Loss,
         optimizer: Optimizer = "sqp",
     ) -> None:
-        self.loans, self.design, self.terms, self.loss = loans, design, terms, loss
+        self.loans = loans
+        self.design = design
+        self.terms = terms
+        self.loss = loss
         self._minimise = METHODS[optimizer]
         self.unit = loans.variance if loss == "linear" else 1.0
         bases = [np.ones((1, 1)), *(term.basis for term in terms.values())]
@@ -81,16 +83,19 @@ class Regression:
         self.penalty: Floats = linalg.block_diag(*penalties)
         ends = np.cumsum([basis.shape for basis in bases], axis=0)
         self.columns = {name: slice(*ends[i : i + 2, 0]) for i, name in enumerate(terms)}
+        """Where each term's weights are among the design's columns."""
         self.parameters = {name: np.arange(*ends[i : i + 2, 1]) for i, name in enumerate(terms)}
+        """Where each term's parameters are in a fit's `x`."""
         self._last_hessian: tuple[Floats, Floats] | None = None
 
-    def with_terms(self, terms: Mapping[str, Term]) -> "Regression":
+    def with_terms(self, terms: Mapping[str, RegressionTerm]) -> "PenalisedRegression":
         """Return a regression on the same columns, with other bases, penalties or limits."""
-        return Regression(self.loans, self.design, terms, self.loss)
+        return PenalisedRegression(self.loans, self.design, terms, self.loss)
 
     def resembling(self, weights: Mapping[str, Floats]) -> Fit:
         """Return a start at about these terms' weights, with an intercept to suit them."""
-        x, mean = np.zeros(len(self.penalty)), self.loans.mean
+        x = np.zeros(len(self.penalty))
+        mean = self.loans.mean
         for name, wanted in weights.items():
             term = self.terms[name]
             x[self.parameters[name]] = np.linalg.lstsq(term.basis, wanted - term.offset)[0]
@@ -113,7 +118,8 @@ class Regression:
 
     def null_fit(self) -> Fit:
         """Return the fit of the intercept alone."""
-        x, mean = np.zeros(len(self.penalty)), self.loans.mean
+        x = np.zeros(len(self.penalty))
+        mean = self.loans.mean
         x[0] = mean if self.loss == "linear" else np.log(mean / (1 - mean))
         return self.fit_at((), x)
 

@@ -62,9 +62,11 @@ def solve_quadratic(hessian: Floats, gradient: Floats, rows: Floats, limits: Flo
 
 def sqp(problem: Problem) -> Floats:
     """Sequential quadratic programming. A Hessian, which is dear, is kept while it serves well."""
-    x, hessian = problem.start, problem.curvature
+    x = problem.start
+    hessian = problem.curvature
     value, gradient = problem.evaluate(x)
-    last_gain, fresh = np.inf, False
+    last_gain = np.inf
+    fresh = False  # Whether the Hessian is that of x itself.
     for _ in range(_MOST_ITERATIONS):
         step = solve_quadratic(hessian, gradient, problem.rows, problem.limits - problem.rows @ x)
         gain = float(step @ hessian @ step) / 2
@@ -73,10 +75,12 @@ def sqp(problem: Problem) -> Floats:
         if gain > last_gain / 2 and fresh and gain < _ROUNDING * abs(value):
             return x
         if gain > last_gain / 10 and not fresh:
-            hessian, fresh = problem.hessian(x), True
+            hessian = problem.hessian(x)
+            fresh = True
             continue
         x, value, gradient = _line_search(problem, x, step, value, gain)
-        last_gain, fresh = gain, False
+        last_gain = gain
+        fresh = False
     raise NoConvergence
 
 
@@ -120,7 +124,8 @@ def barrier(problem: Problem) -> Floats:
     """A primal-dual logarithmic barrier, which needs no start strictly inside the constraints."""
     if not len(problem.limits):
         return newton(problem)
-    rows, x = problem.rows, problem.start
+    rows = problem.rows
+    x = problem.start
     slack = np.maximum(problem.limits - rows @ x, 0.1)
     dual = 1 / slack
     for _ in range(_MOST_ITERATIONS):
@@ -132,13 +137,15 @@ def barrier(problem: Problem) -> Floats:
         # Eliminating the multipliers would lose precision as the barrier falls.
         system = np.block([[hessian, rows.T], [rows, -np.diag(slack / dual + 1e-14)]])
         both = np.linalg.solve(system, np.append(-pull, slack - height / dual - outside))
-        step, dual_step = both[: len(x)], both[len(x) :]
+        step, dual_step = np.split(both, [len(x)])
         if gap < 1e-10 and step @ hessian @ step < 1e-10 and np.abs(outside).max() < 1e-9:
             return x
         slack_step = (height - slack * dual_step) / dual - slack
         shrink = max((-slack_step / slack).max(), (-dual_step / dual).max()) / 0.99
         length = 1 / max(1.0, shrink, _overreach(problem, x, step, hessian))
-        x, slack, dual = x + length * step, slack + length * slack_step, dual + length * dual_step
+        x = x + length * step
+        slack = slack + length * slack_step
+        dual = dual + length * dual_step
     raise NoConvergence
 
 

@@ -7,24 +7,24 @@ import numpy as np
 from scipy import linalg, special
 
 from scorestream.errors import ScorestreamError
-from scorestream.training.data.columns import Floats
-from scorestream.training.data.threads import each
-from scorestream.training.regression.fit import Fit, Regression
+from scorestream.training.data.columns import Floats, parallel_map
+from scorestream.training.regression.fit import Fit, PenalisedRegression
 
 
-class Test(msgspec.Struct, frozen=True):
+class Significance(msgspec.Struct, frozen=True):
     """A chi-square or F with its p-value, or a marginal contribution, which has none."""
 
     statistic: float
     p: float | None = None
 
 
-def ranks(regression: Regression, fit: Fit, names: Sequence[str]) -> dict[str, int]:
+def ranks(regression: PenalisedRegression, fit: Fit, names: Sequence[str]) -> dict[str, int]:
     """Return how many dimensions each variable adds to the intercept and those before it."""
     own = regression.indexes(names)
     information = (regression.hessian(fit) - regression.penalty / regression.unit)[np.ix_(own, own)]
     sizes = information.diagonal().copy()
-    added, start = [], 0
+    added = []
+    start = 0
     for count in [1, *(len(regression.parameters[name]) for name in names)]:
         values, vectors = np.linalg.eigh(information[:count, :count])
         real = values > 1e-10 * sizes[start : start + count].max(initial=0) + 1e-12
@@ -35,7 +35,7 @@ def ranks(regression: Regression, fit: Fit, names: Sequence[str]) -> dict[str, i
     return dict(zip(names, added[1:], strict=True))
 
 
-def adds_something(regression: Regression, fit: Fit, name: str) -> bool:
+def adds_something(regression: PenalisedRegression, fit: Fit, name: str) -> bool:
     """Say whether a variable outside a fit is more than a combination of those inside."""
     term = regression.terms[name]
     return bool(term.penalty.any() or not term.basis.size) or bool(
@@ -43,7 +43,7 @@ def adds_something(regression: Regression, fit: Fit, name: str) -> bool:
     )
 
 
-def covariance(regression: Regression, fit: Fit) -> Floats:
+def covariance(regression: PenalisedRegression, fit: Fit) -> Floats:
     """Return the covariance of the fit's parameters, in their places among all parameters."""
     own = np.ix_(*[regression.indexes(fit.names)] * 2)
     whole = np.zeros_like(regression.penalty)
@@ -51,7 +51,9 @@ def covariance(regression: Regression, fit: Fit) -> Floats:
     return whole
 
 
-def entry_test(regression: Regression, fit: Fit, name: str, gradient: Floats) -> Test | None:
+def entry_test(
+    regression: PenalisedRegression, fit: Fit, name: str, gradient: Floats
+) -> Significance | None:
     """Return the score test, or the partial F test, of adding a variable of one parameter."""
     own = regression.indexes([*fit.names, name])
     step = np.linalg.solve(regression.hessian(fit)[np.ix_(own, own)], gradient[own])
@@ -59,9 +61,10 @@ def entry_test(regression: Regression, fit: Fit, name: str, gradient: Floats) ->
     return _test(regression, gain, 1, _error(regression, fit) - gain, len(own))
 
 
-def stay_tests(regression: Regression, fit: Fit) -> dict[str, Test]:
+def stay_tests(regression: PenalisedRegression, fit: Fit) -> dict[str, Significance]:
     """Return the Wald test, or the partial F test, of each variable in a fit."""
-    spread, degrees = covariance(regression, fit), ranks(regression, fit, fit.names)
+    spread = covariance(regression, fit)
+    degrees = ranks(regression, fit, fit.names)
     tests = {}
     for name in fit.names:
         own = regression.parameters[name]
@@ -72,23 +75,25 @@ def stay_tests(regression: Regression, fit: Fit) -> dict[str, Test]:
     return tests
 
 
-def _error(regression: Regression, fit: Fit) -> float:
+def _error(regression: PenalisedRegression, fit: Fit) -> float:
     """Return a linear fit's sum of squared errors, in the units of the objective."""
     return fit.mean_loss * regression.loans.total / regression.unit
 
 
-def _test(regression: Regression, gain: float, df: int, error: float, used: int) -> Test | None:
+def _test(
+    regression: PenalisedRegression, gain: float, df: int, error: float, used: int
+) -> Significance | None:
     """Returns None when no degree of freedom is left to test with."""
     spare = regression.loans.total - used
     if df == 0 or spare < 1:
         return None
     if regression.loss == "logistic":
-        return Test(gain, float(special.chdtrc(df, max(gain, 0))))
+        return Significance(gain, float(special.chdtrc(df, max(gain, 0))))
     statistic = gain / df / (max(error, 1e-12) / spare)
-    return Test(statistic, float(special.fdtrc(df, spare, max(statistic, 0))))
+    return Significance(statistic, float(special.fdtrc(df, spare, max(statistic, 0))))
 
 
-def neighbours(regression: Regression, fit: Fit, names: Sequence[str]) -> dict[str, Fit]:
+def neighbours(regression: PenalisedRegression, fit: Fit, names: Sequence[str]) -> dict[str, Fit]:
     """Refit for each of these variables: without it if it is in the fit, and else with it."""
 
     def toggled(name: str) -> Fit:
@@ -96,10 +101,10 @@ def neighbours(regression: Regression, fit: Fit, names: Sequence[str]) -> dict[s
         return regression.fit(others if name in fit.names else [*others, name], fit, rough=True)
 
     regression.hessian(fit)  # Computed once here, and then only read by the threads.
-    return dict(zip(names, each(toggled, names, len(regression.loans.target)), strict=True))
+    return dict(zip(names, parallel_map(toggled, names, len(regression.loans.target)), strict=True))
 
 
-def refuse_separation(regression: Regression, fit: Fit) -> None:
+def refuse_separation(regression: PenalisedRegression, fit: Fit) -> None:
     """Raise if some loans are predicted with certainty, so that no finite weights are best."""
     if regression.loss == "linear" or np.abs(regression.design.predict(fit.weights)).max() < 12:
         return

@@ -6,25 +6,27 @@ from dataclasses import dataclass
 import msgspec
 
 from scorestream.errors import ScorestreamError
-from scorestream.training.options import Options, Selection, parsed
+from scorestream.training.options import Options, SelectionOptions, parsed
 from scorestream.training.regression import significance
-from scorestream.training.regression.fit import Fit, Regression
-from scorestream.training.regression.significance import Test
+from scorestream.training.regression.fit import Fit, PenalisedRegression
+from scorestream.training.regression.significance import Significance
 
 MARGINAL = "marginal_contribution"
 
 
 @dataclass(frozen=True)
 class Stepwise:
+    """The thresholds at which a variable enters and stays, under one criterion."""
+
     criterion: str
     entry: float
     stay: float
     most_steps: int | None
 
-    def enters(self, test: Test) -> bool:
+    def enters(self, test: Significance) -> bool:
         return test.statistic > self.entry if test.p is None else test.p <= self.entry
 
-    def stays(self, test: Test) -> bool:
+    def stays(self, test: Significance) -> bool:
         return test.statistic >= self.stay if test.p is None else test.p <= self.stay
 
 
@@ -34,15 +36,15 @@ class Step(msgspec.Struct, frozen=True):
     action: str
     variables: list[str]
     mean_loss: float
-    enter: dict[str, Test]
-    stay: dict[str, Test]
+    enter: dict[str, Significance]
+    stay: dict[str, Significance]
 
 
 def stepwise_of(options: Options) -> Stepwise | None:
     """Return the selection that the options ask for, with its defaults filled in."""
     if not options.selection:
         return None
-    asked = parsed(options.selection, Selection, "--selection")
+    asked = parsed(options.selection, SelectionOptions, "--selection")
     test = "score_test" if options.loss == "logistic" else "f_test"
     usual = MARGINAL if options.encoding == "dummy" else test
     criterion = asked.criterion or usual
@@ -58,10 +60,11 @@ def stepwise_of(options: Options) -> Stepwise | None:
     return None if asked.max_step == 0 else Stepwise(criterion, entry, stay, asked.max_step)
 
 
-def select(regression: Regression, rules: Stepwise, forced: Sequence[str]) -> list[Step]:
+def select(regression: PenalisedRegression, rules: Stepwise, forced: Sequence[str]) -> list[Step]:
     """Return the steps, of which the first is the start and the last the chosen model."""
     fit, step = _move(regression, rules, "start", forced, None)
-    steps, seen = [step], {frozenset(forced)}
+    steps = [step]
+    seen = {frozenset(forced)}
     entered = 0
     while step.enter and entered != rules.most_steps:
         best = max(step.enter, key=lambda name: step.enter[name].statistic)
@@ -84,7 +87,11 @@ def select(regression: Regression, rules: Stepwise, forced: Sequence[str]) -> li
 
 
 def _move(
-    regression: Regression, rules: Stepwise, action: str, names: Sequence[str], near: Fit | None
+    regression: PenalisedRegression,
+    rules: Stepwise,
+    action: str,
+    names: Sequence[str],
+    near: Fit | None,
 ) -> tuple[Fit, Step]:
     fit = regression.fit(names, near)
     significance.refuse_separation(regression, fit)
@@ -96,8 +103,8 @@ def _move(
     if rules.criterion == MARGINAL:
         larger = significance.neighbours(regression, fit, outside)
         smaller = significance.neighbours(regression, fit, names)
-        enter = {name: Test(fit.mean_loss - f.mean_loss) for name, f in larger.items()}
-        stay = {name: Test(f.mean_loss - fit.mean_loss) for name, f in smaller.items()}
+        enter = {name: Significance(fit.mean_loss - f.mean_loss) for name, f in larger.items()}
+        stay = {name: Significance(f.mean_loss - fit.mean_loss) for name, f in smaller.items()}
     else:
         gradient = regression.gradient(fit)
         tests = {n: significance.entry_test(regression, fit, n, gradient) for n in outside}
