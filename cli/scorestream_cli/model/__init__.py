@@ -9,6 +9,7 @@ COMMANDS = {
     "import": ("points_tables", "Turn a points table into a PMML Scorecard."),
     "register": ("lifecycle", "Store a new version. It does not go live."),
     "amend": ("lifecycle", "Store a new version made from a stored one."),
+    "calibrate": ("calibrate", "Move a model to a new bad rate, with the same ranking."),
     "approve": ("lifecycle", "Allow a version to be deployed."),
     "reject": ("lifecycle", "Refuse a version for good."),
     "retire": ("lifecycle", "Take a version out of use for good."),
