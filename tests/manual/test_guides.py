@@ -127,10 +127,13 @@ def test_the_guides_that_start_from_the_demo(demo):
 
 def test_the_modellers_guide(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    run_blocks(shell_blocks("guides/modeller.md"), tmp_path, {})
+    printed = run_blocks(shell_blocks("guides/modeller.md"), tmp_path, {})
+    best = re.search(r"the best cut-off declines at or below (\d+)", " ".join(printed.split()))
+    assert 540 < int(best[1]) <= 550
     assert "Gini" in (tmp_path / "modelling/validation.html").read_text()
-    points = load_workbook(tmp_path / "modelling/committee.xlsx")["Points"]
-    assert "Number of late payments" in {cell for row in points.values for cell in row}
+    workbook = load_workbook(tmp_path / "modelling/committee.xlsx")
+    cells = {cell for sheet in workbook for row in sheet.values for cell in row}
+    assert {"late_payments", "Number of late payments", 540} <= cells
 
 
 def test_the_index_of_compliance_tasks_has_all_24_with_links():
