@@ -11,7 +11,7 @@ from scorestream_cli.common.model_argument import is_file, resolve_model
 from scorestream_cli.common.options import FILE, database_option
 from scorestream_cli.common.output import say
 from scorestream_cli.common.table_options import TableOptions, table_options
-from scorestream_cli.model.export import _write_files
+from scorestream_cli.model.export import write_model_files
 
 
 @click.command()
@@ -62,7 +62,7 @@ def calibrate(
     flags = Target(target, bad, good).bad_flags(loans.columns[target])
     shift = find_shift(loans, flags, loans.weights(weight) if weight else None)
     sample_reading = {**reading, "sheet": None} if sample else {**reading}
-    _write_files(calibrated(model, shift, sample or file, **sample_reading), out)
+    write_model_files(calibrated(model, shift, sample or file, **sample_reading), out)
     say(
         f"Of {shift.loans:,} loans {shift.observed_bad_rate:.2%} went bad, where the model "
         f"expected {shift.expected_bad_rate:.2%}. Its odds of bad are now "

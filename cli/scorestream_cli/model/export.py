@@ -63,10 +63,10 @@ def export(
         sys.stdout.buffer.write(model.definition.pmml)
         say("That is the PMML alone. For its model.toml too, use --out DIR.")
     else:
-        _write_files(model, out)
+        write_model_files(model, out)
 
 
-def _write_files(model: Model, folder: Path) -> None:
+def write_model_files(model: Model, folder: Path) -> None:
     """Write the version, with a folder for each other card. No different file is overwritten."""
     files = {folder / name: content for name, content in model.files().items()}
     for path, content in files.items():

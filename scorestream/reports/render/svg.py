@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from scorestream.reports.render.document import formatted
 
@@ -29,13 +29,11 @@ def shortened(label: str, length: int) -> str:
 
 def shape(tag: str, style: str, content: str = "", **attributes: float | str) -> Markup:
     """Return an SVG element. Content and attributes are escaped, unless they are markup."""
-    pairs = Markup().join(
-        Markup(' {}="{}"').format(
-            name.replace("_", "-"), value if isinstance(value, str) else f"{value:.1f}"
-        )
-        for name, value in attributes.items()
-    )
-    return Markup('<{0} class="{1}"{2}>{3}</{0}>').format(tag, style, pairs, content)
+    pairs = ""
+    for name, value in attributes.items():
+        text = escape(value) if isinstance(value, str) else f"{value:.1f}"
+        pairs += f' {name.replace("_", "-")}="{text}"'
+    return Markup(f'<{tag} class="{escape(style)}"{pairs}>{escape(content)}</{tag}>')
 
 
 def tooltip(text: str) -> Markup:
