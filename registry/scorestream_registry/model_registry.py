@@ -34,7 +34,7 @@ from scorestream_registry.models.rollout import Rollout
 from scorestream_registry.models.status import VersionStatus, version_statuses
 from scorestream_registry.models.versions import Review, StoredVersion, VersionId
 from scorestream_registry.monitoring.alerts import Alert, standing_alerts
-from scorestream_registry.monitoring.tallies import Traffic, recent_traffic
+from scorestream_registry.monitoring.tallies import VersionTraffic, recent_traffic
 from scorestream_registry.system_status import SystemStatus, system_status
 
 VersionReference = VersionId | str
@@ -253,7 +253,7 @@ class Registry:
         with reading(self._engine) as connection:
             return standing_alerts(connection)
 
-    def traffic(self, period: timedelta = timedelta(days=1)) -> dict[VersionId, Traffic]:
+    def traffic(self, period: timedelta = timedelta(days=1)) -> dict[VersionId, VersionTraffic]:
         """How many applications each version has lately decided, and how."""
         with reading(self._engine) as connection:
             return recent_traffic(connection, now(connection) - period)

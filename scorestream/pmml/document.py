@@ -51,7 +51,7 @@ class Expected(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Document:
+class PmmlDocument:
     """A PMML file that can be scored."""
 
     inputs: Sequence[InputField]
@@ -74,7 +74,7 @@ class Document:
         return self.names.lookup(name, self.element)
 
 
-def read_document(data: bytes) -> Document:
+def read_document(data: bytes) -> PmmlDocument:
     """Read a PMML file, refusing by element and line anything that is not implemented."""
     root = xml.parse(data)
     if not root.get("version", "4.4").startswith(("3.", "4.")):
@@ -103,7 +103,7 @@ def read_document(data: bytes) -> Document:
     }
     verification = _sections(element).optional("ModelVerification")
     expected = [] if verification is None else _read_verification(verification)
-    return Document(inputs, model, element, names, targets, expected)
+    return PmmlDocument(inputs, model, element, names, targets, expected)
 
 
 def _sections(model: Element) -> Children:
@@ -172,7 +172,8 @@ def _enter(element: Element, outer: SymbolTable, depth: int) -> SymbolTable:
         raise refuse(element, 'isScorable="false": its maker says that it must not be scored')
     if depth > MAX_MODEL_DEPTH:
         raise refuse(element, f"models are nested more than {MAX_MODEL_DEPTH} deep")
-    sections, schema = _sections(element), outer.inner()
+    sections = _sections(element)
+    schema = outer.inner()
     for item in filter(_is_active, _mining_fields(sections) if depth else []):
         field = outer.field(item, "name")
         if len(item.attrib) > 1:

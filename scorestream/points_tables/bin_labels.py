@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from scorestream.points_tables.card import Condition, Range, ValueKind, number_text
+from scorestream.points_tables.card import BinCondition, Range, ValueKind, number_text
 from scorestream.points_tables.layout import is_row_name
 from scorestream.points_tables.ranges import WrittenRange, has_brackets, parse_range
 
@@ -212,7 +212,7 @@ class LabelParser:
         return ParsedLabel(ranges=[written])
 
 
-def write_label(condition: Condition, kind: ValueKind) -> str:
+def write_label(condition: BinCondition, kind: ValueKind) -> str:
     """Return a condition in words that leave no doubt about an edge."""
     parts = [*map(_range_label, condition.ranges)]
     parts += [f"exactly {number_text(number)}" for number in condition.numbers]

@@ -10,7 +10,7 @@ from typing import Literal, NoReturn
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.values import fold
 from scorestream.points_tables.bin_labels import Dialect, LabelParser, ParsedLabel
-from scorestream.points_tables.card import Condition, Range, ValueKind, number_text
+from scorestream.points_tables.card import BinCondition, Range, ValueKind, number_text
 from scorestream.points_tables.headings import Cell
 from scorestream.points_tables.layout import VariableRows
 from scorestream.points_tables.ranges import UnclearNumber, WrittenRange, time_units
@@ -32,7 +32,7 @@ class ResolvedBins:
     """The condition of each of a characteristic's rows, or None for a row that is left out."""
 
     kind: ValueKind
-    conditions: list[Condition | None]
+    conditions: list[BinCondition | None]
     notes: list[str]
 
 
@@ -119,7 +119,7 @@ def _resolve_categories(labels: list[Cell], parsed: list[ParsedLabel]) -> Resolv
     categories = _with_parts(categories, [label.listed_parts for label in parsed])
     categories = _with_parts(categories, [label.alternatives for label in parsed])
     owners: dict[str, Cell] = {}
-    conditions: list[Condition | None] = []
+    conditions: list[BinCondition | None] = []
     for cell, label, names in zip(labels, parsed, categories, strict=True):
         if "..." in label.categories and cell.text.startswith(("[", "<")):
             raise ScorestreamError(f"{cell} is cut short; write all of its categories")
@@ -128,8 +128,10 @@ def _resolve_categories(labels: list[Cell], parsed: list[ParsedLabel]) -> Resolv
                 raise ScorestreamError(f"bins overlap: {name} is in both {owner} and {cell}")
         if any(name.casefold() in ("other", "others") for name in names):
             notes.append(f"{cell} is a category of that name; to take any value, write: any other")
-        condition = Condition((), (), tuple(dict.fromkeys(names)), label.missing, label.any_other)
-        conditions.append(None if condition == Condition() else condition)
+        condition = BinCondition(
+            (), (), tuple(dict.fromkeys(names)), label.missing, label.any_other
+        )
+        conditions.append(None if condition == BinCondition() else condition)
     return ResolvedBins("text", conditions, notes)
 
 
@@ -168,16 +170,16 @@ def _resolve_numbers(
     _settle_edges(spans, singles, closed)
     ranges = [(claim, _to_range(claim.edges)) for claim in spans]
     numbers = _single_numbers(labels, parsed, singles, ranges)
-    conditions: list[Condition | None] = []
+    conditions: list[BinCondition | None] = []
     for row, label in enumerate(parsed):
-        condition = Condition(
+        condition = BinCondition(
             ranges=tuple(span for claim, span in ranges if claim.row == row),
             numbers=tuple(number for number, owner in numbers.items() if owner == row),
             categories=tuple(label.categories),
             missing=label.missing,
             any_other=label.any_other,
         )
-        conditions.append(None if condition == Condition() else condition)
+        conditions.append(None if condition == BinCondition() else condition)
     covered = [span for _, span in ranges]
     covered += [Range(n, n, True, True) for n in numbers if not any(n in s for s in covered)]
     gaps = _gaps(covered) if ranges and not any(label.any_other for label in parsed) else []

@@ -27,7 +27,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Condition:
+class BinCondition:
     """The values that belong to one bin."""
 
     ranges: tuple[Range, ...] = ()
@@ -44,7 +44,7 @@ class Condition:
 class PointsBin:
     """One row of a points table."""
 
-    condition: Condition
+    condition: BinCondition
     points: float
     code: str | None
 
@@ -82,7 +82,7 @@ def best_points(bins: Sequence[PointsBin], high_is_bad: bool) -> float:
 
     Measured against that one, an applicant with the best real value would be given it as a reason.
     """
-    with_values = [bin for bin in bins if bin.condition != Condition(missing=True)]
+    with_values = [bin for bin in bins if bin.condition != BinCondition(missing=True)]
     return (min if high_is_bad else max)(bin.points for bin in with_values or bins)
 
 

@@ -9,7 +9,12 @@ from scorestream.pmml.expressions import InputReference
 from scorestream.pmml.inputs import Reading
 from scorestream.pmml.models.scorecard import CardCharacteristic, Scorecard
 from scorestream.pmml.values import Strings
-from scorestream.points_tables.card import Condition, PointsBin, PointsCharacteristic, PointsTable
+from scorestream.points_tables.card import (
+    BinCondition,
+    PointsBin,
+    PointsCharacteristic,
+    PointsTable,
+)
 from scorestream.points_tables.partition import Partition, partition
 from scorestream.scoring import Model
 
@@ -84,7 +89,7 @@ def _attributes(characteristic: CardCharacteristic, name: str, strings: Strings)
 
 def _beyond_a_table(attributes: Partition[int]) -> Iterator[str]:
     """Yield what the PMML does with unusual values, which no row of a table can say."""
-    refused = attributes.conditions.get(NO_ATTRIBUTE, Condition())
+    refused = attributes.conditions.get(NO_ATTRIBUTE, BinCondition())
     takes_malformed = attributes.if_malformed != NO_ATTRIBUTE
     if attributes.kind != "text" and takes_malformed:
         yield f"the PMML scores a value that is no {attributes.kind}; an imported card will not"

@@ -15,7 +15,7 @@ import numpy as np
 
 from scorestream.pmml.inputs import InputField, Reading
 from scorestream.pmml.values import NUMERIC
-from scorestream.points_tables.card import Condition, Range, ValueKind
+from scorestream.points_tables.card import BinCondition, Range, ValueKind
 
 Result = TypeVar("Result", bound=Hashable)
 
@@ -29,7 +29,7 @@ class Partition(Generic[Result]):
 
     field: InputField
     kind: ValueKind
-    conditions: dict[Result, Condition]
+    conditions: dict[Result, BinCondition]
     if_missing: Result
     if_blank: Result
     if_malformed: Result
@@ -45,7 +45,7 @@ def partition(
         return result_of(field.read(value))
 
     also = list(also)
-    conditions: dict[Result, Condition] = defaultdict(Condition)
+    conditions: dict[Result, BinCondition] = defaultdict(BinCondition)
     if field.type in NUMERIC:
         words = [word for word in field.categories if word in field.missing]
         for span, found in _merged(_spans(field, also, result)):

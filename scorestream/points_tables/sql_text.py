@@ -9,7 +9,7 @@ import numpy as np
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.values import by_folded, fold, single
-from scorestream.points_tables.card import Condition, Range, number_text
+from scorestream.points_tables.card import BinCondition, Range, number_text
 from scorestream.points_tables.partition import Partition, Result
 
 NULL = "NULL"
@@ -114,7 +114,7 @@ def _text_branches(column: str, values: Partition[Result]) -> Iterator[tuple[str
             yield f"{value} IN ({', '.join(map(sql_string, spellings))})", result
 
 
-def _spellings(condition: Condition, is_boolean: bool) -> list[str]:
+def _spellings(condition: BinCondition, is_boolean: bool) -> list[str]:
     """Return what LOWER makes of each category. SQLite's lowers only the letters of ASCII."""
     found = []
     for category in map(str.strip, condition.categories):

@@ -8,7 +8,7 @@ from lxml.builder import ElementMaker  # type: ignore[import-not-found]
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.xml import Element
 from scorestream.points_tables.card import (
-    Condition,
+    BinCondition,
     PointsBin,
     PointsCharacteristic,
     PointsTable,
@@ -97,7 +97,7 @@ def _characteristic(characteristic: PointsCharacteristic) -> Element:
     return element
 
 
-def _other_tests(characteristic: PointsCharacteristic, condition: Condition) -> list[Element]:
+def _other_tests(characteristic: PointsCharacteristic, condition: BinCondition) -> list[Element]:
     tests = [_range_test(characteristic, span) for span in condition.ranges]
     if characteristic.kind == "text":
         tests += [_test(characteristic, "equal", category) for category in condition.categories]

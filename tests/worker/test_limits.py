@@ -69,7 +69,8 @@ def test_floods_of_large_compressible_messages_fit_a_workers_memory(lender):
 
     with lender.worker() as worker:
         wait_until(lambda: (lender.count(), lender.count("dead_letters")) == (1200, 400), 120)
-        assert peak_megabytes(worker) < 300
+        # The manual allows 300 MB, and 150 more for a flood from one broker.
+        assert peak_megabytes(worker) < 450
 
 
 def test_offsets_move_past_a_transactions_marker_so_an_emptied_topic_is_no_loss(lender, prefix):

@@ -32,6 +32,7 @@ def test_a_decision_is_published_under_its_application_as_it_was_recorded(lender
         "raw_score": 530,
         "bad_probability": None,
         "grade": None,
+        "decided_by": "model",
         "outcome": "decline",
         "reasons": [
             {"code": "income", "text": "Level of income", "points": 40},

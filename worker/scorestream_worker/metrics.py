@@ -91,6 +91,7 @@ class Metrics:
             LAST_SUCCESS, "When it last did so without an outage.", "livemin"
         )
         self._cause: str | None = None
+        self._versions: set[tuple[str, int]] = set()
         for code in DEAD_LETTER_CODES:
             self._dead_letters.labels(code)
         for cause in WAITING_FOR:
@@ -99,14 +100,20 @@ class Metrics:
 
     def versions_in_use(self, versions: Iterable[InUse]) -> None:
         for each in versions:
+            self._start_at_zero(each.model, each.version)
+
+    def _start_at_zero(self, model: str, version: int) -> None:
+        if (model, version) not in self._versions:
+            self._versions.add((model, version))
             for outcome in (*OUTCOMES, _NO_OUTCOME):
-                self._decisions.labels(each.model, each.version, outcome)
+                self._decisions.labels(model, version, outcome)
 
     def settled(self, recorded: Recorded, oldest_sent_seconds: float | None) -> None:
         """Count a batch that has been answered. The time is in seconds since 1970."""
         self._messages.inc(len(recorded.messages))
         self._repeats.inc(recorded.repeat_count)
         for (model, version, outcome), count in recorded.counts.items():
+            self._start_at_zero(model, version)
             self._decisions.labels(model, version, outcome or _NO_OUTCOME).inc(count)
         new_codes = [letter.error.code for letter in recorded.dead_letters if letter.is_new]
         for code, count in collections.Counter(new_codes).items():

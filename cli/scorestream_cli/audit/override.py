@@ -8,7 +8,7 @@ from scorestream_cli.common.options import database_option, reason_option
 from scorestream_cli.common.output import say
 from scorestream_cli.common.records import audit_log, model_option
 from scorestream_registry.audit_log import OverrideResult
-from scorestream_registry.compliance.history.records import DeadLetter
+from scorestream_registry.compliance.history.records import StoredDeadLetter
 from scorestream_registry.compliance.overrides import OUTCOMES, parse_terms
 
 
@@ -91,7 +91,7 @@ def _report(application_id: str, outcome: str, result: OverrideResult) -> None:
     if offer := next((status.offer for status in result.after), None):
         say("Terms: " + ", ".join(f"{name} {value}" for name, value in offer.items()) + ".")
     if owed := [status for status in result.after if "notice" in status.pending_steps]:
-        if any(isinstance(s.basis, DeadLetter) and not s.credit_reports for s in owed):
+        if any(isinstance(s.basis, StoredDeadLetter) and not s.credit_reports for s in owed):
             say(
                 "Warning: no credit report could be read from the dead letter, so the notice will "
                 "name none. If one was used, send a corrected application first."

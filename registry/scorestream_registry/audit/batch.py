@@ -15,7 +15,8 @@ MAX_ID_CHARACTERS = 200
 MAX_APPLICANTS = 10
 YEARS = range(1970, 2200)
 # The years 2001 to 2198. No number is such a time both in seconds and in milliseconds.
-_EARLIEST_SECONDS, _LATEST_SECONDS = 1e9, 7.2e9
+_EARLIEST_SECONDS = 1e9
+_LATEST_SECONDS = 7.2e9
 
 T = TypeVar("T")
 CreditReports = dict[str, Any] | list[dict[str, Any]]

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.rows.writing import application_columns, arrival_columns, salts
-from scorestream_registry.database.bulk import Rows, has_key
+from scorestream_registry.database.bulk import EncodedRows, has_key
 from scorestream_registry.database.copy_format import Same, Values
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.seals.fields import sealed_format
@@ -60,11 +60,11 @@ def dead_letter_rows(
     causes: Mapping[int, DeadLetterCause],
     seal: int,
     time: int,
-) -> Rows:
+) -> EncodedRows:
     """In key order, so that two writers cannot deadlock. `time` is in microseconds since 2000."""
     sealed = sealed_format(dead_letter_records)
     if not indexes_by_key:
-        return Rows(sealed, [])
+        return EncodedRows(sealed, [])
     indexes = list(indexes_by_key.values())
     origin = batch.origin
     arrivals = origin.arrivals()
@@ -88,4 +88,4 @@ def dead_letter_rows(
         **application_columns(applications),
         **arrival_columns(arrivals, indexes, time),
     }
-    return Rows(sealed, sorted(sealed.encode(len(indexes), columns)))
+    return EncodedRows(sealed, sorted(sealed.encode(len(indexes), columns)))

@@ -27,7 +27,7 @@ from scorestream_registry.audit.rows.writing import (
 from scorestream_registry.audit.score_columns import to_columns
 from scorestream_registry.audit.tallies import BatchTally, tally_rows
 from scorestream_registry.audit.underwriting import EarlierOverride
-from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import (
     Same,
     Values,
@@ -63,7 +63,7 @@ class NewDecisions(NamedTuple):
 class BatchWrite(NamedTuple):
     """What must be stored, in one transaction and in this order, before anything is published."""
 
-    inserts: list[Rows]
+    inserts: list[EncodedRows]
     layouts: set[InputLayout]
     seal: Seal
 
@@ -90,7 +90,7 @@ class BatchEncoder:
         self._delays = self._delays_of_later_events()
         self._overrides = history.earlier_overrides(batch.applications, self._indexes)
         self._rows: list[bytes] = []
-        self._dead_letters: list[Rows] = []
+        self._dead_letters: list[EncodedRows] = []
         self._joint: list[tuple[bytes, int, Application]] = []
         self._referrals: list[int] = []
         self._layouts: set[InputLayout] = set()
@@ -217,7 +217,7 @@ class BatchEncoder:
             inserts.append(outbox_rows(keys, entries, opening.time))
         return BatchWrite([rows for rows in inserts if rows.encoded], self._layouts, seal)
 
-    def _referral_rows(self) -> Rows:
+    def _referral_rows(self) -> EncodedRows:
         indexes = sorted(self._referrals)
         applications = pick(self._batch.applications, indexes)
         columns: dict[str, Values] = {
@@ -229,4 +229,4 @@ class BatchEncoder:
             "model": [each.model for each in applications],
         }
         queue_format = row_format(referral_queue)
-        return Rows(queue_format, queue_format.encode(len(indexes), columns))
+        return EncodedRows(queue_format, queue_format.encode(len(indexes), columns))

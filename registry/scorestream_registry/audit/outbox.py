@@ -17,7 +17,7 @@ from sqlalchemy import Connection, Engine, delete, func, select
 from scorestream_registry.audit.messages import override_message, stored_messages
 from scorestream_registry.audit.rows import load_decisions, with_keys
 from scorestream_registry.audit.underwriting import overrides_by_key
-from scorestream_registry.database.bulk import Rows, insert_rows
+from scorestream_registry.database.bulk import EncodedRows, insert_rows
 from scorestream_registry.database.connection import is_postgresql, reading, writing
 from scorestream_registry.database.copy_format import Same, Values, row_format, to_microseconds
 from scorestream_registry.database.schema.audit import outbox
@@ -39,7 +39,7 @@ class Backlog(NamedTuple):
     oldest: datetime | None
 
 
-def outbox_rows(keys: Sequence[bytes], entries: Sequence[OutboxEntry], time: int) -> Rows:
+def outbox_rows(keys: Sequence[bytes], entries: Sequence[OutboxEntry], time: int) -> EncodedRows:
     """Rows to insert with the records that have these keys. `time` is in microseconds."""
     columns: dict[str, Values] = {
         "added_at": Same(time),
@@ -48,7 +48,7 @@ def outbox_rows(keys: Sequence[bytes], entries: Sequence[OutboxEntry], time: int
         "message": [entry.message for entry in entries],
     }
     added = row_format(outbox, _ADDED)
-    return Rows(added, added.encode(len(entries), columns))
+    return EncodedRows(added, added.encode(len(entries), columns))
 
 
 def add_override(connection: Connection, key: UUID, catalog: Catalog | None = None) -> None:

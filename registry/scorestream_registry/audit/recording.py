@@ -179,7 +179,8 @@ class Recording:
                 self._count_repeat(index, None)
             elif key in decided_now and decided_now[key][0] != index:
                 first_index, version = decided_now[key]
-                first, again = applications[first_index], applications[index]
+                first = applications[first_index]
+                again = applications[index]
                 is_same = is_same_subject(
                     again, first.application_id, first.primary_applicant_id()
                 ) and version.model.same_inputs(first.features, again.features)

@@ -2,13 +2,13 @@
 
 from scorestream_registry.audit.encoding import NewDecisions
 from scorestream_registry.audit.score_columns import to_columns
-from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import Same, Values, row_format
 from scorestream_registry.database.schema.audit import shadow_scores
 from scorestream_registry.models.catalog import Version
 
 
-def shadow_rows(shadow: Version, decided: NewDecisions) -> Rows:
+def shadow_rows(shadow: Version, decided: NewDecisions) -> EncodedRows:
     """What the shadow would have decided, under the real decisions' keys and times."""
     scores = shadow.model.score_records(decided.scored.features, decided.scored.names)
     errors: list[str | None] = [None] * len(scores)
@@ -23,4 +23,4 @@ def shadow_rows(shadow: Version, decided: NewDecisions) -> Rows:
         "error": errors,
     }
     shadow_format = row_format(shadow_scores)
-    return Rows(shadow_format, shadow_format.encode(len(scores), columns))
+    return EncodedRows(shadow_format, shadow_format.encode(len(scores), columns))

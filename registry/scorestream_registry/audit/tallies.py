@@ -7,7 +7,7 @@ from datetime import datetime
 import msgspec
 
 from scorestream.scoring import Tally
-from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import row_format
 from scorestream_registry.database.schema.monitoring import tallies
 
@@ -32,10 +32,10 @@ class BatchTally(msgspec.Struct, frozen=True):
     tally: Tally
 
 
-def tally_rows(counted: Sequence[BatchTally]) -> Rows:
+def tally_rows(counted: Sequence[BatchTally]) -> EncodedRows:
     """A small batch's tally is nearly all zeros, so it is compressed."""
     tally_format = row_format(tallies)
-    return Rows(tally_format, [tally_format.encode_one(_values(each)) for each in counted])
+    return EncodedRows(tally_format, [tally_format.encode_one(_values(each)) for each in counted])
 
 
 def _values(counted: BatchTally) -> list[object]:

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Model
 from scorestream.tables import TableWriter, private_output, write_table
-from scorestream_registry.compliance.history.records import DeadLetter, Decision
+from scorestream_registry.compliance.history.records import Decision, StoredDeadLetter
 from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
 from scorestream_registry.compliance.notices.addresses import addressed_page, addressed_text
 from scorestream_registry.compliance.notices.content import LetterFormat
@@ -163,7 +163,7 @@ class _RecordWriter:
             status
             for status in load_statuses(self._connection, application_ids)
             if (status.application_id, status.model, status.applicant_id) in chosen
-            and not isinstance(status.final_decision, DeadLetter)
+            and not isinstance(status.final_decision, StoredDeadLetter)
         ]
         self._tables["decisions.csv"].write_rows(list(map(self._decision_row, statuses)))
         letter_rows = [row for status in statuses for row in self._add_letters(status, printings)]

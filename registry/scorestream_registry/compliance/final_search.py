@@ -105,7 +105,8 @@ class FinalDecisions:
 
     def _decisions(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
         """The models' decisions that could be a match, from `start` on."""
-        criteria, column = self._criteria, decisions.c
+        criteria = self._criteria
+        column = decisions.c
         where = replace(criteria, outcome=None, applicant_id=None).conditions(self._connection)
         if criteria.outcome == "refer":
             where.append((column.outcome == "refer") | column.inputs_changed)
@@ -124,7 +125,8 @@ class FinalDecisions:
 
     def _overrides(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
         """The overrides that could be a match, from about `start` on."""
-        criteria, column = self._criteria, override_records.c
+        criteria = self._criteria
+        column = override_records.c
         where: list[ColumnElement[bool]] = [column.erased_by.is_(None)]
         for test, value in (
             (column.recorded_at.__ge__, start[0] if start else None),
@@ -153,7 +155,8 @@ class FinalDecisions:
         return [self._spelt_out(statuses[match.place[-1], match.person]) for match in matches]
 
     def _spelt_out(self, status: ApplicationStatus) -> FoundDecision:
-        basis, override = status.basis, status.override
+        basis = status.basis
+        override = status.override
         found: FoundDecision = dict.fromkeys(FIELDS)
         found["inputs"] = {}
         found["reasons"] = [

@@ -14,14 +14,14 @@ from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.copy_format import EPOCH, Kind, RowFormat, from_microseconds
 
 
-class Rows(NamedTuple):
+class EncodedRows(NamedTuple):
     """Encoded rows for one table. They are inserted in this order."""
 
     format: RowFormat
     encoded: list[bytes]
 
 
-def insert_rows(connection: sa.Connection, *inserts: Rows) -> None:
+def insert_rows(connection: sa.Connection, *inserts: EncodedRows) -> None:
     """Insert rows, table after table, in the connection's transaction."""
     wanted = [rows for rows in inserts if rows.encoded]
     if not wanted:
@@ -50,7 +50,7 @@ _FOR_SQLITE: dict[Kind, Callable[[Any], str]] = {
 }
 
 
-def _insert_into_sqlite(connection: sa.Connection, rows: Rows) -> None:
+def _insert_into_sqlite(connection: sa.Connection, rows: EncodedRows) -> None:
     row_format = rows.format
     converters = [_FOR_SQLITE.get(kind) for kind in row_format.kinds]
     values = [

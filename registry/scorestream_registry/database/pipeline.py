@@ -17,7 +17,7 @@ from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGconn, PGresult
 from sqlalchemy import Connection
 
-from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.connection import schema_prefix
 from scorestream_registry.database.copy_format import COPY_END, COPY_START, RowFormat, split_row
 from scorestream_registry.database.errors import translate
@@ -39,7 +39,7 @@ class Statement(NamedTuple):
     format: Format = Format.TEXT
 
 
-class Answer(NamedTuple):
+class StatementResult(NamedTuple):
     values: list[bytes | None]
     """As text."""
     sent_at_ns: int
@@ -51,13 +51,15 @@ _BEGIN = Statement(b"BEGIN ISOLATION LEVEL READ COMMITTED")
 _COMMIT = Statement(b"COMMIT")
 
 
-def insert_all(connection: Connection, inserts: Sequence[Rows]) -> None:
+def insert_all(connection: Connection, inserts: Sequence[EncodedRows]) -> None:
     """Insert rows, table after table, in the connection's transaction."""
     with _libpq(connection) as server:
         _send(server, schema_prefix(connection), None, [], inserts, [])
 
 
-def call_and_insert(connection: Connection, call: Statement, inserts: Sequence[Rows]) -> Answer:
+def call_and_insert(
+    connection: Connection, call: Statement, inserts: Sequence[EncodedRows]
+) -> StatementResult:
     """Run a query that gives one row, insert rows and commit, all or nothing.
 
     The connection must not be in a transaction.
@@ -76,7 +78,7 @@ def call_and_insert(connection: Connection, call: Statement, inserts: Sequence[R
                 prepared.clear()
             raise
     row = next(result for result in results if result.status == ExecStatus.TUPLES_OK)
-    return Answer([row.get_value(0, column) for column in range(row.nfields)], sent_at_ns)
+    return StatementResult([row.get_value(0, column) for column in range(row.nfields)], sent_at_ns)
 
 
 def _prepared_statements(connection: Connection) -> Prepared | None:
@@ -110,7 +112,7 @@ def _send(
     schema: str,
     prepared: Prepared | None,
     before: list[Statement],
-    inserts: Sequence[Rows],
+    inserts: Sequence[EncodedRows],
     after: list[Statement],
 ) -> list[PGresult]:
     """Keep the order of the tables: writers that take their locks in one order cannot deadlock."""
@@ -124,7 +126,7 @@ def _send(
     return results
 
 
-def _insert(schema: str, rows: Rows) -> Statement:
+def _insert(schema: str, rows: EncodedRows) -> Statement:
     fields = [field for row in rows.encoded for field in split_row(row)]
     return Statement(_insert_sql(schema, rows.format, len(rows.encoded)), fields, Format.BINARY)
 
@@ -177,7 +179,9 @@ def _pipeline(
     return results
 
 
-def _copy(server: PGconn, schema: str, inserts: Sequence[Rows], after: list[Statement]) -> None:
+def _copy(
+    server: PGconn, schema: str, inserts: Sequence[EncodedRows], after: list[Statement]
+) -> None:
     copies = [
         f"COPY {_target(schema, rows.format)} FROM STDIN (FORMAT binary)".encode()
         for rows in inserts

@@ -23,7 +23,7 @@ from scorestream_registry.database.schema.monitoring import (
 from scorestream_registry.models.versions import VersionId
 
 
-class Traffic(NamedTuple):
+class VersionTraffic(NamedTuple):
     """How many applications a version scored, and how many of them had each outcome."""
 
     volume: int
@@ -52,7 +52,7 @@ def counted_totals(connection: Connection) -> dict[VersionId, Total]:
     return {VersionId(row.model, row.version): read_totals([row])[0] for row in rows}
 
 
-def recent_traffic(connection: Connection, since: datetime) -> dict[VersionId, Traffic]:
+def recent_traffic(connection: Connection, since: datetime) -> dict[VersionId, VersionTraffic]:
     """Each version's traffic in the totals that reach that time. Any role may ask.
 
     A total is counted whole, so some decisions from before that time may be included.
@@ -65,6 +65,8 @@ def recent_traffic(connection: Connection, since: datetime) -> dict[VersionId, T
     ):
         sums[VersionId(model, version)].update(dict(zip(names, counts, strict=True)))
     return {
-        version: Traffic(counts["volume"], {outcome: counts[outcome] for outcome in OUTCOMES})
+        version: VersionTraffic(
+            counts["volume"], {outcome: counts[outcome] for outcome in OUTCOMES}
+        )
         for version, counts in sums.items()
     }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Row, Table, bindparam, func, insert, select
 
-from scorestream_registry.database.bulk import Rows, insert_rows
+from scorestream_registry.database.bulk import EncodedRows, insert_rows
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.copy_format import row_format
 from scorestream_registry.database.schema.audit import seal_ids, seals
@@ -64,9 +64,9 @@ class Seal(NamedTuple):
         sized = b"".join([struct.pack("!i", len(part)) + part for part in parts])
         return sha256(previous + numbers + sized).digest()
 
-    def as_rows(self) -> Rows:
+    def as_rows(self) -> EncodedRows:
         seal_format = row_format(seals)
-        return Rows(seal_format, [seal_format.encode_one(self)])
+        return EncodedRows(seal_format, [seal_format.encode_one(self)])
 
 
 def make_seal(
@@ -74,7 +74,7 @@ def make_seal(
     chain: str,
     head: ChainHead,
     time: datetime,
-    covered: Iterable[Rows],
+    covered: Iterable[EncodedRows],
     facts: Mapping[str, object],
 ) -> Seal:
     """The seal that follows `head` and covers these rows, with the facts in its summary."""
@@ -105,20 +105,22 @@ class OpenSeal:
         self._connection = connection
         self._chain = chain
         self._head = chain_head(connection, chain)
-        self._covered: list[Rows] = []
+        self._covered: list[EncodedRows] = []
 
     def add(self, table: Table, **values: object) -> Row[Any]:
         """Insert one row under this seal. What is hashed, and returned, is what was stored."""
         sealed = sealed_format(table)
         statement = insert(table).values(seal=self.id, **values).returning(*sealed.columns)
         row = self._connection.execute(statement).one()
-        self._covered.append(Rows(sealed, [sealed.encode_one(row)]))
+        self._covered.append(EncodedRows(sealed, [sealed.encode_one(row)]))
         return row
 
     def add_many(self, table: Table, records: Sequence[Mapping[str, object]]) -> None:
         """Insert rows under this seal, in their order. A field that is not given is null."""
         sealed = sealed_format(table)
-        rows = Rows(sealed, sealed.encode_records([{**each, "seal": self.id} for each in records]))
+        rows = EncodedRows(
+            sealed, sealed.encode_records([{**each, "seal": self.id} for each in records])
+        )
         insert_rows(self._connection, rows)
         self._covered.append(rows)
 

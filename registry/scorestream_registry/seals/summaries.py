@@ -10,7 +10,7 @@ class _KafkaSource(msgspec.Struct, gc=False):
     """Each partition with its first offset, last offset and number of messages."""
 
 
-class Summary(msgspec.Struct, gc=False):
+class SealSummary(msgspec.Struct, gc=False):
     """Counts that are zero are left out of the stored text."""
 
     rows: dict[str, int] = {}
@@ -26,15 +26,15 @@ class Summary(msgspec.Struct, gc=False):
     """Where format 1 counts the messages."""
 
 
-_decode = msgspec.json.Decoder(Summary).decode
+_decode = msgspec.json.Decoder(SealSummary).decode
 
 
-def read_summary(text: str) -> Summary:
+def read_summary(text: str) -> SealSummary:
     """A garbled summary breaks its chain, and counts nothing."""
     try:
         summary = _decode(text)
     except (msgspec.DecodeError, RecursionError):
-        return Summary()
+        return SealSummary()
     if summary.source:
         summary.read = sum(count for *_, count in summary.source.spans)
     if not 0 <= summary.spread <= MOST_SPREAD_MICROSECONDS:

@@ -10,7 +10,7 @@ from scorestream_registry.database.schema.audit import seals
 from scorestream_registry.seals.fields import FIELDS_BY_FORMAT
 from scorestream_registry.seals.sealing import ChainHead, Seal
 from scorestream_registry.seals.summaries import read_summary
-from scorestream_registry.verification.findings import MOST_FINDINGS, Finding, SealPlace
+from scorestream_registry.verification.findings import MOST_FINDINGS, IntegrityFault, SealPlace
 from scorestream_registry.verification.malformed import check_well_formed
 from scorestream_registry.verification.message_counts import MessageCounts
 
@@ -30,7 +30,7 @@ class Chains:
     seals: int = 0
     rows_after_checkpoint: int = 0
     messages: MessageCounts = field(default_factory=MessageCounts)
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[IntegrityFault] = field(default_factory=list)
     are_readable: bool = True
     """False if a seal is malformed. Nothing else has then been checked."""
 
@@ -52,7 +52,7 @@ def check_chains(connection: Connection, signed: Mapping[str, SignedHead]) -> Ch
         problem = _problem(seal, heads.get(seal.chain, ChainHead()), signed_head)
         if (problem := problem or messages.problem()) and len(found.findings) < MOST_FINDINGS:
             place = SealPlace(seal.id, seal.chain, seal.sequence, seal.sealed_at)
-            found.findings.append(Finding.at(place, problem))
+            found.findings.append(IntegrityFault.at(place, problem))
         if seal.sequence > signed_head.sequence:
             found.rows_after_checkpoint += sum(summary.rows.values())
         heads[seal.chain] = seal.head
@@ -62,7 +62,7 @@ def check_chains(connection: Connection, signed: Mapping[str, SignedHead]) -> Ch
     for chain, head in signed.items():
         if (last := found.heads.get(chain, _UNSIGNED).sequence) < head.sequence:
             problem = f"the tail is cut off: the checkpoint has batches up to {head.sequence}"
-            found.findings.append(Finding(problem, chain=chain, sequence=last + 1))
+            found.findings.append(IntegrityFault(problem, chain=chain, sequence=last + 1))
     return found
 
 

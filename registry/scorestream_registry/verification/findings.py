@@ -17,7 +17,7 @@ class SealPlace(NamedTuple):
     sealed_at: datetime
 
 
-class Finding(msgspec.Struct, frozen=True):
+class IntegrityFault(msgspec.Struct, frozen=True):
     """One fault in the audit log."""
 
     problem: str
@@ -31,7 +31,7 @@ class Finding(msgspec.Struct, frozen=True):
     @classmethod
     def at(
         cls, seal: SealPlace, problem: str, table: str | None = None, row: str | None = None
-    ) -> "Finding":
+    ) -> "IntegrityFault":
         return cls(problem, table, row, seal.chain, seal.sequence, seal.id, seal.sealed_at)
 
     def __str__(self) -> str:

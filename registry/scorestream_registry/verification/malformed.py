@@ -24,7 +24,7 @@ from sqlalchemy import (
 
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.copy_format import Kind, kind_of
-from scorestream_registry.verification.findings import MOST_FINDINGS, Finding
+from scorestream_registry.verification.findings import MOST_FINDINGS, IntegrityFault
 
 _SQLITE_TYPES = {
     Kind.DOUBLE: "real",
@@ -44,7 +44,7 @@ def is_well_formed(connection: Connection, table: Table) -> ColumnElement[bool]:
     return and_(true(), *(time.between(_EARLIEST, _LATEST) for time in times))
 
 
-def check_well_formed(connection: Connection, tables: Iterable[Table]) -> Iterator[Finding]:
+def check_well_formed(connection: Connection, tables: Iterable[Table]) -> Iterator[IntegrityFault]:
     row_id = "ctid" if is_postgresql(connection) else "rowid"
     for table in tables:
         seal = table.c.seal if "seal" in table.c else table.c.id
@@ -52,7 +52,7 @@ def check_well_formed(connection: Connection, tables: Iterable[Table]) -> Iterat
         malformed = query.where(~is_well_formed(connection, table)).limit(MOST_FINDINGS)
         for row, its_seal in connection.execute(malformed):
             problem = "the row is altered: a value is not of its column's type"
-            yield Finding(problem, table.name, f"{row_id} {row} of seal {its_seal}")
+            yield IntegrityFault(problem, table.name, f"{row_id} {row} of seal {its_seal}")
 
 
 def _fits_in_sqlite(column: ColumnElement[Any]) -> ColumnElement[bool]:

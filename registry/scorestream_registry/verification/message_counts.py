@@ -3,7 +3,7 @@
 import msgspec
 
 from scorestream_registry.database.schema.audit import dead_letter_records, decisions
-from scorestream_registry.seals.summaries import Summary
+from scorestream_registry.seals.summaries import SealSummary
 
 
 class MessageCounts(msgspec.Struct, frozen=True, gc=False):
@@ -18,7 +18,7 @@ class MessageCounts(msgspec.Struct, frozen=True, gc=False):
     """Messages that were no applications, such as deletions."""
 
     @classmethod
-    def of(cls, summary: Summary) -> "MessageCounts":
+    def of(cls, summary: SealSummary) -> "MessageCounts":
         return cls(
             summary.read,
             summary.rows.get(decisions.name, 0),

@@ -13,7 +13,7 @@ from scorestream_registry.database.session import actor, now
 from scorestream_registry.verification import checkpoints
 from scorestream_registry.verification.chains import check_chains
 from scorestream_registry.verification.checkpoints import BadSignature, Checkpoint
-from scorestream_registry.verification.findings import Finding
+from scorestream_registry.verification.findings import IntegrityFault
 from scorestream_registry.verification.verify import Verification, verify
 
 DEFAULT_CHECKPOINT = Path("scorestream-checkpoint.json")
@@ -24,7 +24,7 @@ DEFAULT_PUBLIC_KEY = DEFAULT_KEY.with_suffix(".pub")
 class Signing(NamedTuple):
     """What came of signing a checkpoint."""
 
-    findings: list[Finding]
+    findings: list[IntegrityFault]
     """Why nothing was signed. Empty if it was."""
     checkpoint: Checkpoint | None = None
     content: bytes = b""
@@ -49,7 +49,7 @@ def verify_log(
     try:
         checkpoint = checkpoints.read_checkpoint(checkpoint_path, key)
     except BadSignature as error:
-        return Verification("failed", [Finding(str(error), "checkpoint")])
+        return Verification("failed", [IntegrityFault(str(error), "checkpoint")])
     return verify(engine, checkpoint, progress)
 
 
@@ -70,7 +70,7 @@ def sign_checkpoint(
         try:
             last = checkpoints.read_checkpoint(previous, key.public_key()) if previous else None
         except BadSignature as error:
-            return Signing([Finding(str(error), "checkpoint")])
+            return Signing([IntegrityFault(str(error), "checkpoint")])
         chains = check_chains(connection, last.heads if last else {})
         if chains.findings:
             return Signing(chains.findings, made_key=made_key)

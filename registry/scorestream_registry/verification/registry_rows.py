@@ -11,7 +11,7 @@ from scorestream_registry.database.schema.registry import reason_texts, versions
 from scorestream_registry.models.versions import VersionId, load_model
 from scorestream_registry.seals.fields import FORMAT, sealed_format
 from scorestream_registry.seals.stored_rows import leaf_of
-from scorestream_registry.verification.findings import Finding
+from scorestream_registry.verification.findings import IntegrityFault
 from scorestream_registry.verification.malformed import is_well_formed
 from scorestream_registry.verification.tables import PERMANENT
 
@@ -43,7 +43,7 @@ def permanent_leaves(connection: Connection) -> dict[int, NamedLeaves]:
     return dict(found)
 
 
-def check_versions(connection: Connection) -> Iterator[Finding]:
+def check_versions(connection: Connection) -> Iterator[IntegrityFault]:
     """A version must match its digest, and the wording that SQL reads must be the version's."""
     for row in connection.execute(select(versions.c.model, versions.c.version)).all():
         version = VersionId(*row)
@@ -53,11 +53,13 @@ def check_versions(connection: Connection) -> Iterator[Finding]:
             raise
         except (ScorestreamError, TypeError, AttributeError):
             problem = "its content does not match its digest, or cannot be loaded"
-            yield Finding(problem, versions.name, str(version))
+            yield IntegrityFault(problem, versions.name, str(version))
             continue
         query = select(*reason_texts.c["number", "code", "text"]).where(
             version.matches(reason_texts)
         )
         stored = {number: (code, text) for number, code, text in connection.execute(query)}
         if stored != dict(enumerate(map(tuple, expected))):
-            yield Finding("the wording differs from the version's", reason_texts.name, str(version))
+            yield IntegrityFault(
+                "the wording differs from the version's", reason_texts.name, str(version)
+            )

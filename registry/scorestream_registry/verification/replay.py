@@ -32,7 +32,7 @@ _JSON_FIELDS = ("reasons", "details")
 _catalogs: "WeakKeyDictionary[Engine, Catalog]" = WeakKeyDictionary()
 
 
-class Difference(msgspec.Struct, frozen=True):
+class ReplayDifference(msgspec.Struct, frozen=True):
     """A field of a decision that came out otherwise than it is recorded."""
 
     application_id: str
@@ -48,10 +48,10 @@ class Replay:
     replayed: Counter[str] = field(default_factory=Counter)
     """Decisions, by version."""
     differing: int = 0
-    differences: list[Difference] = field(default_factory=list)
+    differences: list[ReplayDifference] = field(default_factory=list)
     """The first of them."""
 
-    def add(self, differing: int, differences: Sequence[Difference]) -> None:
+    def add(self, differing: int, differences: Sequence[ReplayDifference]) -> None:
         self.differing += differing
         self.differences += differences[: MOST_DIFFERENCES - len(self.differences)]
 
@@ -112,7 +112,7 @@ def _replay_rows(
         changes = [_Change(row, "version", None, "missing or altered") for row in range(len(rows))]
     found.replayed[str(version)] += len(rows)
     differences = [
-        Difference(rows[row].application_id, rows[row].event_id, str(version), *what)  # type: ignore[arg-type]
+        ReplayDifference(rows[row].application_id, rows[row].event_id, str(version), *what)  # type: ignore[arg-type]
         for row, *what in changes[:MOST_DIFFERENCES]
     ]
     found.add(len({change.row for change in changes}), differences)
@@ -133,7 +133,8 @@ def _changes(model: Model, rows: list[StoredDecision]) -> list[_Change]:
                     changes.append(_Change(row, name, before, after))
             elif not _is_same(_parsed(before), _parsed(after)):
                 if name == "reasons":
-                    before, after = _spelt(model, before), _spelt(model, after)
+                    before = _spelt(model, before)
+                    after = _spelt(model, after)
                 changes.append(_Change(row, name, before, after))
     return sorted(changes, key=lambda change: change.row)
 

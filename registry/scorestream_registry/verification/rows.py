@@ -21,7 +21,7 @@ from scorestream_registry.seals.fields import FORMAT, SEALED_FIELDS
 from scorestream_registry.seals.sealing import MARK_BYTES, root_and_marks
 from scorestream_registry.seals.stored_rows import SEAL_AND_TIME, stored_leaves
 from scorestream_registry.seals.summaries import read_summary
-from scorestream_registry.verification.findings import MOST_FINDINGS, Finding
+from scorestream_registry.verification.findings import MOST_FINDINGS, IntegrityFault
 from scorestream_registry.verification.malformed import is_well_formed
 from scorestream_registry.verification.registry_rows import NamedLeaves
 from scorestream_registry.verification.tables import ERASABLE
@@ -40,7 +40,7 @@ class CheckedRows:
     """By table."""
     emptied: Counter[int] = field(default_factory=Counter)
     """By order."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[IntegrityFault] = field(default_factory=list)
 
 
 @dataclass
@@ -108,7 +108,8 @@ class _SliceCheck:
             claim.live = len(claim.rows)
 
     def _read_emptied(self, table: Table, within: ColumnElement[bool]) -> None:
-        kept, content = SEALED_FIELDS[table.name][:3], SEALED_FIELDS[table.name][3:]
+        kept = SEALED_FIELDS[table.name][:3]
+        content = SEALED_FIELDS[table.name][3:]
         is_empty = and_(*(table.c[name].is_(None) for name in content))
         query = (
             select(table.c.erased_by, table.c.leaf, is_empty, *table.c[kept])
@@ -148,7 +149,7 @@ class _SliceCheck:
             for finding in self._culprits(seal, claims):
                 findings.append(finding)
             if len(findings) == before:
-                findings.append(Finding.at(seal.place, "its rows do not add up to the seal"))
+                findings.append(IntegrityFault.at(seal.place, "its rows do not add up to the seal"))
 
     def report_unsealed(self) -> None:
         for (seal, time), claims in self._claims.items():
@@ -161,7 +162,7 @@ class _SliceCheck:
     def report_missing_layouts(self) -> None:
         for id in missing_layouts(self._connection, self._slice.holds(decisions.c.decided_at)):
             problem = "the names of some decisions' inputs are missing"
-            self.result.findings.append(Finding(problem, "input_layouts", str(id)))
+            self.result.findings.append(IntegrityFault(problem, "input_layouts", str(id)))
 
     def _belongs_to_another_slice(self, seal: int, time: int) -> bool:
         start, end, _ = self._slice
@@ -173,7 +174,7 @@ class _SliceCheck:
         later = self._connection.execute(query.where(seals.c.id == seal, seals.c.sealed_at >= end))
         return any(to_microseconds(at) - read_summary(text).spread <= time for at, text in later)
 
-    def _culprits(self, seal: SealRoot, claims: Claims) -> Iterator[Finding]:
+    def _culprits(self, seal: SealRoot, claims: Claims) -> Iterator[IntegrityFault]:
         """The seal keeps the first bytes of each leaf, table by table."""
         query = select(seals.c.summary, seals.c.marks).where(seals.c.id == seal.place.id)
         summary, marks = self._connection.execute(query).one()
@@ -190,9 +191,11 @@ class _SliceCheck:
                     self.result.intact[name] += not isinstance(row, UUID)
                 elif self._has_room():
                     problem = "the row was inserted later" if extra > 0 else "the row is altered"
-                    yield Finding.at(seal.place, problem, name, self._name(name, row))
+                    yield IntegrityFault.at(seal.place, problem, name, self._name(name, row))
             if extra < 0:
-                yield Finding.at(seal.place, f"rows are missing: {-extra} of {counts[name]}", name)
+                yield IntegrityFault.at(
+                    seal.place, f"rows are missing: {-extra} of {counts[name]}", name
+                )
 
     def _manifest(self, order: int | None) -> set[bytes]:
         query = select(erasure_orders.c.manifest).where(erasure_orders.c.seal == order)
@@ -203,7 +206,9 @@ class _SliceCheck:
 
     def _report(self, problem: str, table: str, row: bytes | str | UUID, seal: int) -> None:
         if self._has_room():
-            self.result.findings.append(Finding(problem, table, self._name(table, row), seal=seal))
+            self.result.findings.append(
+                IntegrityFault(problem, table, self._name(table, row), seal=seal)
+            )
 
     def _name(self, table_name: str, row: bytes | str | UUID) -> str:
         if isinstance(row, str):

@@ -14,7 +14,7 @@ from scorestream_registry.database.connection import reading
 from scorestream_registry.database.schema.compliance import erasure_orders
 from scorestream_registry.verification.chains import check_chains
 from scorestream_registry.verification.checkpoints import Checkpoint
-from scorestream_registry.verification.findings import MOST_FINDINGS, Finding
+from scorestream_registry.verification.findings import MOST_FINDINGS, IntegrityFault
 from scorestream_registry.verification.malformed import check_well_formed
 from scorestream_registry.verification.message_counts import MessageCounts
 from scorestream_registry.verification.registry_rows import check_versions, permanent_leaves
@@ -28,7 +28,7 @@ class Verification(msgspec.Struct, frozen=True):
 
     status: str
     """failed; else verified against a checkpoint, or without one only internally consistent."""
-    findings: list[Finding]
+    findings: list[IntegrityFault]
     """The earliest, oldest first."""
     intact: int = 0
     erased: int = 0
@@ -77,13 +77,15 @@ def verify(
     )
 
 
-def _check_side_tables(connection: Connection) -> Iterator[Finding]:
+def _check_side_tables(connection: Connection) -> Iterator[IntegrityFault]:
     """What decisions rest on, and no seal covers directly."""
     for id in altered_layouts(connection):
-        yield Finding("the names of some decisions' inputs are altered", "input_layouts", str(id))
+        yield IntegrityFault(
+            "the names of some decisions' inputs are altered", "input_layouts", str(id)
+        )
     if unkeyed := count_unkeyed(connection):
         problem = f"{unkeyed} keys are missing, so those events could be decided again"
-        yield Finding(problem, "event_keys")
+        yield IntegrityFault(problem, "event_keys")
 
 
 def _check_rows(connection: Connection, advance: Callable[[int], object]) -> CheckedRows:
@@ -101,7 +103,9 @@ def _check_rows(connection: Connection, advance: Callable[[int], object]) -> Che
         total.findings += checked.findings[: max(MOST_FINDINGS - len(total.findings), 0)]
         advance(checked.intact.total() + checked.emptied.total())
     total.findings += [
-        Finding("the row is outside any batch: no seal has its number", table, name, seal=seal)
+        IntegrityFault(
+            "the row is outside any batch: no seal has its number", table, name, seal=seal
+        )
         for seal, tables in permanent.items()
         for table, named in tables.items()
         for _, name in named
@@ -111,7 +115,7 @@ def _check_rows(connection: Connection, advance: Callable[[int], object]) -> Che
 
 def _account_for_orders(
     connection: Connection, emptied: Counter[int]
-) -> tuple[Counter[str], list[Finding]]:
+) -> tuple[Counter[str], list[IntegrityFault]]:
     """Count emptied rows by kind of order. A row that came back from a backup is a finding."""
     order = erasure_orders.c
     removed = Counter[str]()
@@ -121,5 +125,5 @@ def _account_for_orders(
         removed[kind] += emptied[seal]
         if emptied[seal] != listed:
             problem = f"it lists {listed} rows, but {emptied[seal]} are empty under it"
-            findings.append(Finding(problem, erasure_orders.name, seal=seal))
+            findings.append(IntegrityFault(problem, erasure_orders.name, seal=seal))
     return removed, findings

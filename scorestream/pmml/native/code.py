@@ -125,7 +125,8 @@ class Code:
     def when(self, condition: Flag, *variables: Variable[Any]) -> Iterator[Branch]:
         """Run the body only if the condition holds. The body may change these variables."""
         branch = Branch(variables)
-        body, end = self._label(), self._label()
+        body = self._label()
+        end = self._label()
         test = self._name_here(condition)
         before = self._part.block
         jump = len(self._part.lines)
@@ -153,7 +154,9 @@ class Code:
         """Run the body for each of `range(start, stop)`. The body may change these variables."""
         counter = Variable(self.integer(start))
         changes = [(variable, variable.value) for variable in (counter, *variables)]
-        head, body, end = self._label(), self._label(), self._label()
+        head = self._label()
+        body = self._label()
+        end = self._label()
         limit = self._name_here(self.integer(stop))
         initial = [self._name_here(value) for _, value in changes]
         before = self._part.block

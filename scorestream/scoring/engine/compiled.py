@@ -7,7 +7,7 @@ import numpy as np
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.additive import Bounds, NotAdditive, Part, alternatives
-from scorestream.pmml.document import Document
+from scorestream.pmml.document import PmmlDocument
 from scorestream.pmml.evaluation import EvaluationContext, Fault
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.models.base import Predictor
@@ -40,7 +40,7 @@ _NO_PROBABILITY = Fault("invalid_result", None, "the model's probability is not 
 class CompiledModel:
     """Turns features into scores. Refuses a configuration that does not fit the model."""
 
-    def __init__(self, document: Document, config: Config) -> None:
+    def __init__(self, document: PmmlDocument, config: Config) -> None:
         self.document = document
         self.config = config
         """As it was given, without what a sample may add."""

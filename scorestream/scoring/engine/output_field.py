@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.document import Document
+from scorestream.pmml.document import PmmlDocument
 from scorestream.pmml.evaluation import EvaluationContext, Prediction
 from scorestream.pmml.expressions import Cast, Expression, InputReference, walk
 from scorestream.pmml.models.base import Predictor, likelier_class
@@ -23,7 +23,7 @@ _PROBABILITIES = logistic(np.linspace(-15, 15, 601))
 _NUMBERS = np.sinh(np.linspace(-10, 10, 2001))
 
 
-def transforming_outputs(document: Document) -> list[str]:
+def transforming_outputs(document: PmmlDocument) -> list[str]:
     """Return the Output fields that compute another number from the model's prediction."""
     return [
         name
@@ -32,7 +32,7 @@ def transforming_outputs(document: Document) -> list[str]:
     ]
 
 
-def read_output_field(document: Document, name: str) -> "OutputField | None":
+def read_output_field(document: PmmlDocument, name: str) -> "OutputField | None":
     """Return the field that [scaling] names, or None if it names the model's own target."""
     fields = {**document.targets, **document.model.offered}
     found = name if name in fields else by_folded(fields).get(fold(name))
@@ -51,7 +51,7 @@ def read_output_field(document: Document, name: str) -> "OutputField | None":
 class OutputField:
     """The field, and whether it is a steady function of one prediction, as reasons need."""
 
-    def __init__(self, name: str, expression: Expression, document: Document) -> None:
+    def __init__(self, name: str, expression: Expression, document: PmmlDocument) -> None:
         self.name = name
         self.expression = expression
         self._strings = document.names.strings

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.document import Document
+from scorestream.pmml.document import PmmlDocument
 from scorestream.pmml.expressions import InputReference
 from scorestream.pmml.inputs import InputField, Treatment
 from scorestream.pmml.predicates import Test, compare
@@ -78,7 +78,7 @@ class KnockOut(NamedTuple):
     code: str
 
 
-def knock_outs(policy: Policy, document: Document, tidies: bool) -> list[KnockOut]:
+def knock_outs(policy: Policy, document: PmmlDocument, tidies: bool) -> list[KnockOut]:
     """Return the rules, those that decline first.
 
     A rule reads its field for itself: it must see the applicant's value, and not what the model

@@ -114,7 +114,8 @@ class OrdinaryValues:
     def _fill(self, line: int, item: InputField) -> None:
         row = self._table[line]
         row["name"] = id(self._names[line])
-        row["low"], row["high"] = -_LARGEST_CODE, _LARGEST_CODE
+        row["low"] = -_LARGEST_CODE
+        row["high"] = _LARGEST_CODE
         if item.type in NUMERIC:
             has_room = len(item.special) + len(item.valid) <= _MOST_LISTED or not item.special
             row["low"], row["high"] = item.plain if has_room else (math.inf, -math.inf)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream.pmml.document import Document
+from scorestream.pmml.document import PmmlDocument
 from scorestream.pmml.expressions import Expression, InputReference
 from scorestream.pmml.inputs import InputField, Treatment
 from scorestream.pmml.symbols import SymbolTable
@@ -37,7 +37,7 @@ class FormulaScope:
 
     def __init__(
         self,
-        document: Document | None,
+        document: PmmlDocument | None,
         declared: Sequence[InputField],
         grades: Mapping[str, Sequence[str]],
     ) -> None:

@@ -17,7 +17,7 @@ class Cause(NamedTuple):
     """Whether its condition could not be evaluated."""
 
 
-class Verdict(NamedTuple):
+class PolicyVerdict(NamedTuple):
     """An outcome, and where its reasons come from."""
 
     outcome: int
@@ -33,7 +33,7 @@ def reach_verdict(
     conditions: Sequence[int],
     outcomes: Sequence[int],
     thin: bool,
-) -> Verdict:
+) -> PolicyVerdict:
     """Return the verdict on one application.
 
     `conditions` are FALSE, TRUE or UNKNOWN for each rule, and then for the offer's `nothing`,
@@ -61,18 +61,18 @@ def reach_verdict(
     # Where only rules decided, the card's reasons follow theirs, unless its score means nothing.
     if not cards and not thin:
         cards = (0,)
-    return Verdict(outcome, causes, cards)
+    return PolicyVerdict(outcome, causes, cards)
 
 
-def _offer_verdict(offer: Offer, nothing: int, less: int, incomplete: int) -> Verdict | None:
+def _offer_verdict(offer: Offer, nothing: int, less: int, incomplete: int) -> PolicyVerdict | None:
     """Return what the offer makes of an approval, or None if it lets it stand."""
     if offer.code is not None:
         if nothing == TRUE:
-            return Verdict(DECLINE, (Cause(offer.code),), ())
+            return PolicyVerdict(DECLINE, (Cause(offer.code),), ())
         if UNKNOWN in (nothing, less):
-            return Verdict(REFER, (Cause(offer.code, unknown=True),), ())
+            return PolicyVerdict(REFER, (Cause(offer.code, unknown=True),), ())
     if incomplete == TRUE:
-        return Verdict(REFER, (Cause(MISSING_INFORMATION),), ())
+        return PolicyVerdict(REFER, (Cause(MISSING_INFORMATION),), ())
     if offer.code is not None and less == TRUE:
-        return Verdict(COUNTEROFFER, (Cause(offer.code),), ())
+        return PolicyVerdict(COUNTEROFFER, (Cause(offer.code),), ())
     return None

@@ -45,7 +45,8 @@ def emit_rescaling(
         distance = (abs(total.value) < _LEAST_DISTANCE).choose(_LEAST_DISTANCE, total.value)
         own, at_baselines = _raw_scores(context, engine, alternative[0], distance)
         if scale.output == "probability":
-            own, at_baselines = logit(own), logit(at_baselines)
+            own = logit(own)
+            at_baselines = logit(at_baselines)
         slope = abs((own - at_baselines) / distance)
         if scale.output != "points":
             slope *= abs(scale.factor) or 1.0

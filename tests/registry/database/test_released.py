@@ -87,7 +87,6 @@ def view_rows(url, like=None):
     return found
 
 
-@pytest.mark.xfail(reason="A schema's databases are written when it is released", strict=False)
 def test_this_schema_has_its_databases():
     assert RELEASES[-1].name == SCHEMA_REVISION
 

@@ -18,7 +18,7 @@ from starlette.routing import Route
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry import NotPermitted, Role
-from scorestream_web.console.elements import Link, Links, Page, Panel, Redirect
+from scorestream_web.console.elements import ConsolePage, Link, Links, Panel, Redirect
 from scorestream_web.console.jobs import Download
 from scorestream_web.console.pages import applications, evidence, home, letters, models, referrals
 from scorestream_web.console.rendering import (
@@ -201,7 +201,7 @@ def _status_of(error: ScorestreamError) -> HTTPStatus:
 
 def _problem(frame: Frame, status: int) -> Response:
     way_out = Panel("", [Links([Link("Go to the overview", "/")])])
-    return page_response(Page("That could not be done", sections=[way_out]), frame, status)
+    return page_response(ConsolePage("That could not be done", sections=[way_out]), frame, status)
 
 
 def _http_error(_request: Request, error: Exception) -> Response:

@@ -33,7 +33,7 @@ class Links:
 
 
 @dataclass(frozen=True)
-class Field:
+class FormField:
     """One control. It shows what was last typed under its name, or else `value`."""
 
     name: str
@@ -52,7 +52,7 @@ class Form:
 
     action: str
     submit: str
-    fields: Sequence[Field] = ()
+    fields: Sequence[FormField] = ()
     hidden: Mapping[str, object] = field(default_factory=dict)
     method: Literal["get", "post"] = "post"
     seen: str | None = None
@@ -80,7 +80,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Page:
+class ConsolePage:
     """A page. One that is `unfinished` reloads itself."""
 
     title: str

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from starlette.responses import HTMLResponse, Response
 
 from scorestream.reports.render.html import templates
-from scorestream_web.console.elements import Link, Page
+from scorestream_web.console.elements import ConsolePage, Link
 from scorestream_web.console.jobs import Download
 from scorestream_web.console.sessions import new_token
 
@@ -55,7 +55,7 @@ class Frame:
     """Tells a form that is sent twice from one that was opened and filled in twice."""
 
 
-def page_response(page: Page, frame: Frame, status: int = 200) -> Response:
+def page_response(page: ConsolePage, frame: Frame, status: int = 200) -> Response:
     html = templates(_PACKAGE).get_template("console.html").render(page=page, frame=frame)
     return HTMLResponse(
         html.encode(errors="replace"), status, {"Refresh": "1"} if page.unfinished else None

@@ -14,7 +14,7 @@ from scorestream.reports import Text
 from scorestream_registry import NotPermitted, Registry, connect
 from scorestream_registry.database.connection import connect_as
 from scorestream_registry.database.errors import SignInRefused
-from scorestream_web.console.elements import Field, Form, Page, Panel
+from scorestream_web.console.elements import ConsolePage, Form, FormField, Panel
 from scorestream_web.console.rendering import Frame, page_response, sentence
 from scorestream_web.console.sessions import Sessions, new_token
 from scorestream_web.console.settings import Installation
@@ -69,7 +69,7 @@ class SignIn:
             engine = await run_in_threadpool(connect, self._installation.database_url)
             return await self._start_session(request, engine)
         text = Text("Open the link that the console printed when it started.")
-        page = Page("Sign in", sections=[Panel("", [text])])
+        page = ConsolePage("Sign in", sections=[Panel("", [text])])
         return page_response(page, Frame(), HTTPStatus.FORBIDDEN)
 
     async def submit(self, request: Request) -> Response:
@@ -122,10 +122,10 @@ def _form(
     status: int = HTTPStatus.OK,
 ) -> Response:
     fields = [
-        Field("login", "Login", required=True),
-        Field("password", "Password", "password", required=True),
+        FormField("login", "Login", required=True),
+        FormField("password", "Password", "password", required=True),
     ]
-    page = Page(
+    page = ConsolePage(
         "Sign in",
         "Use your own PostgreSQL login. What you do is recorded under it.",
         [Panel("", [Form(SIGN_IN, "Sign in", fields)])],

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from scorestream.errors import ScorestreamError
 from scorestream.tables import parse_time
 from scorestream_registry import Role
-from scorestream_web.console.elements import Page, Redirect, url
+from scorestream_web.console.elements import ConsolePage, Redirect, url
 from scorestream_web.console.jobs import Download, Work
 from scorestream_web.console.sessions import Session
 
@@ -61,7 +61,7 @@ class Visit:
         return Redirect(url("/job", id=self.session.jobs.start(title, work)))
 
 
-Outcome = Page | Download | Redirect
+Outcome = ConsolePage | Download | Redirect
 Handler = Callable[[Visit], Outcome]
 
 

@@ -27,7 +27,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, TIMESTAMP
 
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.rows.reading import decisions
-from scorestream_registry.database.bulk import Rows, has_key, key_array
+from scorestream_registry.database.bulk import EncodedRows, has_key, key_array
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.copy_format import Same, Values, row_format
 from scorestream_registry.database.schema import audit
@@ -123,7 +123,7 @@ def count_unkeyed(connection: Connection) -> int:
     return max(stored - keys, 0)
 
 
-def key_rows(keys_as_stored: Sequence[bytes], seal: int, decided_at: Values) -> Rows:
+def key_rows(keys_as_stored: Sequence[bytes], seal: int, decided_at: Values) -> EncodedRows:
     """In key order: two writers that share keys then wait in turn, and cannot deadlock."""
     halves = np.frombuffer(b"".join(keys_as_stored), ">i8").reshape(-1, 2)
     order = halves[:, 0].argsort()
@@ -134,7 +134,7 @@ def key_rows(keys_as_stored: Sequence[bytes], seal: int, decided_at: Values) -> 
         "decided_at": decided_at if isinstance(decided_at, Same) else np.array(decided_at)[order],
     }
     key_format = row_format(audit.event_keys)
-    return Rows(key_format, key_format.encode(len(order), columns))
+    return EncodedRows(key_format, key_format.encode(len(order), columns))
 
 
 def _swapped(key: bytes) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 from scorestream_registry.audit.batch import Applicant, Application, pick
 from scorestream_registry.audit.origins import Arrivals
 from scorestream_registry.audit.rows.inputs import EncodedInputs
-from scorestream_registry.database.bulk import Rows
+from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import (
     EPOCH,
     Same,
@@ -37,10 +37,10 @@ def decision_rows(
     return sealed_format(decisions).encode(len(applications), {**own, **columns})
 
 
-def all_decision_rows(encoded: list[bytes]) -> Rows:
+def all_decision_rows(encoded: list[bytes]) -> EncodedRows:
     """A row starts with its key, and an index is filled quickest in its own order."""
     encoded.sort()
-    return Rows(sealed_format(decisions), encoded)
+    return EncodedRows(sealed_format(decisions), encoded)
 
 
 def application_columns(applications: Sequence[Application]) -> dict[str, Values]:
@@ -74,7 +74,9 @@ def arrival_columns(arrivals: Arrivals, indexes: Sequence[int], now: int) -> dic
     }
 
 
-def joint_applicant_rows(records: Sequence[tuple[bytes, int, Application]], seal: int) -> Rows:
+def joint_applicant_rows(
+    records: Sequence[tuple[bytes, int, Application]], seal: int
+) -> EncodedRows:
     """A row for each person of the joint applications among these keys, times and applications."""
     people = [
         (key, time, application.application_id or None, position, person)
@@ -83,7 +85,7 @@ def joint_applicant_rows(records: Sequence[tuple[bytes, int, Application]], seal
     ]
     sealed = sealed_format(joint_applicants)
     if not people:
-        return Rows(sealed, [])
+        return EncodedRows(sealed, [])
     keys, times, application_ids, positions, applicants = zip(*people, strict=True)
     columns: dict[str, Values] = {
         "key": salts(len(people)),
@@ -94,7 +96,7 @@ def joint_applicant_rows(records: Sequence[tuple[bytes, int, Application]], seal
         "position": positions,
         "application_id": application_ids,
     }
-    return Rows(sealed, sealed.encode(len(people), columns | _person_columns(applicants)))
+    return EncodedRows(sealed, sealed.encode(len(people), columns | _person_columns(applicants)))
 
 
 def joint(application: Application) -> list[Applicant]:

@@ -22,11 +22,11 @@ from scorestream_registry.compliance.history.loading import (
     loose_keys_of,
 )
 from scorestream_registry.compliance.history.records import (
-    DeadLetter,
     Decision,
     JointApplicant,
     Notice,
     Override,
+    StoredDeadLetter,
     override_event_id,
 )
 from scorestream_registry.compliance.history.status import (
@@ -107,7 +107,8 @@ class Explainer:
 
     def everything(self) -> Generator[Explained, None, None]:
         """All of the applications, in the same order, a few at a time."""
-        connection, size = self._connection, _APPLICATIONS_AT_A_TIME
+        connection = self._connection
+        size = _APPLICATIONS_AT_A_TIME
         for ids in id_batches(connection, application_ids_of(self._subject), size):
             yield from self._explain(load_histories(connection, ids))
         for keys in id_batches(connection, loose_keys_of(self._subject), size):
@@ -232,10 +233,10 @@ def _facts(record: msgspec.Struct) -> Details:
     return {name: value for name, value in stored.items() if name not in _NOT_SHOWN}
 
 
-def _people(history: ApplicationHistory, record: Decision | DeadLetter) -> Details:
+def _people(history: ApplicationHistory, record: Decision | StoredDeadLetter) -> Details:
     """The first applicant's id, language and report; and each one's, if they applied together."""
     parts = history.joint_parts.get(record.key)
-    own: Sequence[Decision | DeadLetter | JointApplicant] = parts if parts else (record,)
+    own: Sequence[Decision | StoredDeadLetter | JointApplicant] = parts if parts else (record,)
     people = [
         {
             "applicant_id": part.applicant_id,
@@ -287,7 +288,7 @@ def _notice(
     }
 
 
-def _dead_letter(history: ApplicationHistory, letter: DeadLetter) -> Details:
+def _dead_letter(history: ApplicationHistory, letter: StoredDeadLetter) -> Details:
     payload = None if letter.payload is None else letter.payload.decode(errors="backslashreplace")
     return _facts(letter) | _people(history, letter) | {"payload": payload}
 

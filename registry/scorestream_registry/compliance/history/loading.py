@@ -13,13 +13,13 @@ from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, nul
 
 from scorestream_registry.audit import rows
 from scorestream_registry.compliance.history.records import (
-    DeadLetter,
     Decision,
     JointApplicant,
     Notice,
     Override,
     Record,
     Sending,
+    StoredDeadLetter,
 )
 from scorestream_registry.database.schema.audit import (
     dead_letter_records,
@@ -41,7 +41,7 @@ FROM_WORKERS = (decisions, dead_letter_records, joint_applicants)
 # For each list of a history: the table that it comes from, and the kind of its records.
 _SOURCES: dict[str, tuple[Table, type[Record]]] = {
     "decisions": (decisions, Decision),
-    "dead_letters": (dead_letter_records, DeadLetter),
+    "dead_letters": (dead_letter_records, StoredDeadLetter),
     "joint_applicants": (joint_applicants, JointApplicant),
     "overrides": (override_records, Override),
     "notices": (notice_records, Notice),
@@ -80,16 +80,16 @@ class ApplicationHistory:
     application_id: str | None
     final: list[FinalRow] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
-    dead_letters: list[DeadLetter] = field(default_factory=list)
+    dead_letters: list[StoredDeadLetter] = field(default_factory=list)
     joint_applicants: list[JointApplicant] = field(default_factory=list)
     overrides: list[Override] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     sendings: list[Sending] = field(default_factory=list)
 
     @cached_property
-    def scored_or_refused(self) -> dict[UUID, Decision | DeadLetter]:
+    def scored_or_refused(self) -> dict[UUID, Decision | StoredDeadLetter]:
         """The decisions and dead letters, by key."""
-        records: list[Decision | DeadLetter] = [*self.decisions, *self.dead_letters]
+        records: list[Decision | StoredDeadLetter] = [*self.decisions, *self.dead_letters]
         return {record.key: record for record in records}
 
     @cached_property
@@ -107,7 +107,7 @@ class ApplicationHistory:
         records = [*self.scored_or_refused.values(), *self.joint_applicants]
         return {record.applicant_id for record in records if record.applicant_id is not None}
 
-    def people_of(self, record: Decision | DeadLetter) -> list[str | None]:
+    def people_of(self, record: Decision | StoredDeadLetter) -> list[str | None]:
         """The applicants that a record names, or one None if it names nobody."""
         parts = self.joint_parts.get(record.key)
         return [part.applicant_id for part in parts] if parts else [record.applicant_id]
@@ -155,7 +155,8 @@ def application_ids_of(subject: Subject, after: str | None = None) -> Select[str
 
 def loose_keys_of(subject: Subject, after: UUID | None = None) -> Select[UUID]:
     """A query for the keys of the subject's dead letters that name no application, in order."""
-    letter, joint = dead_letter_records.c, joint_applicants.c
+    letter = dead_letter_records.c
+    joint = joint_applicants.c
     shared = select(joint.decision).where(subject.matches(joint_applicants))
     own = select(letter.key).where(subject.matches(dead_letter_records))
     keys = union(
@@ -215,9 +216,9 @@ def loose_dead_letters(
 
 def read_dead_letters(
     connection: Connection, column: str, values: Collection[object], *, contents: bool
-) -> list[DeadLetter]:
+) -> list[StoredDeadLetter]:
     """The dead letters that have one of these values in that column, oldest first."""
-    return _read(connection, dead_letter_records, DeadLetter, column, list(values), contents)
+    return _read(connection, dead_letter_records, StoredDeadLetter, column, list(values), contents)
 
 
 def read_decisions(connection: Connection, application_ids: Collection[str]) -> list[Decision]:

@@ -61,7 +61,7 @@ class Decision(Record, frozen=True):
         return msgspec.json.decode(self.details).get("offer") if self.details else None
 
 
-class DeadLetter(Record, frozen=True):
+class StoredDeadLetter(Record, frozen=True):
     """A message that could not be scored."""
 
     seal: int

@@ -21,12 +21,12 @@ from scorestream_registry.compliance.history.loading import (
     load_histories,
 )
 from scorestream_registry.compliance.history.records import (
-    DeadLetter,
     Decision,
     JointApplicant,
     Notice,
     Offer,
     Override,
+    StoredDeadLetter,
 )
 from scorestream_registry.database.schema.registry import versions
 from scorestream_registry.models.catalog import Catalog
@@ -51,7 +51,7 @@ class ApplicationStatus:
     applicant_id: str | None
     outcome: str | None
     """None for a dead letter that nobody has decided, and for a version without a policy."""
-    basis: Decision | DeadLetter
+    basis: Decision | StoredDeadLetter
     """The model's decision, or the dead letter, on which the outcome rests."""
     override: Override | None
     """The underwriter's decision, if that is what stands."""
@@ -67,7 +67,7 @@ class ApplicationStatus:
         return (self.override and self.override.model) or self.basis.model
 
     @property
-    def final_decision(self) -> Decision | DeadLetter | Override:
+    def final_decision(self) -> Decision | StoredDeadLetter | Override:
         """The record that stands. A notice is about its key."""
         return self.override or self.basis
 
@@ -177,7 +177,7 @@ class ApplicationStatus:
                 steps.append("sending")
         if self.has_notices and self.outcome == "refer":
             steps.append("underwriter")
-        if self.has_notices and isinstance(self.final_decision, DeadLetter):
+        if self.has_notices and isinstance(self.final_decision, StoredDeadLetter):
             steps.append("scoring")
         return tuple(steps)
 
@@ -188,7 +188,7 @@ class ApplicationStatus:
             known = [submitted_at, self.basis.recorded_at]
         else:
             own = [d for d in self.history.decisions if d.model == self.basis.model]
-            records: list[Decision | DeadLetter] = [*own, *self.history.dead_letters]
+            records: list[Decision | StoredDeadLetter] = [*own, *self.history.dead_letters]
             known = [record.recorded_at for record in records]
             known += [record.received_at for record in records if record.received_at]
             known += [record.submitted_at for record in records if record.submitted_at]
@@ -199,11 +199,11 @@ class ApplicationStatus:
         return msgspec.json.decode(self.override.notice_reasons) if self.override else []
 
     @cached_property
-    def _own_parts(self) -> list[Decision | DeadLetter | JointApplicant]:
+    def _own_parts(self) -> list[Decision | StoredDeadLetter | JointApplicant]:
         """The records that may hold this applicant's language and reports, the latest first."""
         records = [d for d in self.history.decisions if d.model == self.basis.model]
         earlier = [d for d in reversed(records) if d.decided_at <= self.basis.recorded_at]
-        parts: list[Decision | DeadLetter | JointApplicant] = []
+        parts: list[Decision | StoredDeadLetter | JointApplicant] = []
         for record in (self.basis, *earlier):
             parts += self.history.joint_parts.get(record.key) or [record]
         # Among several people, a report that names nobody could be anybody's.
@@ -253,7 +253,7 @@ def _statuses(
 def _listing_order(status: ApplicationStatus) -> tuple[bool, datetime, int, str]:
     parts = status.history.joint_parts.get(status.basis.key, [])
     position = next((p.position for p in parts if p.applicant_id == status.applicant_id), 0)
-    is_dead_letter = isinstance(status.basis, DeadLetter)
+    is_dead_letter = isinstance(status.basis, StoredDeadLetter)
     return is_dead_letter, status.basis.recorded_at, position, status.applicant_id or ""
 
 
@@ -277,14 +277,14 @@ def _unanswered_dead_letters(
     ]
 
 
-def _answers(status: ApplicationStatus, letter: DeadLetter, person: str | None) -> bool:
+def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | None) -> bool:
     """Whether the final decision leaves nothing to do about the dead letter."""
     if person and status.applicant_id and person != status.applicant_id:
         return False
     decided_at = max(status.decided_at, status.basis.recorded_at)
     if status.model == letter.model:
         # An underwriter's decision on a bad message still stands when that message comes again.
-        return isinstance(status.basis, DeadLetter) or decided_at >= letter.recorded_at
+        return isinstance(status.basis, StoredDeadLetter) or decided_at >= letter.recorded_at
     # A message that named no live model may have been sent again under any name.
     was_unrouted = letter.model is None or letter.code == NOT_DEPLOYED.code
     return was_unrouted and decided_at > letter.recorded_at

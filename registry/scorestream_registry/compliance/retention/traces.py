@@ -14,7 +14,7 @@ from scorestream_registry.compliance.history.loading import (
     Subject,
     read_dead_letters,
 )
-from scorestream_registry.compliance.history.records import DeadLetter
+from scorestream_registry.compliance.history.records import StoredDeadLetter
 from scorestream_registry.compliance.retention.holds import StandingHolds
 from scorestream_registry.database.bulk import has_key
 from scorestream_registry.database.schema.audit import joint_applicants
@@ -55,7 +55,7 @@ def with_stray_dead_letters(
             if record.event_id is not None:
                 owners[record.event_id].append((number, record.model))
     events = list(owners)
-    strays: dict[int, dict[UUID, DeadLetter]] = defaultdict(dict)
+    strays: dict[int, dict[UUID, StoredDeadLetter]] = defaultdict(dict)
     for start in range(0, len(events), _IDS_AT_A_TIME):
         some = events[start : start + _IDS_AT_A_TIME]
         for letter in read_dead_letters(connection, "event_id", some, contents=False):
@@ -77,7 +77,7 @@ def with_stray_dead_letters(
     ]
 
 
-def _was_decided(connection: Connection, letter: DeadLetter) -> bool:
+def _was_decided(connection: Connection, letter: StoredDeadLetter) -> bool:
     override = override_records.c
     decided = exists().where(
         override.application_id == letter.application_id, override.decision == letter.key

@@ -3,7 +3,7 @@
 from scorestream.reports import Section, Table, Text
 from scorestream_registry import Role
 from scorestream_registry.audit_log import Criteria, Subject, explanation_document
-from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, url
+from scorestream_web.console.elements import ConsolePage, Form, FormField, Link, Links, Panel, url
 from scorestream_web.console.pages import referrals
 from scorestream_web.console.pages.evidence import PERIOD, hold_panel, outcome_field, place_hold
 from scorestream_web.console.pages.lists import cursor_links, model_field
@@ -20,18 +20,20 @@ _PRIVACY = {Role.PRIVACY}
 _APPLICATIONS_OF_A_PERSON = 10
 
 
-def search_page(visit: Visit, *results: Table | Text | Links) -> Page:
+def search_page(visit: Visit, *results: Table | Text | Links) -> ConsolePage:
     fields = [
-        Field("id", "Application or person"),
+        FormField("id", "Application or person"),
         model_field(visit),
         outcome_field(),
         *PERIOD,
     ]
     form = Form("/applications", "Search", fields, method="get")
-    return Page("Applications", "What stands now, oldest first.", [Panel("", [form, *results])])
+    return ConsolePage(
+        "Applications", "What stands now, oldest first.", [Panel("", [form, *results])]
+    )
 
 
-def search(visit: Visit) -> Page:
+def search(visit: Visit) -> ConsolePage:
     if id := visit.text("id"):
         return search_page(visit, _matches(visit, id))
     criteria = Criteria(
@@ -56,7 +58,7 @@ def search(visit: Visit) -> Page:
     return search_page(visit, listing, links)
 
 
-def application(visit: Visit) -> Page:
+def application(visit: Visit) -> ConsolePage:
     id = visit.text("id")
     audit_log = visit.session.audit_log
     # Read first: if it changes before the history is read, the form is stale and is refused.
@@ -71,16 +73,18 @@ def application(visit: Visit) -> Page:
         sections += referrals.decision_panels(id, statuses)
     if visit.holds(_PRIVACY):
         sections.append(hold_panel("/application/hold", id))
-    return Page("Application", id, sections)
+    return ConsolePage("Application", id, sections)
 
 
-def applicant(visit: Visit) -> Page:
+def applicant(visit: Visit) -> ConsolePage:
     id = visit.text("id")
     found = visit.session.audit_log.explain(
         Subject(applicant_id=id), after=visit.optional("after"), limit=_APPLICATIONS_OF_A_PERSON
     )
     if not found.items:
-        return Page("Applicant", id, [Panel("", [Text("No application names this person.")])])
+        return ConsolePage(
+            "Applicant", id, [Panel("", [Text("No application names this person.")])]
+        )
     links = [referrals.application_link(each.application_id) for each in found.items]
     sections: list[Section | Panel] = [
         Panel("", [Links(list(filter(None, links)))]),
@@ -89,7 +93,7 @@ def applicant(visit: Visit) -> Page:
     ]
     if visit.holds(_PRIVACY):
         sections.append(hold_panel("/applicant/hold", id))
-    return Page("Applicant", id, sections)
+    return ConsolePage("Applicant", id, sections)
 
 
 def _matches(visit: Visit, id: str) -> Links | Text:

@@ -11,27 +11,36 @@ from scorestream_registry.compliance.overrides import OUTCOMES
 from scorestream_registry.database.connection import reading
 from scorestream_registry.monitoring.period import Period, monitoring_pack, reported_version
 from scorestream_registry.verification.document import verification_document
-from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, Redirect, url
+from scorestream_web.console.elements import (
+    ConsolePage,
+    Form,
+    FormField,
+    Link,
+    Links,
+    Panel,
+    Redirect,
+    url,
+)
 from scorestream_web.console.jobs import Download, Progress
 from scorestream_web.console.pages.lists import model_field, numbered_page
 from scorestream_web.console.visit import COMPLIANCE, ConsoleRoute, Outcome, Visit
 
-PERIOD = [Field("from", "From (UTC)", "date"), Field("to", "Before (UTC)", "date")]
+PERIOD = [FormField("from", "From (UTC)", "date"), FormField("to", "Before (UTC)", "date")]
 
 # A download waits in memory. The command line exports any number.
 _LARGEST_SAMPLE = 5_000
 _SAMPLE_FORMATS = {"xlsx": "Workbook", "csv": "CSV", "zip": "Zip, with letters and proof"}
 
 
-def outcome_field(value: str = "") -> Field:
+def outcome_field(value: str = "") -> FormField:
     choices = {"": "Any", **{name: name.capitalize() for name in ("refer", *OUTCOMES)}}
-    return Field("outcome", "Outcome", value=value, choices=choices)
+    return FormField("outcome", "Outcome", value=value, choices=choices)
 
 
-def evidence(visit: Visit) -> Page:
+def evidence(visit: Visit) -> ConsolePage:
     versions = [each for each in visit.session.registry.versions() if each.approved_by]
     names = [*sorted({each.model for each in versions}), *(each.name for each in versions)]
-    model = Field(
+    model = FormField(
         "model", "Model or version", value=visit.text("model"), choices={n: n for n in names}
     )
     pack = Form("/pack", "Make the pack", [model, *PERIOD])
@@ -39,12 +48,12 @@ def evidence(visit: Visit) -> Page:
         model_field(visit),
         outcome_field("decline"),
         *PERIOD,
-        Field("size", "How many", "number", "50", required=True),
-        Field("seed", "Seed", "number", "0", "The same seed draws the same sample."),
-        Field("format", "Format", choices=_SAMPLE_FORMATS),
+        FormField("size", "How many", "number", "50", required=True),
+        FormField("seed", "Seed", "number", "0", "The same seed draws the same sample."),
+        FormField("format", "Format", choices=_SAMPLE_FORMATS),
     ]
     verifying = Text("Every record is hashed again, and checked against its seal and its chain.")
-    return Page(
+    return ConsolePage(
         "Evidence",
         "For a committee, an auditor or an examiner.",
         [
@@ -122,19 +131,21 @@ def job(visit: Visit) -> Outcome:
     match found.result:
         case None:
             so_far = f"{found.records:,} records so far." if found.records else "Working."
-            return Page(found.title, f"{so_far} This page reloads by itself.", unfinished=True)
+            return ConsolePage(
+                found.title, f"{so_far} This page reloads by itself.", unfinished=True
+            )
         case str(error):
             raise ScorestreamError(error)
         case Download() as file if visit.text("download"):
             return file
         case Download() as file:
             link = Link(f"Download {file.name}", url("/job", id=visit.text("id"), download="yes"))
-            return Page(found.title, "It is ready.", [Panel("", [Links([link])])])
+            return ConsolePage(found.title, "It is ready.", [Panel("", [Links([link])])])
         case document:
-            return Page(document.title, document.subtitle, document.sections)
+            return ConsolePage(document.title, document.subtitle, document.sections)
 
 
-def holds(visit: Visit) -> Page:
+def holds(visit: Visit) -> ConsolePage:
     found = visit.session.audit_log.holds()[::-1]
     if not visit.text("released"):
         found = [hold for hold in found if hold.released_at is None]
@@ -151,9 +162,9 @@ def holds(visit: Visit) -> Page:
     ]
     table = Table(["On", "Placed", "By", "Reason", "Released"], rows)
     nothing = Text("There is none. Place one from the page of an application or an applicant.")
-    choice = Field("released", "Show", choices={"": "Standing", "yes": "Released too"})
+    choice = FormField("released", "Show", choices={"": "Standing", "yes": "Released too"})
     filters = Form("/holds", "Filter", [choice], method="get")
-    return Page(
+    return ConsolePage(
         "Legal holds",
         "Nothing under a hold is erased or purged.",
         [Panel("", [filters, table if rows else nothing, links])],
@@ -161,7 +172,7 @@ def holds(visit: Visit) -> Page:
 
 
 def hold_panel(action: str, id: str) -> Panel:
-    reason = Field("hold_reason", "Matter", hint="Such as a complaint's number.", required=True)
+    reason = FormField("hold_reason", "Matter", hint="Such as a complaint's number.", required=True)
     return Panel("Legal hold", [Form(action, "Place a hold", [reason], {"id": id})])
 
 

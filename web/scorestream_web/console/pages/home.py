@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scorestream.reports import Column, Figure, Headline, Table, Text, formatted
 from scorestream.reports.statistics.discrimination import ratio
 from scorestream_registry import Role
-from scorestream_web.console.elements import Link, Page, Panel, url
+from scorestream_web.console.elements import ConsolePage, Link, Panel, url
 from scorestream_web.console.pages.models import version_link
 from scorestream_web.console.visit import (
     COMPLIANCE,
@@ -19,7 +19,7 @@ from scorestream_web.console.visit import (
 _MOST_VERSIONS = 5
 
 
-def overview(visit: Visit) -> Page:
+def overview(visit: Visit) -> ConsolePage:
     registry = visit.session.registry
     status = registry.status()
     traffic = registry.traffic()
@@ -52,7 +52,7 @@ def overview(visit: Visit) -> Page:
     columns.append(Column("Approved", ".1%"))
     raised = [[alert.at, alert.model, alert.message] for alert in alerts[-PAGE_ROWS:]]
     tasks = list(_tasks(visit))
-    return Page(
+    return ConsolePage(
         "Overview",
         f"Your roles: {', '.join(sorted(visit.roles))}.",
         [

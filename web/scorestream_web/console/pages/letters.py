@@ -7,11 +7,11 @@ from scorestream.reports import Facts, Table, Text, Tone
 from scorestream_registry import Role
 from scorestream_registry.notice_desk import Addressee, Letter, LetterFormat, file_name
 from scorestream_web.console.elements import (
-    Field,
+    ConsolePage,
     Form,
+    FormField,
     Link,
     Links,
-    Page,
     Panel,
     Preformatted,
     Redirect,
@@ -24,7 +24,7 @@ from scorestream_web.console.visit import COMPLIANCE, PAGE_ROWS, ConsoleRoute, V
 _PRIVACY = {Role.PRIVACY}
 
 
-def due(visit: Visit) -> Page:
+def due(visit: Visit) -> ConsolePage:
     found = visit.session.notices.due(
         model=visit.optional("model"),
         overdue_only=bool(visit.text("overdue")),
@@ -48,17 +48,20 @@ def due(visit: Visit) -> Page:
         )
     columns = ["Application", "Applicant", "Model", "Outcome", "Waiting for", "Due by", "Days left"]
     tones: dict[int, Tone] = {row: "bad" for row, each in enumerate(found.items) if each.overdue}
-    fields = [model_field(visit), Field("overdue", "Show", choices={"": "All", "yes": "Overdue"})]
+    fields = [
+        model_field(visit),
+        FormField("overdue", "Show", choices={"": "All", "yes": "Overdue"}),
+    ]
     blocks = [
         Form("/notices", "Filter", fields, method="get"),
         Table(columns, rows, tones=tones) if rows else Text("Nothing of that kind is due."),
         cursor_links(visit, "/notices", found.next),
     ]
     subtitle = "What the 30 days are running for, the most urgent first."
-    return Page("Notices", subtitle, [Panel("", blocks)])
+    return ConsolePage("Notices", subtitle, [Panel("", blocks)])
 
 
-def letters(visit: Visit) -> Page:
+def letters(visit: Visit) -> ConsolePage:
     id = visit.text("id")
     panels = [Panel("", [Links([Link("The application's history", url("/application", id=id))])])]
     owed = [status.adverse_action for status in visit.session.audit_log.statuses(id)]
@@ -68,7 +71,7 @@ def letters(visit: Visit) -> Page:
     panels += [_issued(visit, letter) for letter in reversed(visit.session.notices.letters(id))]
     if len(panels) == 1:
         panels.append(Panel("", [Text("No letter is owed on this application.")]))
-    return Page("Letters", id, panels)
+    return ConsolePage("Letters", id, panels)
 
 
 def issue(visit: Visit) -> Redirect:
@@ -140,13 +143,13 @@ def _issued(visit: Visit, letter: Letter) -> Panel:
         ("Sent", letter.sent_at),
     ]
     fields = [
-        Field("format", "Format", choices={"pdf": "PDF", "html": "HTML", "text": "Text"}),
-        Field("name", "Name", hint="Leave both empty for an unaddressed letter."),
-        Field("address", "Address", "lines"),
+        FormField("format", "Format", choices={"pdf": "PDF", "html": "HTML", "text": "Text"}),
+        FormField("name", "Name", hint="Leave both empty for an unaddressed letter."),
+        FormField("address", "Address", "lines"),
     ]
     forms = [Form("/letters/download", "Download", fields, about)]
     if letter.state == "unsent" and visit.holds(_PRIVACY):
-        channel = Field("channel", "Sent by", hint="Such as post or email.")
+        channel = FormField("channel", "Sent by", hint="Such as post or email.")
         forms.append(Form("/letters/sent", "Record as sent", [channel], about))
     return Panel(f"Letter {letter.letter_id}", [Facts(facts), Preformatted(letter.text), *forms])
 

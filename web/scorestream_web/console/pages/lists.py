@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from scorestream_web.console.elements import Field, Link, Links, url
+from scorestream_web.console.elements import FormField, Link, Links, url
 from scorestream_web.console.visit import PAGE_ROWS, Visit
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def _same_list(visit: Visit, path: str, **position: object) -> str:
     return url(path, **{**visit.values, **position})
 
 
-def model_field(visit: Visit) -> Field:
+def model_field(visit: Visit) -> FormField:
     """Return the filter by model."""
     names = sorted({version.model for version in visit.session.registry.versions()})
-    return Field("model", "Model", choices={"": "Any", **{name: name for name in names}})
+    return FormField("model", "Model", choices={"": "Any", **{name: name for name in names}})

@@ -8,13 +8,24 @@ from scorestream_registry import Role
 from scorestream_registry.models.documents import events_table
 from scorestream_registry.models.rollout import ROLES, Rollout
 from scorestream_registry.models.status import VersionStatus
-from scorestream_web.console.elements import Field, Form, Link, Links, Page, Panel, Redirect, url
+from scorestream_web.console.elements import (
+    ConsolePage,
+    Form,
+    FormField,
+    Link,
+    Links,
+    Panel,
+    Redirect,
+    url,
+)
 from scorestream_web.console.pages.lists import model_field, numbered_page
 from scorestream_web.console.visit import COMPLIANCE, EVERYONE, ConsoleRoute, Visit
 
 _CHECKER = {Role.CHECKER}
 _OPERATOR = {Role.OPERATOR}
-_REASON = Field("reason", "Reason", "lines", hint="Kept on the permanent record.", required=True)
+_REASON = FormField(
+    "reason", "Reason", "lines", hint="Kept on the permanent record.", required=True
+)
 _ROLLOUT_VALUES = ("act", "model", "version", "role", "percent", "at", "allow_missing", "reason")
 
 
@@ -31,12 +42,12 @@ def versions_table(versions: Sequence[VersionStatus]) -> Table:
     return Table(columns, rows)
 
 
-def inventory(visit: Visit) -> Page:
+def inventory(visit: Visit) -> ConsolePage:
     versions = visit.session.registry.versions()
     states = sorted({each.state for each in versions})
     fields = [
         model_field(visit),
-        Field("state", "State", choices={"": "Any", **{state: state for state in states}}),
+        FormField("state", "State", choices={"": "Any", **{state: state for state in states}}),
     ]
     chosen = [
         each
@@ -47,10 +58,12 @@ def inventory(visit: Visit) -> Page:
     nothing = "No version matches." if versions else "A maker adds the first with `model register`."
     listing = versions_table(shown) if shown else Text(nothing)
     filters = Form("/models", "Filter", fields, method="get")
-    return Page("Models", "Every version, newest first.", [Panel("", [filters, listing, links])])
+    return ConsolePage(
+        "Models", "Every version, newest first.", [Panel("", [filters, listing, links])]
+    )
 
 
-def version(visit: Visit) -> Page:
+def version(visit: Visit) -> ConsolePage:
     registry = visit.session.registry
     status = registry.version(visit.text("version"))
     links = [Link("Differences from the live version", url("/differences", version=status.name))]
@@ -59,23 +72,25 @@ def version(visit: Visit) -> Page:
         links.append(Link("Monitoring pack", url("/evidence", model=status.name)))
     acts = [*_review_panel(visit, status), *_rollout_panels(visit, status)]
     if status.problem:
-        return Page(status.name, sections=[Panel("", [Text(status.problem, "bad")]), *acts])
+        return ConsolePage(status.name, sections=[Panel("", [Text(status.problem, "bad")]), *acts])
     paper = registry.review_paper(status.id)
     summary, *details = paper.sections
-    return Page(paper.title, paper.subtitle, [summary, Panel("", [Links(links)]), *acts, *details])
+    return ConsolePage(
+        paper.title, paper.subtitle, [summary, Panel("", [Links(links)]), *acts, *details]
+    )
 
 
-def differences(visit: Visit) -> Page:
+def differences(visit: Visit) -> ConsolePage:
     status = visit.session.registry.version(visit.text("version"))
     changes = visit.session.registry.diff(status.id)
     back = Panel("", [Links([Link("Review paper", version_link(status).href)])])
-    return Page(changes.title, changes.subtitle, [back, *changes.sections])
+    return ConsolePage(changes.title, changes.subtitle, [back, *changes.sections])
 
 
-def history(visit: Visit) -> Page:
+def history(visit: Visit) -> ConsolePage:
     events = visit.session.registry.history(visit.text("model"))
     shown, links = numbered_page(visit, "/history", events[::-1])
-    return Page(
+    return ConsolePage(
         f"History of {visit.text('model')}",
         "Newest first.",
         [Panel("", [events_table(shown), links])],
@@ -92,7 +107,7 @@ def review(visit: Visit) -> Redirect:
     return Redirect(url("/version", version=reviewed.version), message)
 
 
-def preview_rollout(visit: Visit) -> Page:
+def preview_rollout(visit: Visit) -> ConsolePage:
     change = _roll_out(visit, dry_run=True)
     document = visit.session.registry.preview(change)
     hidden = {name: visit.text(name) for name in _ROLLOUT_VALUES} | {"based_on": change.based_on}
@@ -102,7 +117,9 @@ def preview_rollout(visit: Visit) -> Page:
     )
     reason = Section("", [Text(f"Reason: {visit.text('reason')}")])
     last = Panel("", [confirm, leave] if change.changed else [leave])
-    return Page(document.title, "Nothing has changed yet.", [reason, *document.sections, last])
+    return ConsolePage(
+        document.title, "Nothing has changed yet.", [reason, *document.sections, last]
+    )
 
 
 def confirm_rollout(visit: Visit) -> Redirect:
@@ -142,7 +159,7 @@ def _review_panel(visit: Visit, status: VersionStatus) -> list[Panel]:
     if status.state != "registered" or not visit.holds(_CHECKER):
         return []
     choices = {"": "Choose", "approved": "Approve", "rejected": "Reject for good"}
-    fields = [Field("verdict", "Verdict", choices=choices, required=True), _REASON]
+    fields = [FormField("verdict", "Verdict", choices=choices, required=True), _REASON]
     form = Form("/review", "Record the verdict", fields, {"version": status.name})
     return [Panel("Your review", [form])]
 
@@ -157,15 +174,15 @@ def _rollout_panels(visit: Visit, status: VersionStatus) -> list[Panel]:
     endings |= {"cancel": "Cancel the model's scheduled deployments"} if status.scheduled else {}
     panels = []
     if endings:
-        fields = [Field("act", "Change", choices=endings), _REASON]
+        fields = [FormField("act", "Change", choices=endings), _REASON]
         panels.append(Panel("Take out of service", [Form("/withdrawal", "Preview", fields, about)]))
     if "champion" not in live_roles:
         fields = [
-            Field("role", "As", choices={role: role.capitalize() for role in ROLES}),
-            Field("percent", "Percent", "number", hint="A challenger's share of applications."),
-            Field("at", "From (UTC)", "datetime-local", hint="Leave it empty for now."),
+            FormField("role", "As", choices={role: role.capitalize() for role in ROLES}),
+            FormField("percent", "Percent", "number", hint="A challenger's share of applications."),
+            FormField("at", "From (UTC)", "datetime-local", hint="Leave it empty for now."),
             _REASON,
-            Field(
+            FormField(
                 "allow_missing",
                 "Inputs that may be missing",
                 "lines",

@@ -6,7 +6,15 @@ from scorestream.errors import ScorestreamError
 from scorestream.reports import Table, Text
 from scorestream_registry.audit_log import ApplicationStatus
 from scorestream_registry.compliance.overrides import OUTCOMES, parse_terms
-from scorestream_web.console.elements import Field, Form, Link, Page, Panel, Redirect, url
+from scorestream_web.console.elements import (
+    ConsolePage,
+    Form,
+    FormField,
+    Link,
+    Panel,
+    Redirect,
+    url,
+)
 from scorestream_web.console.pages.lists import cursor_links, model_field
 from scorestream_web.console.visit import (
     DECIDERS,
@@ -20,7 +28,7 @@ def application_link(application_id: str | None) -> Link | None:
     return Link(application_id, url("/application", id=application_id)) if application_id else None
 
 
-def queue(visit: Visit) -> Page:
+def queue(visit: Visit) -> ConsolePage:
     found = visit.session.audit_log.referrals(
         visit.optional("model"), after=visit.optional("after"), limit=PAGE_ROWS
     )
@@ -39,27 +47,27 @@ def queue(visit: Visit) -> Page:
     listing = table if rows else Text("No application waits for an underwriter.")
     filters = Form("/referrals", "Filter", [model_field(visit)], method="get")
     blocks = [filters, listing, cursor_links(visit, "/referrals", found.next)]
-    return Page("Referrals", "Oldest first.", [Panel("", blocks)])
+    return ConsolePage("Referrals", "Oldest first.", [Panel("", blocks)])
 
 
 def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) -> list[Panel]:
     """Return a form for each decision that stands. Each says which record its reader saw."""
     by_record = {status.record: status for status in statuses}
     fields = [
-        Field(
+        FormField(
             "outcome",
             "Outcome",
             choices={"": "Choose", **{o: o.capitalize() for o in OUTCOMES}},
             required=True,
         ),
-        Field("reason", "Your reason", "lines", hint="Stays inside the lender.", required=True),
-        Field(
+        FormField("reason", "Your reason", "lines", hint="Stays inside the lender.", required=True),
+        FormField(
             "notice_reasons",
             "What the applicant reads",
             "lines",
             hint="One a line: the reasons for a decline or counteroffer, or the items needed.",
         ),
-        Field("terms", "Terms", "lines", hint="For a counteroffer, one a line: limit=5000"),
+        FormField("terms", "Terms", "lines", hint="For a counteroffer, one a line: limit=5000"),
     ]
     panels = []
     for record, status in by_record.items():
