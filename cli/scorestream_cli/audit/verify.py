@@ -129,7 +129,7 @@ def replay(as_json: bool, **criteria: Any) -> None:
         print_json({**vars(found), "replayed": total, "versions": versions})
     elif total:
         print_facts([*versions.items(), ("Replayed", total), ("Differing", found.differing)])
-        show_records(replaying.Difference, found.differences, as_json=False)
+        show_records(replaying.ReplayDifference, found.differences, as_json=False)
     if not total:
         nothing_found("There is no decision to replay.")
     if found.differing:
