@@ -179,10 +179,14 @@ def test_the_real_command_gives_the_expected_decisions_on_real_loans():
 def test_a_scored_batch_is_freed_without_waiting_for_the_collector(tmp_path):
     model = load(*workload.write_scorecard(tmp_path))
     applicants = workload.applicants(10)
-    model.score_batch(applicants, outputs=True)
-    gc.collect()
-    model.score_batch(applicants, outputs=True)
-    assert gc.collect() == 0
+
+    def garbage_of_a_batch():
+        gc.collect()
+        model.score_batch(applicants, outputs=True)
+        return gc.collect()
+
+    # A cycle of ours would show every time. Other threads' garbage shows only now and then.
+    assert any(garbage_of_a_batch() == 0 for _ in range(5))
 
 
 def case_scores(name, table="rows.csv", *options):

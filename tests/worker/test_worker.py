@@ -91,7 +91,7 @@ def test_a_worker_waits_for_a_first_deployment_and_takes_up_the_next_at_once(est
     estate.send([application(1)])
     with estate.worker() as worker:
         wait_until(lambda: "assigned" in worker.log.read_text())
-        assert "no model is deployed" in worker.log.read_text()
+        wait_until(lambda: "no model is deployed" in worker.log.read_text())
         estate.deploy(first)
         wait_until(estate.count)
         estate.deploy(second)
