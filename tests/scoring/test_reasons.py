@@ -150,10 +150,13 @@ def test_contributions_add_up_to_the_distance_from_the_mean_log_odds(name, tmp_p
     assert model.definition == sampled.definition
 
     log_odds = [math.log(case["raw_score"] / (1 - case["raw_score"])) for case in cases]
-    for features, own in zip(inputs[:40], log_odds, strict=False):
-        shortfalls = [c.shortfall for c in model.explain(features).characteristics]
-        distance = own - sum(log_odds) / len(log_odds)
-        assert sum(shortfalls) / POINTS_PER_LOG_ODDS == pytest.approx(distance, abs=1e-5)
+    origins = [
+        own - sum(each.shortfall for each in explained.characteristics) / POINTS_PER_LOG_ODDS
+        for explained, own in zip(map(model.explain, inputs[:40]), log_odds, strict=False)
+    ]
+    # XGBoost's mean counts each row for its hessian. tests/peers holds that to XGBoost's own.
+    mean = origins[0] if name == "ensemble-xgboost" else sum(log_odds) / len(log_odds)
+    assert origins == pytest.approx([mean] * 40, abs=1e-5)
     assert {sum(counts) for counts in model.reference.characteristics} == {len(cases)}
 
 
