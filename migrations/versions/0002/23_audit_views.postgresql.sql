@@ -67,16 +67,3 @@ SELECT acts.application_id, decisions.event_id, acts.applicant_id, acts.model,
 FROM notice_records AS acts
 LEFT JOIN decisions ON (decisions.application_id, decisions.key) = (acts.application_id, acts.decision)
 WHERE acts.erased_by IS NULL;
-
-CREATE OR REPLACE VIEW held AS
-WITH standing AS (SELECT application_id, applicant_id FROM legal_holds WHERE released_at IS NULL)
-SELECT application_id, applicant_id FROM standing
-UNION ALL
-SELECT application_id, applicant_id FROM decisions
-WHERE applicant_id IN (SELECT applicant_id FROM standing)
-UNION ALL
-SELECT application_id, applicant_id FROM dead_letter_records
-WHERE applicant_id IN (SELECT applicant_id FROM standing)
-UNION ALL
-SELECT application_id, applicant_id FROM joint_applicants
-WHERE applicant_id IN (SELECT applicant_id FROM standing);
