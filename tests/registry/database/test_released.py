@@ -185,9 +185,10 @@ def test_the_upgrade_keeps_access_and_what_an_administrator_built(
     url = restore(RELEASES[0], tmp_path, postgres_database)
     auditor, analyst = (f"{name}_{secrets.token_hex(4)}" for name in ("auditor", "analyst"))
     postgres.execute(f"CREATE ROLE {auditor} IN ROLE scorestream_auditor; CREATE ROLE {analyst}")
+    relations = {*VIEWS, "held", "model_event_refusals"}
     views = "".join(
         f"CREATE VIEW our_{view} AS SELECT * FROM {view}; GRANT SELECT ON {view} TO {analyst};"
-        for view in VIEWS
+        for view in relations
     )
     run_sql(views, tmp_path, postgres_database)
     said = run("db", "upgrade", env={"SCORESTREAM_DATABASE_URL": url}).stderr
@@ -201,10 +202,21 @@ def test_the_upgrade_keeps_access_and_what_an_administrator_built(
         )
         return {name for (name,) in office.sql(query, login=login)}
 
-    assert readable(analyst) == set(VIEWS) < readable(auditor)
+    assert readable(analyst) == relations <= readable(auditor)
+    assert "decisions" in readable(auditor)
     assert office.count("our_audit_log") == 4
     office.command("db", "revoke", auditor, "auditor")
     assert readable(auditor) == set()
+
+
+def test_the_upgrade_names_what_would_miss_every_new_decision(tmp_path, postgres_database):
+    url = restore(RELEASES[0], tmp_path, postgres_database)
+    built = "CREATE VIEW ours AS TABLE decisions; CREATE PUBLICATION feed FOR TABLE decisions"
+    run_sql(built, tmp_path, postgres_database)
+    with pytest.raises(ScorestreamError, match="new decision: publication feed, view ours"):
+        upgrade(url)
+    run_sql("DROP VIEW ours; DROP PUBLICATION feed", tmp_path, postgres_database)
+    assert upgrade(url).found == "0001"
 
 
 def test_the_page_on_upgrading(tmp_path):
