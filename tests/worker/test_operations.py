@@ -8,6 +8,7 @@ from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
+import psycopg
 import pytest
 from confluent_kafka import Producer
 from prometheus_client import CollectorRegistry
@@ -132,6 +133,24 @@ def test_a_transaction_that_times_out_is_an_outage_and_not_a_rival(lender, prefi
     assert worker.returncode == 0, log
     assert "transaction timed out" in log
     assert len(lender.read("decisions")) == 1
+
+
+def test_the_log_names_who_held_scoring_up(lender):
+    version = lender.register("loan", card(520)).version
+    with lender.worker() as worker, psycopg.connect(lender.url("operator")) as careless:
+        wait_until(lambda: '"live"' in worker.log.read_text())
+        careless.execute(
+            "INSERT INTO model_events (model, version, action, role, reason, seal) "
+            f"VALUES ('loan', {version}, 'deploy', 'champion', 'By hand', 1)"
+        )
+        careless.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        lender.send([application(1)])
+        wait_until(lender.count, 30)
+        blocker = f"login operator, process {careless.info.backend_pid}"
+        careless.rollback()
+    lines = map(json.loads, worker.log.read_text().splitlines())
+    [held_up] = [line for line in lines if line["event"] == "scoring_held_up"]
+    assert blocker in held_up["cause"]
 
 
 def test_each_process_is_a_static_member_of_its_own(lender):

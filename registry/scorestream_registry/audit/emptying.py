@@ -16,10 +16,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from scorestream_registry.audit.erased_messages import remember_on_sqlite
 from scorestream_registry.audit.rows import TakenKeys
 from scorestream_registry.database.bulk import has_key, key_array
 from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.schema.audit import decisions, seals
+from scorestream_registry.database.schema.audit import dead_letter_records, decisions, seals
 from scorestream_registry.seals.fields import FORMAT
 from scorestream_registry.seals.stored_rows import stored_leaves
 
@@ -63,6 +64,8 @@ def empty_rows(
         statement = update(table).where(chosen, table.c.key == given.c.key)
         connection.execute(statement.values({**values, "leaf": given.c.leaf}))
         return
+    if table is dead_letter_records:
+        remember_on_sqlite(connection, leaves)
     statement = update(table).where(table.c.key == bindparam("its_key"))
     connection.execute(
         statement.values({**values, "leaf": bindparam("its_leaf")}),

@@ -8,7 +8,9 @@ from sqlalchemy import Connection, select
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import stored_errors
+from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
 from scorestream_registry.audit.messages import stored_messages
+from scorestream_registry.audit.origins import Origin
 from scorestream_registry.audit.rows import (
     StoredDecision,
     TakenKeys,
@@ -31,7 +33,7 @@ class NoHistory:
     """The assumption that a batch is all new. The database refuses the batch if it is not."""
 
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
-        """The decision of each key that has one, or None if it was erased."""
+        """The decision of each key that has one, or None if that or its dead letter was erased."""
         return {}
 
     def keys_as_stored(self, new_keys: Sequence[bytes]) -> Sequence[bytes]:
@@ -41,6 +43,10 @@ class NoHistory:
     def dead_letters(self, keys: Collection[bytes]) -> Mapping[bytes, InvalidApplication]:
         """The error of each dead letter that is on record, or ERASED."""
         return {}
+
+    def erased_copies(self, secret: bytes, origin: Origin, indexes: Collection[int]) -> list[int]:
+        """Those of these messages that have the bytes of an erased dead letter."""
+        return []
 
     def earlier_overrides(
         self, applications: Sequence[Application], indexes: Sequence[int]
@@ -63,8 +69,9 @@ class StoredHistory(NoHistory):
 
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
         self._taken = TakenKeys(self._connection, keys)
-        found: dict[bytes, StoredDecision | None] = dict.fromkeys(self._taken.seen)
-        if found:
+        seen = self._taken.seen | erased_keys(self._connection, keys)
+        found: dict[bytes, StoredDecision | None] = dict.fromkeys(seen)
+        if self._taken.seen:
             stored = load_decisions(self._connection, self._taken.condition())
             found |= {decision.key.bytes: decision for decision in stored}
         return found
@@ -74,6 +81,9 @@ class StoredHistory(NoHistory):
 
     def dead_letters(self, keys: Collection[bytes]) -> Mapping[bytes, InvalidApplication]:
         return stored_errors(self._connection, keys)
+
+    def erased_copies(self, secret: bytes, origin: Origin, indexes: Collection[int]) -> list[int]:
+        return erased_copies(self._connection, secret, origin, indexes)
 
     def earlier_overrides(
         self, applications: Sequence[Application], indexes: Sequence[int]

@@ -3,12 +3,24 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Connection, bindparam, cast, func, select
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    bindparam,
+    cast,
+    delete,
+    func,
+    literal,
+    null,
+    select,
+    union_all,
+    update,
+)
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.database.bulk import upsert
 from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.schema.operations import positions
+from scorestream_registry.database.schema.operations import position_resets, positions
 
 HOW_TO_RESUME = "Stop the workers, and run `scorestream topics resume --reason TEXT`"
 
@@ -38,19 +50,39 @@ class Progress(NamedTuple):
     """Where it will read on, in the partitions in which it has moved."""
 
 
-_OF_TOPIC = select(*positions.c["consumer_group", "partition", "next_offset"]).filter_by(
-    topic=bindparam("topic"), topic_id=bindparam("topic_id")
-)
+_position = positions.c
+_reset = position_resets.c
+_POSITIONS_THEN_RESETS = union_all(
+    select(
+        literal(0).label("reset_id"),
+        *_position["consumer_group", "partition", "next_offset"],
+        null().label("from_offset"),
+    ).where(_position.topic == bindparam("topic"), _position.topic_id == bindparam("topic_id")),
+    select(*_reset["id", "consumer_group", "partition", "next_offset", "from_offset"]).where(
+        _reset.topic == bindparam("topic"), _reset.topic_id == bindparam("topic_id")
+    ),
+).order_by("reset_id")
 
 
 class Positions:
-    """The next offset of each partition: `own` for the stream's group, `furthest` for any."""
+    """The next offset of each partition: `own` for the stream's group, `furthest` for any.
+
+    A reset counts from when it is committed, although only a later batch applies it.
+    """
 
     def __init__(self, connection: Connection, stream: Stream) -> None:
         self._stream = stream
         self.own: dict[int, int] = {}
         self.furthest: dict[int, int] = {}
-        for group, partition, offset in connection.execute(_OF_TOPIC, stream._asdict()).all():
+        stored: dict[tuple[str, int], int] = {}
+        reset: dict[tuple[str, int], int] = {}
+        for row in connection.execute(_POSITIONS_THEN_RESETS, stream._asdict()).all():
+            place = row.consumer_group, row.partition
+            if not row.reset_id:
+                stored[place] = row.next_offset
+            elif row.from_offset == stored.get(place):
+                reset[place] = row.next_offset
+        for (group, partition), offset in (stored | reset).items():
             self.furthest[partition] = max(offset, self.furthest.get(partition, 0))
             if group == stream.consumer_group:
                 self.own[partition] = offset
@@ -78,7 +110,20 @@ def record_positions(
 ) -> None:
     """A position never falls by itself, since a worker that lost its partition may write late."""
     if next_offsets:
+        _apply_resets(connection, stream, list(next_offsets))
         upsert(connection, positions, _rows(stream, next_offsets), only_higher="next_offset")
+
+
+def _apply_resets(connection: Connection, stream: Stream, partitions: list[int]) -> None:
+    taking = delete(position_resets).filter_by(**stream._asdict())
+    taking = taking.where(_reset.partition.in_(partitions)).returning(position_resets)
+    # By partition, as positions are always locked. Of two resets from one offset the later counts.
+    taken = sorted(connection.execute(taking), key=lambda reset: (reset.partition, -reset.id))
+    for reset in taken:
+        moving = update(positions).filter_by(
+            **stream._asdict(), partition=reset.partition, next_offset=reset.from_offset
+        )
+        connection.execute(moving.values(next_offset=reset.next_offset))
 
 
 def reset_positions(

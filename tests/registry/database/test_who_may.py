@@ -1,13 +1,17 @@
 """Every role against every act, in raw SQL. Each attempt is rolled back."""
 
+import itertools
+from contextlib import closing
+
 import psycopg
 import pytest
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry import Role
-from scorestream_registry.audit.positions import Stream, reset_positions
+from scorestream_registry.audit.positions import Positions, Stream, reset_positions
 from scorestream_registry.models.heartbeats import forget_worker, note_worker
 from tests.support.cards import application, card
+from tests.support.desk import Desk
 from tests.support.office import Office
 
 EVERYONE = " ".join(Role)
@@ -50,6 +54,10 @@ ACTS = {
     "lock a position": ("worker", "SELECT FROM positions FOR UPDATE"),
     "add a position": ("worker", add_to("positions", "topic")),
     "resume a group": ("operator worker", "SELECT reset_position('stopped', 'topic', 'id', 0, 0)"),
+    "clear a reset": ("worker", "DELETE FROM position_resets WHERE false"),
+    "lock a reset": ("", "SELECT FROM position_resets FOR UPDATE"),
+    "hash with the key of event ids": ("worker", "SELECT keyed_hash('')"),
+    "forget an erased message": ("", "DELETE FROM erased_messages WHERE false"),
     "decide": ("worker", add_to("decisions")),
     "add a dead letter": ("worker", add_to("dead_letter_records")),
     "read the key of event ids": ("worker", "SELECT * FROM installation"),
@@ -155,4 +163,35 @@ def test_an_operator_cannot_hold_the_position_of_a_running_worker(office):
     with office.transaction("worker") as connection:
         forget_worker(connection, "host/1")
     reset(7)
-    assert office.sql("SELECT next_offset FROM positions WHERE partition = 3") == [(7,)]
+    with office.transaction("worker") as connection:
+        assert Positions(connection, Stream("running", "topic", "id")).own == {3: 7}
+
+
+def test_a_reset_that_is_left_open_holds_up_no_batch_and_is_then_void(office):
+    def desk_at(offset, partition):
+        desk = Desk(office, partition, group="held")
+        desk.offsets = itertools.count(offset)
+        return desk
+
+    def recorded():
+        with office.transaction("operator") as connection:
+            return Positions(connection, stream).own
+
+    stream = Stream("held", "applications", "")
+    with closing(desk_at(10, partition=0)) as desk:
+        desk.decide(application("before"))
+    with office.transaction("operator") as busy:
+        reset_positions(busy, stream, {0: 2, 1: 2})
+        busy.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        for partition in (0, 1):
+            with closing(desk_at(11, partition)) as desk:
+                assert desk.settle(application(f"during-{partition}"))[0]["score"] == 530
+    assert recorded() == {0: 12, 1: 12}
+
+    for offset in (3, 5):
+        with office.transaction("operator") as connection:
+            reset_positions(connection, stream, {0: offset})
+    assert recorded() == {0: 5, 1: 12}
+    with closing(desk_at(5, partition=0)) as desk:
+        desk.decide(application("after"))
+    assert recorded() == {0: 6, 1: 12}

@@ -91,6 +91,10 @@ event_keys = Table(
     Column("decided_at", Time, nullable=False),
 )
 
+# Keyed hashes of the events and the bytes of erased dead letters. On PostgreSQL such an event is
+# in event_keys too, under the seal 0.
+erased_messages = Table("erased_messages", metadata, Column("key", Uuid, primary_key=True))
+
 input_layouts = Table(
     "input_layouts",
     metadata,

@@ -13,9 +13,11 @@ _RECORDS = ["decisions", "dead_letter_records", "joint_applicants"]
 
 allow("SELECT", on="installation", to=Role.WORKER)
 allow("SELECT, INSERT", on=[*_RECORDS, "event_keys", "input_layouts"], to=Role.WORKER)
-allow("SELECT", on="decision_records", to=Role.WORKER)
+allow("SELECT", on=["decision_records", "erased_messages"], to=Role.WORKER)
 allow("INSERT", on=["shadow_scores", "tallies", "referral_queue"], to=Role.WORKER)
 allow("INSERT, UPDATE", on="positions", to=Role.WORKER)
+allow("SELECT", on="position_resets", to=EVERY_ROLE)
+allow("DELETE", on="position_resets", to=Role.WORKER)
 allow(
     "EXECUTE",
     on="reset_position(text, text, text, integer, bigint)",
