@@ -1,79 +1,193 @@
-"""How long each page of the console takes on a run's database. `benchmarks.audit` calls this."""
+"""How long each page of the console takes on a large database. `benchmarks.audit` calls this."""
 
+import html
 import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
 from statistics import median
-from urllib.parse import urlsplit
+from typing import NamedTuple
 
 import httpx
 import psycopg
 
 from benchmarks import workload
-from benchmarks.stream_rig import SCORESTREAM, Run
+from benchmarks.stream_rig import SCORESTREAM
+from ops.local.postgres import Database
+from scorestream.scoring import load
+from scorestream_registry import NoticeDesk, Registry, connect
+from scorestream_registry.audit_log import AuditLog, Criteria, Subject
+from scorestream_registry.notice_desk import Lender
 
+LENDER = {
+    "name": "Example Lending",
+    "address": "1 Main Street",
+    "agency_name": "An agency",
+    "agency_address": "Its address",
+}
 _VISITS = 5
-_LENDER = {"NAME": "Example Lending", "ADDRESS": "1 Main Street"}
-_LENDER |= {"AGENCY_NAME": "An agency", "AGENCY_ADDRESS": "Its address"}
+_STAFF_ACTIONS = 60
+_UNUSED_MODEL = "car-loan"
 
 
-def page_milliseconds(run: Run) -> dict[str, tuple[float, float]]:
-    """Return each page's median and slowest time over a few visits, the first included."""
-    with psycopg.connect(run.database.url) as connection:
-        query = (
-            "SELECT application_id, applicant_id FROM decisions WHERE outcome = 'decline' LIMIT 1"
-        )
-        [(application, applicant)] = connection.execute(query)
-    paths = {
-        "Overview": "/",
-        "Referrals": "/referrals",
-        "Applications": "/applications",
-        "Declined applications": "/applications?outcome=decline",
-        "Search by id": f"/applications?id={applicant}",
-        "An application": f"/application?id={application}",
-        "An applicant": f"/applicant?id={applicant}",
-        "Notices": "/notices",
-        "Overdue notices": "/notices?overdue=yes",
-        "Letters": f"/letters?id={application}",
-        "Holds": "/holds",
-        "Evidence": "/evidence",
-        "Models": "/models",
-        "A review paper": f"/version?version={workload.MODEL}",
+class Timing(NamedTuple):
+    median_ms: int
+    slowest_ms: int
+
+
+class Case(NamedTuple):
+    application_id: str
+    applicant_id: str
+
+
+def timing(action: Callable[[], object]) -> Timing:
+    """Time a few repeats, the first included."""
+    times = []
+    for _ in range(_VISITS):
+        started = time.perf_counter()
+        action()
+        times.append(1000 * (time.perf_counter() - started))
+    return Timing(round(median(times)), round(max(times)))
+
+
+def newest_decline(database: Database) -> Case:
+    query = (
+        "SELECT application_id, applicant_id FROM decisions WHERE outcome = 'decline' "
+        "ORDER BY decided_at DESC LIMIT 1"
+    )
+    with psycopg.connect(database.url) as connection:
+        return Case(*connection.execute(query).fetchone())
+
+
+def look_ups(database: Database) -> dict[str, Timing]:
+    """Time the ways to find one application or person, under the auditor's login."""
+    case = newest_decline(database)
+    engine = connect(database.url_for("auditor"))
+    log = AuditLog(engine)
+    actions = {
+        "AuditLog.statuses": partial(log.statuses, case.application_id),
+        "AuditLog.explain, an application": partial(log.explain, Subject(case.application_id)),
+        "AuditLog.explain, an applicant": partial(log.explain, Subject(None, case.applicant_id)),
     }
-    with _signed_in(run) as client:
-        times = {
-            name: [_visit(client, path) for _ in range(_VISITS)] for name, path in paths.items()
-        }
-    return {name: (median(each), max(each)) for name, each in times.items()}
+    with psycopg.connect(database.url_for("auditor"), autocommit=True) as connection:
+        for view in ("audit_log", "final_decisions"):
+            for column, id in case._asdict().items():
+                query = f"SELECT * FROM {view} WHERE {column} = %s"
+                actions[f"{view} by {column}"] = partial(connection.execute, query, [id])
+        timings = {name: timing(action) for name, action in actions.items()}
+    engine.dispose()
+    return timings
 
 
-def _visit(client: httpx.Client, path: str) -> float:
-    started = time.perf_counter()
-    client.get(path).raise_for_status()
-    return 1000 * (time.perf_counter() - started)
+def add_staff_work(database: Database, home: Path) -> None:
+    """Record overrides, letters and holds, a version to review, and a model without decisions."""
+    pmml, config = workload.write_scorecard(home / "successor", seed=1)
+    engine = connect(database.url_for("maker"))
+    for name in (workload.MODEL, _UNUSED_MODEL):
+        Registry(engine).register(name, load(pmml, config=config))
+    engine.dispose()
+
+    engine = connect(database.url_for("privacy"))
+    log = AuditLog(engine)
+    desk = NoticeDesk(engine, Lender(**LENDER))
+    for referral in log.referrals(limit=_STAFF_ACTIONS).items:
+        log.override(referral.application_id, "approve", "Payslips seen")
+    for decline in log.search(Criteria(outcome="decline"), limit=_STAFF_ACTIONS).items:
+        desk.issue(decline["application_id"])
+        desk.record_sent([decline["application_id"]])
+        log.hold(Subject(applicant_id=decline["applicant_id"]), "A complaint")
+    engine.dispose()
+
+
+def pages(case: Case) -> dict[str, list[str]]:
+    """The pages to visit, under the least login that is shown all of each."""
+    model = workload.MODEL
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).date()
+    return {
+        "underwriter": [
+            "/",
+            "/referrals",
+            f"/referrals?model={model}",
+            f"/referrals?model={_UNUSED_MODEL}",
+            "/applications",
+            f"/applications?model={model}&outcome=decline&to={tomorrow}",
+            "/applications?outcome=refer",
+            "/applications?outcome=counteroffer",
+            "/applications?outcome=withdrawn",
+            f"/applications?model={_UNUSED_MODEL}",
+            f"/applications?from={tomorrow}",
+            f"/applications?id={case.applicant_id}",
+            f"/application?id={case.application_id}",
+            f"/applicant?id={case.applicant_id}",
+        ],
+        "auditor": [
+            "/",
+            "/notices",
+            f"/notices?model={model}",
+            f"/notices?model={_UNUSED_MODEL}",
+            "/notices?overdue=yes",
+            f"/letters?id={case.application_id}",
+            "/holds",
+            "/evidence",
+        ],
+        "checker": ["/", f"/version?version={model}@2", f"/differences?version={model}@2"],
+        "operator": ["/", "/models", f"/version?version={model}@1", f"/history?model={model}"],
+    }
+
+
+def page_timings(database: Database, home: Path) -> dict[str, Timing]:
+    """Time every page, and the page after it where it has one."""
+    case = newest_decline(database)
+    timings = {}
+    with console(database, home) as address:
+        for login, paths in pages(case).items():
+            with signed_in(address, database, login) as client:
+                for path in paths:
+                    name = f"{login} {path}"
+                    name = name.replace(case.application_id, "ID").replace(case.applicant_id, "ID")
+                    timings |= _time_page(client, name, path)
+    return timings
+
+
+def _time_page(client: httpx.Client, name: str, path: str) -> dict[str, Timing]:
+    responses = []
+    found = timing(lambda: responses.append(client.get(path).raise_for_status()))
+    if "Refresh" in responses[0].headers:
+        name += " (shows progress)"
+    timings = {name: found}
+    if link := re.search('href="([^"]+)">Next page', responses[-1].text):
+        following = html.unescape(link[1])
+        timings[f"{name}, next page"] = timing(lambda: client.get(following).raise_for_status())
+    return timings
 
 
 @contextmanager
-def _signed_in(run: Run) -> Iterator[httpx.Client]:
-    url = run.database.url_for("privacy")
-    settings = {f"SCORESTREAM_LENDER_{key}": value for key, value in _LENDER.items()}
+def console(database: Database, home: Path) -> Iterator[str]:
+    """Run the console, and yield its address."""
+    settings = {f"SCORESTREAM_LENDER_{key.upper()}": value for key, value in LENDER.items()}
     with subprocess.Popen(
         [*SCORESTREAM, "console", "--port", "0"],
-        env=os.environ | settings | {"SCORESTREAM_DATABASE_URL": url},
-        cwd=run.rig.home,
+        env=os.environ | settings | {"SCORESTREAM_DATABASE_URL": database.url},
+        cwd=home,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
-    ) as console:
+    ) as process:
         try:
-            address = console.stdout.readline().strip()
-            with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-                token = re.search('name="csrf_token" value="(.+?)"', client.get("/sign-in").text)[1]
-                login = {"login": urlsplit(url).username, "password": urlsplit(url).password}
-                client.post("/sign-in", data={"csrf_token": token, **login})
-                yield client
+            yield process.stdout.readline().strip()
         finally:
-            console.terminate()
+            process.terminate()
+
+
+@contextmanager
+def signed_in(address: str, database: Database, login: str) -> Iterator[httpx.Client]:
+    with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+        token = re.search('name="csrf_token" value="(.+?)"', client.get("/sign-in").text)[1]
+        typed = {"login": login, "password": database.server.passwords[login]}
+        client.post("/sign-in", data={"csrf_token": token, **typed})
+        yield client

@@ -20,7 +20,7 @@ from scorestream_registry.audit.export import (
     export_feed,
     export_selection,
 )
-from scorestream_registry.audit.paging import Page, require_page_size
+from scorestream_registry.audit.paging import Deadline, Page, require_page_size
 from scorestream_registry.audit.search import (
     Criteria,
     FoundDecision,
@@ -190,10 +190,18 @@ class AuditLog:
         *,
         after: str | None = None,
         limit: int = PAGE_SIZE,
+        patience_seconds: float | None = None,
     ) -> Page[FoundDecision]:
-        """A page of the matching decisions, or of a sample of them, oldest first."""
+        """A page of the matching decisions, or of a sample of them, oldest first.
+
+        After about `patience_seconds`, a search of final decisions returns what it has, even
+        nothing, and `next` goes on from there.
+        """
         require_page_size(limit)
         with self._reading() as connection:
+            if criteria.final and patience_seconds is not None:
+                deadline = Deadline(patience_seconds)
+                return FinalDecisions(connection, criteria, sample).page(after, limit, deadline)
             return _select(connection, criteria, sample).page(after, limit)
 
     def count(self, criteria: Criteria) -> int:

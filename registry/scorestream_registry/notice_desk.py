@@ -13,7 +13,7 @@ from sqlalchemy import Engine
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import Table
-from scorestream_registry.audit.paging import Page
+from scorestream_registry.audit.paging import Deadline, Page
 from scorestream_registry.compliance.notices import deadlines, sending
 from scorestream_registry.compliance.notices.addresses import AddressBook, Addressee, read_addresses
 from scorestream_registry.compliance.notices.content import LetterFile, LetterFormat, LetterHeldBack
@@ -177,21 +177,36 @@ class NoticeDesk:
         overdue_only: bool = False,
         after: str | None = None,
         limit: int = 50,
+        patience_seconds: float | None = None,
     ) -> Page[Due]:
-        """Return a page of what the 30 days are running for, the oldest first."""
+        """Return a page of what the 30 days are running for, the oldest first.
+
+        After about `patience_seconds` it returns what it has, even nothing, and `next` goes on.
+        """
+        deadline = Deadline(patience_seconds)
         with reading(self._engine) as connection:
             deadlines.require_known_model(connection, model)
             today = now(connection).date()
             return deadlines.due_page(
-                connection, today, model, overdue_only=overdue_only, after=after, limit=limit
+                connection,
+                today,
+                model,
+                overdue_only=overdue_only,
+                after=after,
+                limit=limit,
+                deadline=deadline,
             )
 
-    def most_urgent(self) -> Due | None:
-        """Return the first of what is overdue, or else of what is due, or None if nothing is."""
+    def most_urgent(self, patience_seconds: float | None = None) -> Due | None:
+        """Return the first of what is overdue, or else of what is due, or None if nothing is.
+
+        A correction can be overdue anywhere in the queue. `patience_seconds` limits that search.
+        """
         first = next(iter(self.due(limit=1).items), None)
         if first is None or first.overdue:
             return first
-        return next(iter(self.due(limit=1, overdue_only=True).items), first)
+        overdue = self.due(limit=1, overdue_only=True, patience_seconds=patience_seconds)
+        return next(iter(overdue.items), first)
 
     def all_due(self, *, model: str | None = None) -> list[Due]:
         """Return all that the 30 days are running for, in the order of `due_on`."""

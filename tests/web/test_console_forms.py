@@ -2,6 +2,7 @@
 
 import html
 import re
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -32,15 +33,14 @@ def lender(postgres, tmp_path_factory):
 def sign_in(lender):
     with ExitStack() as stack:
 
-        def signed_in(role):
+        def signed_in(login, password=None):
             client = stack.enter_context(
                 httpx.Client(
                     base_url=lender.console.url, trust_env=False, timeout=60, follow_redirects=True
                 )
             )
-            url = urlsplit(lender.url(role))
             [form] = hidden_fields(client.get("/sign-in"), "/sign-in")
-            typed = {"login": url.username, "password": url.password}
+            typed = {"login": login, "password": password or urlsplit(lender.url(login)).password}
             client.first_page = client.post("/sign-in", data=form | typed)
             return client
 
@@ -105,3 +105,18 @@ def test_a_role_that_is_revoked_ends_the_open_sessions_rights(lender, sign_in):
         assert page.status_code == 403
         assert "The login underwriter has no role" in alert(page)
     assert lender.count("overrides") == 0
+
+
+@pytest.mark.parametrize("change", ["PASSWORD 'another'", "NOLOGIN", "VALID UNTIL '2020-01-01'"])
+def test_a_login_that_could_no_longer_sign_in_loses_its_session(lender, postgres, sign_in, change):
+    login = f"ann_{secrets.token_hex(4)}"
+    postgres.execute(f"CREATE ROLE {login} LOGIN PASSWORD 'first'")
+    lender.command("db", "grant", login, "privacy")
+    client = sign_in(login, "first")
+    [form] = hidden_fields(client.get("/application?id=A1"), "/application/hold")
+    postgres.execute(f"ALTER ROLE {login} {change}")
+    refused = client.post("/application/hold", data=form | {"hold_reason": "Too late"})
+    assert refused.url.path == "/sign-in"
+    assert lender.count("legal_holds WHERE reason = 'Too late'") == 0
+    postgres.execute(f"ALTER ROLE {login} LOGIN PASSWORD 'first' VALID UNTIL 'infinity'")
+    assert client.get("/").url.path == "/sign-in"

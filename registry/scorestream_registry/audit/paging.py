@@ -1,6 +1,8 @@
 """Pages of a long list. A cursor names the last item shown, so a late page costs no more."""
 
 import base64
+import math
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -19,6 +21,25 @@ class Page(Generic[T]):
 
     items: list[T]
     next: str | None
+
+
+class OutOfTime(Exception):
+    """A search ran out of patience. All that lies before `place` has been searched."""
+
+    def __init__(self, place: object) -> None:
+        self.place = place
+
+
+class Deadline:
+    """When a search should return what it has. Without `seconds`, that is never."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self._at = math.inf if seconds is None else time.monotonic() + seconds
+
+    def check(self, place: object) -> None:
+        """Raise OutOfTime at this place if the deadline has passed."""
+        if time.monotonic() >= self._at:
+            raise OutOfTime(place)
 
 
 def require_page_size(limit: int) -> None:

@@ -7,7 +7,8 @@ walked in the order of time, and `final_decisions` is asked which of them still 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -15,7 +16,14 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
-from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, rows_in_order
+from scorestream_registry.audit.paging import (
+    Deadline,
+    OutOfTime,
+    Page,
+    decode_cursor,
+    encode_cursor,
+    rows_in_order,
+)
 from scorestream_registry.audit.rows import decisions
 from scorestream_registry.audit.search import (
     FIELDS,
@@ -33,7 +41,13 @@ from scorestream_registry.compliance.history.loading import Subject, application
 from scorestream_registry.compliance.history.records import Decision, override_event_id
 from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
 from scorestream_registry.database.schema.compliance import final_decisions, override_records
+from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.versions import version_states
+
+# A search with a deadline looks at the clock after about so many decisions.
+DECISIONS_IN_A_STEP = 50_000
+
+_ONLY_BY_UNDERWRITERS = ("incomplete", "withdrawn")
 
 
 class _Match(NamedTuple):
@@ -45,6 +59,17 @@ class _Match(NamedTuple):
     application_id: str
     model: str | None
     event_id: str
+
+
+class _Span(NamedTuple):
+    """The part of the log that one walk reads. Overrides are few, so only `end` limits them."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    with_decisions: bool = True
+
+
+_ALL_TIME = _Span()
 
 
 class FinalDecisions:
@@ -76,25 +101,89 @@ class FinalDecisions:
     def batches(self) -> Iterator[list[FoundDecision]]:
         return map(self._read, batched(self._matches(None, ROWS_AT_A_TIME)))
 
-    def page(self, after: str | None, limit: int) -> Page[FoundDecision]:
+    def page(
+        self, after: str | None, limit: int, deadline: Deadline | None = None
+    ) -> Page[FoundDecision]:
+        """At the deadline the page ends short, with a cursor from which to go on."""
         start = decode_cursor(after, tuple[Place, str]) if after else None
-        size = min(2 * limit, ROWS_AT_A_TIME)
-        matches = list(islice(self._matches(start, size), limit + 1))
-        cursor = encode_cursor(matches[limit - 1][:2]) if len(matches) > limit else None
-        batches = map(self._read, batched(matches[:limit]))
+        size = min(limit + 1, ROWS_AT_A_TIME)
+        if deadline and self._may_read_much():
+            found = self._matches_in_steps(start, size, deadline)
+        else:
+            found = self._matches(start, size)
+        matches: list[_Match] = []
+        cursor = None
+        try:
+            for match in found:
+                if len(matches) == limit:
+                    cursor = encode_cursor(matches[-1][:2])
+                    break
+                matches.append(match)
+        except OutOfTime as stop:
+            cursor = encode_cursor(stop.place)
+        batches = map(self._read, batched(matches))
         return Page(list(chain.from_iterable(batches)), cursor)
 
-    def _matches(self, after: tuple[Place, str] | None, size: int) -> Iterator[_Match]:
-        found = self._walk(after[0] if after else None, size)
+    def _may_read_much(self) -> bool:
+        """Whether the matches are found by reading through the models' decisions."""
+        criteria = self._criteria
+        return (
+            self._drawn is None
+            and criteria.application_id is None
+            and criteria.applicant_id is None
+            and criteria.outcome not in _ONLY_BY_UNDERWRITERS
+        )
+
+    def _matches_in_steps(
+        self, after: tuple[Place, str] | None, size: int, deadline: Deadline
+    ) -> Iterator[_Match]:
+        """The matches, one span of time after another. Raises OutOfTime between two spans."""
+        earliest = self._first_deployed_at()
+        if earliest is None:
+            yield from self._matches(after, size, _Span(with_decisions=False))
+            return
+        earliest = max(earliest, self._criteria.start or earliest)
+        while True:
+            start = max(earliest, after[0][0]) if after else earliest
+            end = self._end_of_step(start)
+            yield from self._matches(after, size, _Span(start, end))
+            if end is None:
+                return
+            after = ((end, 0, 0, 0, UUID(int=0)), "")
+            deadline.check(after)
+
+    def _first_deployed_at(self) -> datetime | None:
+        """The time before which the models that are asked about cannot have decided."""
+        models = self.models()
+        times = [
+            each.effective_at for each in deployments(self._connection) if each.model in models
+        ]
+        return min(times, default=None)
+
+    def _end_of_step(self, start: datetime) -> datetime | None:
+        """The time that ends the step which starts then, or None if that step is the last."""
+        time = decisions.c.decided_at
+        query = select(time).where(time >= start).order_by(time)
+        last: datetime | None = self._connection.scalar(query.offset(DECISIONS_IN_A_STEP).limit(1))
+        if last is None or (self._criteria.end and last >= self._criteria.end):
+            return None
+        return last + timedelta(microseconds=1)
+
+    def _matches(
+        self, after: tuple[Place, str] | None, size: int, span: _Span = _ALL_TIME
+    ) -> Iterator[_Match]:
+        found = self._walk(after[0] if after else None, size, span)
         for match in found if self._drawn is None else self._drawn:
             if after is None or match[:2] > after:
                 yield match
 
-    def _walk(self, start: Place | None, size: int) -> Iterator[_Match]:
+    def _walk(self, start: Place | None, size: int, span: _Span) -> Iterator[_Match]:
         final = final_decisions.c
         columns = final["applicant_id", "application_id", "model", "event_id"]
         query = select(func.coalesce(final.override, final.decision), *columns).where(*self._where)
-        records = heapq.merge(self._decisions(start, size), self._overrides(start, size))
+        records = heapq.merge(
+            self._decisions(start, size, span), self._overrides(start, size, span)
+        )
         for batch in batched(records, size):
             chosen = final.application_id.in_({application_id for _, application_id in batch})
             standing = defaultdict(list)
@@ -103,9 +192,13 @@ class FinalDecisions:
             for place, _ in batch:
                 yield from (_Match(place, *row) for row in sorted(standing[place[-1]]))
 
-    def _decisions(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
+    def _decisions(
+        self, start: Place | None, size: int, span: _Span
+    ) -> Iterator[tuple[Place, str]]:
         """The models' decisions that could be a match, from `start` on."""
         criteria = self._criteria
+        if criteria.outcome in _ONLY_BY_UNDERWRITERS or not span.with_decisions:
+            return
         column = decisions.c
         where = replace(criteria, outcome=None, applicant_id=None).conditions(self._connection)
         if criteria.outcome == "refer":
@@ -116,6 +209,10 @@ class FinalDecisions:
             where.append(column.application_id.in_(self._persons_applications()))
         if start:
             where.append(column.decided_at >= start[0])
+        if span.start:
+            where.append(column.decided_at >= span.start)
+        if span.end:
+            where.append(column.decided_at < span.end)
         query = select(*PLACE, column.application_id).where(*where)
         for rows in rows_in_order(self._connection, query, PLACE, None, size):
             for time, seal, partition, offset, key, id in rows:
@@ -123,7 +220,9 @@ class FinalDecisions:
                 if start is None or place >= start:
                     yield place, id
 
-    def _overrides(self, start: Place | None, size: int) -> Iterator[tuple[Place, str]]:
+    def _overrides(
+        self, start: Place | None, size: int, span: _Span
+    ) -> Iterator[tuple[Place, str]]:
         """The overrides that could be a match, from about `start` on."""
         criteria = self._criteria
         column = override_records.c
@@ -132,6 +231,7 @@ class FinalDecisions:
             (column.recorded_at.__ge__, start[0] if start else None),
             (column.recorded_at.__ge__, criteria.start),
             (column.recorded_at.__lt__, criteria.end),
+            (column.recorded_at.__lt__, span.end),
             (column.outcome.__eq__, criteria.outcome),
             (column.application_id.__eq__, criteria.application_id),
         ):

@@ -36,7 +36,8 @@ _LIBPQ = {
     "tcp_user_timeout": "30000",
     "client_encoding": "UTF8",
 }
-# How values are written as text, and how long to wait.
+# How values are written as text, and how long to wait. A look-up names many partitions, and
+# compiling its plan would take far longer than running it.
 _SETTINGS = {
     "TimeZone": "UTC",
     "DateStyle": "ISO, MDY",
@@ -45,6 +46,7 @@ _SETTINGS = {
     "bytea_output": "hex",
     "standard_conforming_strings": "on",
     "lock_timeout": "20s",
+    "jit": "off",
 }
 # Without these a frozen worker would hold its locks for ever.
 _WORKER_SETTINGS = {
@@ -76,6 +78,7 @@ _FIND_SCHEMA = """
 _REFUSED_SIGN_IN = re.compile(
     "authentication|pg_hba.conf|not permitted to log in|permission denied"
 )
+_NOT_ACCEPTED = "the database did not accept that login and password"
 _HOST_LIST = re.compile(r"(?P<before>[^/]+://(?:[^/@]*@)?)(?P<hosts>[^/@?]*,[^/@?]*)(?P<after>.*)")
 _HOST_AND_PORT = re.compile(r"\[?(?P<host>.*?)\]?(?::(?P<port>\d+))?")
 
@@ -101,21 +104,40 @@ def connect_as(url: str, login: str, password: str) -> Engine:
     parsed = _parse(url)
     if parsed.get_backend_name() == "sqlite":
         raise ScorestreamError("SQLite has no logins: signing in needs PostgreSQL")
-    refusal = SignInRefused("the database did not accept that login and password")
     # Given no password or login, libpq would look for one in its files and the environment.
     if not login or not password or "\0" in login + password:
-        raise refusal
+        raise SignInRefused(_NOT_ACCEPTED)
     personal = (
         parsed.set(username=login, password=password)
         .difference_update_query(["user", "password", "passfile", "sslcert", "sslkey"])
         .update_query_dict({"require_auth": "scram-sha-256,md5,password", "sslcertmode": "disable"})
     )
-    try:
+    with _signing_in():
         return connect(personal)
-    except DatabaseUnavailable as error:
-        if _REFUSED_SIGN_IN.search(str(error)):
-            raise refusal from None
-        raise
+
+
+def sign_in_again(engine: Engine) -> None:
+    """Raise SignInRefused if the server would no longer let the engine's login in.
+
+    A connection that is open outlives a new password and NOLOGIN, so this tries a new one.
+    """
+    pool = engine.pool.recreate()
+    try:
+        with _signing_in():
+            pool.connect().close()
+    finally:
+        pool.dispose()
+
+
+@contextmanager
+def _signing_in() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        ours = translate(error) or error
+        if isinstance(ours, DatabaseUnavailable) and _REFUSED_SIGN_IN.search(str(ours)):
+            raise SignInRefused(_NOT_ACCEPTED) from None
+        raise ours from None
 
 
 def open_database(url: str | URL, *, worker: bool = False, create: bool = False) -> Engine:

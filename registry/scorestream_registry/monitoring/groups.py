@@ -133,4 +133,4 @@ def _finally_approved(connection: Connection, rows: list[_Decided]) -> set[tuple
     query = select(final.application_id, final.model).where(
         applications, final.outcome == "approve"
     )
-    return set(connection.execute(query).tuples())
+    return {(row.application_id, row.model) for row in connection.execute(query)}

@@ -9,6 +9,7 @@ import pytest
 
 from scorestream.tables import read_table
 from scorestream_registry.audit_log import Criteria
+from scorestream_registry.compliance import final_search
 from tests.support.cards import application, card
 from tests.support.office import APPROVED, REFERRED
 
@@ -192,3 +193,27 @@ def test_a_stopped_export_leaves_no_file_and_no_cursor(embedded):
                 export(progress=stop)
 
     assert list(folder.iterdir()) == []
+
+
+def test_a_search_without_patience_finds_the_same_in_more_pages(office, monkeypatch):
+    monkeypatch.setattr(final_search, "DECISIONS_IN_A_STEP", 1)
+    office.register("car", card())
+    office.decide(application(1), application(2), application(3, **REFERRED))
+    office.decide(application(4), application(5), application(6, model="car"))
+    office("audit override A3 --outcome withdrawn --reason Asked")
+    office("audit override A6 --outcome approve --reason Payslips")
+    office.decide(application(7), application(8))
+    office.decide(application(9, **APPROVED))
+
+    def pages(after=None, **criteria):
+        chosen = Criteria(final=True, **criteria)
+        page = log.search(chosen, after=after, limit=2, patience_seconds=0)
+        ids = [each["application_id"] for each in page.items]
+        return [ids, *(pages(page.next, **criteria) if page.next else [])]
+
+    with office.audit_log("underwriter") as log:
+        assert pages(outcome="approve") == [[], [], ["A6"], ["A9"]]
+        assert pages(outcome="withdrawn") == [["A3"]]
+        assert pages(model="car") == [["A6"]]
+        listed = [id for page in pages() for id in page]
+        assert listed == ["A1", "A2", "A4", "A5", "A3", "A6", "A7", "A8", "A9"]

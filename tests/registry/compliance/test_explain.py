@@ -162,3 +162,12 @@ def test_an_unreadable_version_is_a_finding_about_its_own_decisions_alone(embedd
     assert "other@1" in damaged["decisions"][0]["problem"]
     assert damaged["decisions"][0]["reasons"][0]["text"] == "Level of income"
     assert damaged["standing"][0]["waiting_for"] == "notice"
+
+
+def test_an_underwriter_sees_the_inputs_of_a_dead_letter_and_nothing_else_of_it(office):
+    office.decide(application(1, income="plenty", home="own", religion="none"))
+    shown = office("audit explain A1", role="underwriter").stdout
+    assert "plenty" in shown
+    assert "religion" not in shown
+    [letter] = office.json("audit explain A1")["dead_letters"]
+    assert letter["inputs"] == {"income": "plenty", "home": "own"}

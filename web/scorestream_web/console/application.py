@@ -18,6 +18,8 @@ from starlette.routing import Route
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry import NotPermitted, Role
+from scorestream_registry.database.connection import sign_in_again
+from scorestream_registry.database.errors import SignInRefused
 from scorestream_web.console.elements import ConsolePage, Link, Links, Panel, Redirect
 from scorestream_web.console.jobs import Download
 from scorestream_web.console.pages import applications, evidence, home, letters, models, referrals
@@ -117,7 +119,8 @@ async def _close_expired(sessions: Sessions) -> None:
 
 
 async def _serve(sessions: Sessions, route: ConsoleRoute, request: Request) -> Response:
-    session = sessions.find(request.cookies.get(SESSION_COOKIE))
+    token = request.cookies.get(SESSION_COOKIE)
+    session = sessions.find(token)
     if session is None:
         return RedirectResponse(SIGN_IN, HTTPStatus.SEE_OTHER)
     values = await posted_form(request) if route.back else dict(request.query_params)
@@ -127,12 +130,19 @@ async def _serve(sessions: Sessions, route: ConsoleRoute, request: Request) -> R
         )
     if any("\0" in value for value in values.values()):
         raise HTTPException(HTTPStatus.BAD_REQUEST, "A value holds a character that is not text")
-    return await run_in_threadpool(_answer, route, session, values)
+    try:
+        return await run_in_threadpool(_answer, route, session, values)
+    except SignInRefused:
+        log.info("session_ended", login=session.login)
+        sessions.close(token)
+        return RedirectResponse(SIGN_IN, HTTPStatus.SEE_OTHER)
 
 
 def _answer(route: ConsoleRoute, session: Session, values: dict[str, str]) -> Response:
+    """Raises SignInRefused if the login's password has changed, or it may no longer log in."""
     frame = Frame(session.csrf_token, session.login, path=route.path, typed=values)
     try:
+        sign_in_again(session.engine)
         visit = Visit(session, _roles(session), values)
         menu = [
             Link(each.menu, each.path) for each in ROUTES if each.menu and visit.holds(each.roles)
@@ -141,6 +151,8 @@ def _answer(route: ConsoleRoute, session: Session, values: dict[str, str]) -> Re
         if not visit.holds(route.roles):
             raise NotPermitted.for_roles("this page", sorted(route.roles), session.login)
         return _run(route, visit, frame)
+    except SignInRefused:
+        raise
     except ScorestreamError as error:
         return _problem(replace(frame, error=sentence(str(error))), _status_of(error))
     except Exception as error:

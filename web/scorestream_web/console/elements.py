@@ -81,12 +81,13 @@ class Panel:
 
 @dataclass(frozen=True)
 class ConsolePage:
-    """A page. One that is `unfinished` reloads itself."""
+    """A page. One that is `unfinished` reloads itself, or moves on to `continues_at`."""
 
     title: str
     subtitle: str = ""
     sections: Sequence[Section | Panel] = ()
     unfinished: bool = False
+    continues_at: str | None = None
 
 
 @dataclass(frozen=True)

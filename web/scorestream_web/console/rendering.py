@@ -57,9 +57,9 @@ class Frame:
 
 def page_response(page: ConsolePage, frame: Frame, status: int = 200) -> Response:
     html = templates(_PACKAGE).get_template("console.html").render(page=page, frame=frame)
-    return HTMLResponse(
-        html.encode(errors="replace"), status, {"Refresh": "1"} if page.unfinished else None
-    )
+    refresh = f"0; url={page.continues_at}" if page.continues_at else "1"
+    headers = {"Refresh": refresh} if page.unfinished else None
+    return HTMLResponse(html.encode(errors="replace"), status, headers)
 
 
 def download_response(download: Download) -> Response:

@@ -13,6 +13,8 @@ from scorestream_web.console.jobs import Download, Work
 from scorestream_web.console.sessions import Session
 
 PAGE_ROWS = 50
+PATIENCE_SECONDS = 0.1
+"""How long a list looks for matches before it shows what it has."""
 
 EVERYONE = frozenset(Role)
 COMPLIANCE = frozenset({Role.AUDITOR, Role.PRIVACY})

@@ -255,11 +255,17 @@ def _notice(notice: Details) -> Section:
 def _dead_letter(letter: Details) -> Section:
     facts = [
         ("Event", letter["event_id"]),
+        ("Applicant", letter["applicant_id"]),
         ("Model", letter["model"]),
+        ("Credit report", _shown(letter["credit_report"])),
         ("Code", letter["code"]),
         ("Cause", letter["message"]),
     ]
-    return Section(f"Could not be scored, {formatted(letter['recorded_at'])}", [Facts(facts)])
+    blocks: list[Block] = [Facts(facts)]
+    if inputs := letter["inputs"]:
+        rows = [(name, _shown(value)) for name, value in inputs.items()]
+        blocks.append(Table(["Input", "As received"], rows))
+    return Section(f"Could not be scored, {formatted(letter['recorded_at'])}", blocks)
 
 
 def _listed(records: Sequence[Details], title: str, *names: str) -> Table:

@@ -12,6 +12,7 @@ from scorestream.errors import Outage, ScorestreamError
 from scorestream.scoring import Reason
 from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, require_page_size
 from scorestream_registry.audit.search import DecisionReader
+from scorestream_registry.compliance.history.dead_letter_inputs import inputs_in_message
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
     Subject,
@@ -20,6 +21,7 @@ from scorestream_registry.compliance.history.loading import (
     load_histories,
     loose_dead_letters,
     loose_keys_of,
+    read_dead_letters,
 )
 from scorestream_registry.compliance.history.records import (
     Decision,
@@ -138,7 +140,10 @@ class Explainer:
                     ],
                     overrides=[_override(history, each) for each in history.overrides],
                     notices=[_notice(history, statuses, each) for each in history.notices],
-                    dead_letters=[_dead_letter(history, each) for each in history.dead_letters],
+                    dead_letters=[
+                        _dead_letter(history, each) | {"inputs": self._inputs(each, statuses)}
+                        for each in history.dead_letters
+                    ],
                     loan_outcomes=outcomes[history.application_id],
                     holds=[hold for hold in holds if _reaches(hold, history)],
                 )
@@ -161,6 +166,23 @@ class Explainer:
         except ScorestreamError as error:
             return facts | NO_WORKINGS | {"problem": str(error)}
         return facts | workings(model, decision, inputs, reasons) | {"problem": None}
+
+    def _inputs(
+        self, letter: StoredDeadLetter, statuses: Sequence[ApplicationStatus]
+    ) -> Details | None:
+        """The model's inputs in a dead letter on which the application's outcome rests."""
+        own = [id for id in self._versions if id.model == letter.model]
+        if not own or all(status.basis.key != letter.key for status in statuses):
+            return None
+        version = next((id for id in own if id.version == letter.version), max(own))
+        try:
+            model = self._catalog.version(self._connection, version).model
+        except Outage:
+            raise
+        except ScorestreamError:
+            return None
+        [whole] = read_dead_letters(self._connection, "key", [letter.key], contents=True)
+        return inputs_in_message(whole.payload or b"", model)
 
     def _reasons(self, model: str, version: int, stored: str | None) -> list[Reason]:
         return [Reason(**reason) for reason in self._reader.reasons(model, version, stored)]

@@ -1,14 +1,21 @@
 """Whose 30 days are running, whose notice went out after them, and which letters were withdrawn."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Table, exists, func, select, true
 
 from scorestream.errors import ScorestreamError
-from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, require_page_size
+from scorestream_registry.audit.paging import (
+    Deadline,
+    OutOfTime,
+    Page,
+    decode_cursor,
+    encode_cursor,
+    require_page_size,
+)
 from scorestream_registry.compliance.history.loading import id_batches
 from scorestream_registry.compliance.history.status import (
     NOTICE_DAYS,
@@ -97,12 +104,14 @@ def due_page(
     overdue_only: bool,
     after: str | None,
     limit: int,
+    deadline: Deadline,
 ) -> Page[Due]:
     """Return a page of what is due, having read little more than the page.
 
     Rows come by the day on which their latest record's own clock started. A correction without
     `submitted_at` therefore comes later than its true `due_on` would put it. To miss no such one,
-    the last page of `overdue_only` has the database look through all that waits.
+    the last page of `overdue_only` has the database look through all that waits. At the deadline
+    the page ends short, with a cursor from which to go on.
     """
     require_page_size(limit)
     last_shown = decode_cursor(after, tuple[QueuePlace, int]) if after else None
@@ -112,22 +121,32 @@ def due_page(
         start=last_shown[0] if last_shown else None,
         started_before=today - timedelta(NOTICE_DAYS) if overdue_only else None,
         size=min(max(limit + 1, _FEWEST_RECORDS_AT_A_TIME), RECORDS_AT_A_TIME),
+        deadline=deadline,
     )
     rows: list[Due] = []
+    try:
+        for position, row in _numbered_rows(connection, batches, today):
+            if (last_shown and position <= last_shown) or (overdue_only and not row.overdue):
+                continue
+            if len(rows) == limit:
+                return Page(rows, encode_cursor(last_shown))
+            rows.append(row)
+            last_shown = position
+    except OutOfTime as stop:
+        return Page(rows, encode_cursor((stop.place, 0)))
+    return Page(rows, None)
+
+
+def _numbered_rows(
+    connection: Connection, batches: Iterable[list[QueuePlace]], today: date
+) -> Iterator[tuple[tuple[QueuePlace, int], Due]]:
+    """Yield what is due at these places, each with its place and its number there."""
     for places in batches:
         rows_at = Counter[QueuePlace]()
         for place, status in waiting_statuses(connection, places):
             for row in _due_rows(status, today):
                 rows_at[place] += 1
-                if last_shown and (place, rows_at[place]) <= last_shown:
-                    continue
-                if overdue_only and not row.overdue:
-                    continue
-                if len(rows) == limit:
-                    return Page(rows, encode_cursor(last_shown))
-                rows.append(row)
-                last_shown = (place, rows_at[place])
-    return Page(rows, None)
+                yield (place, rows_at[place]), row
 
 
 def sent_late(connection: Connection, model: str | None = None) -> list[SentLate]:

@@ -11,7 +11,7 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, Connection, Select, exists, insert, or_, select
 
-from scorestream_registry.audit.paging import rows_in_order
+from scorestream_registry.audit.paging import Deadline, rows_in_order
 from scorestream_registry.compliance.history.status import (
     ApplicationStatus,
     exempt_versions,
@@ -53,15 +53,19 @@ def queued_records(
     start: QueuePlace | None = None,
     started_before: date | None = None,
     size: int = RECORDS_AT_A_TIME,
+    deadline: Deadline | None = None,
 ) -> Iterator[list[QueuePlace]]:
     """Yield, in order and at most `size` at a time, the records that may leave someone waiting.
 
     `started_before` leaves out the applications of which nothing was known before that day.
+    After the deadline it raises OutOfTime, but never before it has got somewhere.
     """
     unsettled = _unsettled_records(connection, model)
     if started_before:
         unsettled = unsettled.where(_known_before(started_before))
-    for entries in _entry_groups(connection, select(notice_queue), start, size):
+    for number, entries in enumerate(_entry_groups(connection, select(notice_queue), start, size)):
+        if deadline and number:
+            deadline.check(QueuePlace(entries[0].started_on, entries[0].seal, "", UUID(int=0)))
         places = _places(connection, unsettled, entries)
         places = [place for place in places if start is None or place >= start]
         for first in range(0, len(places), size):

@@ -123,3 +123,17 @@ def test_postgresql_keeps_an_entry_for_as_long_as_anyone_waits_under_it(
     served("audit override A2 --outcome approve --reason Checked")
     served.decide(application(3, event_id="corrected", **APPROVED))
     assert drop_every_entry() == 0
+
+
+def test_a_search_without_patience_ends_early_and_goes_on_where_it_stopped(office, desk):
+    office.decide(application(99, submitted_at="2020-01-01T00:00:00Z", **APPROVED))
+    for first in (0, 10):
+        office.decide(*map(application, range(first, first + 10)))
+    office.decide(application(99, event_id="corrected"))
+
+    hurried = desk.due(limit=1, overdue_only=True, patience_seconds=0)
+
+    assert (hurried.items, bool(hurried.next)) == ([], True)
+    [overdue] = every_page(desk, limit=1, overdue_only=True, patience_seconds=0)
+    assert overdue.application_id == "A99"
+    assert every_page(desk, limit=9, patience_seconds=0) == every_page(desk)

@@ -6,11 +6,12 @@ from scorestream_registry.audit_log import Criteria, Subject, explanation_docume
 from scorestream_web.console.elements import ConsolePage, Form, FormField, Link, Links, Panel, url
 from scorestream_web.console.pages import referrals
 from scorestream_web.console.pages.evidence import PERIOD, hold_panel, outcome_field, place_hold
-from scorestream_web.console.pages.lists import cursor_links, model_field
+from scorestream_web.console.pages.lists import cursor_links, model_field, still_looking
 from scorestream_web.console.visit import (
     COMPLIANCE,
     DECIDERS,
     PAGE_ROWS,
+    PATIENCE_SECONDS,
     READERS_OF_APPLICATIONS,
     ConsoleRoute,
     Visit,
@@ -43,7 +44,11 @@ def search(visit: Visit) -> ConsolePage:
         outcome=visit.optional("outcome"),
         final=True,
     )
-    found = visit.session.audit_log.search(criteria, after=visit.optional("after"), limit=PAGE_ROWS)
+    found = visit.session.audit_log.search(
+        criteria, after=visit.optional("after"), limit=PAGE_ROWS, patience_seconds=PATIENCE_SECONDS
+    )
+    if found.next and not found.items:
+        return still_looking(visit, "Applications", "/applications", found.next)
     rows = [
         [
             referrals.application_link(each["application_id"]),

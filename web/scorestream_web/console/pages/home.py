@@ -77,13 +77,13 @@ def _tasks(visit: Visit) -> Iterator[tuple[Link, str]]:
     session = visit.session
     if visit.holds(DECIDERS) and (oldest := session.audit_log.referrals(limit=1).items):
         yield Link("Referrals", "/referrals"), f"The oldest is due by {oldest[0].due_on}."
-    if visit.holds(COMPLIANCE) and (urgent := session.notices.most_urgent()):
+    if visit.holds(COMPLIANCE) and (urgent := session.notices.most_urgent(patience_seconds=0)):
         link = (
             Link("Overdue notices", url("/notices", overdue="yes"))
             if urgent.overdue
             else Link("Notices", "/notices")
         )
-        yield link, f"The most urgent is due by {urgent.due_on}."
+        yield link, f"The first in the queue is due by {urgent.due_on}."
     if visit.holds({Role.CHECKER}):
         for version in session.registry.awaiting_approval()[:_MOST_VERSIONS]:
             yield version_link(version), f"Made by {version.registered_by}, and not yet reviewed."

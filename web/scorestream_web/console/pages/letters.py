@@ -18,8 +18,14 @@ from scorestream_web.console.elements import (
     url,
 )
 from scorestream_web.console.jobs import Download
-from scorestream_web.console.pages.lists import cursor_links, model_field
-from scorestream_web.console.visit import COMPLIANCE, PAGE_ROWS, ConsoleRoute, Visit
+from scorestream_web.console.pages.lists import cursor_links, model_field, still_looking
+from scorestream_web.console.visit import (
+    COMPLIANCE,
+    PAGE_ROWS,
+    PATIENCE_SECONDS,
+    ConsoleRoute,
+    Visit,
+)
 
 _PRIVACY = {Role.PRIVACY}
 
@@ -30,7 +36,10 @@ def due(visit: Visit) -> ConsolePage:
         overdue_only=bool(visit.text("overdue")),
         limit=PAGE_ROWS,
         after=visit.optional("after"),
+        patience_seconds=PATIENCE_SECONDS,
     )
+    if found.next and not found.items:
+        return still_looking(visit, "Notices", "/notices", found.next)
     rows = []
     for each in found.items:
         path = "/letters" if each.waiting_for in ("notice", "sending") else "/application"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from scorestream_web.console.elements import FormField, Link, Links, url
+from scorestream_web.console.elements import ConsolePage, FormField, Link, Links, Panel, url
 from scorestream_web.console.visit import PAGE_ROWS, Visit
 
 T = TypeVar("T")
@@ -25,6 +25,17 @@ def cursor_links(visit: Visit, path: str, next_page: str | None) -> Links:
     if next_page:
         links.append(Link("Next page", _same_list(visit, path, after=next_page)))
     return Links(links)
+
+
+def still_looking(visit: Visit, title: str, path: str, next_page: str) -> ConsolePage:
+    """Return the page of a list that has found nothing so far. It goes on by itself."""
+    return ConsolePage(
+        title,
+        "Nothing has matched so far. The search goes on by itself.",
+        [Panel("", [Links([Link("Stop", path)])])],
+        unfinished=True,
+        continues_at=_same_list(visit, path, after=next_page),
+    )
 
 
 def _same_list(visit: Visit, path: str, **position: object) -> str:
