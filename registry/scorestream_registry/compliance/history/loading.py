@@ -9,7 +9,17 @@ from typing import NamedTuple, TypeVar
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, null, select, union
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    Table,
+    func,
+    null,
+    select,
+    union,
+)
 
 from scorestream_registry.audit import rows
 from scorestream_registry.compliance.history.records import (
@@ -34,6 +44,7 @@ from scorestream_registry.database.schema.compliance import (
 from scorestream_registry.database.schema.notices import notice_records, sendings
 
 APPLICATIONS_AT_A_TIME = 1_000
+_MOST_PAYLOAD_BYTES = 1024 * 1024
 
 # The tables that workers fill. Every application on record has a row in one of them.
 FROM_WORKERS = (decisions, dead_letter_records, joint_applicants)
@@ -48,6 +59,7 @@ _SOURCES: dict[str, tuple[Table, type[Record]]] = {
     "sendings": (sendings, Sending),
 }
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
@@ -234,6 +246,13 @@ def read_joint_applicants(
     return _read(connection, joint_applicants, JointApplicant, "application_id", ids, True)
 
 
+def _bounded(column: ColumnElement[T]) -> ColumnElement[T]:
+    """Schema 0001 kept a dead letter's message whole, whatever its size."""
+    if column is dead_letter_records.c.payload:
+        return func.substr(column, 1, _MOST_PAYLOAD_BYTES, type_=column.type)
+    return column
+
+
 def _read(
     connection: Connection,
     table: Table,
@@ -244,7 +263,9 @@ def _read(
 ) -> list[R]:
     source = rows.decisions if table is decisions else table
     columns = [
-        source.c[name] if contents or not table.c[name].info.get("bulky") else null().label(name)
+        _bounded(source.c[name])
+        if contents or not table.c[name].info.get("bulky")
+        else null().label(name)
         for name in kind.__struct_fields__
     ]
     order = [ERASABLE[table].name, "seal", "source_offset", "source_partition", "key"]
