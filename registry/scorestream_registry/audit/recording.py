@@ -205,6 +205,8 @@ class Recording:
 
     def _settle_dead_letters(self) -> None:
         """Each is stored once, and is published as it was stored."""
+        erased = self._history.erased_copies(self._opening.secret, self._batch.origin, self._causes)
+        self._causes |= dict.fromkeys(erased, DeadLetterCause(ERASED))
         keys = {
             index: dead_letter_key(self._opening.secret, self._batch, index, cause.error.code)
             for index, cause in sorted(self._causes.items())

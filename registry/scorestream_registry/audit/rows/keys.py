@@ -116,10 +116,10 @@ def count_unkeyed(connection: Connection) -> int:
     """By how many the decisions outnumber their keys. It is zero unless keys were deleted."""
     if not is_postgresql(connection):
         return 0
-    stored, keys = (
-        connection.execute(select(func.count()).select_from(table)).scalar_one()
-        for table in (audit.decisions, audit.event_keys)
-    )
+    counting = select(func.count())
+    stored = connection.execute(counting.select_from(audit.decisions)).scalar_one()
+    # Those under the seal 0 are of erased dead letters.
+    keys = connection.execute(counting.where(audit.event_keys.c.seal != 0)).scalar_one()
     return max(stored - keys, 0)
 
 
