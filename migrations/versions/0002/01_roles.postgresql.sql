@@ -45,10 +45,14 @@ CREATE FUNCTION holds_role(VARIADIC roles text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- `current_user` is the owner here.
-    RETURN pg_has_role(session_user, current_user, 'MEMBER') OR EXISTS (
-        SELECT 1 FROM @schema@.role_grants AS granted
-        JOIN pg_roles ON pg_roles.rolname = granted.login
-        WHERE granted.role = ANY (roles) AND pg_has_role(session_user, pg_roles.oid, 'MEMBER')
+    IF pg_has_role(session_user, current_user, 'MEMBER') THEN
+        RETURN true;
+    END IF;
+    -- A login that has been dropped has no id, and so no members.
+    RETURN EXISTS (
+        SELECT FROM @schema@.role_grants
+        WHERE role = ANY (roles)
+            AND pg_has_role(session_user, to_regrole(quote_ident(login))::oid, 'MEMBER')
     );
 END $$;
 

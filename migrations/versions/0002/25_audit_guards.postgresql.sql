@@ -12,6 +12,9 @@ BEGIN
         RAISE 'this database has been upgraded: upgrade scorestream too';
     ELSIF NEW.id NOT BETWEEN 1 AND (SELECT last_value FROM @schema@.seal_ids) THEN
         RAISE 'a seal takes its id from the sequence seal_ids';
+    -- A batch would wait for an open transaction that had taken its id.
+    ELSIF (CASE WHEN roles <> ARRAY['worker'] THEN NEW.id <> currval('@schema@.seal_ids') END) THEN
+        RAISE 'a seal takes the id that its session last drew from the sequence seal_ids';
     ELSIF NEW.sealed_at NOT BETWEEN transaction_timestamp() - interval '5 seconds'
         AND @schema@.recorded_now() + lead
     THEN
@@ -77,23 +80,3 @@ END $$;
 
 CREATE TRIGGER on_record AFTER INSERT ON outbox REFERENCING NEW TABLE AS added
     EXECUTE FUNCTION check_outbox();
-
--- For `topics resume`. Every batch moves a position, so a login that could lock one at will could
--- hold scoring up. This locks one only while no worker is reading that partition.
-CREATE FUNCTION reset_position(
-    group_name text, topic_name text, id_of_topic text, partition_number integer, new_offset bigint
-) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM set_config('idle_in_transaction_session_timeout', '5s', true);
-    IF EXISTS (
-        SELECT FROM @schema@.workers
-        WHERE consumer_group = group_name AND partitions::jsonb @> to_jsonb(partition_number)
-            AND seen_at > @schema@.recorded_now() - interval '30 seconds'
-    ) THEN
-        RAISE 'group % could not be moved: stop its workers, wait for their sessions to end, and try again',
-            group_name;
-    END IF;
-    INSERT INTO @schema@.positions (consumer_group, topic, topic_id, partition, next_offset)
-    VALUES (group_name, topic_name, id_of_topic, partition_number, new_offset)
-    ON CONFLICT ON CONSTRAINT positions_pkey DO UPDATE SET next_offset = new_offset;
-END $$;

@@ -11,7 +11,7 @@ CREATE TABLE position_resets (
     CONSTRAINT position_resets_pkey PRIMARY KEY (id)
 );
 
-CREATE OR REPLACE FUNCTION reset_position(
+CREATE FUNCTION reset_position(
     group_name text, topic_name text, id_of_topic text, partition_number integer, new_offset bigint
 ) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

@@ -195,3 +195,11 @@ def test_a_reset_that_is_left_open_holds_up_no_batch_and_is_then_void(office):
     with closing(desk_at(5, partition=0)) as desk:
         desk.decide(application("after"))
     assert recorded() == {0: 6, 1: 12}
+
+
+def test_no_other_role_can_take_the_seal_id_that_a_worker_has_drawn(office):
+    with psycopg.connect(office.url("maker")) as maker:
+        maker.execute("SELECT nextval('seal_ids')")
+        [(drawn,)] = office.sql("SELECT nextval('seal_ids')", role="worker")
+        with pytest.raises(psycopg.Error, match="from the sequence"):
+            maker.execute(seal("registry").replace("nextval('seal_ids')", str(drawn)))
