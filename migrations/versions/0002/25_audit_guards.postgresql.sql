@@ -7,7 +7,10 @@ DECLARE
     -- Several decisions on one application in a batch are a microsecond apart.
     lead interval := CASE WHEN roles = ARRAY['worker'] THEN '100 ms' ELSE '0' END;
 BEGIN
-    PERFORM @schema@.require_role('adding to that chain'::text, VARIADIC roles);
+    -- Every batch comes this way, so nothing is called that the usual case can do without.
+    IF NOT @schema@.holds_role(VARIADIC roles) THEN
+        PERFORM @schema@.require_role('adding to that chain'::text, VARIADIC roles);
+    END IF;
     IF NEW.format < 2 THEN
         RAISE 'this database has been upgraded: upgrade scorestream too';
     ELSIF NEW.id NOT BETWEEN 1 AND (SELECT last_value FROM @schema@.seal_ids) THEN
@@ -15,8 +18,8 @@ BEGIN
     -- A batch would wait for an open transaction that had taken its id.
     ELSIF (CASE WHEN roles <> ARRAY['worker'] THEN NEW.id <> currval('@schema@.seal_ids') END) THEN
         RAISE 'a seal takes the id that its session last drew from the sequence seal_ids';
-    ELSIF NEW.sealed_at NOT BETWEEN transaction_timestamp() - interval '5 seconds'
-        AND @schema@.recorded_now() + lead
+    ELSIF NEW.sealed_at < transaction_timestamp() - interval '5 seconds'
+        OR NEW.sealed_at > clock_timestamp() + lead AND NEW.sealed_at > @schema@.recorded_now() + lead
     THEN
         RAISE 'a seal is made now, not at another time';
     ELSIF NEW.sequence - 1 <> coalesce((

@@ -1,4 +1,4 @@
--- Lets a batch be recorded in one round trip. The worker has decided it on what it remembers, and
+-- Lets a batch be recorded with one wait for the database. The worker has decided it on what it remembers, and
 -- sends this call ahead of the rows. If anything that it assumed is no longer true, the call
 -- fails, nothing is stored, and the worker decides the batch again on what it then reads.
 --
@@ -10,7 +10,7 @@ CREATE FUNCTION begin_batch(
     OUT next_seal bigint, OUT began_microseconds bigint, OUT blocker text
 ) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 -- Plans are kept. One that was made while a table was small must still be good when it is large.
-SET enable_seqscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     origin CONSTANT timestamptz := '2000-01-01 00:00:00+00';
     decided_at timestamptz := origin + decided_microseconds * interval '1 microsecond';
@@ -26,7 +26,12 @@ BEGIN
 
     PERFORM FROM @schema@.locks
     WHERE name = chain AND @schema@.lock_roles(chain) = ARRAY['worker'] FOR UPDATE;
-    blocker := @schema@.pass_registry_gate();
+    -- The gate is nearly always open, and trying it costs a fraction of preparing to wait.
+    BEGIN
+        LOCK TABLE @schema@.registry_gate IN ROW SHARE MODE NOWAIT;
+    EXCEPTION WHEN lock_not_available THEN
+        blocker := @schema@.pass_registry_gate();
+    END;
 
     IF NOT coalesce((
         SELECT id = registry_event AND recorded_at < decided_at

@@ -1,14 +1,16 @@
-"""Getting a batch into the database, in one round trip if it is an ordinary one.
+"""Getting a batch into the database, with one wait for it if the batch is an ordinary one.
 
 An ordinary batch is all new, follows on from this process's last one, and meets the registry as
 that one did. It is decided on what is remembered, and the database checks those assumptions as it
-stores the rows. Any other batch is decided inside a transaction that first reads what it needs.
+stores the rows, or for a small batch while it is being scored. Any other batch is decided inside a
+transaction that first reads what it needs.
 """
 
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import msgspec
 from sqlalchemy import Connection, Engine
@@ -23,11 +25,14 @@ from scorestream_registry.audit.recording import Recorded, Recording
 from scorestream_registry.audit.rows import key_secret
 from scorestream_registry.audit.rows.inputs import InputLayout, store_layouts
 from scorestream_registry.database.bulk import insert_rows
-from scorestream_registry.database.connection import is_postgresql, schema_prefix, writing
+from scorestream_registry.database.connection import is_postgresql, writing
 from scorestream_registry.database.copy_format import from_microseconds, to_microseconds
 from scorestream_registry.database.session import close_registry_gate, lock, now, pass_registry_gate
 from scorestream_registry.models.catalog import Catalog, LiveModels
 from scorestream_registry.seals.sealing import ChainHead, chain_head, next_seal_id
+
+if TYPE_CHECKING:
+    from scorestream_registry.database.pipeline import Pipeline
 
 _NO_HISTORY = NoHistory()
 _MOST_REMEMBERED_LAYOUTS = 1_000
@@ -67,7 +72,7 @@ class Store:
         self._on_blocked = on_blocked
         self._clock = DatabaseClock()
         # Ordinary batches keep one, since the pool would cost a small batch a tenth of its time.
-        self._connection: Connection | None = None
+        self._pipeline: Pipeline | None = None
         self._secret = b""
         self._next_seal_id: int | None = None
         self._last_time = 0
@@ -88,10 +93,10 @@ class Store:
 
     def disconnect(self) -> None:
         """Give the connection that is kept back to the engine."""
-        connection = self._connection
-        self._connection = None
-        if connection:
-            connection.close()
+        pipeline = self._pipeline
+        self._pipeline = None
+        if pipeline:
+            pipeline.close()
 
     def drop_seal_id(self) -> None:
         """The id that is kept for the next batch belongs to a partition that has been closed."""
@@ -111,25 +116,23 @@ class Store:
         if not lineups:
             return None
         opening = Opening(self._secret, seal_id, head, moment, lineups, on_postgresql=True)
-        write, recorded = Recording(batch, opening, _NO_HISTORY, {}, batch.skipped).run()
-        if not write.layouts <= self._layouts:
-            return None
-        # If the answer is lost, the id may or may not have been used.
-        self._next_seal_id = None
         try:
-            self._send(batch, opening, write)
-        except Outage:
+            pipeline = self._begin(batch, opening)
+            write, recorded = Recording(batch, opening, _NO_HISTORY, {}, batch.skipped).run()
+            is_stored = write.layouts <= self._layouts and self._commit(pipeline, write)
+        except BaseException:
+            self.disconnect()
             raise
-        except ScorestreamError:
-            self.refusals_in_a_row += 1
+        if not is_stored:
+            self.disconnect()
             return None
-        self.refusals_in_a_row = 0
         self._remember(write)
         return recorded
 
-    def _send(self, batch: Batch, opening: Opening, write: BatchWrite) -> None:
+    def _begin(self, batch: Batch, opening: Opening) -> "Pipeline":
+        """Begin a transaction in which the database checks what the batch assumes."""
         # The driver is slow to import, and SQLite does not need it.
-        from scorestream_registry.database.pipeline import Statement, call_and_insert
+        from scorestream_registry.database.pipeline import MOST_ROWS_TO_INSERT, Pipeline, Statement
 
         progress = batch.origin.progress
         arguments = [
@@ -141,18 +144,31 @@ class Store:
             _encode(progress.stream if progress else None),
             _encode(_moves(progress)),
         ]
-        connection = self._connection = self._connection or self._engine.connect()
-        sql = f"SELECT * FROM {schema_prefix(connection)}begin_batch($1, $2, $3, $4, $5, $6, $7)"
-        call = Statement(sql.encode(), arguments)
+        pipeline = self._pipeline = self._pipeline or Pipeline(self._engine.connect())
+        sql = f"SELECT * FROM {pipeline.schema}begin_batch($1, $2, $3, $4, $5, $6, $7)"
+        pipeline.begin(Statement(sql.encode(), arguments))
+        # A large batch would gain little, and hold its locks for long.
+        if len(batch.applications) <= MOST_ROWS_TO_INSERT:
+            pipeline.send_now()
+        return pipeline
+
+    def _commit(self, pipeline: "Pipeline", write: BatchWrite) -> bool:
+        """Return whether the database took the batch."""
+        # If the answer is lost, the id may or may not have been used.
+        self._next_seal_id = None
         try:
-            (next_id, began_at, blocker), sent_at = call_and_insert(connection, call, write.inserts)
-        except BaseException:
-            self.disconnect()
+            (next_id, began_at, blocker), sent_at = pipeline.commit(write.inserts)
+        except Outage:
             raise
+        except ScorestreamError:
+            self.refusals_in_a_row += 1
+            return False
+        self.refusals_in_a_row = 0
         self._next_seal_id = int(next_id or 0)
         self._clock.observe(int(began_at or 0), sent_at // 1000)
         if blocker:
             self._on_blocked(blocker.decode())
+        return True
 
     def record(self, batch: Batch) -> Recorded:
         """Record any batch. Raises AlreadyStored if another writer got to one of its keys first."""

@@ -7,8 +7,7 @@ the driver has found no pooler, so it works through one in transaction mode.
 import itertools
 import select
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,7 +22,7 @@ from scorestream_registry.database.copy_format import COPY_END, COPY_START, RowF
 from scorestream_registry.database.errors import translate
 
 # Up to this many rows, an INSERT in the pipeline is quicker than a COPY, which needs a round trip.
-_MOST_ROWS_TO_INSERT = 24
+MOST_ROWS_TO_INSERT = 24
 _COPY_PIECE_BYTES = 128 * 1024
 
 
@@ -46,6 +45,17 @@ class StatementResult(NamedTuple):
     """When the query was sent, by `time.monotonic_ns`."""
 
 
+class _Sent(NamedTuple):
+    """What awaits an answer."""
+
+    commands: int
+    being_prepared: dict[int, tuple[bytes, bytes]]
+    """By their place among the commands, the SQL and name of each statement that is prepared."""
+
+
+_OPEN = (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+_BUSY = (TransactionStatus.ACTIVE, TransactionStatus.UNKNOWN)
+
 # The server's default isolation may be another.
 _BEGIN = Statement(b"BEGIN ISOLATION LEVEL READ COMMITTED")
 _COMMIT = Statement(b"COMMIT")
@@ -53,77 +63,108 @@ _COMMIT = Statement(b"COMMIT")
 
 def insert_all(connection: Connection, inserts: Sequence[EncodedRows]) -> None:
     """Insert rows, table after table, in the connection's transaction."""
-    with _libpq(connection) as server:
-        _send(server, schema_prefix(connection), None, [], inserts, [])
+    Pipeline(connection, prepares=False).insert(inserts)
 
 
-def call_and_insert(
-    connection: Connection, call: Statement, inserts: Sequence[EncodedRows]
-) -> StatementResult:
-    """Run a query that gives one row, insert rows and commit, all or nothing.
+class Pipeline:
+    """A connection on which statements are sent together. It raises our errors, not the driver's.
 
-    The connection must not be in a transaction.
+    A transaction of its own is `begin`, perhaps `send_now`, and then `commit` or `roll_back`.
     """
-    prepared = _prepared_statements(connection)
-    schema = schema_prefix(connection)
-    with _libpq(connection) as server:
-        sent_at_ns = time.monotonic_ns()
+
+    def __init__(self, connection: Connection, *, prepares: bool = True) -> None:
+        driver = connection.connection.driver_connection
+        assert isinstance(driver, psycopg.Connection)
+        self.schema = schema_prefix(connection)
+        self._connection = connection
+        self._server = driver.pgconn
+        self._prepared: Prepared | None = None
+        if prepares and driver.prepare_threshold is not None:
+            self._prepared = connection.info.setdefault("pipeline statements", {})
+        self._unsent: list[Statement] = []
+        self._unanswered: _Sent | None = None
+        self._began_at_ns = 0
+
+    def insert(self, inserts: Sequence[EncodedRows]) -> None:
+        """Insert rows in a transaction that the connection itself has open."""
         try:
-            results = _send(server, schema, prepared, [_BEGIN, call], inserts, [_COMMIT])
+            self._insert([], inserts, [])
+        except BaseException as error:
+            raise self._failure(error) from None
+
+    def begin(self, query: Statement) -> None:
+        """Begin a transaction with a query that gives one row. It is sent with the rows."""
+        self._unsent = [_BEGIN, query]
+
+    def send_now(self) -> None:
+        """Send the opening query ahead of the rows, and leave the server to work on it."""
+        self._began_at_ns = time.monotonic_ns()
+        try:
+            self._unanswered = _send(self._server, self._prepared, self._unsent)
+        except BaseException as error:
+            raise self._failure(error) from None
+        self._unsent = []
+
+    def commit(self, inserts: Sequence[EncodedRows]) -> StatementResult:
+        """Insert rows and commit, all or nothing, and return the opening query's row."""
+        if self._unsent:
+            self._began_at_ns = time.monotonic_ns()
+        try:
+            # No row may follow an opening that failed: it could be outside any transaction.
+            results = self._answers_so_far()
+            results += self._insert(self._unsent, inserts, [_COMMIT])
+        except BaseException as error:
+            raise self._failure(error) from None
+        row = results[1]
+        values = [row.get_value(0, column) for column in range(row.nfields)]
+        return StatementResult(values, self._began_at_ns)
+
+    def roll_back(self) -> None:
+        """Give the transaction up, at any stage. A connection that cannot is thrown away."""
+        if self._connection.invalidated:
+            return
+        try:
+            self._answers_so_far()
         except psycopg.Error as error:
-            if server.transaction_status == TransactionStatus.INERROR:
-                server.exec_(b"ROLLBACK")
-            # The driver drops every prepared statement when it rolls back.
-            if prepared and isinstance(error, psycopg.errors.InvalidSqlStatementName):
-                prepared.clear()
-            raise
-    row = next(result for result in results if result.status == ExecStatus.TUPLES_OK)
-    return StatementResult([row.get_value(0, column) for column in range(row.nfields)], sent_at_ns)
+            self._failure(error)
+        if not self._connection.invalidated and self._server.transaction_status in _OPEN:
+            self._server.exec_(b"ROLLBACK")
 
+    def close(self) -> None:
+        """Give the connection back to its engine."""
+        self.roll_back()
+        self._connection.close()
 
-def _prepared_statements(connection: Connection) -> Prepared | None:
-    """Those of this session, or None if it cannot keep any."""
-    driver = connection.connection.driver_connection
-    if driver is None or driver.prepare_threshold is None:
-        return None
-    prepared: Prepared = connection.info.setdefault("pipeline statements", {})
-    return prepared
+    def _answers_so_far(self) -> list[PGresult]:
+        sent = self._unanswered
+        self._unanswered = None
+        return _receive(self._server, self._prepared, sent) if sent else []
 
+    def _insert(
+        self, before: list[Statement], inserts: Sequence[EncodedRows], after: list[Statement]
+    ) -> list[PGresult]:
+        """Keep the tables' order: writers that take their locks in one order cannot deadlock."""
+        large = [n for n, rows in enumerate(inserts) if len(rows.encoded) > MOST_ROWS_TO_INSERT]
+        first_copied = large[0] if large else len(inserts)
+        statements = before + [_insert(self.schema, rows) for rows in inserts[:first_copied]]
+        if not large:
+            statements += after
+        results = []
+        if statements:
+            sent = _send(self._server, self._prepared, statements)
+            results = _receive(self._server, self._prepared, sent)
+        if large:
+            _copy(self._server, self.schema, inserts[first_copied:], after)
+        return results
 
-@contextmanager
-def _libpq(connection: Connection) -> Iterator[PGconn]:
-    """A connection that is left halfway through an exchange is thrown away."""
-    driver = connection.connection.driver_connection
-    assert isinstance(driver, psycopg.Connection)
-    server = driver.pgconn
-    try:
-        yield server
-    except BaseException as error:
-        is_busy = server.transaction_status in (TransactionStatus.ACTIVE, TransactionStatus.UNKNOWN)
-        if is_busy or server.pipeline_status:
-            connection.invalidate()
-        if ours := translate(error, "INSERT"):
-            raise ours from None
-        raise
-
-
-def _send(
-    server: PGconn,
-    schema: str,
-    prepared: Prepared | None,
-    before: list[Statement],
-    inserts: Sequence[EncodedRows],
-    after: list[Statement],
-) -> list[PGresult]:
-    """Keep the order of the tables: writers that take their locks in one order cannot deadlock."""
-    large = [n for n, rows in enumerate(inserts) if len(rows.encoded) > _MOST_ROWS_TO_INSERT]
-    first_copied = large[0] if large else len(inserts)
-    statements = before + [_insert(schema, rows) for rows in inserts[:first_copied]]
-    if not large:
-        return _pipeline(server, prepared, statements + after)
-    results = _pipeline(server, prepared, statements) if statements else []
-    _copy(server, schema, inserts[first_copied:], after)
-    return results
+    def _failure(self, error: BaseException) -> BaseException:
+        """Return what to raise. A connection that is left within an exchange is thrown away."""
+        if self._server.transaction_status in _BUSY or self._server.pipeline_status:
+            self._connection.invalidate()
+        # The driver drops every prepared statement when it rolls back.
+        if self._prepared and isinstance(error, psycopg.errors.InvalidSqlStatementName):
+            self._prepared.clear()
+        return translate(error, "INSERT") or error
 
 
 def _insert(schema: str, rows: EncodedRows) -> Statement:
@@ -145,9 +186,7 @@ def _target(schema: str, row_format: RowFormat) -> str:
     return f"{schema}{row_format.table.name} ({names})"
 
 
-def _pipeline(
-    server: PGconn, prepared: Prepared | None, statements: Sequence[Statement]
-) -> list[PGresult]:
+def _send(server: PGconn, prepared: Prepared | None, statements: Sequence[Statement]) -> _Sent:
     server.enter_pipeline_mode()
     being_prepared: dict[int, tuple[bytes, bytes]] = {}
     sent = 0
@@ -165,9 +204,14 @@ def _pipeline(
         sent += 1
     server.pipeline_sync()
     _flush(server)
+    return _Sent(sent, being_prepared)
+
+
+def _receive(server: PGconn, prepared: Prepared | None, sent: _Sent) -> list[PGresult]:
+    """Wait for a result for each statement that was sent, and raise the first error."""
     # Each statement's result is followed by None, and the last of all is that of the sync.
-    results = [result for _ in range(2 * sent + 1) if (result := _next_result(server))]
-    for position, (sql, name) in being_prepared.items():
+    results = [result for _ in range(2 * sent.commands + 1) if (result := _next_result(server))]
+    for position, (sql, name) in sent.being_prepared.items():
         is_ready = position < len(results) and results[position].status == ExecStatus.COMMAND_OK
         if is_ready and prepared is not None:
             prepared[sql] = name
@@ -176,7 +220,9 @@ def _pipeline(
         raise psycopg.OperationalError("the server closed the connection")
     server.exit_pipeline_mode()
     _raise_first_error(results)
-    return results
+    return [
+        result for position, result in enumerate(results) if position not in sent.being_prepared
+    ]
 
 
 def _copy(
