@@ -69,6 +69,41 @@ def test_a_decision_is_on_record_when_it_is_answered_and_can_be_asked_for_again(
     assert code_of(server.decide(application("/ü 1", income=1))) == (409, "conflicting_event")
 
 
+def test_an_application_gives_what_stands_now_and_an_event_its_own_answer(lender, server):
+    def standing(id, **query):
+        return server.client.get(f"/v1/models/loan/applications/{id}", params=query)
+
+    assert code_of(standing("A20")) == code_of(standing("A%00")) == (404, "not_found")
+    declined = server.decide(application(20))
+    assert standing("A20").content == declined.content
+    corrected = server.decide(application(20, income=21_000, event_id="e20b"))
+    assert standing("A20").content == corrected.content
+
+    options = ["--outcome", "approve", "--reason", "Payslips seen"]
+    lender.command("audit", "override", "A20", *options, role="underwriter")
+    [(published,)] = lender.sql("SELECT message FROM outbox ORDER BY id DESC LIMIT 1")
+    final = standing("A20")
+    assert (final.json()["outcome"], final.json()["decided_by"]) == ("approve", "underwriter")
+    assert final.text == published
+    assert server.decide(application(20)).content == declined.content
+    assert server.client.get(f"{POST}/e20").content == declined.content
+
+    changed = server.decide(application(20, income=1, event_id="e20c"))
+    assert changed.json()["outcome"] == "refer"
+    assert standing("A20").content == changed.content
+
+
+def test_people_who_were_decided_apart_are_never_given_each_others_outcome(server):
+    url = "/v1/models/loan/applications/A21"
+    first = server.decide(application(21, applicant_id="P1"))
+    server.decide(application(21, income=90_000, applicant_id="P2", event_id="e21b"))
+    assert code_of(server.client.get(url)) == (409, "several_applicants")
+    assert server.client.get(url, params={"applicant_id": "P1"}).content == first.content
+
+    joint = server.decide(application(22, applicants=[{"applicant_id": p} for p in ("P1", "P2")]))
+    assert server.client.get("/v1/models/loan/applications/A22").content == joint.content
+
+
 def test_what_cannot_be_scored_is_a_dead_letter_and_no_value_is_logged(lender, server):
     assert code_of(server.decide(application(2, income="a secret"))) == (422, "invalid_value")
     assert code_of(server.decide(application(3, model="other"))) == (422, "invalid_field")
@@ -144,6 +179,7 @@ def test_a_token_a_limit_and_a_clean_drain_on_sqlite(tmp_path):
             answer = server.decide(application(1), headers={"Authorization": header})
             assert answer.status_code == status
         assert server.client.get(f"{POST}/e1").status_code == 401
+        assert server.client.get("/v1/models/loan/applications/A1").status_code == 401
     with api(estate, env=env) as server, half_sent(server, 2) as (connection, body):
         busy = server.decide(application(3))
         assert (*code_of(busy), busy.headers["Retry-After"]) == (503, "busy", "1")

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from sqlalchemy import Engine
 
@@ -38,6 +39,15 @@ _ATTEMPTS = 5
 # Looking keys up costs a tenth of a large batch, and running into one costs the whole batch again.
 _MOST_BATCHES_WITH_LOOKUP = 100
 _MAX_FEATURE_NAMES = 5000
+
+
+class ProcessReport(NamedTuple):
+    """What a process is doing, and by model the feature names that it has lately been sent."""
+
+    group: str
+    partitions: list[int]
+    in_use: list[InUse]
+    feature_names: Mapping[str, set[str]]
 
 
 class Decider:
@@ -128,14 +138,14 @@ class Decider:
             return history.messages([stored])[stored.key] if stored else None
 
     def heartbeat(self, progress: Progress | None = None) -> list[InUse]:
-        """Call this every second or two. Returns the versions that are ready to decide.
+        """Call this every second or two, or else `refresh` and `tend`. Returns what is ready."""
+        report = self.refresh(progress)
+        self.tend(report)
+        return report.in_use
 
-        It loads what is live, checks the positions, tells `status` and `deploy` what this process
-        sees, and does the database's upkeep.
-        """
+    def refresh(self, progress: Progress | None = None) -> ProcessReport:
+        """Load what is live and check the positions. Returns what `tend` has to record."""
         with reading(self._engine) as connection:
-            if end_frozen_workers(connection):
-                self._on_problem("ended_frozen_sessions", None, None)
             if progress:
                 Positions(connection, progress.stream).check_no_gap(progress.starts)
             live = live_models(connection, self._catalog, now(connection))
@@ -147,14 +157,24 @@ class Decider:
         ]
         group = progress.stream.consumer_group if progress else "http"
         partitions = sorted(progress.starts) if progress else []
+        report = ProcessReport(group, partitions, in_use, self._feature_names)
+        self._feature_names = defaultdict(set)
+        return report
+
+    def tend(self, report: ProcessReport) -> None:
+        """Tell `status` and `deploy` what this process sees, and do the database's upkeep.
+
+        Unlike the other methods, it may run on another thread while batches are decided.
+        """
+        with reading(self._engine) as connection:
+            if end_frozen_workers(connection):
+                self._on_problem("ended_frozen_sessions", None, None)
         with writing(self._engine) as connection:
-            note_worker(connection, self._name, group, partitions, in_use)
-            note_feature_names(connection, self._feature_names)
-        self._feature_names.clear()
+            note_worker(connection, self._name, report.group, report.partitions, report.in_use)
+            note_feature_names(connection, report.feature_names)
         if self._partitions.tend():
             self._store.drop_seal_id()
         roll_neglected_tallies(self._engine)
-        return in_use
 
     def reset_after_outage(self) -> None:
         """After an outage the database may be a restored one, with other content."""

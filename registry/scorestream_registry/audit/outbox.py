@@ -16,7 +16,7 @@ from sqlalchemy import Connection, Engine, delete, func, select
 
 from scorestream_registry.audit.messages import override_message, stored_messages
 from scorestream_registry.audit.rows import load_decisions, with_keys
-from scorestream_registry.audit.underwriting import overrides_by_key
+from scorestream_registry.audit.underwriting import StoredOverride, overrides_by_key
 from scorestream_registry.database.bulk import EncodedRows, insert_rows
 from scorestream_registry.database.connection import is_postgresql, reading, writing
 from scorestream_registry.database.copy_format import Same, Values, row_format, to_microseconds
@@ -26,6 +26,11 @@ from scorestream_registry.models.catalog import Catalog
 _ADDED = ("added_at", "record", "application_id", "message")
 _OLDEST = select(outbox.c.id, outbox.c.application_id, outbox.c.message).order_by(outbox.c.id)
 _CLAIM = select(func.claim_outbox())
+
+_MOST_COUNTED = 1_000
+_FIRST = select(outbox.c.id, outbox.c.added_at).order_by(outbox.c.id).limit(_MOST_COUNTED).cte()
+_HEAD = select(func.count(), func.min(_FIRST.c.added_at), func.max(_FIRST.c.id))
+_LAST_ID = select(func.max(outbox.c.id))
 
 
 class OutboxEntry(NamedTuple):
@@ -57,13 +62,20 @@ def add_override(connection: Connection, key: UUID, catalog: Catalog | None = No
     It needs the version that the underwriter looked at, which `catalog` may already hold.
     """
     override = overrides_by_key(connection, [key])[key]
-    version_of = partial((catalog or Catalog()).version, connection)
-    found = load_decisions(connection, with_keys(connection, [override.decision.bytes]))
-    basis = stored_messages(found, version_of, {}).get(override.decision)
-    entry = OutboxEntry(override.application_id, override_message(override, basis))
+    entry = OutboxEntry(override.application_id, published_override(connection, override, catalog))
     insert_rows(
         connection, outbox_rows([key.bytes], [entry], to_microseconds(override.recorded_at))
     )
+
+
+def published_override(
+    connection: Connection, override: StoredOverride, catalog: Catalog | None = None
+) -> bytes:
+    """The message of an underwriter's decision."""
+    version_of = partial((catalog or Catalog()).version, connection)
+    found = load_decisions(connection, with_keys(connection, [override.decision.bytes]))
+    basis = stored_messages(found, version_of, {}).get(override.decision)
+    return override_message(override, basis)
 
 
 @contextmanager
@@ -93,9 +105,14 @@ def claimed(engine: Engine, limit: int) -> Iterator[list[OutboxEntry]]:
 
 
 def backlog(connection: Connection) -> Backlog:
-    """How many decisions wait to be published, and since when. Any role may ask."""
-    query = select(func.count(outbox.c.id), func.min(outbox.c.added_at))
-    return Backlog(*connection.execute(query).one())
+    """How many decisions wait to be published, and since when. Any role may ask.
+
+    It costs the same however many wait: beyond a thousand, the count is that of the ids in between.
+    """
+    count, oldest, last_counted = connection.execute(_HEAD).one()
+    if count == _MOST_COUNTED:
+        count += (connection.scalar(_LAST_ID) or last_counted) - last_counted
+    return Backlog(count, oldest)
 
 
 def _clear(connection: Connection, ids: list[int]) -> None:

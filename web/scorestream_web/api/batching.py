@@ -1,14 +1,14 @@
 """Between the event loop and the thread that decides.
 
-The thread takes whatever has arrived since its last transaction. So requests that come together
-share one, and a lone request never waits for company.
+Whenever the thread is free, the loop reads what its connections already hold and hands all of it
+over. So requests that come together share a transaction, and a lone one never waits for company.
+The two mostly take turns, which costs far less than competing for Python's lock.
 """
 
 import asyncio
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from scorestream_worker.logs import log, redacted_traceback
 _STUCK_SECONDS = 6.0
 _IDLE_SECONDS = 0.5
 _STOP_SECONDS = 5.0
+# A request is read in one turn of the event loop, and reaches us in the next.
+_QUIET_TURNS = 2
 
 Lookup = Callable[[HttpDecider], Answer]
 _Reply = asyncio.Future[Answer]
@@ -40,8 +42,10 @@ class DecidingThread:
         self.failure: Exception | None = None
         """What ended the thread, if only a restart or an operator can help."""
         self._decider = decider
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._unanswered: set[_Reply] = set()
+        self._batches: SimpleQueue[list[_Job] | None] = SimpleQueue()
+        self._waiting: list[_Job] = []
+        self._handed_over: list[_Job] = []
+        self._is_idle = True
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._last_turn = time.monotonic()
 
@@ -50,7 +54,7 @@ class DecidingThread:
         self._thread.start()
 
     async def stop(self) -> None:
-        self._jobs.put(None)
+        self._batches.put(None)
         await asyncio.to_thread(self._thread.join, _STOP_SECONDS)
 
     async def answer(self, work: Posted | Lookup) -> Answer:
@@ -58,18 +62,35 @@ class DecidingThread:
         if self._is_stuck():
             return UNAVAILABLE
         reply: _Reply = self._loop.create_future()
-        self._unanswered.add(reply)
-        self._jobs.put(_Job(work, reply, time.time()))
-        try:
-            return await reply
-        finally:
-            self._unanswered.discard(reply)
+        self._waiting.append(_Job(work, reply, time.time()))
+        if self._is_idle:
+            self._is_idle = False
+            self._loop.call_soon(self._gather, len(self._waiting), 0)
+        return await reply
 
     def give_up_if_stuck(self) -> None:
         """Answer 503 to all who wait. Their requests may yet be recorded, and can be repeated."""
         if self._is_stuck():
-            replies = list(self._unanswered)
-            _resolve(replies, [UNAVAILABLE] * len(replies))
+            jobs = self._handed_over + self._waiting
+            self._waiting = []
+            _resolve(jobs, [UNAVAILABLE] * len(jobs))
+
+    def _gather(self, counted: int, quiet_turns: int) -> None:
+        """Hand over once the loop finds no more to read. `max_in_flight` bounds how much it can."""
+        quiet_turns = quiet_turns + 1 if len(self._waiting) == counted else 0
+        if quiet_turns < _QUIET_TURNS:
+            self._loop.call_soon(self._gather, len(self._waiting), quiet_turns)
+        elif self._waiting:
+            self._handed_over = self._waiting
+            self._waiting = []
+            self._batches.put(self._handed_over)
+        else:
+            self._is_idle = True
+
+    def _take_back(self) -> None:
+        """The thread is free again."""
+        self._handed_over = []
+        self._loop.call_soon(self._gather, len(self._waiting), 0)
 
     def _is_stuck(self) -> bool:
         overdue = time.monotonic() - self._last_turn > _STUCK_SECONDS
@@ -87,23 +108,19 @@ class DecidingThread:
         while True:
             self._last_turn = time.monotonic()
             self._attempt(self._decider.upkeep, [])
-            arrived = self._take_arrived()
-            jobs = [job for job in arrived if job and not job.reply.done()]
+            try:
+                batch = self._batches.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                continue
+            if batch is None:
+                return
+            jobs = [job for job in batch if not job.reply.done()]
             if posts := [job for job in jobs if isinstance(job.work, Posted)]:
                 self._attempt(partial(self._decide, posts), posts)
             for job in jobs:
                 if not isinstance(job.work, Posted):
                     self._attempt(partial(self._look_up, job.work, job), [job])
-            if None in arrived:
-                return
-
-    def _take_arrived(self) -> list[_Job | None]:
-        arrived = []
-        with suppress(Empty):
-            arrived.append(self._jobs.get(timeout=_IDLE_SECONDS))
-            while True:
-                arrived.append(self._jobs.get_nowait())
-        return arrived
+            self._loop.call_soon_threadsafe(self._take_back)
 
     def _decide(self, jobs: list[_Job]) -> None:
         requests = [job.work for job in jobs if isinstance(job.work, Posted)]
@@ -128,10 +145,10 @@ class DecidingThread:
         self._reply(jobs, [UNAVAILABLE] * len(jobs))
 
     def _reply(self, jobs: list[_Job], answers: Sequence[Answer]) -> None:
-        self._loop.call_soon_threadsafe(_resolve, [job.reply for job in jobs], answers)
+        self._loop.call_soon_threadsafe(_resolve, jobs, answers)
 
 
-def _resolve(replies: Sequence[_Reply], answers: Sequence[Answer]) -> None:
-    for reply, answer in zip(replies, answers, strict=True):
-        if not reply.done():
-            reply.set_result(answer)
+def _resolve(jobs: Sequence[_Job], answers: Sequence[Answer]) -> None:
+    for job, answer in zip(jobs, answers, strict=True):
+        if not job.reply.done():
+            job.reply.set_result(answer)

@@ -9,6 +9,7 @@ from scorestream.errors import InvalidApplication, Outage, ScorestreamError
 from scorestream.scoring import Model
 from scorestream_registry.audit.batch import Application, Batch
 from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.final import final_message
 from scorestream_registry.audit.origins import HttpOrigin
 from scorestream_registry.audit.recording import Recorded
 from scorestream_registry.database.connection import connect, reading
@@ -16,7 +17,7 @@ from scorestream_registry.database.errors import DatabaseUnavailable
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import live_deployments
 from scorestream_web.api.answers import Answer, answers_to
-from scorestream_worker.heartbeat import Heartbeat, log_problem
+from scorestream_worker.heartbeat import BackgroundHeartbeat, log_problem
 from scorestream_worker.logs import log
 from scorestream_worker.messages.decoding import ApplicationReader
 from scorestream_worker.metrics import Metrics
@@ -43,7 +44,7 @@ class HttpDecider:
         self._name = name
         self._publish = publish
         self._metrics = metrics
-        self._heartbeat = Heartbeat(self._engine, self._decider, metrics)
+        self._heartbeat = BackgroundHeartbeat(self._engine, self._decider, metrics)
         self._catalog = Catalog()
         self._outage: str | None = None
 
@@ -64,6 +65,11 @@ class HttpDecider:
     def find(self, model: str, event_id: str) -> bytes | None:
         """Return a stored decision, as it was first answered."""
         return self._decider.find(model, event_id)
+
+    def final(self, model: str, application_id: str, applicant_id: str | None) -> bytes | None:
+        """Return the decision that stands now. Raises SeveralApplicants."""
+        with reading(self._engine) as connection:
+            return final_message(connection, self._catalog, model, application_id, applicant_id)
 
     def champions(self) -> dict[str, Model]:
         """Return the live version of each model, but for any that cannot be loaded."""
@@ -100,6 +106,7 @@ class HttpDecider:
             self._catalog.forget()
 
     def close(self) -> None:
+        self._heartbeat.wait()
         self._decider.close()
         log.info("stopped", **self._metrics.totals)
 

@@ -42,6 +42,7 @@ def openapi(models: Mapping[str, Model], has_token: bool) -> Schema:
         schemas[f"Application-{name}"] = json_schema(name, model)
         paths[f"/v1/models/{name}/decisions"] = {"post": _decide(name)}
         paths[f"/v1/models/{name}/decisions/{{event_id}}"] = {"get": _find(name)}
+        paths[f"/v1/models/{name}/applications/{{application_id}}"] = {"get": _final(name)}
     return {
         "openapi": "3.1.0",
         "info": {"title": "scorestream", "version": version("scorestream")},
@@ -78,8 +79,28 @@ def _find(name: str) -> Schema:
         "summary": f"Fetch a decision of {name}, whether it came by HTTP or by Kafka.",
         "parameters": [event_id],
         "responses": {
-            **_responses({"200": "The stored decision."}, "Decision"),
+            **_responses({"200": "The event's decision, even if replaced."}, "Decision"),
             **_responses(_REFUSALS | {"404": "There is no such decision."}, "Refusal"),
+        },
+    }
+
+
+def _final(name: str) -> Schema:
+    text = {"type": "string"}
+    refusals = {
+        "404": "No decision stands on this application.",
+        "409": "Several people have their own decisions on it. Give applicant_id.",
+    }
+    return {
+        "operationId": f"final-{name}",
+        "summary": f"Fetch the decision of {name} that stands on an application now.",
+        "parameters": [
+            {"name": "application_id", "in": "path", "required": True, "schema": text},
+            {"name": "applicant_id", "in": "query", "required": False, "schema": text},
+        ],
+        "responses": {
+            **_responses({"200": "The latest decision, or an underwriter's."}, "Decision"),
+            **_responses(_REFUSALS | refusals, "Refusal"),
         },
     }
 

@@ -2,19 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 
 import msgspec
 from prometheus_client import CollectorRegistry
 from starlette.applications import Starlette
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from scorestream_registry.audit.final import SeveralApplicants
 from scorestream_registry.models.versions import is_model_name
 from scorestream_web.api.answers import NO_DECISION, Answer, refusal
 from scorestream_web.api.batching import DecidingThread
@@ -42,10 +44,12 @@ def build_application(
         return endpoint
 
     decisions = "/v1/models/{model}/decisions"
+    applications = "/v1/models/{model}/applications/{application_id:path}"
     deciding = Route(decisions, _Endpoint(api.decide, api), methods=["POST"])
     routes = [
         deciding,
         Route(decisions + "/{event_id:path}", _Endpoint(api.find, api), methods=["GET"]),
+        Route(applications, _Endpoint(api.final, api), methods=["GET"]),
         Route("/openapi.json", _Endpoint(api.describe, api), methods=["GET"]),
         Route("/live", probe(liveness)),
         Route("/ready", probe(readiness)),
@@ -100,6 +104,20 @@ class _Api:
         refused = self._gate.check_caller(dict(scope["headers"]))
         return refused or await self._thread.answer(look_up)
 
+    async def final(self, scope: Scope, _receive: Receive) -> Answer:
+        applicant_id = QueryParams(scope["query_string"]).get("applicant_id")
+
+        def look_up(decider: HttpDecider) -> Answer:
+            try:
+                decision = decider.final(**scope["path_params"], applicant_id=applicant_id)
+            except SeveralApplicants as error:
+                advice = f"{error}: add ?applicant_id=ID"
+                return refusal(HTTPStatus.CONFLICT, "several_applicants", advice)
+            return Answer(200, decision) if decision else NO_DECISION
+
+        refused = self._gate.check_caller(dict(scope["headers"]))
+        return refused or await self._thread.answer(look_up)
+
     async def describe(self, scope: Scope, _receive: Receive) -> Answer:
         def look_up(decider: HttpDecider) -> Answer:
             return Answer(200, msgspec.json.encode(openapi(decider.champions(), self._has_token)))
@@ -126,9 +144,10 @@ class _Endpoint:
             return await _BUSY.send_to(send)
         self.api.room -= 1
         try:
-            with suppress(ClientDisconnect):
-                answer = await self.handler(scope, receive)
-                await answer.send_to(send)
+            answer = await self.handler(scope, receive)
+            await answer.send_to(send)
+        except ClientDisconnect:
+            pass
         finally:
             self.api.room += 1
 

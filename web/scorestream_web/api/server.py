@@ -13,8 +13,8 @@ from scorestream_worker.logs import log
 from scorestream_worker.metrics import Metrics
 from scorestream_worker.supervisor import Exit, ProcessContext, run_service
 
-# How long a busy event loop may keep the deciding thread waiting. Python's default is 5 ms.
-_SWITCH_SECONDS = 0.001
+# How long one busy thread may keep another waiting. Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0005
 
 
 def run_server(database_url: str, settings: ServeSettings) -> Exit:
