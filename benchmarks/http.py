@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from http import HTTPStatus
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
@@ -24,7 +25,7 @@ import psutil
 import psycopg
 
 from benchmarks import workload
-from benchmarks.http_load import flood, on_schedule, post
+from benchmarks.http_load import Flood, flood, on_schedule, post
 from benchmarks.peers import write_plan
 from benchmarks.peers_jvm import java_command
 from benchmarks.stream_answers import Decision
@@ -35,9 +36,9 @@ from ops.local.process import HOST, free_ports
 from scorestream_cli.common.output import print_table
 
 LIVE_RATE = 200
-_LEAD_IN_SECONDS = 2
+_LEAD_IN_SECONDS = 1
 _START_SECONDS = 120
-_OUR_WARM_UP_SECONDS = 3
+_SETTLING_SECONDS = 2
 _QUICK = {"warm_up": 3, "seconds": 3, "rounds": 1, "latency_seconds": 1}
 
 
@@ -69,30 +70,55 @@ class Served:
     decisions: list[Decision]
 
 
-def measure(rig: Rig, service: Service, arguments: argparse.Namespace) -> Served:
+def measure(
+    rig: Rig, services: list[Service], arguments: argparse.Namespace
+) -> dict[Service, Served]:
+    """Start the first service, and time it. Any others are the same JVM with a larger pool."""
+    first = services[0]
     [port] = free_ports([0])
-    log = rig.home / f"{service.name}.log"
-    with rig.database(service.table) as database:
-        settings = {"SCORESTREAM_DATABASE_URL": database.url_for("worker")}
-        with started(service.command(rig, database, port), settings, log) as server:
+    log = rig.home / f"{first.name}.log"
+    answered: set[str] = set()
+
+    def load(seconds: int) -> Flood:
+        done = flood(port, arguments.connections, seconds, rig.home)
+        answered.update(done.event_ids)
+        return done
+
+    with rig.database(first.table) as database:
+        settings = {
+            "SCORESTREAM_DATABASE_URL": database.url_for("worker"),
+            "SCORESTREAM_SERVE_PUBLISH": str(arguments.publish).lower(),
+        }
+        with started(first.command(rig, database, port), settings, log) as server:
             _check_repeat(port, server, log)
-            warm_up_seconds = _OUR_WARM_UP_SECONDS if service.name == "ours" else arguments.warm_up
-            warm_up = flood(port, arguments.connections, warm_up_seconds, rig.home)
-            cpu_since = _cpu_meter(rig, server)
-            floods = [
-                flood(port, arguments.connections, arguments.seconds, rig.home)
-                for _ in range(arguments.rounds)
-            ]
-            timed_ids = [event_id for each in floods for event_id in each.event_ids]
-            cpu = {part: 1e6 * seconds / len(timed_ids) for part, seconds in cpu_since().items()}
+            load(_SETTLING_SECONDS if first.name == "ours" else arguments.warm_up)
+            timings = {}
+            for service in services:
+                if service != first:
+                    _grow_pool(port, service.parallelism)
+                    load(_SETTLING_SECONDS)
+                cpu_since = _cpu_meter(rig, server)
+                floods = [load(arguments.seconds) for _ in range(arguments.rounds)]
+                requests = sum(len(each.event_ids) for each in floods)
+                cpu = {part: 1e6 * seconds / requests for part, seconds in cpu_since().items()}
+                timings[service] = [len(each.event_ids) / each.seconds for each in floods], cpu
             counted = LIVE_RATE * arguments.latency_seconds
             events = list(workload.events(LIVE_RATE * _LEAD_IN_SECONDS + counted, seed=2))
             delays, answers = on_schedule(port, events, LIVE_RATE)
         decisions = [msgspec.json.decode(answer, type=Decision) for answer in answers]
-        scheduled_ids = [decision.event_id for decision in decisions]
-        _check_recorded(database, {*warm_up.event_ids, *timed_ids, *scheduled_ids})
-    rates = [len(each.event_ids) / each.seconds for each in floods]
-    return Served(rates, cpu, Latency.of(delays[-counted:]) if counted else None, decisions)
+        _check_recorded(database, answered | {decision.event_id for decision in decisions})
+    latency = Latency.of(delays[-counted:]) if counted else None
+    return {
+        service: Served(rates, cpu, latency if service == services[-1] else None, decisions)
+        for service, (rates, cpu) in timings.items()
+    }
+
+
+def _grow_pool(port: int, size: int) -> None:
+    with closing(HTTPConnection(HOST, port, timeout=30)) as connection:
+        connection.request("PUT", "/", str(size))
+        if connection.getresponse().status != HTTPStatus.OK:
+            raise RuntimeError("the JVM did not grow its pool")
 
 
 def _check_repeat(port: int, server: psutil.Popen, log: Path) -> None:
@@ -170,17 +196,23 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", nargs="+", choices=["ours", "jvm"], default=["ours", "jvm"])
     add("--connections", type=int, default=64)
-    add("--warm-up", type=int, default=30, help="seconds for the JVM, which needs this many")
-    add("--seconds", type=int, default=5, help="timed in each round")
+    add("--warm-up", type=int, default=35, help="seconds for the JVM, which needs this many")
+    add("--seconds", type=int, default=3, help="timed in each round")
     add("--rounds", type=int, default=3)
-    add("--latency-seconds", type=int, default=10, help="0 leaves latency out")
+    add("--latency-seconds", type=int, default=8, help="0 leaves latency out")
     add("--processes", type=int, nargs="+", default=[1, 2], help="ours; the best counts")
     add(
         "--pool",
         type=int,
         nargs="+",
-        default=[16, 64],
+        default=[8, 24, 64],
         help="the JVM's connections; the best counts",
+    )
+    add(
+        "--publish",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="whether ours also fills its outbox for Kafka, which the JVM never does",
     )
     add("--quick", action="store_true", help="too short for a JVM to warm up")
     parser.set_defaults(**(_QUICK if parser.parse_args().quick else {}))
@@ -189,10 +221,15 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    variants = {"ours": arguments.processes, "jvm": arguments.pool}
-    services = [Service(name, number) for name in arguments.only for number in variants[name]]
+    runs = []
+    if "ours" in arguments.only:
+        runs += [[Service("ours", processes)] for processes in arguments.processes]
+    if "jvm" in arguments.only:
+        runs.append([Service("jvm", size) for size in sorted(arguments.pool)])
+    results: dict[Service, Served] = {}
     with fresh_rig() as rig:
-        results = {service: measure(rig, service, arguments) for service in services}
+        for services in runs:
+            results |= measure(rig, services, arguments)
     report(results, arguments.connections)
     if len({tuple(served.decisions) for served in results.values()}) > 1:
         sys.exit("The servers gave different decisions.")

@@ -24,6 +24,8 @@ import org.eclipse.jetty.util.Callback;
  * The JVM peer over HTTP: each request is scored, durably recorded and then answered. It is a plain
  * Jetty handler, which is quicker than a servlet, and needs one round trip to the database.
  *
+ * <p>A PUT of a number grows the pool to that size, so that one warm JVM is timed with several.
+ *
  * <p>Usage: HttpService PLAN
  */
 public final class HttpService extends Handler.Abstract {
@@ -53,6 +55,13 @@ public final class HttpService extends Handler.Abstract {
 
   @Override
   public boolean handle(Request request, Response response, Callback callback) throws Exception {
+    if (request.getMethod().equals("PUT")) {
+      int connections = Integer.parseInt(Content.Source.asString(request));
+      pool.getHikariConfigMXBean().setMaximumPoolSize(connections);
+      pool.getHikariConfigMXBean().setMinimumIdle(connections);
+      callback.succeeded();
+      return true;
+    }
     if (!request.getMethod().equals("POST")) {
       return false;
     }
