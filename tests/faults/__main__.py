@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 from unittest.mock import patch
@@ -32,15 +33,17 @@ _ON_POSTGRES_18 = (
 )
 
 
-def schedule(count, seed, kinds=FAULTS):
+def schedule(count, seed):
     """Every fault in turn, in a seeded order. A backup is copied only while it is small."""
     shuffle = random.Random(seed)
-    names = [name for name in kinds if name != "postgres_restored"]
+    names = [name for name in FAULTS if name != "postgres_restored"]
     rounds = (shuffle.sample(names, len(names)) for _ in itertools.count())
-    return [
-        "postgres_restored",
-        *itertools.islice(itertools.chain.from_iterable(rounds), count - 1),
-    ]
+    later = list(itertools.islice(itertools.chain.from_iterable(rounds), count - 1))
+    # The last run with transactions, where a dead coordinator can hang the Kafka client.
+    if "broker_killed" in later:
+        later.remove("broker_killed")
+        later.append("broker_killed")
+    return ["postgres_restored", *later]
 
 
 def run(names, events, seed, modes=MODES, not_run=None, **servers):
@@ -66,14 +69,20 @@ def run(names, events, seed, modes=MODES, not_run=None, **servers):
             mode = f"{protocol}, transactions" if transactions else protocol
             print(f"{number + 1:3} {name} ({mode}): {time.monotonic() - started:.0f} s", flush=True)
         assert site.stop_workers() == [0, 0]
-        return check(site)
+        return {"faults": sum(name not in (not_run or ()) for name in names), **check(site)}
 
 
-def on_a_small_disk(seed):
+def slow_kinds(seed, not_run):
+    """With small rounds, and the first and last of the modes."""
+    events = _SIDE_DRILL_EVENTS * len(SLOW_FAULTS)
+    return run(list(SLOW_FAULTS), events, seed, [MODES[0], MODES[-1]], not_run)
+
+
+def on_a_small_disk(seed, _not_run):
     return run(["disk_full"], _SIDE_DRILL_EVENTS, seed, MODES[:1], brokers=1, small_disk=True)
 
 
-def on_postgres_18(seed):
+def on_postgres_18(seed, _not_run):
     events = _SIDE_DRILL_EVENTS * len(_ON_POSTGRES_18)
     with patch.dict(os.environ, POSTGRES_BIN=_postgres_18()):
         return run(_ON_POSTGRES_18, events, seed, MODES[:1], brokers=1)
@@ -95,40 +104,49 @@ def _postgres_18():
     return str(folder / "bin")
 
 
-SIDE_DRILLS = {"disk_full": on_a_small_disk, "postgres_18": on_postgres_18}
-"""These need servers of their own."""
+SIDE_DRILLS = {
+    "slow_kinds": slow_kinds,
+    "disk_full": on_a_small_disk,
+    "postgres_18": on_postgres_18,
+}
+"""These have servers of their own."""
 
 
 def main():
     parser = argparse.ArgumentParser(description="Harm real Kafka, PostgreSQL and workers.")
-    parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--faults", type=int, default=105)
-    parser.add_argument("--seed", type=int, default=1)
-    kinds = FAULTS | SLOW_FAULTS
-    choices = [*kinds, *SIDE_DRILLS]
+    parser.add_argument("--events", type=int, default=500_000, help="in the first drill")
+    parser.add_argument("--faults", type=int, default=len(FAULTS), help="in the first drill")
+    parser.add_argument("--seed", type=int, default=0)
+    choices = [*FAULTS, *SLOW_FAULTS, *SIDE_DRILLS]
     parser.add_argument(
         "--only", nargs="+", choices=choices, metavar="NAME", help="these, in order"
     )
     options = parser.parse_args()
     started = time.monotonic()
-    chosen = options.only or [*schedule(options.faults, options.seed, kinds), *SIDE_DRILLS]
+    chosen = options.only or [*schedule(options.faults, options.seed), *SIDE_DRILLS]
+    drills = {name: SIDE_DRILLS[name] for name in chosen if name in SIDE_DRILLS}
+    if names := [name for name in chosen if name not in SIDE_DRILLS]:
+        drills = {
+            "first": lambda seed, not_run: run(names, options.events, seed, not_run=not_run)
+        } | drills
     counts = Counter()
     not_run = {}
-    if names := [name for name in chosen if name not in SIDE_DRILLS]:
-        counts.update(run(names, options.events, options.seed, not_run=not_run))
-    for name in filter(SIDE_DRILLS.__contains__, chosen):
-        print(f"With servers of its own: {name}", flush=True)
+    failed = []
+    for name, strike in drills.items():
+        print(f"Drill: {name}", flush=True)
         try:
-            counts.update(SIDE_DRILLS[name](options.seed))
+            counts.update(strike(options.seed, not_run))
         except NotInstalled as error:
             not_run[name] = error
-    struck = [name for name in chosen if name not in not_run]
-    minutes = (time.monotonic() - started) / 60
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
     print(*(f"{count:,} {name}" for name, count in counts.items()), sep=", ")
-    print(f"{len(struck)} faults of {len(set(struck))} kinds in {minutes:.0f} min: nothing lost")
+    verdict = f"FAILED: {', '.join(failed)}" if failed else "nothing lost"
+    print(f"{(time.monotonic() - started) / 60:.1f} min: {verdict}")
     for name, error in not_run.items():
         print(f"NOT RUN: {name}: {error}")
-    sys.exit(2 if not_run else 0)
+    sys.exit(1 if failed else 2 if not_run else 0)
 
 
 if __name__ == "__main__":

@@ -103,6 +103,7 @@ class Drill:
         self.processes = []
         """Every process of ours that the drill has started."""
         self.workers = {}
+        self._orders = home / "tripwire"
         self.worker_settings = {}
         self.protocol = "classic"
         self.transactions = False
@@ -126,14 +127,25 @@ class Drill:
         return numbers
 
     def start_worker(self, slot, *tripwire):
-        launcher = [sys.executable, "-m", "tests.faults.tripwire", *tripwire]
-        command = launcher if tripwire else [*SCORESTREAM, "worker"]
+        """The one in slot 0 can be armed, now or later."""
+        launcher = [sys.executable, "-m", "tests.faults.tripwire"]
+        armed = tripwire or ("later", self._orders)
+        command = [*launcher, *armed] if slot == 0 else [*SCORESTREAM, "worker"]
         command += ["--batch-size", str(min(5000, self.round_events // 10))]
         command += ["--transactional-id", f"worker-{slot}"] if self.transactions else []
         poll_interval = {"SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS": str(POLL_SECONDS * 1000)}
         settings = PROTOCOLS[self.protocol] | poll_interval | self.worker_settings
         self.workers[slot] = self.start_process(f"worker-{slot}", command, settings)
         return self.workers[slot]
+
+    def arm(self, step, signal_name):
+        """Have the worker in slot 0 signal itself when it next reaches the step, and return it."""
+        worker = self.workers[0]
+        self.wait_for_partitions(worker)
+        self._orders.write_text(f"{step} {signal_name}")
+        worker.send_signal(signal.SIGUSR1)
+        wait_until(lambda: not self._orders.exists(), PATIENCE_SECONDS)
+        return worker
 
     def restart_workers(self, **settings):
         """Stop both cleanly, and start them with these variables besides the usual ones."""

@@ -7,13 +7,17 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
+import httpx
 import psutil
 from confluent_kafka import TopicPartition
 
+from ops.local.process import free_ports
 from scorestream_worker.kafka import clients
 from scorestream_worker.kafka.offsets import extents
 from scorestream_worker.kafka.topics import create_topics
+from scorestream_worker.metrics import LAST_TURN
 from tests.faults import http_faults, storage_faults
 from tests.faults.drill import PATIENCE_SECONDS, POLL_SECONDS, SESSION_SECONDS, events
 from tests.faults.tripwire import STEPS
@@ -25,9 +29,7 @@ COMPRESSED_FLOOD_CAP_MB = 700
 
 
 def _trip(drill, step, name):
-    drill.stop_workers([0])
-    worker = drill.start_worker(0, step, name)
-    drill.wait_for_partitions(worker)
+    worker = drill.arm(step, name)
     drill.send()
     process = psutil.Process(worker.pid)
     halted = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
@@ -244,18 +246,27 @@ def huge_messages(drill):
     drill.settle()
     [(longest,)] = drill.estate.sql("SELECT max(length(payload)) FROM dead_letter_records")
     assert longest <= 256 * 1024
+    _check_memory(drill, 2 * 560 + COMPRESSED_FLOOD_CAP_MB)
     # Their peak memory is now that of the message.
     drill.restart_workers()
 
 
 def brokers_frozen(drill):
     """For longer than a Kafka transaction may last. No worker may take that for a rival."""
+    [port] = free_ports([0])
+    assert drill.stop_workers([0]) == [0]
+    with patch.dict(drill.worker_settings, SCORESTREAM_WORKER_METRICS_PORT=str(port)):
+        drill.start_worker(0)
     drill.send()
     worker = _trip(drill, "publishing", "SIGSTOP")
     for broker in drill.kafka.brokers:
         broker.process.freeze()
     worker.send_signal(signal.SIGCONT)
     time.sleep(25)
+    # `/live` judges by this time, and allows a minute.
+    metrics = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+    last_turn = float(re.search(rf"(?m)^{LAST_TURN} (.+)", metrics)[1])
+    assert time.time() - last_turn < 22, "the worker gave no sign of life while it waited"
     for broker in drill.kafka.brokers:
         broker.process.thaw()
 
@@ -298,18 +309,19 @@ FAULTS = {
         )
     },
 }
+# In the order in which they strike. The last meet Kafka transactions.
 SLOW_FAULTS = {
     fault.__name__: fault
     for fault in (
-        flood_of_compressed_messages,
-        huge_messages,
-        brokers_frozen,
         http_faults.server_killed,
         http_faults.postgres_killed_under_http,
         http_faults.one_event_by_http_and_kafka,
+        storage_faults.killed_while_a_partition_closes,
         storage_faults.pooled_postgres_killed,
         storage_faults.clock_stepped_back,
-        storage_faults.killed_while_a_partition_closes,
+        huge_messages,
+        flood_of_compressed_messages,
         storage_faults.killed_while_the_outbox_is_published,
+        brokers_frozen,
     )
 }

@@ -10,8 +10,6 @@ from tests.faults.faults import FAULTS
 def test_every_fault_ends_in_recovery_or_a_named_stop_with_nothing_lost():
     names = schedule(len(FAULTS), seed=0)
     assert sorted(names) == sorted(FAULTS)
-    # The last run with transactions, where a dead coordinator can hang the Kafka client.
-    names.sort(key=lambda name: name == "broker_killed")
     try:
         counts = run(names, events=3000 * len(names), seed=0)
     except NotInstalled as error:

@@ -1,11 +1,15 @@
 """Runs the real worker, which signals itself when it first reaches one step.
 
 python -m tests.faults.tripwire STEP SIGNAL [the worker's arguments]
+python -m tests.faults.tripwire later FILE [the worker's arguments]
+
+The second form spares a restart. On SIGUSR1 it reads STEP and SIGNAL from the file, and deletes it.
 """
 
 import os
 import signal
 import sys
+from pathlib import Path
 from pkgutil import resolve_name
 
 from scorestream_cli.main import main
@@ -45,7 +49,17 @@ def arm(step, number):
     setattr(owner, name, tripped)
 
 
+def arm_from(path):
+    step, name = path.read_text().split()
+    arm(step, signal.Signals[name])
+    path.unlink()
+
+
 if __name__ == "__main__":
-    arm(sys.argv[1], signal.Signals[sys.argv[2]])
+    if sys.argv[1] == "later":
+        orders = Path(sys.argv[2])
+        signal.signal(signal.SIGUSR1, lambda *_: arm_from(orders))
+    else:
+        arm(sys.argv[1], signal.Signals[sys.argv[2]])
     sys.argv[1:3] = ["worker"]
     main()
