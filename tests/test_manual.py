@@ -12,6 +12,8 @@ from tests.support.estate import Estate
 def test_the_tutorial(tmp_path, postgres_database, bootstrap_servers, prefix):
     # The first block installs and starts the services, and the last stops them.
     _, *steps, _ = shell_blocks("tutorial.md")
+    # Other users of the machine can read a command's arguments.
+    assert "--database-url" not in "".join(steps)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     settings = {f"{role.upper()}_DATABASE_URL": postgres_database.url_for(role) for role in ROLES}
     settings["SCORESTREAM_DATABASE_URL"] = postgres_database.url

@@ -59,7 +59,9 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 512Mi}
-            limits: {memory: 1Gi}
+            # A worker stays well under 1Gi, except while it opens a gzip record batch that has
+            # grown a thousandfold. Killed for that, it would meet the same batch at every start.
+            limits: {memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

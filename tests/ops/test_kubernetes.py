@@ -27,6 +27,28 @@ def test_every_manifest_is_listed_and_fits_kubernetes_schemas():
         assert validate(each, "1.32", strict=True)
 
 
+def test_jobs_create_the_schema_and_the_topics_and_take_checkpoints():
+    def commands(kind):
+        pods = [
+            spec["template"]["spec"]
+            for each, spec in zip(OBJECTS, SPECS, strict=True)
+            if each["kind"] == kind
+        ]
+        return {" ".join(pod["containers"][0]["args"][:2]) for pod in pods}
+
+    assert commands("Job") == {"db upgrade", "topics create"}
+    assert commands("CronJob") == {"audit checkpoint"}
+
+
+def test_a_worker_has_room_for_the_largest_batch_that_a_broker_takes_by_default():
+    # Deflate's best ratio, and the default of max.message.bytes.
+    largest_bytes = 1032 * 1_048_588
+    [worker] = [pod["containers"][0] for pod in PODS if pod["containers"][0]["name"] == "worker"]
+    limit_bytes = int(worker["resources"]["limits"]["memory"].removesuffix("Gi")) * 2**30
+    # The client's copy, Python's, and the next batch, which the client fetches meanwhile.
+    assert limit_bytes > 3 * largest_bytes + 300e6
+
+
 @pytest.mark.parametrize("pod", PODS, ids=lambda pod: pod["containers"][0]["name"])
 def test_a_pods_command_and_settings_are_ones_that_scorestream_takes(pod, tmp_path, monkeypatch):
     (container,) = pod["containers"]

@@ -6,6 +6,7 @@ import re
 import tomllib
 from contextlib import closing
 
+from scorestream_worker.kafka import clients
 from tests.support import ROOT
 from tests.support.cards import application, card
 from tests.support.desk import Desk
@@ -18,6 +19,12 @@ PAGE = (ROOT / "docs/messages.md").read_text()
 
 def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def test_it_names_the_codec_that_consumers_need_and_its_setting():
+    section = PAGE.partition("### What a consumer needs")[2].partition("###")[0]
+    assert f"**{clients._PRODUCER_DEFAULTS['compression.type']}**" in section
+    assert "SCORESTREAM_KAFKA_COMPRESSION_TYPE" in section
 
 
 def test_the_example_messages_fit_their_schemas_and_the_example_mapping():

@@ -11,6 +11,7 @@ import psutil
 import psycopg
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import ConfigResource
 from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -133,6 +134,13 @@ def test_a_transaction_that_times_out_is_an_outage_and_not_a_rival(lender, prefi
     assert worker.returncode == 0, log
     assert "transaction timed out" in log
     assert len(lender.read("decisions")) == 1
+
+
+def test_a_new_topic_has_a_retention_of_its_own(estate):
+    admin = clients.admin(estate.cluster)
+    topic = ConfigResource("topic", estate.cluster.topics.name("applications"))
+    [described] = admin.describe_configs([topic]).values()
+    assert int(described.result()["retention.ms"].value) == 14 * 24 * 3600 * 1000
 
 
 def test_the_log_names_who_held_scoring_up(lender):
