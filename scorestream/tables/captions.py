@@ -3,15 +3,22 @@
 import re
 from collections.abc import Collection
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from scorestream.tables.labels import is_missing_marker
+from scorestream.tables.numbers import without_markers
 from scorestream.tables.rows import Cells, Rows, may_hold, true_rows
+
+TOTALS = "is a row of totals"
 
 _TOTAL_WORD = "((grand|sub)[ -]?)?totals?|sum|(zwischen|gesamt)?summe|gesamt|合计|总计|小计"
 _STATISTIC_WORD = "average|avg|mean|median|count|min(imum)?|max(imum)?"
 _STARTS_WITH_TOTAL = f"(?i)^(({_TOTAL_WORD})($|[ :])|({_STATISTIC_WORD}):?$)"
+_ONLY_LABEL = f"(?i)^({_TOTAL_WORD}|{_STATISTIC_WORD}):?$"
+_LETTERS_OF_TOTALS = b"TtUuVvMm"
 _ONLY_TOTAL = re.compile(f"({_TOTAL_WORD}):?", re.IGNORECASE)
 _ONLY_STATISTIC = re.compile(f"({_STATISTIC_WORD}):?", re.IGNORECASE)
 _DIGIT = re.compile("[0-9]")
@@ -28,13 +35,14 @@ def find_captions(
     and nothing else is no caption, and nor is a category that happens to be called `Total`.
     `heading` is that column's, which recurs in files that were joined end to end.
     """
-    captions = dict.fromkeys(_rows_of_dashes(rows, first_column), "holds nothing but dashes")
-    totals = []
-    if may_hold(first_column, b"TtUuVvMm"):
-        totals = true_rows(pc.match_substring_regex(first_column, _STARTS_WITH_TOTAL))
+    captions = dict.fromkeys(_rows_of_dashes(rows), "holds nothing but dashes")
+    labels = _labels_further_right(rows)
+    totals = list(labels)
+    if may_hold(first_column, _LETTERS_OF_TOTALS):
+        totals += true_rows(pc.match_substring_regex(first_column, _STARTS_WITH_TOTAL))
     if not totals and not rows.lone_cells:
         return captions
-    cells: list[str | None] = first_column.to_pylist()
+    cells = [labels.get(row, cell) for row, cell in enumerate(first_column.to_pylist())]
     suspects = {*totals, *rows.lone_cells}
     usual = {cell for row, cell in enumerate(cells) if cell and row not in suspects} - {heading}
     are_ids = bool(usual) and all(map(_DIGIT.search, usual))
@@ -50,11 +58,15 @@ def find_captions(
     closing = _closing_totals(cells, captions.keys()) if is_last_run else []
     for row in totals:
         text = cells[row] or ""
-        is_subtotal = text.casefold().startswith(("sub", "grand", "zwischen", "小计"))
         has_only_a_figure = row in rows.lone_cells and _DIGIT.search(text)
-        if are_ids or is_subtotal or has_only_a_figure or row in closing:
-            captions[row] = "is a row of totals"
+        if are_ids or _is_subtotal(text) or has_only_a_figure or row in closing:
+            captions[row] = TOTALS
     return captions
+
+
+def _is_subtotal(text: str) -> bool:
+    """Say whether a word for a total is one that no category would be called."""
+    return text.casefold().startswith(("sub", "grand", "zwischen", "小计"))
 
 
 def _closing_totals(cells: list[str | None], notes: Collection[int]) -> list[int]:
@@ -75,14 +87,59 @@ def _closing_totals(cells: list[str | None], notes: Collection[int]) -> list[int
     return list(closing.values()) if any(map(_ONLY_TOTAL.fullmatch, closing)) else []
 
 
-def _rows_of_dashes(rows: Rows, first_column: Cells) -> list[int]:
+def closing_figures(rows: Rows, captions: Collection[int]) -> tuple[int, dict[str, str]] | None:
+    """Return the last row before any captions, and its cells, if it could be a row of sums.
+
+    Such a row has a blank first cell, and no word.
+    """
+    last = next((row for row in reversed(range(len(rows))) if row not in captions), None)
+    if rows.blank_first is None or last is None or last not in rows.blank_first.positions:
+        return None
+    cells = rows.blank_first.filled_cells(last)
+    has_words = _are_words(pa.array(list(cells.values()), pa.string())).any()
+    return (last, cells) if cells and not has_words else None
+
+
+def _are_words(cells: Cells) -> NDArray[np.bool_]:
+    """Say of each cell whether it has a letter, and is no marker such as `NA`."""
+    return np.asarray(pc.match_substring_regex(without_markers(cells), r"\pL").fill_null(False))
+
+
+def _labels_further_right(rows: Rows) -> dict[int, str]:
+    """Return by row the `Total` or `Average` that is the only word after a blank first cell.
+
+    Where applicants leave the first cell blank too, `Total` may be a category, and so only the
+    last rows count.
+    """
+    if rows.blank_first is None:
+        return {}
+    positions, columns = rows.blank_first
+    cells = pa.concat_arrays(list(columns.values()))
+    if not may_hold(cells, _LETTERS_OF_TOTALS):
+        return {}
+    found = true_rows(pc.match_substring_regex(cells, _ONLY_LABEL))
+    labels = {}
+    word_counts = _are_words(cells).reshape(len(columns), -1).sum(axis=0) if found else []
+    for cell in found:
+        at = cell % len(positions)
+        if word_counts[at] == 1:
+            labels[positions[at]] = cells[cell].as_py()
+    if len(labels) < len(positions):
+        captions = {*labels, *rows.lone_cells}
+        last_applicant = max((row for row in range(len(rows)) if row not in captions), default=-1)
+        elsewhere = {text for row, text in labels.items() if row < last_applicant}
+        categories = {text for text in elsewhere if not _is_subtotal(text)}
+        labels = {row: text for row, text in labels.items() if text not in categories}
+    return labels if any(map(_ONLY_TOTAL.fullmatch, labels.values())) else {}
+
+
+def _rows_of_dashes(rows: Rows) -> list[int]:
     """Return the rows with no first cell and only dashes, as a row of units may be."""
-    if not first_column.null_count:
+    if rows.blank_first is None:
         return []
-    is_bare = first_column.is_null()
-    has_dash = pc.and_not(is_bare, is_bare)
-    for column in rows.data.columns:
-        is_dash = pc.is_in(column, pa.array(["-"]))
-        is_bare = pc.and_(is_bare, pc.or_(is_dash, column.is_null()))
-        has_dash = pc.or_(has_dash, is_dash)
-    return true_rows(pc.and_(is_bare, has_dash))
+    positions, columns = rows.blank_first
+    cells = pa.concat_arrays(list(columns.values()))
+    is_dash = np.asarray(pc.is_in(cells, pa.array(["-"]))).reshape(len(columns), -1)
+    is_blank = np.asarray(cells.is_null()).reshape(len(columns), -1)
+    is_bare = (is_dash | is_blank).all(axis=0) & is_dash.any(axis=0)
+    return [positions[at] for at in np.flatnonzero(is_bare)]

@@ -121,9 +121,8 @@ def without_markers(column: Cells) -> Cells:
 
 def _has_lone_sign(column: Cells) -> bool:
     """Say whether any cell is `.` or `-`, which cannot be told from the column's bytes."""
-    return may_hold(column, b".-") and any(
-        pc.equal(column, pa.scalar(sign)).true_count for sign in ".-"
-    )
+    signs = [sign for sign in ".-" if may_hold(column, sign.encode())]
+    return any(pc.equal(column, pa.scalar(sign)).true_count for sign in signs)
 
 
 def _half_width(cells: Cells) -> Cells:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 import msgspec
 import numpy as np
@@ -30,6 +30,27 @@ _is_plain_number = re.compile(PLAIN_NUMBER).match
 _encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
+class BlankFirstRows(NamedTuple):
+    """The rows of a run whose first cell is blank, with every column, whichever were asked for."""
+
+    positions: Sequence[int]
+    columns: Mapping[str, Cells]
+
+    @classmethod
+    def of(cls, rows: Mapping[int, Sequence[str]], names: Sequence[str]) -> "BlankFirstRows | None":
+        """Take whole rows of text, by position, under the header's names."""
+        if not rows:
+            return None
+        named = {name: names.index(name) for name in names if name}
+        batch = text_columns(list(rows.values()), named)
+        return cls(list(rows), dict(zip(named, batch.columns, strict=True)))
+
+    def filled_cells(self, position: int) -> dict[str, str]:
+        """Return the cells of the row at this position of the run, by column."""
+        at = self.positions.index(position)
+        return {name: text for name, cells in self.columns.items() if (text := cells[at].as_py())}
+
+
 @dataclass(frozen=True)
 class Rows:
     """Consecutive rows. One that could not be read keeps its place and has an entry in `faults`."""
@@ -48,6 +69,7 @@ class Rows:
     """The rows of JSON Lines, with their own types and without the keys that they leave out."""
     lone_cells: Mapping[int, str] = field(default_factory=dict)
     """By row, the text of a first cell beside which the whole row is empty."""
+    blank_first: BlankFirstRows | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -83,6 +105,7 @@ class Rows:
             faults={int(moved_to[row]): fault for row, fault in self.faults.items() if kept[row]},
             number_cells={name: cells[kept] for name, cells in self.number_cells.items()},
             lone_cells={},
+            blank_first=None,
         )
 
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables.captions import find_captions
+from scorestream.tables.captions import TOTALS, closing_figures, find_captions
 from scorestream.tables.cells import CellReader, ModelInput, missing_labels
 from scorestream.tables.formats.csv import Delimited
 from scorestream.tables.formats.json_lines import JsonLines
@@ -18,12 +19,20 @@ from scorestream.tables.formats.packed import TableFile
 from scorestream.tables.formats.text_file import TextFile
 from scorestream.tables.header import loose
 from scorestream.tables.rows import Rows, Sheet, Source, bad_row
+from scorestream.tables.sums import holds_sums
 
 _COLUMNS_LISTED = 30
 _CAPTIONS_NOTED = 10
 # The first column, under a name that no caller's column has.
 _FIRST_COLUMN = " first column "
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+
+
+class _CaptionedRun(NamedTuple):
+    rows: Rows
+    captions: dict[int, str]
+    """By row, what is wrong with each total or heading."""
+    is_last: bool
 
 
 class Table:
@@ -143,13 +152,27 @@ class Table:
             runs = self._source.rows(found)
         return map(reader.read, filter(len, runs))
 
-    def _runs_with_captions_found(self, columns: dict[str, str], skip: bool) -> Iterator[Rows]:
+    def _runs_and_captions(self, columns: dict[str, str]) -> Iterator[_CaptionedRun]:
         runs = filter(len, self._source.rows(columns | {_FIRST_COLUMN: self.columns[0]}))
-        skipped: list[int] = []
         for rows, following in pairwise(chain(runs, [None])):
             assert rows is not None
             first_column = rows.data.column(_FIRST_COLUMN)
-            captions = find_captions(rows, first_column, self.columns[0], following is None)
+            is_last = following is None
+            captions = find_captions(rows, first_column, self.columns[0], is_last)
+            yield _CaptionedRun(rows, captions, is_last)
+
+    def _are_sums(self, figures: dict[str, str]) -> bool:
+        """Read the table again, to say whether these cells of its last row add up the others."""
+        runs = self._runs_and_captions({name: name for name in figures})
+        return holds_sums(figures, (run.rows.without(list(run.captions)).data for run in runs))
+
+    def _runs_with_captions_found(self, columns: dict[str, str], skip: bool) -> Iterator[Rows]:
+        skipped: list[int] = []
+        for rows, captions, is_last in self._runs_and_captions(columns):
+            if is_last and (closing := closing_figures(rows, captions)):
+                row, figures = closing
+                if self._are_sums(figures):
+                    captions[row] = TOTALS
             if skip and captions:
                 skipped += rows.lines[sorted(captions)].tolist()
                 rows = rows.without(list(captions))

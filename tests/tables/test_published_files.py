@@ -157,3 +157,32 @@ def test_spaces_separate_cells_only_where_nothing_else_does(tmp_path):
 def test_a_total_is_found_beside_an_average_or_a_repeated_header(tmp_path, firsts, lines):
     path = written(tmp_path / "t.csv", ["first", "n"], [[first, 1] for first in firsts])
     assert [fault.split()[1] for fault in faults(read_table(path))] == lines
+
+
+LOANS = [["A1", "own", 1000, 30], ["A2", "rent", 2500, 41], ["A3", "own", 400, 52]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("last_rows", "lines"),
+    [
+        ([[None, None, 3900, 123]], [5]),
+        ([[None, None, "$3,900.00", 41]], [5]),
+        ([[None, None, 3900, None], ["Source: the loan book", None, None, None]], [5, 6]),
+        ([[None, "Total", 3900, None], [None, "Average", 1300, 41]], [5, 6]),
+        ([[None, "Subtotal", 3900, None], ["A4", "own", 100, 20], [None, None, 4000, 143]], [5, 7]),
+        ([[None, None, 3800, 41]], []),
+        ([[None, "own", 3900, 123]], []),
+        ([[None, "Total", 5, 5], [None, "own", 5, 5], [None, "Total", 5, 5]], []),
+    ],
+)
+def test_a_total_is_found_after_a_blank_first_cell(tmp_path, suffix, last_rows, lines):
+    path = written(tmp_path / f"t.{suffix}", ["id", "home", "amount", "age"], LOANS + last_rows)
+    for columns in (None, ["age"]):
+        assert [int(fault.split()[1]) for fault in faults(read_table(path), columns)] == lines
+
+
+def test_sums_are_of_the_whole_of_a_long_file(tmp_path):
+    rows = [[f"A{number}", 2.5] for number in range(40_000)]
+    path = written(tmp_path / "t.csv", ["id", "amount"], [*rows, [None, 100_000]])
+    assert faults(read_table(path)) == ["line 40002 is a row of totals"]

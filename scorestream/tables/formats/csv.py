@@ -20,6 +20,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.formats.text_file import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
 from scorestream.tables.header import HEAD_ROWS, Header, filled_width, find_header, numbered_header
 from scorestream.tables.rows import (
+    BlankFirstRows,
     Cells,
     Rows,
     Sheet,
@@ -73,10 +74,11 @@ class Delimited:
         self.columns = layout.header.columns
         self.point_is_decimal = layout.separator == ","
         self.guessed_code_page = file.guessed_code_page
-        self._first_column = self._names.index(self.columns[0])
+        self._positions = {name: self._names.index(name) for name in self.columns}
+        self._first_column = self._positions[self.columns[0]]
 
     def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
-        positions = {name: self._names.index(column) for name, column in columns.items()}
+        positions = {name: self._positions[column] for name, column in columns.items()}
         with self._file.open() as (text, progress):
             for _ in range(self._header_lines):
                 self._file.read_line(text)
@@ -88,8 +90,11 @@ class Delimited:
                 if self._separator == _SPACE and '"' not in block:
                     block = _PADDING.sub("", block)
                 carried = ""
-                count = block.count("\n")
-                rows = self._by_block(block, positions, range(line, line + count), progress())
+                data = block.encode()
+                count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+                rows = None
+                if self._suits_arrow(block, data):
+                    rows = self._by_block(data, positions, range(line, line + count), progress())
                 if rows is None:
                     lines = block.split("\n")[:-1]
                     # A row that starts among the last lines may end in the next block.
@@ -121,8 +126,20 @@ class Delimited:
             raise ScorestreamError(f"{path} has over {most_cells:,} cells")
         return Sheet(None, rows, decimal_mark="." if self.point_is_decimal else None)
 
+    def _suits_arrow(self, block: str, data: bytes) -> bool:
+        """Say whether a block was decoded whole, and has no quote that Arrow would misread."""
+        if UNDECODABLE in block:
+            return False
+        if '"' not in block:
+            return True
+        # Searching text for three characters takes five times as long.
+        codes = np.frombuffer(data, np.uint8)
+        has_spaced_quote = ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any()
+        is_padded = has_spaced_quote and f'{self._separator} "' in block
+        return self._separator != _SPACE and not is_padded
+
     def _by_block(
-        self, block: str, positions: Mapping[str, int], lines: range, progress: float
+        self, block: bytes, positions: Mapping[str, int], lines: range, progress: float
     ) -> Rows | None:
         """Return the block's rows, or None unless each line is one well-formed row."""
         cells = self._parse(block, len(lines))
@@ -143,17 +160,22 @@ class Delimited:
             lone = true_rows(pc.and_not(first.is_valid(), _any_filled(others)))
             lone_cells = {row: first[row].as_py() for row in lone}
         batch = pa.RecordBatch.from_arrays([cells[at] for at in positions.values()], [*positions])
-        return Rows(batch, numbers, progress, lone_cells=lone_cells)
+        blank_first = self._blank_first_rows(cells)
+        return Rows(batch, numbers, progress, lone_cells=lone_cells, blank_first=blank_first)
 
-    def _parse(self, block: str, line_count: int) -> list[Cells] | None:
+    def _blank_first_rows(self, cells: list[Cells]) -> BlankFirstRows | None:
+        first = cells[self._first_column]
+        if not first.null_count:
+            return None
+        blank = pc.indices_nonzero(first.is_null())
+        columns = {name: cells[at].take(blank) for name, at in self._positions.items()}
+        return BlankFirstRows(blank.to_numpy().tolist(), columns)
+
+    def _parse(self, block: bytes, line_count: int) -> list[Cells] | None:
         """Return the block's columns, or None unless Arrow finds one row on each line."""
-        if UNDECODABLE in block or ('"' in block and f'{self._separator} "' in block):
-            return None
-        if self._separator == _SPACE and '"' in block:
-            return None
         names = [str(position) for position in range(len(self._names))]
         # A quote left open on the last line swallows this extra row, and so is noticed.
-        data = (block + self._separator * (len(names) - 1) + "\n").encode()
+        data = block + (self._separator * (len(names) - 1) + "\n").encode()
         try:
             parsed = pyarrow.csv.read_csv(
                 pa.BufferReader(data),  # type: ignore[arg-type]
@@ -188,6 +210,7 @@ class Delimited:
         numbers: list[int] = []
         faults: dict[int, InvalidApplication] = {}
         lone_cells: dict[int, str] = {}
+        blank_first: dict[int, list[str]] = {}
         at = 0
         while at < stop:
             row, span = _split_row(lines, at, self._separator)
@@ -199,12 +222,21 @@ class Delimited:
             filled = filled_width(row or [])
             if row and 0 < filled <= self._first_column + 1 < width:
                 lone_cells[len(cells)] = row[filled - 1].strip()
+            if row and filled and not problem and not row[self._first_column].strip():
+                blank_first[len(cells)] = row
             if problem or filled:
                 cells.append(row if row and not problem else [""] * width)
                 numbers.append(first_line + at)
             at += span
-        data = text_columns(cells, positions)
-        return Rows(data, np.array(numbers, np.int64), progress, faults, lone_cells=lone_cells), at
+        rows = Rows(
+            text_columns(cells, positions),
+            np.array(numbers, np.int64),
+            progress,
+            faults,
+            lone_cells=lone_cells,
+            blank_first=BlankFirstRows.of(blank_first, self._names),
+        )
+        return rows, at
 
 
 def _any_filled(columns: list[Cells]) -> Cells:

@@ -24,7 +24,14 @@ from scorestream.errors import ScorestreamError
 from scorestream.tables.formats.packed import TableFile
 from scorestream.tables.formats.xlsx_parts import check_size, unsaved_formulas
 from scorestream.tables.header import HEAD_ROWS, Header, find_header, loose, numbered_header
-from scorestream.tables.rows import CELLS_PER_RUN, Rows, Sheet, bad_row, text_columns
+from scorestream.tables.rows import (
+    CELLS_PER_RUN,
+    BlankFirstRows,
+    Rows,
+    Sheet,
+    bad_row,
+    text_columns,
+)
 
 _UNSAVED = "#UNSAVED!"
 _UNSAVED_PROBLEM = "a formula with no saved value; open and save the workbook in a spreadsheet"
@@ -107,6 +114,7 @@ class Workbook:
         first = self._header.names.index(self.columns[0])
         faults = {}
         lone_cells = {}
+        blank_first = {}
         for index, (line, row) in enumerate(run):
             unsaved = set(self._sheet.unsaved.get(line - 1, ())).intersection(positions.values())
             if unsaved:
@@ -114,6 +122,8 @@ class Workbook:
                 faults[index] = bad_row(line, f"has in {name} {_UNSAVED_PROBLEM}")
             elif len(self.columns) > 1 and not any(map(_text, row[first + 1 :])):
                 lone_cells[index] = _text(row[first])
+            elif not _text(row[first]):
+                blank_first[index] = [*map(_text, row)]
         return Rows(
             text_columns(cells, {name: at for at, name in enumerate(positions)}),
             lines=np.array([line for line, _ in run], np.int64),
@@ -124,6 +134,7 @@ class Workbook:
                 for name, at in positions.items()
             },
             lone_cells=lone_cells,
+            blank_first=BlankFirstRows.of(blank_first, self._header.names),
         )
 
 
