@@ -25,6 +25,8 @@ from scorestream.scoring import load
 
 BATCH_ROWS = 10_000
 SINGLE_ROWS = 1_000
+# The JVM runs until it has not got faster for this many times as long as we run in all.
+JVM_PATIENCE = 5
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def time_theirs(pmml, rows, result, mode, seconds, our_sums):
     """Return JPMML's seconds an application, or None if it cannot compile the model."""
     lines = pmml.with_name("applicants.jsonl")
     lines.write_bytes(msgspec.json.Encoder().encode_lines(rows))
-    arguments = [str(8 * seconds), pmml, lines, result, mode]
+    arguments = [str(JVM_PATIENCE * seconds), pmml, lines, result, mode]
     output = subprocess.check_output([*evaluate_command(), *arguments])
     last_line = output.splitlines()[-1]
     if last_line.endswith(b"fails"):
@@ -115,7 +117,7 @@ def report(name, timing):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="too short for the JVM to warm up")
-    seconds = 0.3 if parser.parse_args().quick else 1
+    seconds = 0.2 if parser.parse_args().quick else 0.5
     ours = f"{'one':>8} {'batch':>8}"
     print(f"{'microseconds a row':<20} {'JPMML':>8} {'transpiled':>10} {ours} {ours}")
     timings = []

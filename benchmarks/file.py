@@ -2,15 +2,19 @@
 
 Both sides read CSV, and write CSV with the id, the score and four reason codes; ours adds its empty
 `error` column. Our time is the whole command's. The peers are timed warm on fewer rows, and scaled
-to the whole file. The ratio is the worst of the three cards. Our time with every result column is
+to the whole file. Each side has its fastest pass within the same few seconds.
+The ratio is the worst of the three cards. Our time with every result column is
 shown beside it.
 """
 
 import argparse
+import io
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -19,16 +23,28 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks import workload
-from benchmarks.peer_files import PEERS
+from benchmarks.peer_files import PEERS, SECONDS
 
 BLOCK_ROWS = 20_000
+# The file repeats so many applicants, since making a million takes longer than scoring them.
+DISTINCT_ROWS = 100_000
 PEER_CELLS = 400_000
 PEER_RESULTS = ["score", "reason_1", "reason_2", "reason_3", "reason_4"]
 
 
 def write_applicants(path, rows, characteristics):
-    options = {"quoting_style": "none", "quoting_header": "none"}
+    header, *lines = applicant_lines(min(rows, DISTINCT_ROWS), characteristics)
     with path.open("wb") as file:
+        file.write(header)
+        file.writelines(islice(cycle(lines), rows))
+        file.flush()
+        os.fsync(file.fileno())  # Or the disk would still be busy while we are timed.
+    return path
+
+
+def applicant_lines(rows, characteristics):
+    options = {"quoting_style": "none", "quoting_header": "none"}
+    with io.BytesIO() as file:
         for start in range(0, rows, BLOCK_ROWS):
             block = workload.applicants(min(BLOCK_ROWS, rows - start), characteristics, seed=start)
             ids = pa.array([f"A{start + row:08}" for row in range(len(block))])
@@ -37,7 +53,7 @@ def write_applicants(path, rows, characteristics):
                 file,
                 pyarrow.csv.WriteOptions(include_header=start == 0, **options),
             )
-    return path
+        return file.getvalue().splitlines(keepends=True)
 
 
 def ours(pmml, config, table, output, results=()):
@@ -53,6 +69,14 @@ def ours(pmml, config, table, output, results=()):
     if process.returncode:
         sys.exit(process.stderr.read().decode())
     return time.perf_counter() - start, peak / 1e6
+
+
+def our_fastest(*arguments):
+    """Return the seconds and memory of the fastest run, of as many as a peer has time for."""
+    runs = []
+    while sum(seconds for seconds, _ in runs) < SECONDS:
+        runs.append(ours(*arguments))
+    return min(runs)
 
 
 def theirs(peer, pmml, table, output, rows):
@@ -81,7 +105,7 @@ def compare(folder, characteristics, rows):
     with table.open() as file:
         (folder / "part.csv").write_text("".join(next(file) for _ in range(peer_rows + 1)))
     with_every_column, _ = ours(pmml, config, table, folder / "whole.csv")
-    seconds, memory = ours(pmml, config, table, folder / "ours.csv", PEER_RESULTS)
+    seconds, memory = our_fastest(pmml, config, table, folder / "ours.csv", PEER_RESULTS)
     scores = first_scores(folder / "ours.csv", "score")
     peers = {}
     for peer in PEERS:

@@ -3,7 +3,7 @@
 Every letter is a decline with four reasons and a credit score, which takes two pages.
 
 Example:
-  python -m benchmarks.letters --quick
+  python -m benchmarks.letters --letters 1000 10000
 """
 
 import argparse
@@ -68,7 +68,9 @@ def timed(office: Office, command: str) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a few hundred letters")
-    sizes = [100, 500] if parser.parse_args().quick else [1_000, 10_000]
+    parser.add_argument("--letters", type=int, nargs="+", default=[200, 1_000], metavar="N")
+    arguments = parser.parse_args()
+    sizes = [50, 200] if arguments.quick else arguments.letters
     rows = []
     for letters in sizes:
         with tempfile.TemporaryDirectory() as folder:

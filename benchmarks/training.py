@@ -2,6 +2,7 @@
 
 Each side is a fresh process that reads the same CSV file and fits a card with its defaults.
 Ours is the whole command, so its time also covers the report and the model's files.
+It is the median of three runs, since a run of a few seconds is easily disturbed.
 """
 
 import argparse
@@ -61,7 +62,7 @@ def compare(folder: Path, rows: int) -> None:
     pyarrow.csv.write_csv(made_up_loans(rows, seed=1), folder / "training.csv")
     pyarrow.csv.write_csv(test, folder / "test.csv")
     train = ["train", folder / "training.csv", "--target", "bad", "--bad", 1, "--out", folder]
-    ours = measured("-m", "scorestream_cli", *train)
+    _, ours, _ = sorted(measured("-m", "scorestream_cli", *train) for _ in range(3))
     scores = load(folder / "model.pmml").score_batch(test).score
     peer = measured("-m", "benchmarks.training", "--peer", folder)
     print(f"{rows:,} rows of 20 variables; AUC on {len(test):,} others")

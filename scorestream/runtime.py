@@ -9,6 +9,12 @@ import sys
 _COMMAND_THRESHOLD = 20_000
 _BATCH_THRESHOLD = 200_000
 
+# The numbers of two settings of glibc's mallopt, and the most that it allows for the second.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_LARGEST_REUSED_BYTES = 32 * 2**20
+_MOST_IDLE_BYTES = 128 * 2**20
+
 
 class _NoPandas:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
@@ -29,6 +35,18 @@ def prepare_process() -> None:
     # Imports make many objects and no garbage, and what is left at exit need not be searched.
     gc.set_threshold(_COMMAND_THRESHOLD)
     atexit.register(gc.freeze)
+
+
+def prepare_for_files() -> None:
+    """Keep freed memory for reuse, in a command that works through a large file and then ends.
+
+    Otherwise each array of a few megabytes is taken from the kernel, which clears it page by page.
+    """
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, _MOST_IDLE_BYTES)
 
 
 def prepare_for_batches() -> None:

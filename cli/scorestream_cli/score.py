@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from scorestream.errors import ScorestreamError
+from scorestream.runtime import prepare_for_files
 from scorestream.scoring import Model
 from scorestream.scoring.files import ID_COLUMN, FileSummary, score_file
 from scorestream.tables import output_format, read_table
@@ -65,6 +66,7 @@ def score(
     Example:
       scorestream score model.pmml applicants.csv --config model.toml --output scores.csv
     """
+    prepare_for_files()
     format = format or output_format(output)
     _check_output(output, format, [file, config, sample, Path(reference)])
     model = resolve_model(reference, config, sample, **reading)

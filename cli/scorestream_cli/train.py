@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from scorestream.runtime import prepare_for_files
 from scorestream.tables import Table, read_table
 from scorestream_cli.common.documents import print_document
 from scorestream_cli.common.options import FILE
@@ -136,6 +137,7 @@ def train(
     from scorestream import training
     from scorestream.training.card.report import overview
 
+    prepare_for_files()
     options = training.Options(**{key: value for key, value in given.items() if value is not None})
 
     def table(path: Path | None) -> Table | None:

@@ -1,6 +1,6 @@
 """Scoring the table in a file, a run of rows at a time, and writing the results."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,7 +114,10 @@ def score_table(
     inputs = [each for each in model.inputs if each.used or table.find(each.name)]
     names = [each.name for each in inputs]
     columns = list(dict.fromkeys([*names, *keep]))
-    runs = prefetched(table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions))
+    floats = set(names) - set(keep)
+    runs = prefetched(
+        table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions, floats=floats)
+    )
     if not names:
         # A batch without columns does not know its length.
         return (_scored(r, model.score_records([{}] * len(r), outputs=outputs)) for r in runs)
@@ -131,7 +134,10 @@ def _scored(rows: Rows, scores: Scores) -> ScoredRows:
 def _result_writer(
     model: Model, path: Path | None, format: str, keep: Sequence[str], chosen: Sequence[str]
 ) -> Iterator[Callable[[ScoredRows], object]]:
-    results = _result_columns(model, model.score_records([], outputs=True))
+    # Output fields have a program of their own, which is compiled only if it may be needed.
+    results = _result_columns(model, model.score_records([]))
+    if not chosen or set(chosen) - {*results} or any(name.startswith("output_") for name in keep):
+        results = _result_columns(model, model.score_records([], outputs=True))
     if taken := set(keep) & {*results, "error", *_JSON_MEMBERS}:
         raise ScorestreamError(f"cannot keep {min(taken)}: the results have a column of that name")
     if unknown := set(chosen) - {*results}:
@@ -150,16 +156,18 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_dictionary(kind) or pa.types.is_null(kind) else kind
 
 
-def _result_columns(model: Model, scores: Scores) -> dict[str, Cells]:
-    table = model.to_table(scores).drop_columns("error")
-    columns = {name: as_cells(table[name]) for name in table.column_names}
+def _result_columns(
+    model: Model, scores: Scores, only: Collection[str] | None = None
+) -> dict[str, Cells]:
+    table = model.to_table(scores, only)
+    columns = {name: as_cells(table[name]) for name in table.column_names if name != "error"}
     return columns | {f"output_{name}": column for name, column in (scores.outputs or {}).items()}
 
 
 def _flat(
     model: Model, scored: ScoredRows, keep: Sequence[str], names: Sequence[str]
 ) -> pa.RecordBatch:
-    results = _result_columns(model, scored.scores)
+    results = _result_columns(model, scored.scores, names)
     columns = {name: results[name] for name in names}
     errors = frames.error_messages(scored.errors, len(scored.rows))
     if scored.errors:

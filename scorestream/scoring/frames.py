@@ -1,7 +1,8 @@
 """Data frames in and out. pandas and polars are used only if the caller brought them."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -10,9 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream.pmml.values import Column, to_value
+from scorestream.pmml.values import Column, Mask, to_value
 from scorestream.scoring.inputs.records import FieldNames
 from scorestream.scoring.results import OUTCOMES, Scores
+from scorestream.tables.rows import Cells
 
 Frame: TypeAlias = Any
 """A pandas or polars DataFrame, or an Arrow table. The first two libraries are optional."""
@@ -52,36 +54,41 @@ def to_table(
     grades: Sequence[str],
     reasons: Sequence[tuple[str, str | None]],
     term_types: Mapping[str, str] | None = None,
+    only: Collection[str] | None = None,
 ) -> pa.Table:
-    """Return flat columns, with a message for each error.
+    """Return flat columns, or `only` some, with a message for each error.
 
     `term_types` has the PMML type of each term of the offer. Most text is dictionary-encoded.
     """
-    columns = {
-        "score": _numbers(scores.score),
-        "raw_score": _numbers(scores.raw_score),
-        "bad_probability": _numbers(scores.bad_probability),
-        "grade": _texts(grades, scores.grade),
-        "outcome": _texts(OUTCOMES, scores.outcome),
+    makers: dict[str, Callable[[], Cells]] = {
+        "score": partial(_numbers, scores.score),
+        "raw_score": partial(_numbers, scores.raw_score),
+        "bad_probability": partial(_numbers, scores.bad_probability),
+        "grade": partial(_texts, grades, scores.grade),
+        "outcome": partial(_texts, OUTCOMES, scores.outcome),
     }
     if scores.reasons is not None and scores.reason_points is not None:
         codes = [code for code, _ in reasons]
         texts = [text for _, text in reasons]
         for place, entries in enumerate(scores.reasons.T, 1):
-            columns[f"reason_{place}"] = _texts(codes, entries)
-            columns[f"reason_{place}_text"] = _texts(texts, entries)
-            columns[f"reason_{place}_points"] = _numbers(scores.reason_points[:, place - 1])
+            makers[f"reason_{place}"] = partial(_texts, codes, entries)
+            makers[f"reason_{place}_text"] = partial(_texts, texts, entries)
+            makers[f"reason_{place}_points"] = partial(_numbers, scores.reason_points[:, place - 1])
     for name, data_type in (term_types or {}).items():
-        values = [terms and terms[name] for terms in scores.offer or ()]
-        columns[f"offer_{name}"] = pa.array(values, _TERM_TYPES.get(data_type, pa.float64()))
+        makers[f"offer_{name}"] = partial(_term, scores, name, data_type)
     for name, card in (scores.cards or {}).items():
-        columns[f"{name}_score"] = _numbers(card.score)
-        columns[f"{name}_outcome"] = _texts(OUTCOMES, card.outcome)
-    columns["error"] = error_messages(scores.errors, len(scores))
-    return pa.table(columns)
+        makers[f"{name}_score"] = partial(_numbers, card.score)
+        makers[f"{name}_outcome"] = partial(_texts, OUTCOMES, card.outcome)
+    makers["error"] = partial(error_messages, scores.errors, len(scores))
+    return pa.table({name: make() for name, make in makers.items() if only is None or name in only})
 
 
-def error_messages(errors: Mapping[int, InvalidApplication], rows: int) -> Any:
+def _term(scores: Scores, name: str, data_type: str) -> Cells:
+    values = [terms and terms[name] for terms in scores.offer or ()]
+    return pa.array(values, _TERM_TYPES.get(data_type, pa.float64()))
+
+
+def error_messages(errors: Mapping[int, InvalidApplication], rows: int) -> Cells:
     """Return a column with the message of each row in error, and null for the others."""
     positions = np.full(rows, -1)
     positions[list(errors)] = np.arange(len(errors))
@@ -114,13 +121,18 @@ def _from_pandas(series: Any) -> Any:
     )
 
 
-def _numbers(values: Column) -> "pa.Array[Any]":
-    return pa.array(values, from_pandas=True)
+def _numbers(values: Column) -> Cells:
+    values = np.ascontiguousarray(values)
+    return _with_nulls(pa.float64(), values, ~np.isnan(values))
 
 
-def _texts(
-    choices: Sequence[str | None], indexes: NDArray[np.signedinteger[Any]]
-) -> "pa.Array[Any]":
-    return pa.DictionaryArray.from_arrays(
-        indexes, pa.array(choices, pa.string()), indexes < 0, safe=False
-    )
+def _with_nulls(kind: pa.DataType, values: NDArray[np.number], is_known: Mask) -> Cells:
+    """Wrap adjacent values without a copy. `pa.array` would visit each to see if it is null."""
+    validity = np.packbits(is_known, bitorder="little")
+    return pa.Array.from_buffers(kind, len(values), [pa.py_buffer(validity), pa.py_buffer(values)])
+
+
+def _texts(choices: Sequence[str | None], indexes: NDArray[np.signedinteger[Any]]) -> Cells:
+    indexes = np.ascontiguousarray(indexes)
+    codes = _with_nulls(pa.from_numpy_dtype(indexes.dtype), indexes, indexes >= 0)
+    return pa.DictionaryArray.from_arrays(codes, pa.array(choices, pa.string()), safe=False)

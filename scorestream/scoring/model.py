@@ -132,11 +132,14 @@ class Model:
         """Return the results as flat columns."""
         return frames.decoded(self.to_table(scores))
 
-    def to_table(self, scores: Scores) -> pa.Table:
-        """Return the columns of `to_arrow` with text dictionary-encoded, for writing a file."""
+    def to_table(self, scores: Scores, only: Collection[str] | None = None) -> pa.Table:
+        """Return the columns of `to_arrow` with text dictionary-encoded, for writing a file.
+
+        Given `only`, the columns that it does not name are left out.
+        """
         terms = self.policy.formulas.terms if self.policy else {}
         types = {name: term.type for name, term in terms.items()}
-        return frames.to_table(scores, self.grades, self.reason_table, types)
+        return frames.to_table(scores, self.grades, self.reason_table, types, only)
 
     def encode(self, scores: Scores) -> list[bytes]:
         """Return each row's JSON members from `score` on, without braces."""

@@ -113,13 +113,13 @@ def _labels_further_right(rows: Rows) -> dict[int, str]:
     """
     if rows.blank_first is None:
         return {}
-    positions, columns = rows.blank_first
-    cells = pa.concat_arrays(list(columns.values()))
+    positions = rows.blank_first.positions
+    cells = rows.blank_first.texts()
     if not may_hold(cells, _LETTERS_OF_TOTALS):
         return {}
     found = true_rows(pc.match_substring_regex(cells, _ONLY_LABEL))
     labels = {}
-    word_counts = _are_words(cells).reshape(len(columns), -1).sum(axis=0) if found else []
+    word_counts = _are_words(cells).reshape(-1, len(positions)).sum(axis=0) if found else []
     for cell in found:
         at = cell % len(positions)
         if word_counts[at] == 1:
@@ -138,8 +138,9 @@ def _rows_of_dashes(rows: Rows) -> list[int]:
     if rows.blank_first is None:
         return []
     positions, columns = rows.blank_first
-    cells = pa.concat_arrays(list(columns.values()))
-    is_dash = np.asarray(pc.is_in(cells, pa.array(["-"]))).reshape(len(columns), -1)
-    is_blank = np.asarray(cells.is_null()).reshape(len(columns), -1)
-    is_bare = (is_dash | is_blank).all(axis=0) & is_dash.any(axis=0)
-    return [positions[at] for at in np.flatnonzero(is_bare)]
+    is_dash = np.asarray(pc.is_in(rows.blank_first.texts(), pa.array(["-"])))
+    dashes = is_dash.reshape(-1, len(positions)).sum(axis=0)
+    if not dashes.any():
+        return []
+    filled = sum(np.asarray(cells.is_valid(), int) for cells in columns.values())
+    return [positions[at] for at in np.flatnonzero((dashes > 0) & (dashes == filled))]

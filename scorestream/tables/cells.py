@@ -14,6 +14,7 @@ from scorestream.tables.labels import NULL_MARKERS, comparable_label
 from scorestream.tables.numbers import (
     PERCENT,
     NumberStyle,
+    are_plain_numbers,
     decimal_mark,
     plain_numbers,
     split_units,
@@ -55,6 +56,7 @@ class CellReader:
         source: Source,
         *,
         numeric: frozenset[str],
+        floats: Collection[str],
         inputs: Mapping[str, ModelInput],
         decimal: str | None,
         missing: Collection[str],
@@ -63,12 +65,15 @@ class CellReader:
     ) -> None:
         self._source = source
         self._numeric = numeric
+        self._floats = frozenset(floats)
         self._inputs = inputs
         self._style = NumberStyle(decimal, point_is_decimal=False) if decimal else None
         self._missing = missing_labels(missing)
         self._read_markers = read_markers
         self._note = note
         self._units: dict[str, str] = {}
+        self.plain_columns: frozenset[str] = frozenset()
+        """Those of `floats` whose last run held only plain numbers and blanks."""
 
     def read(self, rows: Rows) -> Rows:
         """Return the rows with plain numbers and nulls, and a fault for each cell in doubt."""
@@ -78,7 +83,12 @@ class CellReader:
         texts = [name for name, cells in columns.items() if pa.types.is_string(cells.type)]
         written = {n: _typed_as_text(rows, n, columns[n]) for n in texts if n in self._numeric}
         style = self._style = self._style or self._shown_style(written.values())
+        if style.point_is_decimal and not self._missing:
+            found = {n for n in self._floats & written.keys() if are_plain_numbers(written[n])}
+            self.plain_columns = self.plain_columns.difference(written).union(found)
         for name in texts:
+            if name in self.plain_columns:
+                continue
             if name in written:
                 plain = self._numbers(rows, name, written[name], style)
                 plain = pc.coalesce(plain, columns[name]) if rows.number_cells else plain

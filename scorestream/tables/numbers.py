@@ -111,6 +111,14 @@ def plain_numbers(column: Cells, style: NumberStyle) -> tuple[Cells, list[int]]:
     return cells.take(encoded.indices), ambiguous
 
 
+def are_plain_numbers(column: Cells) -> bool:
+    """Say whether every cell of text is blank or a finite number, with no mark but a point."""
+    try:
+        return not pc.is_finite(column.cast(pa.float64())).false_count
+    except pa.ArrowInvalid:
+        return False
+
+
 def without_markers(column: Cells) -> Cells:
     """Return a column of numbers with null in place of each marker such as `NA`."""
     if not (may_hold(column, b"nN?") or _has_lone_sign(column)):

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from scorestream.errors import InvalidApplication
 
 Cells: TypeAlias = "pa.Array[Any]"
-"""One column of a run of rows. Its type is text, unless it comes from Parquet or a model."""
+"""One column of a run of rows. Its type is text, unless it comes from Parquet or a model, or was
+asked for as floats."""
 
 Record: TypeAlias = dict[str, Any]
 """One row as JSON would hold it."""
@@ -48,7 +49,12 @@ class BlankFirstRows(NamedTuple):
     def filled_cells(self, position: int) -> dict[str, str]:
         """Return the cells of the row at this position of the run, by column."""
         at = self.positions.index(position)
-        return {name: text for name, cells in self.columns.items() if (text := cells[at].as_py())}
+        texts = {name: json_text(cells[at].as_py()) for name, cells in self.columns.items()}
+        return {name: text for name, text in texts.items() if text}
+
+    def texts(self) -> Cells:
+        """Return the columns of text end to end."""
+        return pa.concat_arrays([c for c in self.columns.values() if pa.types.is_string(c.type)])
 
 
 @dataclass(frozen=True)

@@ -87,13 +87,15 @@ class Table:
         *,
         inputs: Collection[ModelInput] = (),
         skip_captions: bool = False,
+        floats: Collection[str] = (),
     ) -> Iterator[Rows]:
         """Stream the rows. A bad one keeps its place. JSON Lines may lack any key.
 
         Give a model's `inputs` wherever the rows are to be scored: their columns are then read as
         that model expects. Totals and headings are bad rows, unless `skip_captions` drops them.
+        The numeric columns among `floats` may come as float64 in any run, which is quicker.
         """
-        return self._read(columns, numeric, inputs, skip_captions, read_markers=True)
+        return self._read(columns, numeric, inputs, floats, skip_captions, read_markers=True)
 
     def objects(self, names: Collection[str]) -> Iterator[Rows]:
         """Stream JSON Lines as `Rows.objects` alone, which is quicker than as columns too."""
@@ -101,7 +103,11 @@ class Table:
         return filter(len, self._source.objects(names))
 
     def batches(
-        self, columns: Sequence[str] | None = None, numeric: Collection[str] = ()
+        self,
+        columns: Sequence[str] | None = None,
+        numeric: Collection[str] = (),
+        *,
+        floats: Collection[str] = (),
     ) -> Iterator[pa.RecordBatch]:
         """Stream the rows but for totals and headings, and stop with an error at a bad one.
 
@@ -109,7 +115,9 @@ class Table:
         """
         for name in columns or ():
             self.require(name)
-        for rows in self._read(columns, numeric, (), skip_captions=True, read_markers=False):
+        for rows in self._read(
+            columns, numeric, (), floats, skip_captions=True, read_markers=False
+        ):
             if rows.faults:
                 raise ScorestreamError(f"{self.path}: {rows.faults[min(rows.faults)]}")
             yield rows.data
@@ -125,6 +133,7 @@ class Table:
         columns: Sequence[str] | None,
         numeric: Collection[str],
         inputs: Collection[ModelInput],
+        floats: Collection[str],
         skip_captions: bool,
         read_markers: bool,
     ) -> Iterator[Rows]:
@@ -139,6 +148,7 @@ class Table:
         reader = CellReader(
             self._source,
             numeric=frozenset(name for name in found if name in numeric or loose(name) in respelt),
+            floats=floats if isinstance(self._source, Delimited) else (),
             # JSON Lines are read as messages are, which have a null of their own.
             inputs={} if self.is_json else {field.name: field for field in inputs},
             decimal=self._decimal,
@@ -147,14 +157,19 @@ class Table:
             note=self._note,
         )
         if self._source.hand_made:
-            runs = self._runs_with_captions_found(found, skip_captions)
+            captioned = self._runs_and_captions(found, lambda: reader.plain_columns)
+            runs = self._with_captions_marked(captioned, list(found), skip_captions)
         else:
             runs = self._source.rows(found)
         return map(reader.read, filter(len, runs))
 
-    def _runs_and_captions(self, columns: dict[str, str]) -> Iterator[_CaptionedRun]:
-        runs = filter(len, self._source.rows(columns | {_FIRST_COLUMN: self.columns[0]}))
-        for rows, following in pairwise(chain(runs, [None])):
+    def _runs_and_captions(
+        self, columns: dict[str, str], floats: Callable[[], Collection[str]] = tuple
+    ) -> Iterator[_CaptionedRun]:
+        source = self._source
+        wanted = columns | {_FIRST_COLUMN: self.columns[0]}
+        runs = source.rows(wanted, floats) if isinstance(source, Delimited) else source.rows(wanted)
+        for rows, following in pairwise(chain(filter(len, runs), [None])):
             assert rows is not None
             first_column = rows.data.column(_FIRST_COLUMN)
             is_last = following is None
@@ -166,9 +181,11 @@ class Table:
         runs = self._runs_and_captions({name: name for name in figures})
         return holds_sums(figures, (run.rows.without(list(run.captions)).data for run in runs))
 
-    def _runs_with_captions_found(self, columns: dict[str, str], skip: bool) -> Iterator[Rows]:
+    def _with_captions_marked(
+        self, runs: Iterator[_CaptionedRun], columns: list[str], skip: bool
+    ) -> Iterator[Rows]:
         skipped: list[int] = []
-        for rows, captions, is_last in self._runs_and_captions(columns):
+        for rows, captions, is_last in runs:
             if is_last and (closing := closing_figures(rows, captions)):
                 row, figures = closing
                 if self._are_sums(figures):
@@ -179,7 +196,7 @@ class Table:
             else:
                 for row, problem in captions.items():
                     rows.faults[row] = bad_row(rows.lines[row], problem)
-            yield replace(rows, data=rows.data.select(list(columns)))
+            yield replace(rows, data=rows.data.select(columns))
         if skipped:
             lines = ", ".join(map(str, skipped[:_CAPTIONS_NOTED]))
             more = ", ..." if len(skipped) > _CAPTIONS_NOTED else ""

@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -10,7 +11,7 @@ import msgspec
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from scorestream.errors import ScorestreamError
-from scorestream.reports import Document, ScoreCounts, render_html
+from scorestream.reports import Document, render_html
 from scorestream.scoring import Config, Model, check, read_config
 from scorestream.scoring.config import Fields
 from scorestream.tables import private_output
@@ -131,13 +132,15 @@ def _trained(run: _Run, scale: PointsScale | None, test: PastLoans | None) -> Tr
     job = run.job
     fitted = run.fitted
     card = card_of(fitted, scale, job.options.decimals)
-    typical = typical_loans(job.loans.only(fitted.variables), _real_loans(job))
-    model = model_of(card, typical)
+    observed = [run.booked] if test is None else [run.booked, test]
+    with ThreadPoolExecutor(1) as thread:
+        counting = [thread.submit(evaluation.score_counts, card, loans) for loans in observed]
+        typical = typical_loans(job.loans.only(fitted.variables), _real_loans(job))
+        model = model_of(card, typical)
+        sets = evaluation.measure(job, fitted, test)
+        scores = [counts.result() for counts in counting]
     _warn_of_reversals(job, fitted)
     _warn_of_age(job, model)
-    sets = evaluation.measure(job, fitted, test)
-    observed = [run.booked] if test is None else [run.booked, test]
-    scores: list[ScoreCounts | None] = [evaluation.score_counts(card, loans) for loans in observed]
     edges = evaluation.score_edges(scores[0])
     performances = [
         evaluation.performance(card, measured, counts, edges)

@@ -230,3 +230,23 @@ def test_a_sheet_too_large_to_hold_is_refused(tmp_path):
 def test_an_unreadable_file_is_refused_with_the_cause(save, content, message):
     with pytest.raises(ScorestreamError, match=message):
         read_table(save(content)).read(["a"])
+
+
+@pytest.mark.parametrize(
+    "odd", ["7", "", " 7 ", "NA", "nan", "inf", "1e999", '"1,234.5"', "7%", "x"]
+)
+def test_numbers_that_come_as_floats_are_those_of_the_text(save, monkeypatch, odd):
+    monkeypatch.setattr(text_file, "LARGEST_BLOCK", 100)
+    lines = [f"A{row},{odd if row == 70 else row / 4},007\n" for row in range(150)]
+    table = read_table(save("id,n,code\n" + "".join(lines) + ",,1050\n"))
+
+    def read(floats):
+        runs = list(table.rows(["n", "code"], ["n"], floats=floats))
+        records = [record for rows in runs for record in rows.records()]
+        faults = [str(fault) for rows in runs for fault in rows.faults.values()]
+        return records, faults, {str(rows.column("n").type) for rows in runs}
+
+    records, faults, types = read(floats=["n", "code"])
+    assert types == {"string", "double"}
+    assert (records, faults, {"string"}) == read(floats=[])
+    assert faults == ["line 152 is a row of totals"]

@@ -7,7 +7,7 @@ that a ragged row or a stray quote costs only its own line.
 import csv
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
@@ -77,7 +77,14 @@ class Delimited:
         self._positions = {name: self._names.index(name) for name in self.columns}
         self._first_column = self._positions[self.columns[0]]
 
-    def rows(self, columns: Mapping[str, str]) -> Iterator[Rows]:
+    def rows(
+        self, columns: Mapping[str, str], floats: Callable[[], Collection[str]] = tuple
+    ) -> Iterator[Rows]:
+        """Stream the file's columns (the values) under the caller's names (the keys).
+
+        Before each run, `floats` says which of those names may come as float64, which is quicker
+        than text. They do if their cells in that run are all blank or finite numbers.
+        """
         positions = {name: self._positions[column] for name, column in columns.items()}
         with self._file.open() as (text, progress):
             for _ in range(self._header_lines):
@@ -94,7 +101,9 @@ class Delimited:
                 count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 rows = None
                 if self._suits_arrow(block, data):
-                    rows = self._by_block(data, positions, range(line, line + count), progress())
+                    rows = self._by_block(
+                        data, positions, floats(), range(line, line + count), progress()
+                    )
                 if rows is None:
                     lines = block.split("\n")[:-1]
                     # A row that starts among the last lines may end in the next block.
@@ -139,15 +148,28 @@ class Delimited:
         return self._separator != _SPACE and not is_padded
 
     def _by_block(
-        self, block: bytes, positions: Mapping[str, int], lines: range, progress: float
+        self,
+        block: bytes,
+        positions: Mapping[str, int],
+        floats: Collection[str],
+        lines: range,
+        progress: float,
     ) -> Rows | None:
         """Return the block's rows, or None unless each line is one well-formed row."""
-        cells = self._parse(block, len(lines))
+        texts = {at for name, at in positions.items() if name not in floats}
+        parsed = {*positions.values()} - texts - {self._first_column}
+        cells = self._parse(block, len(lines), parsed) if parsed else None
+        if cells is None or not all(_are_finite(cells[at]) for at in parsed):
+            parsed = set()
+            cells = self._parse(block, len(lines), parsed)
         if cells is None:
             return None
         if any(column.null_count < len(lines) for column in cells[filled_width(self._names) :]):
             return None
-        cells = [trimmed(column) if may_hold(column, b" \t") else column for column in cells]
+        cells = [
+            trimmed(column) if at not in parsed and may_hold(column, b" \t") else column
+            for at, column in enumerate(cells)
+        ]
         numbers = np.arange(lines.start, lines.stop, dtype=np.int64)
         if all(column.null_count for column in cells):
             filled = _any_filled(cells)
@@ -171,9 +193,13 @@ class Delimited:
         columns = {name: cells[at].take(blank) for name, at in self._positions.items()}
         return BlankFirstRows(blank.to_numpy().tolist(), columns)
 
-    def _parse(self, block: bytes, line_count: int) -> list[Cells] | None:
-        """Return the block's columns, or None unless Arrow finds one row on each line."""
+    def _parse(self, block: bytes, line_count: int, floats: Collection[int]) -> list[Cells] | None:
+        """Return the block's columns, or None unless Arrow finds one row on each line.
+
+        The columns at the positions `floats` must hold numbers.
+        """
         names = [str(position) for position in range(len(self._names))]
+        types = {name: pa.float64() if int(name) in floats else pa.string() for name in names}
         # A quote left open on the last line swallows this extra row, and so is noticed.
         data = block + (self._separator * (len(names) - 1) + "\n").encode()
         try:
@@ -184,7 +210,7 @@ class Delimited:
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
+                    column_types=types,
                     null_values=[""],
                     strings_can_be_null=True,
                     check_utf8=False,
@@ -237,6 +263,11 @@ class Delimited:
             blank_first=BlankFirstRows.of(blank_first, self._names),
         )
         return rows, at
+
+
+def _are_finite(numbers: Cells) -> bool:
+    """Say whether no cell was `nan` or `inf`, which Arrow takes for numbers."""
+    return not pc.is_finite(numbers).false_count
 
 
 def _any_filled(columns: list[Cells]) -> Cells:

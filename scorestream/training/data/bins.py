@@ -146,7 +146,7 @@ class Binned:
         index = bins.assign(loans.columns[name])
         wide = index.astype(np.intp)
         counts = np.bincount(wide, loans.weight, bins.size).astype(float)
-        sums = np.bincount(wide, loans.weight * loans.target, bins.size).astype(float)
+        sums = np.bincount(wide, loans.weighted_target, bins.size).astype(float)
         return cls(bins, index, counts, sums, loans.binary)
 
     def merged(self, parts: list[list[int]]) -> "Binned":

@@ -103,6 +103,15 @@ class PastLoans:
         return float(self.weight.sum())
 
     @cached_property
+    def weighted_target(self) -> Floats:
+        return self.weight * self.target
+
+    @cached_property
+    def bad_weight(self) -> Floats:
+        """Each bad loan's weight, and 0 for a good one."""
+        return self.weight - self.weighted_target
+
+    @cached_property
     def mean(self) -> float:
         return float(self.weight @ self.target) / self.total
 
@@ -146,10 +155,11 @@ class Distribution:
 
     @classmethod
     def of(cls, column: NumberColumn, weight: Floats) -> "Distribution":
-        known = ~np.isnan(column.values)
         if weight.min() == weight.max():  # Sorting values is much faster than sorting rows.
-            values, repeats = np.unique(column.values[known], return_counts=True)
-            return cls(values, repeats * weight[0])
+            values, repeats = np.unique(column.values, return_counts=True)
+            known = ~np.isnan(values)
+            return cls(values[known], repeats[known] * weight[0])
+        known = ~np.isnan(column.values)
         values, index = np.unique(column.values[known], return_inverse=True)
         return cls(values, np.bincount(index, weight[known]).astype(float))
 

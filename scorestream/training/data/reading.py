@@ -61,7 +61,7 @@ class FrameTable:
         return column
 
     def batches(
-        self, columns: Sequence[str], numeric: Collection[str] = ()
+        self, columns: Sequence[str], numeric: Collection[str] = (), *, floats: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
         chosen = pa.table({name: self._table[self.require(name)] for name in columns})
         return iter(chosen.to_batches())
@@ -114,7 +114,7 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
     numbers = {name: bytearray() for name in numeric}  # These grow in place, without a copy.
     words: dict[str, set[str]] = {name: set() for name in numeric}
     texts: dict[str, list[Any]] = {name: [] for name in names if name not in numeric}
-    for batch in prefetched(source.batches(names, numeric)):
+    for batch in prefetched(source.batches(names, numeric, floats=numeric)):
         for name, chunks in texts.items():
             chunks.append(_text(batch[name], name).dictionary_encode())
         for name in list(numbers):

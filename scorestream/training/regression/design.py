@@ -13,6 +13,8 @@ from scipy import sparse
 from scorestream.training.data.bins import Binned
 from scorestream.training.data.columns import Floats, Integers, parallel_map
 
+_CELLS_IN_A_BLOCK = 400_000
+
 
 class Design(Protocol):
     def predict(self, weights: Floats) -> Floats:
@@ -58,12 +60,19 @@ class DummyDesign:
             self._pack(variable, most_cells)
         self._unpack = sparse.block_diag(list(map(sparse.csr_array, self._dummies)), format="csr")
         starts = np.cumsum([0, *map(len, self._dummies)], dtype=np.int32)
-        cells = np.stack(self._cells, axis=1)
-        cells += starts[:-1]
-        row_starts = np.arange(0, cells.size + 1, len(self._cells), dtype=np.int32)
-        self._packed = sparse.csr_array(
-            (np.ones(cells.size), cells.ravel(), row_starts), shape=(rows, int(starts[-1]))
-        )
+        # The rows are held in blocks, which share one array of ones.
+        packs = len(self._cells)
+        block_rows = max(_CELLS_IN_A_BLOCK // packs, 1)
+        ones = np.ones(min(rows, block_rows) * packs)
+        row_starts = np.arange(0, len(ones) + 1, packs, dtype=np.int32)
+        self._rows = rows
+        self._blocks: list[tuple[slice, sparse.csr_array]] = []
+        for start in range(0, rows, block_rows):
+            span = slice(start, start + block_rows)
+            cells = np.stack([pack[span] for pack in self._cells], axis=1)
+            cells += starts[:-1]
+            parts = ones[: cells.size], cells.ravel(), row_starts[: len(cells) + 1]
+            self._blocks.append((span, sparse.csr_array(parts, (len(cells), int(starts[-1])))))
 
     def _pack(self, variable: Binned, most_cells: int) -> None:
         filled = variable.counts > 0
@@ -81,10 +90,17 @@ class DummyDesign:
             )
 
     def predict(self, weights: Floats) -> Floats:
-        return np.asarray(self._packed @ (self._unpack @ weights))
+        by_cell = self._unpack @ weights
+        predicted = np.empty(self._rows)
+        for span, block in self._blocks:
+            predicted[span] = block @ by_cell
+        return predicted
 
     def totals(self, per_row: Floats) -> Floats:
-        return np.asarray(self._unpack.T @ (self._packed.T @ per_row))
+        by_cell = np.zeros(self._unpack.shape[0])
+        for span, block in self._blocks:
+            by_cell += per_row[span] @ block
+        return np.asarray(self._unpack.T @ by_cell)
 
     def gram(self, per_row: Floats) -> Floats:
         ends = np.cumsum([0, *(dummies.shape[1] for dummies in self._dummies)])
@@ -97,10 +113,9 @@ class DummyDesign:
             if a == b:
                 block = (left.T * np.bincount(self._cells[a], per_row, len(left))) @ left
             else:
-                pair = np.multiply(self._cells[a], len(right), dtype=np.intp)
-                pair += self._cells[b]
-                table = np.bincount(pair, per_row, len(left) * len(right))
-                block = left.T @ table.reshape(len(left), -1) @ right
+                pairs = self._cells[a], self._cells[b]
+                table = sparse.coo_array((per_row, pairs), shape=(len(left), len(right)))
+                block = left.T @ table.toarray() @ right  # `toarray` adds up the rows of a cell.
             gram[ends[a] : ends[a + 1], ends[b] : ends[b + 1]] = block
             gram[ends[b] : ends[b + 1], ends[a] : ends[a + 1]] = block.T
 

@@ -17,7 +17,8 @@ from scorestream.training.regression.optimizers import (
 )
 from scorestream.training.regression.terms import RegressionTerm
 
-_BLOCK = 8192  # Rows whose intermediate arrays stay in the cache.
+_BLOCK = 32_768  # Rows whose intermediate arrays stay in the cache.
+_ROWS_FOR_INTERCEPT = 8192
 
 
 def loss_and_slopes(loss: Loss, loans: PastLoans, predicted: Floats) -> tuple[float, Floats]:
@@ -32,9 +33,12 @@ def loss_and_slopes(loss: Loss, loans: PastLoans, predicted: Floats) -> tuple[fl
         log_odds = predicted[rows].clip(-500, 500)
         good = loans.target[rows]
         weight = loans.weight[rows]
-        inverse_of_bad = 1 + np.exp(log_odds)
-        summed += float((weight * (np.log(inverse_of_bad) - good * log_odds)).sum())
-        slopes[rows] = weight * (1 - good - 1 / inverse_of_bad)
+        inverse_of_bad = np.exp(log_odds)
+        inverse_of_bad += 1
+        losses = np.log(inverse_of_bad)
+        losses -= good * log_odds
+        summed += float(weight @ losses)
+        np.subtract(loans.bad_weight[rows], weight / inverse_of_bad, out=slopes[rows])
     return summed, slopes
 
 
@@ -101,7 +105,7 @@ class PenalisedRegression:
             x[self.parameters[name]] = np.linalg.lstsq(term.basis, wanted - term.offset)[0]
         x[0] = mean
         if self.loss == "logistic":
-            some = slice(None, None, 1 + len(self.loans.target) // _BLOCK)
+            some = slice(None, None, 1 + len(self.loans.target) // _ROWS_FOR_INTERCEPT)
             rest = self.design.predict(self._weights(list(weights), x))[some] - mean
 
             def surplus(intercept: float) -> float:

@@ -18,12 +18,15 @@ import org.jpmml.evaluator.PMMLTransformer;
 /**
  * Times JPMML on applicants that are already in memory.
  *
- * <p>Arguments: seconds to run, a PMML file, a JSON Lines file, the name of the result to add up,
+ * <p>It runs until its fastest pass has stopped improving, so that the JIT compiler has finished.
+ *
+ * <p>Arguments: seconds to wait for that, a PMML file, a JSON Lines file, the name of the result to add up,
  * and "interpreted" or "transpiled". Prints the CPU seconds a row of the fastest pass, without the
  * collector's threads, and that sum. Ends with "fails" if JPMML-Transpiler cannot compile the model.
  */
 public final class Evaluate {
   private static final ThreadMXBean THREADS = ManagementFactory.getThreadMXBean();
+  private static final double IMPROVEMENT = 0.97;
 
   public static void main(String[] arguments) throws Exception {
     long nanoseconds = (long) (Double.parseDouble(arguments[0]) * 1e9);
@@ -42,12 +45,18 @@ public final class Evaluate {
         new ObjectMapper().readerFor(Map.class).readValues(new File(arguments[2]));
     List<Map<String, Object>> rows = lines.readAll();
     long fastest = Long.MAX_VALUE;
+    long toBeat = Long.MAX_VALUE;
     double sum;
     long end = THREADS.getCurrentThreadCpuTime() + nanoseconds;
     do {
       long start = THREADS.getCurrentThreadCpuTime();
       sum = pass(evaluator, rows, arguments[3]);
-      fastest = Math.min(fastest, THREADS.getCurrentThreadCpuTime() - start);
+      long finish = THREADS.getCurrentThreadCpuTime();
+      fastest = Math.min(fastest, finish - start);
+      if (fastest < IMPROVEMENT * toBeat) {
+        toBeat = fastest;
+        end = finish + nanoseconds;
+      }
     } while (THREADS.getCurrentThreadCpuTime() < end);
     System.out.println(fastest / 1e9 / rows.size() + " " + sum);
   }
