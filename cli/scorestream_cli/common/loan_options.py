@@ -1,18 +1,22 @@
 """The options and messages of the commands that read a table of loans with their outcomes."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 
 import click
 
+from scorestream.reports.loans import Target
 from scorestream_cli.common.options import FILE, F
 from scorestream_cli.common.output import say
 
 _ERRORS_SHOWN = 5
 
+_Command = Callable[..., None]
 
-def target_options(*, required: bool) -> Callable[[F], F]:
-    """--target, --bad and --good."""
+
+def target_options(*, required: bool) -> Callable[[_Command], _Command]:
+    """Add --target, --bad and --good, and pass them as one argument, `target`, or as None."""
     options = [
         click.option(
             "--target", required=required, metavar="COLUMN", help="The column of loan outcomes."
@@ -25,10 +29,18 @@ def target_options(*, required: bool) -> Callable[[F], F]:
         ),
     ]
 
-    def add(command: F) -> F:
+    def add(command: _Command) -> _Command:
+        @functools.wraps(command)
+        def with_target(
+            *, target: str | None, bad: Sequence[str], good: Sequence[str], **others: object
+        ) -> None:
+            if target is None and (bad or good):
+                raise click.UsageError("--bad and --good go with --target")
+            command(target=None if target is None else Target(target, bad, good), **others)
+
         for option in reversed(options):
-            command = option(command)
-        return command
+            option(with_target)
+        return with_target
 
     return add
 

@@ -54,9 +54,7 @@ def backtest(
     against_config: Path | None,
     config: Path | None,
     sample: Path | None,
-    target: str | None,
-    bad: tuple[str, ...],
-    good: tuple[str, ...],
+    target: Target | None,
     output: Path | None,
     as_json: bool,
     reading: TableOptions,
@@ -73,8 +71,8 @@ def backtest(
     """
     if file and (recorded or start or end):
         raise click.UsageError("--recorded, --from and --to read the audit log, not --file")
-    if (target and not file) or ((bad or good) and not target):
-        raise click.UsageError("--bad and --good go with --target, which is a column of --file")
+    if target and not file:
+        raise click.UsageError("--target is a column of --file")
     if is_file(reference) and recorded:
         raise click.UsageError("a PMML file has no records: leave out --recorded")
     if against_config and not (file and against and is_file(against)):
@@ -87,9 +85,8 @@ def backtest(
         table = read_table(
             file, expected=[*live.stored_fields, *candidate.stored_fields], **reading
         )
-        labels = Target(target, bad, good) if target else None
         with progress("Scoring") as advance:
-            comparison = compare_on_table(live, candidate, table, advance, labels)
+            comparison = compare_on_table(live, candidate, table, advance, target)
     else:
         source = f"Against the decisions of {against}{', as recorded' if recorded else ''}"
         comparison = _on_log(against, reference if recorded else candidate, start, end)

@@ -35,9 +35,7 @@ from scorestream_cli.model.export import write_model_files
 def calibrate(
     reference: str,
     file: Path,
-    target: str,
-    bad: tuple[str, ...],
-    good: tuple[str, ...],
+    target: Target,
     out: Path,
     weight: str | None,
     config: Path | None,
@@ -56,10 +54,10 @@ def calibrate(
     from scorestream.training.calibration import calibrated, find_shift  # The train extra.
 
     model = resolve_model(reference, config, sample if is_file(reference) else None, **reading)
-    table = read_table(file, expected=[target, *model.stored_fields], **reading)
+    table = read_table(file, expected=[target.column, *model.stored_fields], **reading)
     weighed = [weight] if weight else []
-    loans = score_loans(table, model, [target, *weighed], weighed)
-    flags = Target(target, bad, good).bad_flags(loans.columns[target])
+    loans = score_loans(table, model, [target.column, *weighed], weighed)
+    flags = target.bad_flags(loans.columns[target.column])
     shift = find_shift(loans, flags, loans.weights(weight) if weight else None)
     sample_reading = {**reading, "sheet": None} if sample else {**reading}
     write_model_files(calibrated(model, shift, sample or file, **sample_reading), out)

@@ -50,9 +50,7 @@ _AMOUNT = click.FloatRange(0, math.inf, min_open=True, max_open=True)
 @database_option
 def bands(
     file: Path,
-    target: str,
-    bad: tuple[str, ...],
-    good: tuple[str, ...],
+    target: Target,
     reference: str | None,
     config: Path | None,
     sample: Path | None,
@@ -87,18 +85,18 @@ def bands(
     loans: LoanScores
     if reference:
         model = resolve_model(reference, config, sample, **reading)
-        table = read_table(file, expected=[target, *model.stored_fields], **reading)
-        loans = score_loans(table, model, [target, *weights], weights)
+        table = read_table(file, expected=[target.column, *model.stored_fields], **reading)
+        loans = score_loans(table, model, [target.column, *weights], weights)
         high_is_bad = model.high_is_bad
         subtitle += f", scored by {Path(reference).name}"
     else:
-        table = read_table(file, expected=[target, score or "score"], **reading)
+        table = read_table(file, expected=[target.column, score or "score"], **reading)
         if not (score or table.find("score")):
             raise ScorestreamError(f"{file} has no score column: give --score COLUMN, or --model")
-        loans = read_loans(table, score or "score", [target, *weights], weights)
+        loans = read_loans(table, score or "score", [target.column, *weights], weights)
     counts = ScoreCounts.of(
         loans.score,
-        Target(target, bad, good).bad_flags(loans.columns[target]),
+        target.bad_flags(loans.columns[target.column]),
         loans.weights(weight) if weight else None,
         high_is_bad=high_is_bad,
     )

@@ -51,9 +51,7 @@ def fairness(
     end: datetime | None,
     config: Path | None,
     sample: Path | None,
-    target: str | None,
-    bad: tuple[str, ...],
-    good: tuple[str, ...],
+    target: Target | None,
     output: Path | None,
     as_json: bool,
     reading: TableOptions,
@@ -72,18 +70,15 @@ def fairness(
       scorestream report fairness model.pmml --config model.toml --file loans.csv --column sex
     """
     if file and not (groups or start or end):
-        if (bad or good) and not target:
-            raise click.UsageError("--bad and --good go with --target")
         column = column or "group"
         model = resolve_model(name, config, sample, **reading)
         table = read_table(file, expected=[column, *model.stored_fields], **reading)
-        loans = score_loans(table, model, [column, target] if target else [column])
-        labels = Target(target, bad, good) if target else None
+        loans = score_loans(table, model, [column, target.column] if target else [column])
         source = f"On {file.name}, by {column}.{rows_left_out(loans.errors)}"
-        result = fairness_on_file(Path(name).name, source, model, loans, column, reference, labels)
+        result = fairness_on_file(Path(name).name, source, model, loans, column, reference, target)
         show(fairness_document(result), result, as_json=as_json, output=output)
         exit_if_rows_left_out(loans.errors)
-    elif groups and not (file or config or sample or target or bad or good):
+    elif groups and not (file or config or sample or target):
         id_column, by_id = _read_groups(groups, column, reading)
         with transaction() as connection:
             period = Period(start, end)

@@ -36,9 +36,7 @@ from scorestream_cli.common.table_options import TableOptions, table_options
 def validation(
     reference: str,
     file: Path,
-    target: str,
-    bad: tuple[str, ...],
-    good: tuple[str, ...],
+    target: Target,
     by: str | None,
     config: Path | None,
     sample: Path | None,
@@ -57,9 +55,9 @@ def validation(
         --target status --bad default --by issued --output validation.html
     """
     model = resolve_model(reference, config, sample, **reading)
-    table = read_table(file, expected=[target, *model.stored_fields], **reading)
-    loans = score_loans(table, model, [target, by] if by else [target])
-    flags = Target(target, bad, good).bad_flags(loans.columns[target])
+    table = read_table(file, expected=[target.column, *model.stored_fields], **reading)
+    loans = score_loans(table, model, [target.column, by] if by else [target.column])
+    flags = target.bad_flags(loans.columns[target.column])
     result, counts = validate(model, loans, flags, split(loans.columns[by], by) if by else {})
     source = f"On {file.name}.{rows_left_out(loans.errors)}"
     document = validation_document(result, counts, Path(reference).name, source, by)
