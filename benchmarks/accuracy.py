@@ -66,7 +66,8 @@ def interval(values, form):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="two splits, not ten")
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--quick", action="store_const", const=2, dest="splits")
     parser.add_argument("--all-peers", action="store_true", help="add toad and scorecardpy (slow)")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
     arguments = parser.parse_args()
@@ -76,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         cache = arguments.cache or Path(scratch)
         cache.mkdir(parents=True, exist_ok=True)
-        compare(peers, range(2 if arguments.quick else 10), cache)
+        compare(peers, range(arguments.splits), cache)
 
 
 def compare(peers, seeds, cache):

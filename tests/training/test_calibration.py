@@ -19,21 +19,60 @@ ODDS = 'base_score = 600\ngood_odds = "50:1"\npdo = 20\n'
 
 
 def regression(intercept, slope):
-    target = '<DataField name="y" optype="continuous" dataType="double"/>'
     tables = TABLE.format(intercept, "", slope)
-    return PMML.format(target=target, kind='functionName="regression"', tables=tables)
+    return PMML.format(target=NUMBER, kind='functionName="regression"', tables=tables)
 
 
 def classifier(first, second, intercept, slope):
-    target = """<DataField name="y" optype="categorical" dataType="string">
-    <Value value="bad"/><Value value="good"/></DataField>"""
     tables = TABLE.format(intercept, f'targetCategory="{first}"', slope)
     tables += f'<RegressionTable intercept="0" targetCategory="{second}"/>'
     kind = 'functionName="classification" normalizationMethod="logit"'
-    return PMML.format(target=target, kind=kind, tables=tables)
+    return PMML.format(target=CLASSES, kind=kind, tables=tables)
 
 
+def tree(kind, leaves, target=""):
+    """Return a tree with a leaf for x below 0, and one for the rest."""
+    low, high = leaves
+    return f"""<TreeModel functionName="{kind}"><MiningSchema><MiningField name="x"/>{target}
+    </MiningSchema><Node><True/>
+    {low.format('<SimplePredicate field="x" operator="lessThan" value="0"/>')}
+    {high.format("<True/>")}</Node></TreeModel>"""
+
+
+def document(target, model):
+    return PMML.partition("<RegressionModel")[0].format(target=target) + f"{model}</PMML>"
+
+
+def ensemble(kind, method, trees):
+    segments = "".join(f"<Segment><True/>{each}</Segment>" for each in trees)
+    return f"""<MiningModel functionName="{kind}"><MiningSchema><MiningField name="x"/>{TARGET}
+    </MiningSchema><Segmentation multipleModelMethod="{method}">{segments}</Segmentation>
+    </MiningModel>"""
+
+
+def classifying_tree(*bads_in_100):
+    leaves = [
+        f'<Node score="good">{{}}<ScoreDistribution value="bad" recordCount="{bads}"/>'
+        f'<ScoreDistribution value="good" recordCount="{100 - bads}"/></Node>'
+        for bads in bads_in_100
+    ]
+    return tree("classification", leaves, TARGET)
+
+
+def regression_tree(*scores):
+    return tree("regression", [f'<Node score="{score}">{{}}</Node>' for score in scores])
+
+
+TARGET = '<MiningField name="y" usageType="target"/>'
+CLASSES = """<DataField name="y" optype="categorical" dataType="string">
+<Value value="bad"/><Value value="good"/></DataField>"""
+NUMBER = '<DataField name="y" optype="continuous" dataType="double"/>'
+FOREST = ensemble("classification", "average", [classifying_tree(2, 9), classifying_tree(4, 15)])
+BOOSTED = ensemble("regression", "sum", [regression_tree(-3, -2), regression_tree(-0.5, 0.1)])
 MODELS = {
+    "tree": (document(CLASSES, classifying_tree(3, 12)), f'bad_class = "bad"\n{ODDS}'),
+    "forest": (document(CLASSES, FOREST), f'bad_class = "bad"\n{ODDS}'),
+    "boosted trees": (document(NUMBER, BOOSTED), f'model_output = "log_odds"\n{ODDS}'),
     "bad first": (classifier("bad", "good", -3, 1), f'bad_class = "bad"\n{ODDS}'),
     "good first": (classifier("good", "bad", 3, -1), f'bad_class = "bad"\n{ODDS}'),
     "log-odds": (regression(-3, 1), f'model_output = "log_odds"\n{ODDS}'),

@@ -15,7 +15,15 @@ from scorestream.tables.header import loose
 from scorestream.tables.labels import NULL_MARKERS, is_missing_marker
 from scorestream.tables.numbers import holds_numbers
 from scorestream.tables.prefetch import prefetched
-from scorestream.training.data.columns import CategoryColumn, Column, Floats, NumberColumn, folded
+from scorestream.tables.rows import Cells
+from scorestream.training.data.columns import (
+    CategoryColumn,
+    Column,
+    Floats,
+    NumberColumn,
+    folded,
+    parallel_map,
+)
 
 # Text in so few cells of a column of so many different numbers is a slip, not a category.
 _STRAY_SHARE = 0.1
@@ -111,21 +119,29 @@ def markers_as_missing(column: CategoryColumn, categories: Collection[str]) -> C
 
 def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dict[str, Column]:
     """Leaves out each `numeric` column that turns out to hold other text."""
-    numbers = {name: bytearray() for name in numeric}  # These grow in place, without a copy.
+    numbers: dict[str, list[Floats]] = {name: [] for name in numeric}
     words: dict[str, set[str]] = {name: set() for name in numeric}
-    texts: dict[str, list[Any]] = {name: [] for name in names if name not in numeric}
+    texts: dict[str, list[Cells]] = {name: [] for name in names if name not in numeric}
+    rows = 0
     for batch in prefetched(source.batches(names, numeric, floats=numeric)):
         for name, chunks in texts.items():
             chunks.append(_text(batch[name], name).dictionary_encode())
         for name in list(numbers):
             values, leftover = _numbers(batch[name], name)
-            numbers[name] += values.data
+            numbers[name].append(values)
             words[name].update(leftover)
             if not all(map(is_missing_marker, leftover)):
                 del numbers[name]
-    columns: dict[str, Column] = {name: _categories(texts.pop(name)) for name in list(texts)}
-    for name, buffer in numbers.items():
-        columns[name] = NumberColumn(np.frombuffer(buffer), tuple(sorted(words[name])))
+        rows += len(batch)
+
+    def joined(name: str) -> Column:
+        if name in texts:
+            return _categories(texts.pop(name))
+        return NumberColumn(np.concatenate(numbers.pop(name)), tuple(sorted(words[name])))
+
+    read = [*texts, *numbers]
+    columns = dict(zip(read, parallel_map(joined, read, rows), strict=True))
+    pa.default_memory_pool().release_unused()
     return columns
 
 
@@ -133,7 +149,7 @@ def _is_number_type(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
-def _seems_numeric(name: str, cells: "pa.Array[Any]") -> bool:
+def _seems_numeric(name: str, cells: Cells) -> bool:
     """Say whether a column starts with numbers. 00875 is one, unless it seems to be a code."""
     cells = cells[:_CELLS_SAMPLED]
     if cells.type in _TEXT_TYPES and not _CODE_NAME.search(name):
@@ -143,13 +159,13 @@ def _seems_numeric(name: str, cells: "pa.Array[Any]") -> bool:
     return _may_be_numbers(cells)
 
 
-def _may_be_numbers(cells: "pa.Array[Any]") -> bool:
+def _may_be_numbers(cells: Cells) -> bool:
     if cells.type in _TEXT_TYPES:
         return holds_numbers(pa.concat_arrays([cells.cast(pa.string()), pa.array(["0"])]))
     return _is_number_type(cells.type)
 
 
-def _text(cells: "pa.Array[Any]", name: str) -> "pa.Array[Any]":
+def _text(cells: Cells, name: str) -> Cells:
     try:
         return cells.cast(pa.string())
     except pa.ArrowException:
@@ -158,7 +174,7 @@ def _text(cells: "pa.Array[Any]", name: str) -> "pa.Array[Any]":
         ) from None
 
 
-def _numbers(cells: "pa.Array[Any]", name: str) -> tuple[Floats, list[str]]:
+def _numbers(cells: Cells, name: str) -> tuple[Floats, list[str]]:
     """Return the cells as numbers, and the distinct texts that are not numbers."""
     # A 32-bit float is read through its shortest decimal, as it is when it is scored.
     if _is_number_type(cells.type) and cells.type != pa.float32():
@@ -177,7 +193,7 @@ def _numbers(cells: "pa.Array[Any]", name: str) -> tuple[Floats, list[str]]:
     return read.to_numpy(zero_copy_only=False), [word for word in leftover if word]
 
 
-def _categories(chunks: list[Any]) -> CategoryColumn:
+def _categories(chunks: list[Cells]) -> CategoryColumn:
     """Spellings that differ in letter case or surrounding space are one: the commonest."""
     whole: Any = pa.chunked_array(chunks).unify_dictionaries().combine_chunks()
     spellings = whole.dictionary.to_pylist()

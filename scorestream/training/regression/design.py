@@ -66,13 +66,15 @@ class DummyDesign:
         ones = np.ones(min(rows, block_rows) * packs)
         row_starts = np.arange(0, len(ones) + 1, packs, dtype=np.int32)
         self._rows = rows
-        self._blocks: list[tuple[slice, sparse.csr_array]] = []
-        for start in range(0, rows, block_rows):
+
+        def block(start: int) -> tuple[slice, sparse.csr_array]:
             span = slice(start, start + block_rows)
             cells = np.stack([pack[span] for pack in self._cells], axis=1)
             cells += starts[:-1]
             parts = ones[: cells.size], cells.ravel(), row_starts[: len(cells) + 1]
-            self._blocks.append((span, sparse.csr_array(parts, (len(cells), int(starts[-1])))))
+            return span, sparse.csr_array(parts, (len(cells), int(starts[-1])))
+
+        self._blocks = parallel_map(block, range(0, rows, block_rows), rows)
 
     def _pack(self, variable: Binned, most_cells: int) -> None:
         filled = variable.counts > 0
