@@ -33,6 +33,13 @@ LENDER = {
 _VISITS = 5
 _STAFF_ACTIONS = 60
 _UNUSED_MODEL = "car-loan"
+# The last reads the whole log while a partition has no indexes, as the manual says.
+_SQL_LOOK_UPS = [
+    ("audit_log", "application_id"),
+    ("audit_log", "applicant_id"),
+    ("final_decisions", "application_id"),
+    ("final_decisions", "applicant_id"),
+]
 
 
 class Timing(NamedTuple):
@@ -58,13 +65,13 @@ def timing(action: Callable[[], object]) -> Timing:
 def newest_decline(database: Database) -> Case:
     query = (
         "SELECT application_id, applicant_id FROM decisions WHERE outcome = 'decline' "
-        "ORDER BY decided_at DESC LIMIT 1"
+        "AND credit_report IS NULL ORDER BY decided_at DESC LIMIT 1"
     )
     with psycopg.connect(database.url) as connection:
         return Case(*connection.execute(query).fetchone())
 
 
-def look_ups(database: Database) -> dict[str, Timing]:
+def look_ups(database: Database, *, indexed: bool) -> dict[str, Timing]:
     """Time the ways to find one application or person, under the auditor's login."""
     case = newest_decline(database)
     engine = connect(database.url_for("auditor"))
@@ -75,10 +82,11 @@ def look_ups(database: Database) -> dict[str, Timing]:
         "AuditLog.explain, an applicant": partial(log.explain, Subject(None, case.applicant_id)),
     }
     with psycopg.connect(database.url_for("auditor"), autocommit=True) as connection:
-        for view in ("audit_log", "final_decisions"):
-            for column, id in case._asdict().items():
-                query = f"SELECT * FROM {view} WHERE {column} = %s"
-                actions[f"{view} by {column}"] = partial(connection.execute, query, [id])
+        connection.execute("SET statement_timeout = '10s'")
+        for view, column in _SQL_LOOK_UPS if indexed else _SQL_LOOK_UPS[:-1]:
+            query = f"SELECT * FROM {view} WHERE {column} = %s"
+            id = getattr(case, column)
+            actions[f"{view} by {column}"] = partial(connection.execute, query, [id])
         timings = {name: timing(action) for name, action in actions.items()}
     engine.dispose()
     return timings
@@ -98,8 +106,9 @@ def add_staff_work(database: Database, home: Path) -> None:
     for referral in log.referrals(limit=_STAFF_ACTIONS).items:
         log.override(referral.application_id, "approve", "Payslips seen")
     for decline in log.search(Criteria(outcome="decline"), limit=_STAFF_ACTIONS).items:
-        desk.issue(decline["application_id"])
-        desk.record_sent([decline["application_id"]])
+        # The workload's credit reports lack the bureau's address, which a letter needs.
+        if not desk.issue(decline["application_id"]).held_back:
+            desk.record_sent([decline["application_id"]])
         log.hold(Subject(applicant_id=decline["applicant_id"]), "A complaint")
     engine.dispose()
 

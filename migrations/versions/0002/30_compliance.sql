@@ -13,12 +13,28 @@ LEFT JOIN joint_applicants AS joint ON decisions.applicants IS NOT NULL
     AND joint.application_id = decisions.application_id AND joint.decision = decisions.key
 WHERE decisions.erased_by IS NULL;
 
+-- The same rows, in a form that finds them by the indexes on applicant_id too. A join cannot look
+-- rows up in it, so it is only what a query starts from.
+CREATE VIEW indexed_applicant_decisions AS
+SELECT application_id, model, applicant_id,
+    key, event_id, version, score, outcome, reasons, override, inputs_changed, decided_at, seal,
+    coalesce(source_offset, 0) AS source_offset, coalesce(source_partition, 0) AS source_partition
+FROM decisions
+WHERE erased_by IS NULL AND applicants IS NULL
+UNION ALL
+SELECT joint.application_id, model, joint.applicant_id,
+    decisions.key, event_id, version, score, outcome, reasons, override, inputs_changed,
+    decided_at, decisions.seal, coalesce(source_offset, 0), coalesce(source_partition, 0)
+FROM joint_applicants AS joint
+JOIN decisions ON decisions.application_id = joint.application_id AND decisions.key = joint.decision
+WHERE decisions.erased_by IS NULL;
+
 -- For each application, model and applicant: the last decision that names them or names nobody.
 -- Recorded time never runs backwards, and the place in the log settles a tie.
 CREATE VIEW latest_decisions AS
 SELECT application_id, model, applicant_id,
     key, event_id, version, score, outcome, reasons, override, inputs_changed, decided_at
-FROM applicant_decisions AS own
+FROM indexed_applicant_decisions AS own
 WHERE NOT EXISTS (
     SELECT 1 FROM applicant_decisions AS other
     WHERE other.application_id = own.application_id AND other.model = own.model AND (
@@ -32,11 +48,11 @@ WHERE NOT EXISTS (
 )
 UNION ALL
 -- A correction that names nobody is about the people who were named before it.
-SELECT own.application_id, own.model, named.applicant_id,
+SELECT named.application_id, own.model, named.applicant_id,
     own.key, own.event_id, own.version, own.score, own.outcome, own.reasons, own.override,
     own.inputs_changed, own.decided_at
-FROM applicant_decisions AS own
-JOIN applicant_decisions AS named
+FROM indexed_applicant_decisions AS named
+JOIN applicant_decisions AS own
     ON named.application_id = own.application_id AND named.model = own.model
     AND (named.decided_at, named.seal, named.source_offset, named.source_partition)
         < (own.decided_at, own.seal, own.source_offset, own.source_partition)

@@ -185,8 +185,8 @@ BEGIN
     SELECT * INTO entry FROM @schema@.referral_queue
     WHERE (decided_at, seal, position) = (NEW.decided_at, NEW.seal, NEW.position);
     IF NOT EXISTS (
-        SELECT 1 FROM @schema@.final_decisions
-        WHERE application_id = entry.application_id AND decision = entry.key AND outcome = 'refer'
+        SELECT 1 FROM @schema@.final_decisions_of(ARRAY[entry.application_id])
+        WHERE decision = entry.key AND outcome = 'refer'
     ) THEN
         DELETE FROM @schema@.referral_queue
         WHERE (decided_at, seal, position) = (NEW.decided_at, NEW.seal, NEW.position);

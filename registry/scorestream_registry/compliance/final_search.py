@@ -14,8 +14,9 @@ from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, func, select
 
+from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.paging import (
     Deadline,
     OutOfTime,
@@ -79,9 +80,8 @@ class FinalDecisions:
         self._connection = connection
         self._criteria = criteria
         self._reader = DecisionReader(connection)
-        self._where = criteria.conditions_on(final_decisions, connection)
-        if criteria.applicant_id is not None:
-            self._where.append(final_decisions.c.applicant_id == criteria.applicant_id)
+        # Bad criteria are refused now, even if the log holds nothing to try them on.
+        self._conditions(final_decisions)
         self._drawn: list[_Match] | None = None
         self._population: int | None = None
         if sample:
@@ -178,19 +178,30 @@ class FinalDecisions:
                 yield match
 
     def _walk(self, start: Place | None, size: int, span: _Span) -> Iterator[_Match]:
-        final = final_decisions.c
-        columns = final["applicant_id", "application_id", "model", "event_id"]
-        query = select(func.coalesce(final.override, final.decision), *columns).where(*self._where)
         records = heapq.merge(
             self._decisions(start, size, span), self._overrides(start, size, span)
         )
         for batch in batched(records, size):
-            chosen = final.application_id.in_({application_id for _, application_id in batch})
+            query = self._standing_among({application_id for _, application_id in batch})
             standing = defaultdict(list)
-            for key, person, *rest in self._connection.execute(query.where(chosen)):
+            for key, person, *rest in self._connection.execute(query):
                 standing[key].append((person or "", *rest))
             for place, _ in batch:
                 yield from (_Match(place, *row) for row in sorted(standing[place[-1]]))
+
+    def _standing_among(self, application_ids: set[str]) -> Select[*tuple[Any, ...]]:
+        """A query for their matching final decisions, each led by the key of its record."""
+        standing = final_decisions_of(self._connection, application_ids)
+        final = standing.c
+        columns = final["applicant_id", "application_id", "model", "event_id"]
+        query = select(func.coalesce(final.override, final.decision), *columns)
+        return query.where(*self._conditions(standing))
+
+    def _conditions(self, standing: FromClause) -> list[ColumnElement[bool]]:
+        conditions = self._criteria.conditions_on(standing, self._connection)
+        if self._criteria.applicant_id is not None:
+            conditions.append(standing.c.applicant_id == self._criteria.applicant_id)
+        return conditions
 
     def _decisions(
         self, start: Place | None, size: int, span: _Span

@@ -14,6 +14,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.scoring import OUTCOMES, Model
 from scorestream_registry.audit.batch import Applicant, Application, Batch
 from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.origins import RedecideOrigin
 from scorestream_registry.audit.rows import decisions
 from scorestream_registry.compliance.history.explanation import REDECIDED_PREFIX
@@ -26,7 +27,6 @@ from scorestream_registry.compliance.history.records import Decision, JointAppli
 from scorestream_registry.compliance.referrals import drop_closed_referrals
 from scorestream_registry.compliance.staff_actions import require_reason
 from scorestream_registry.database.connection import reading, writing
-from scorestream_registry.database.schema.compliance import final_decisions
 from scorestream_registry.database.session import actor, now
 from scorestream_registry.models.catalog import Catalog, LiveVersions, Version
 from scorestream_registry.models.versions import VersionId, find_version
@@ -111,10 +111,10 @@ def _standing(
     connection: Connection, faulty: VersionId, outcomes: Collection[str], ids: Sequence[str]
 ) -> list[tuple[Decision, list[JointApplicant]]]:
     """The faulty decisions that stand for everyone on them, and that no person had a hand in."""
-    final = final_decisions.c
+    standing = final_decisions_of(connection, ids)
+    final = standing.c
     query = select(final.decision, final.applicant_id).where(
-        final.application_id.in_(ids),
-        faulty.matches(final_decisions),
+        faulty.matches(standing),
         final.outcome.in_(outcomes),
         final.decided_by == "model",
     )

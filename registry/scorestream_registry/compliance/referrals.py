@@ -12,6 +12,7 @@ from uuid import UUID
 import msgspec
 from sqlalchemy import Connection, insert, select
 
+from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.paging import (
     Page,
     decode_cursor,
@@ -23,7 +24,7 @@ from scorestream_registry.audit.search import DecisionReader
 from scorestream_registry.compliance.history.records import Decision
 from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
 from scorestream_registry.database.schema.audit import referral_queue
-from scorestream_registry.database.schema.compliance import final_decisions, referral_closings
+from scorestream_registry.database.schema.compliance import referral_closings
 from scorestream_registry.models.versions import version_states
 
 INPUTS_CHANGED = "The inputs or applicants changed after an underwriter decided"
@@ -118,9 +119,8 @@ def drop_closed_entries(connection: Connection, entries: Collection[QueueEntry])
 
 
 def _open_keys(connection: Connection, entries: Collection[QueueEntry]) -> set[UUID]:
-    final = final_decisions.c
-    ids = {entry.application_id for entry in entries}
-    query = select(final.decision).where(final.application_id.in_(ids), final.outcome == "refer")
+    final = final_decisions_of(connection, {entry.application_id for entry in entries}).c
+    query = select(final.decision).where(final.outcome == "refer")
     return set(connection.scalars(query))
 
 

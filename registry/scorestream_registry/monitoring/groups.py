@@ -11,10 +11,10 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream.reports.fairness import Fairness, GroupCounts, compare_groups
 from scorestream.scoring import Tally
+from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.rows import decisions
 from scorestream_registry.audit.search import Criteria
 from scorestream_registry.database.schema.audit import joint_applicants
-from scorestream_registry.database.schema.compliance import final_decisions
 from scorestream_registry.models.versions import load_model
 from scorestream_registry.monitoring.period import Period, reported_version
 
@@ -128,9 +128,6 @@ def _latest(
 
 def _finally_approved(connection: Connection, rows: list[_Decided]) -> set[tuple[str, str]]:
     """The applications, with their models, that stand approved."""
-    final = final_decisions.c
-    applications = final.application_id.in_({row.application_id for row in rows})
-    query = select(final.application_id, final.model).where(
-        applications, final.outcome == "approve"
-    )
+    final = final_decisions_of(connection, {row.application_id for row in rows}).c
+    query = select(final.application_id, final.model).where(final.outcome == "approve")
     return {(row.application_id, row.model) for row in connection.execute(query)}

@@ -94,7 +94,9 @@ class Explainer:
         require_page_size(limit)
         start = decode_cursor(after, _Cursor) if after else _Cursor()
         ids: Sequence[str] = []
-        if start.dead_letter is None:
+        if self._subject.application_id is not None:
+            ids = [] if after else [self._subject.application_id]
+        elif start.dead_letter is None:
             query = application_ids_of(self._subject, start.application_id)
             ids = self._connection.scalars(query.limit(limit + 1)).all()
         loose = loose_keys_of(self._subject, start.dead_letter).limit(limit + 1 - len(ids))

@@ -22,6 +22,7 @@ from sqlalchemy import (
 )
 
 from scorestream_registry.audit import rows
+from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.compliance.history.records import (
     Decision,
     JointApplicant,
@@ -38,7 +39,6 @@ from scorestream_registry.database.schema.audit import (
 )
 from scorestream_registry.database.schema.compliance import (
     ERASABLE,
-    final_decisions,
     override_records,
 )
 from scorestream_registry.database.schema.notices import notice_records, sendings
@@ -201,9 +201,9 @@ def load_histories(
     histories = {id: ApplicationHistory(id) for id in application_ids}
     ids = list(histories)
     # The view is read first, so that every record that it names is among those read after it.
-    final = final_decisions.c
+    final = final_decisions_of(connection, ids).c
     query = select(final.application_id, *final[FinalRow._fields])
-    for application_id, *row in connection.execute(query.where(final.application_id.in_(ids))):
+    for application_id, *row in connection.execute(query):
         histories[application_id].final.append(FinalRow(*row))
     for name, (table, kind) in _SOURCES.items():
         whole = contents or (inputs and table is decisions)

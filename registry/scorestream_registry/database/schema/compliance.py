@@ -126,6 +126,7 @@ allow("SELECT", on=[*_NAMES, "erasure_orders", "retention_periods"], to=_READERS
 allow("SELECT", on=["overrides", "notices", "legal_holds", "held", "erasures"], to=_READERS)
 allow("SELECT", on="referral_queue", to=[*_READERS, Role.WORKER])
 allow("SELECT", on="final_decisions", to=[*_READERS, Role.WORKER])
+allow("EXECUTE", on="final_decisions_of(text[])", to=[*_READERS, Role.WORKER])
 allow("INSERT", on=[*_NAMES, "erasure_orders"], to=Role.PRIVACY)
 allow("INSERT", on="override_records", to=Role.UNDERWRITER)
 allow("INSERT", on="referral_closings", to=[Role.UNDERWRITER, Role.PRIVACY, Role.WORKER])
