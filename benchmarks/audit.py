@@ -1,8 +1,9 @@
 """The audit log's commands on a table that the real worker has filled.
 
 The worker is timed on the empty table and on the full one. Then each command is run as a user
-runs it, under the auditor's login. Times include start-up, which swamps a small table, so only
-the large run ends with ratios.
+runs it, under the auditor's login. Those that read every decision are timed on the first
+round, which is a million in the large run. Times include start-up, which swamps a small table,
+so only the large run ends with ratios.
 
 Example:
   python -m benchmarks.audit --large
@@ -19,27 +20,27 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import cycle, islice
-from statistics import median
 
 import psutil
 import psycopg
 
 from benchmarks import workload
-from benchmarks.console_pages import page_milliseconds
+from benchmarks.console_pages import Timing, add_staff_work, look_ups, newest_decline, page_timings
 from benchmarks.peers import OURS
 from benchmarks.sizing import SIZES
 from benchmarks.stream_measure import throughput
 from benchmarks.stream_rig import SCORESTREAM, Run, fresh_rig
 from scorestream_cli.common.output import print_table
+from scorestream_registry import connect
+from scorestream_registry.audit.rows.partitions import PartitionKeeper
 
 # The number of events in each round. The first and the last are the ones that are compared.
 _ROUNDS = {
     "quick": [100_000, 100_000],
-    "default": [300_000, 300_000],
-    "large": [1_000_000, 4_000_000, 4_000_000, 1_000_000],
+    "default": [200_000, 200_000],
+    "large": [1_000_000, 8_000_000, 1_000_000],
 }
 _DISTINCT_APPLICANTS = 50_000
-_EXPLAINED = 5
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,34 @@ def timed(run: Run, *arguments: str) -> Timed:
     return Timed(time.perf_counter() - started, peak / 1e6, output.read_text())
 
 
-def explain_seconds(run: Run) -> float:
+def unindexed_decisions(run: Run) -> int:
+    query = (
+        "SELECT count(*) FROM decisions WHERE seal >= "
+        "(SELECT first_seal_of_partition(min(number)) "
+        "FROM decision_partitions WHERE NOT is_indexed)"
+    )
     with psycopg.connect(run.database.url) as connection:
-        query = "SELECT application_id FROM decisions ORDER BY key LIMIT %s"
-        ids = [id for (id,) in connection.execute(query, [_EXPLAINED])]
-    results = [timed(run, "audit", "explain", id) for id in ids]
-    assert all(id in result.output for id, result in zip(ids, results, strict=True))
-    return median(result.seconds for result in results)
+        return connection.execute(query).fetchone()[0]
+
+
+def end_backlog(run: Run) -> None:
+    """Have the last partitions indexed, as workers do after half a quiet minute."""
+    engine = connect(run.database.url_for("worker"))
+    keeper = PartitionKeeper(engine, print)
+    with psycopg.connect(run.database.url, autocommit=True) as owner:
+        while owner.execute("SELECT FROM decision_partitions WHERE NOT is_indexed").rowcount:
+            owner.execute("UPDATE decision_partitions SET busy_at = now() - interval '1 minute'")
+            keeper.tend()
+            keeper.close()
+            time.sleep(0.5)
+        # Autovacuum would do this within a minute.
+        owner.execute("ANALYZE referral_queue, notice_queue")
+    engine.dispose()
+
+
+def print_timings(timings: dict[str, Timing], title: str) -> None:
+    rows = [[name, *times] for name, times in timings.items()]
+    print_table(["", "median ms", "slowest ms"], rows, title)
 
 
 def print_storage(run: Run, decisions: int) -> None:
@@ -111,40 +133,49 @@ def print_storage(run: Run, decisions: int) -> None:
 
 def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     """Print the figures, and return their ratios."""
+    first = rounds[0]
     total = sum(rounds)
-    proofs = "verify", "replay"
-    rates = [fill(run, rounds[0], 0)]
-    first_round_end = datetime.now(UTC).isoformat()
+    rates = [fill(run, first, 0)]
+    first_round = "--to", datetime.now(UTC).isoformat()
+    verify = timed(run, "audit", "verify", "--json")
+    verified = json.loads(verify.output)
+    assert (verified["intact_by_table"]["decisions"], verified["findings"]) == (first, [])
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
-    pages = [[name, *map(round, times)] for name, times in page_milliseconds(run).items()]
-    print_table(
-        ["", "median ms", "slowest ms"], pages, "The console, as soon as the last is decided"
-    )
-    results = {name: timed(run, "audit", name, "--json") for name in proofs}
-    verified, replayed = (json.loads(results[name].output) for name in proofs)
-    assert (verified["intact_by_table"]["decisions"], verified["findings"]) == (total, [])
-    assert (replayed["replayed"], replayed["differing"]) == (total, 0)
-    speeds = {name: total / results[name].seconds for name in proofs}
 
+    title = f"Look-ups while {unindexed_decisions(run):,} decisions have no indexes"
+    print_timings(look_ups(run.database, indexed=False), title)
+    end_backlog(run)
+    print_timings(look_ups(run.database, indexed=True), "Look-ups once all have")
+    add_staff_work(run.database, run.rig.home)
+    print_timings(page_timings(run.database, run.rig.home), f"The console on {total:,} decisions")
+
+    replay = timed(run, "audit", "replay", *first_round, "--json")
+    replayed = json.loads(replay.output)
+    assert (replayed["replayed"], replayed["differing"]) == (first, 0)
     candidate, _ = workload.write_scorecard(run.rig.home / "candidate", seed=1)
-    options = "--config", str(candidate.with_suffix(".toml")), "--against", workload.MODEL
-    backtest = timed(run, "model", "backtest", str(candidate), *options, "--to", first_round_end)
-    assert f"{rounds[0]:,}" in backtest.output
-    monitoring = timed(run, "report", "monitoring", workload.MODEL, "--json")
+    options = "--config", str(candidate.with_suffix(".toml")), "--against", f"{workload.MODEL}@1"
+    backtest = timed(run, "model", "backtest", str(candidate), *options, *first_round)
+    assert f"{first:,}" in backtest.output
+    case = newest_decline(run.database)
+    explain = timed(run, "audit", "explain", case.application_id)
+    assert case.applicant_id in explain.output
+    commands = ["status", f"report monitoring {workload.MODEL} --json", "audit search"]
 
+    speeds = {"verify": first / verify.seconds, "replay": first / replay.seconds}
     rows = [
-        ["worker, empty table", rounds[0], None, round(rates[0]), None],
+        ["worker, empty table", first, None, round(rates[0]), None],
         ["worker, full table", rounds[-1], None, round(rates[-1]), None],
-        ["audit explain", total, round(explain_seconds(run), 2), None, None],
-        *(_row(f"audit {name}", total, results[name], round(speeds[name])) for name in proofs),
-        _row("model backtest", rounds[0], backtest),
-        _row("report monitoring", total, monitoring),
+        _row("audit verify, after the first round", first, verify, round(speeds["verify"])),
+        _row("audit replay of the first round", first, replay, round(speeds["replay"])),
+        _row("model backtest on the first round", first, backtest),
+        _row("audit explain", total, explain),
+        *(_row(command, total, timed(run, *command.split())) for command in commands),
     ]
     print_table(["", "decisions", "seconds", "a second", "peak MB"], rows)
     print_storage(run, total)
     return {
         "full_vs_empty_table": rates[-1] / rates[0],
-        **{f"{name}_vs_worker": speeds[name] / rates[0] for name in proofs},
+        **{f"{name}_vs_worker": speed / rates[0] for name, speed in speeds.items()},
     }
 
 

@@ -30,8 +30,8 @@ LENDER = {
     "agency_name": "An agency",
     "agency_address": "Its address",
 }
-_VISITS = 5
-_STAFF_ACTIONS = 60
+_VISITS = 3
+_STAFF_ACTIONS = 20
 _UNUSED_MODEL = "car-loan"
 # The last reads the whole log while a partition has no indexes, as the manual says.
 _SQL_LOOK_UPS = [

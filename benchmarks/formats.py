@@ -1,7 +1,7 @@
 """The share of its plain throughput that the worker keeps on other formats and on untidy traffic.
 
-Every case carries the same applications. Plain JSON runs first, in the middle and last, and each
-case is compared with the median of those runs.
+Every case carries the same applications. Plain JSON runs first and last, and each case is compared
+with the mean of those two runs.
 
 Example:
   python -m benchmarks.formats --only avro mapped --events 100000
@@ -178,7 +178,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", nargs="+", metavar="CASE", help="as the ratios name them")
-    parser.add_argument("--events", type=int, default=240_000, help="in each run")
+    parser.add_argument("--events", type=int, default=120_000, help="in each run")
     parser.add_argument("--quick", action="store_const", const=60_000, dest="events")
     arguments = parser.parse_args()
     results = {}
@@ -187,8 +187,7 @@ def main() -> None:
     with fresh_rig() as rig, running_registry() as registry:
         known = cases(rig, registry)
         chosen = arguments.only or list(known)
-        half = (len(chosen) + 1) // 2
-        for name in ["plain", *chosen[:half], "plain", *chosen[half:], "plain"]:
+        for name in ["plain", *chosen, "plain"]:
             case = Case(plain) if name == "plain" else known[name]
             if case.events not in feeds:
                 feeds[case.events] = rig.feed(case.events(workload.applications(arguments.events)))

@@ -115,12 +115,21 @@ WHERE NOT EXISTS (
         )
 );
 
--- The referrals that are open at the upgrade.
+-- The referrals that may be open at the upgrade. Asking final_decisions would join the whole log
+-- to itself, and the queue only says where to look.
 INSERT INTO referral_queue (decided_at, seal, position, key, application_id, model)
 SELECT decided_at, seal, row_number() OVER (PARTITION BY seal ORDER BY source_offset, key),
     key, application_id, model
-FROM decisions
-WHERE outcome = 'refer' AND key IN (SELECT decision FROM final_decisions WHERE outcome = 'refer');
+FROM decisions AS own
+WHERE outcome = 'refer' AND NOT EXISTS (
+    SELECT 1 FROM override_records AS person
+    WHERE person.application_id = own.application_id AND person.decision = own.key
+) AND 0 = (
+    SELECT count(*) FROM decisions AS later
+    WHERE later.application_id = own.application_id AND later.model = own.model
+        AND later.decided_at > own.decided_at
+        AND (later.applicant_id IS NULL OR later.applicant_id = own.applicant_id)
+);
 
 -- An insert here drops that entry of the queue, if its referral is closed. Staff need no right to
 -- delete, with which they could hide a referral or lock the workers out of the table.

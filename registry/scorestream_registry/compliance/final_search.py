@@ -125,10 +125,12 @@ class FinalDecisions:
         return Page(list(chain.from_iterable(batches)), cursor)
 
     def _may_read_much(self) -> bool:
-        """Whether the matches are found by reading through the models' decisions."""
+        """Whether many of the models' decisions may have to be passed over to find a match."""
         criteria = self._criteria
+        tests = criteria.model, criteria.version, criteria.outcome, criteria.reason
         return (
-            self._drawn is None
+            any(test is not None for test in (*tests, criteria.min_score, criteria.max_score))
+            and self._drawn is None
             and criteria.application_id is None
             and criteria.applicant_id is None
             and criteria.outcome not in _ONLY_BY_UNDERWRITERS

@@ -30,6 +30,7 @@ from scorestream_registry.models.versions import version_states
 INPUTS_CHANGED = "The inputs or applicants changed after an underwriter decided"
 
 _ENTRIES_AT_A_TIME = 100
+_ROOM_FOR_CLOSED = 20
 _MOST_CLOSED = 2_000
 
 
@@ -73,7 +74,8 @@ def open_referrals(
     start = decode_cursor(after, tuple[datetime, int, int]) if after else None
     found: list[QueueEntry] = []
     closed: list[QueueEntry] = []
-    for rows in rows_in_order(connection, query, list(_PLACE), start, _ENTRIES_AT_A_TIME):
+    size = min(limit + _ROOM_FOR_CLOSED, _ENTRIES_AT_A_TIME)
+    for rows in rows_in_order(connection, query, list(_PLACE), start, size):
         entries = [QueueEntry(*row) for row in rows]
         still_open = _open_keys(connection, entries)
         found += [entry for entry in entries if entry.key in still_open]

@@ -25,8 +25,18 @@ from scorestream_registry.database.connection import (
 from scorestream_registry.database.errors import NotPermitted
 from scorestream_registry.database.roles import RoleGrant, list_grants, privileges_script
 
+# Otherwise the server would finish a killed upgrade's statement, with the log locked for minutes.
+# A server on Windows cannot watch its client.
+_STOP_WITH_CLIENT = (
+    "DO $$ BEGIN SET LOCAL client_connection_check_interval = '1s'; "
+    "EXCEPTION WHEN invalid_parameter_value OR undefined_object THEN NULL; END $$"
+)
 # One upgrade at a time, for as long as it takes.
-_ALONE = ["SET LOCAL statement_timeout = 0", "SELECT pg_catalog.pg_advisory_xact_lock(376878, 2)"]
+_ALONE = [
+    "SET LOCAL statement_timeout = 0",
+    _STOP_WITH_CLIENT,
+    "SELECT pg_catalog.pg_advisory_xact_lock(376878, 2)",
+]
 
 # Schema 0001 kept its number in `alembic_version`, where its release now finds a later one.
 _LEAVE_ALEMBIC_VERSION = [

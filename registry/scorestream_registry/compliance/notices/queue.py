@@ -12,13 +12,14 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, Connection, Select, exists, insert, or_, select
 
 from scorestream_registry.audit.paging import Deadline, rows_in_order
+from scorestream_registry.audit.search import batched
 from scorestream_registry.compliance.history.status import (
     ApplicationStatus,
     exempt_versions,
     load_statuses,
 )
 from scorestream_registry.database.schema.audit import dead_letter_records, decisions
-from scorestream_registry.database.schema.compliance import override_records
+from scorestream_registry.database.schema.compliance import ERASABLE, override_records
 from scorestream_registry.database.schema.notices import (
     clock_starts,
     notice_queue,
@@ -61,15 +62,18 @@ def queued_records(
     After the deadline it raises OutOfTime, but never before it has got somewhere.
     """
     unsettled = _unsettled_records(connection, model)
-    if started_before:
-        unsettled = unsettled.where(_known_before(started_before))
-    for number, entries in enumerate(_entry_groups(connection, select(notice_queue), start, size)):
-        if deadline and number:
+    has_begun = False
+    for entries in _entry_groups(connection, select(notice_queue), start, size):
+        if deadline and has_begun:
             deadline.check(QueuePlace(entries[0].started_on, entries[0].seal, "", UUID(int=0)))
+        has_begun = True
         places = _places(connection, unsettled, entries)
         places = [place for place in places if start is None or place >= start]
-        for first in range(0, len(places), size):
-            yield places[first : first + size]
+        for number, step in enumerate(batched(places, RECORDS_AT_A_TIME)):
+            if deadline and number:
+                deadline.check(step[0])
+            wanted = _known_before(connection, step, started_before) if started_before else step
+            yield from batched(wanted, size)
 
 
 def waiting_statuses(
@@ -159,21 +163,18 @@ def _unsettled_records(connection: Connection, model: str | None) -> Select[Any]
     return select(*record["started_at", "seal", "application_id", "key"]).where(*conditions)
 
 
-def _known_before(day: date) -> ColumnElement[bool]:
-    """Whether the application was known before the day. A correction may count from then."""
+def _known_before(connection: Connection, places: list[QueuePlace], day: date) -> list[QueuePlace]:
+    """Keep the places whose application was known before the day. Corrections count too."""
     midnight = datetime.combine(day, time(), UTC)
-    sources = [
-        (decisions, decisions.c.decided_at),
-        (dead_letter_records, dead_letter_records.c.recorded_at),
-    ]
-    has_earlier_record = [
-        exists().where(
-            table.c.application_id == clock_starts.c.application_id,
-            or_(*(moment < midnight for moment in (at, *table.c["submitted_at", "received_at"]))),
+    recent = {place.application_id for place in places if place.started_on >= day}
+    known: set[str] = set()
+    for table in (decisions, dead_letter_records) if recent else ():
+        moments = [ERASABLE[table], table.c.submitted_at, table.c.received_at]
+        query = select(table.c.application_id).where(
+            table.c.application_id.in_(recent), or_(*(moment < midnight for moment in moments))
         )
-        for table, at in sources
-    ]
-    return or_(clock_starts.c.started_at < midnight, *has_earlier_record)
+        known.update(connection.scalars(query))
+    return [place for place in places if place.started_on < day or place.application_id in known]
 
 
 def _places(
