@@ -1,5 +1,6 @@
 """Opening a port, and running an ASGI application on it. The API and the console share this."""
 
+import asyncio
 import ipaddress
 import socket
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -82,12 +83,16 @@ def names_one_of(host_header: str, names: Collection[str]) -> bool:
 
 
 def run_application(
-    application: ASGIApp, listener: socket.socket, stopping: Callable[[], bool]
+    application: ASGIApp,
+    listener: socket.socket,
+    stopping: Callable[[], bool],
+    protocol: type[asyncio.Protocol] | None = None,
 ) -> None:
     """Serve until SIGTERM, SIGINT or `stopping`, then finish the requests in hand."""
     config = uvicorn.Config(
         application,
         backlog=_BACKLOG,
+        http=protocol or "auto",
         lifespan="on",
         ws="none",
         # A path can hold an applicant's id, and so is never logged.

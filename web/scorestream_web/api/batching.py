@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from scorestream.errors import Outage, ScorestreamError
+from scorestream_registry.audit.recording import Recorded
 from scorestream_web.api.answers import UNAVAILABLE, Answer
 from scorestream_web.api.deciding import HttpDecider, Posted
 from scorestream_worker.logs import log, redacted_traceback
@@ -24,6 +25,10 @@ _IDLE_SECONDS = 0.5
 _STOP_SECONDS = 5.0
 # A request is read in one turn of the event loop, and reaches us in the next.
 _QUIET_TURNS = 2
+# A transaction costs as much as some fifty requests. So after a crowd, the next one waits a moment
+# for as many again: else busy clients stay split into small groups that follow each other.
+_CROWD = 8
+_PAUSE_SECONDS = 0.003
 
 Lookup = Callable[[HttpDecider], Answer]
 _Reply = asyncio.Future[Answer]
@@ -46,6 +51,8 @@ class DecidingThread:
         self._waiting: list[_Job] = []
         self._handed_over: list[_Job] = []
         self._is_idle = True
+        self._pause: asyncio.TimerHandle | None = None
+        self._expected = 0
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._last_turn = time.monotonic()
 
@@ -65,7 +72,9 @@ class DecidingThread:
         self._waiting.append(_Job(work, reply, time.time()))
         if self._is_idle:
             self._is_idle = False
-            self._loop.call_soon(self._gather, len(self._waiting), 0)
+            self._start_gathering()
+        elif self._pause and len(self._waiting) >= self._expected:
+            self._start_gathering()
         return await reply
 
     def give_up_if_stuck(self) -> None:
@@ -74,6 +83,12 @@ class DecidingThread:
             jobs = self._handed_over + self._waiting
             self._waiting = []
             _resolve(jobs, [UNAVAILABLE] * len(jobs))
+
+    def _start_gathering(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+            self._pause = None
+        self._loop.call_soon(self._gather, len(self._waiting), 0)
 
     def _gather(self, counted: int, quiet_turns: int) -> None:
         """Hand over once the loop finds no more to read. `max_in_flight` bounds how much it can."""
@@ -89,8 +104,13 @@ class DecidingThread:
 
     def _take_back(self) -> None:
         """The thread is free again."""
+        was_crowd = len(self._handed_over) >= _CROWD
+        self._expected = len(self._handed_over) + len(self._waiting)
         self._handed_over = []
-        self._loop.call_soon(self._gather, len(self._waiting), 0)
+        if was_crowd:
+            self._pause = self._loop.call_later(_PAUSE_SECONDS, self._start_gathering)
+        else:
+            self._start_gathering()
 
     def _is_stuck(self) -> bool:
         overdue = time.monotonic() - self._last_turn > _STUCK_SECONDS
@@ -125,8 +145,16 @@ class DecidingThread:
     def _decide(self, jobs: list[_Job]) -> None:
         requests = [job.work for job in jobs if isinstance(job.work, Posted)]
         answers, recorded = self._decider.decide(requests)
-        self._reply(jobs, answers)
-        self._decider.after_answering(recorded, jobs[0].received_seconds)
+        self._loop.call_soon_threadsafe(self._answer_and_count, jobs, answers, recorded)
+        self._decider.record_shadows(recorded)
+
+    def _answer_and_count(
+        self, jobs: list[_Job], answers: list[Answer], recorded: Recorded
+    ) -> None:
+        """An answer is written in the loop's next turn, and sent in the one after. Then count."""
+        _resolve(jobs, answers)
+        count = partial(self._decider.count, recorded, jobs[0].received_seconds)
+        self._loop.call_soon(self._loop.call_soon, count)
 
     def _look_up(self, lookup: Lookup, job: _Job) -> None:
         self._reply([job], [lookup(self._decider)])

@@ -1,4 +1,4 @@
-"""A server process's work on the database. It all runs on one thread, off the event loop."""
+"""A server process's work on the database. It runs on one thread, off the event loop."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -54,12 +54,15 @@ class HttpDecider:
         recorded = self._decider.decide(batch)
         return answers_to(batch, recorded), recorded
 
-    def after_answering(self, recorded: Recorded, oldest_received_seconds: float) -> None:
-        """Do what no client has to wait for."""
+    def count(self, recorded: Recorded, oldest_received_seconds: float) -> None:
+        """Put a batch into the metrics and the log. Any thread may call this."""
         self._metrics.settled(recorded, oldest_received_seconds)
         causes = Counter((each.error.code, each.error.field) for each in recorded.dead_letters)
         for (code, field), count in causes.items():
             log.warning("dead_letter", code=code, count=count, field=field)
+
+    def record_shadows(self, recorded: Recorded) -> None:
+        """Call this once the answers are on their way."""
         self._decider.record_shadows(recorded)
 
     def find(self, model: str, event_id: str) -> bytes | None:

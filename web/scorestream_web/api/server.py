@@ -8,6 +8,7 @@ from scorestream_web.api.batching import DecidingThread
 from scorestream_web.api.deciding import HttpDecider
 from scorestream_web.api.routes import build_application
 from scorestream_web.api.settings import ServeSettings
+from scorestream_web.api.transport import JoinedWritesProtocol
 from scorestream_web.listening import address_of, listen_for_each, run_application
 from scorestream_worker.logs import log
 from scorestream_worker.metrics import Metrics
@@ -43,6 +44,10 @@ def _serve(
     thread = DecidingThread(decider)
     application = build_application(settings, thread, context.registry)
     listener = listeners[context.number or 0]
-    run_application(application, listener, lambda: context.stopping() or bool(thread.failure))
+
+    def is_stopping() -> bool:
+        return context.stopping() or bool(thread.failure)
+
+    run_application(application, listener, is_stopping, JoinedWritesProtocol)
     if thread.failure:
         raise thread.failure
