@@ -1,9 +1,10 @@
 """Decisions over HTTP: `scorestream serve` beside a service of Jetty, JPMML and pooled JDBC.
 
 Each starts on a new database, the JVM's with the table of our first release, and records a decision
-durably before it answers. wrk warms it up and then times it, with new events on every connection.
-Then events come on a schedule. Every 200 must be on record, a repeat must get its first answer,
-and the two servers must answer alike. It needs wrk (on Debian: apt-get install wrk).
+durably before it answers. wrk warms them up, with new events on every connection. Then events come
+on a schedule. Then wrk times each variant in turn, round after round, so that a machine whose speed
+drifts favours none. Every 200 must be on record, a repeat must get its first answer, and the
+servers must answer alike. It needs wrk (on Debian: apt-get install wrk).
 
 Example:
   python -m benchmarks.http --only jvm --pool 16 32 64 --latency-seconds 0
@@ -12,11 +13,13 @@ Example:
 import argparse
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.client import HTTPConnection
+from math import ceil
 from pathlib import Path
 from statistics import median
 
@@ -38,87 +41,90 @@ from scorestream_cli.common.output import print_table
 LIVE_RATE = 200
 _LEAD_IN_SECONDS = 1
 _START_SECONDS = 120
-_SETTLING_SECONDS = 2
+_OUR_WARM_UP_SECONDS = 2
 _QUICK = {"warm_up": 3, "seconds": 3, "rounds": 1, "latency_seconds": 1}
 
 
-@dataclass(frozen=True)
-class Service:
-    """A server under test. `parallelism` is our processes, or the JVM's database connections."""
+@dataclass
+class Server:
+    """A running server, and the event_id of every 200 that it has given."""
 
     name: str
+    port: int
+    process: psutil.Popen
+    database: Database
+    answered: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Variant:
+    """A server with its parallelism: our processes, or the JVM's database connections."""
+
+    server: Server
     parallelism: int
+    rates: list[float] = field(default_factory=list)
+    requests: int = 0
+    cpu_seconds: Counter[str] = field(default_factory=Counter)
 
     @property
-    def table(self) -> Table:
-        return Table.OWN if self.name == "ours" else Table.RELEASED
-
-    def command(self, rig: Rig, database: Database, port: int) -> list[str]:
-        if self.name == "ours":
-            return [*SCORESTREAM, "serve", f"--port={port}", f"--processes={self.parallelism}"]
-        plan = write_plan(rig, database, port=port, parallelism=self.parallelism)
-        return [*java_command("HttpService"), plan]
+    def label(self) -> str:
+        return f"{self.server.name} x{self.parallelism}"
 
 
-@dataclass(frozen=True)
-class Served:
-    """`cpu_microseconds` is per request, by part. `decisions` answer the scheduled events."""
-
-    rates: list[float]
-    cpu_microseconds: dict[str, float]
-    latency: Latency | None
-    decisions: list[Decision]
-
-
-def measure(
-    rig: Rig, services: list[Service], arguments: argparse.Namespace
-) -> dict[Service, Served]:
-    """Start the first service, and time it. Any others are the same JVM with a larger pool."""
-    first = services[0]
+@contextmanager
+def running(rig: Rig, name: str, parallelism: int, publish: bool = True) -> Iterator[Server]:
+    """Yield a server that answers. Afterwards, insist that its answers are on record."""
     [port] = free_ports([0])
-    log = rig.home / f"{first.name}.log"
-    answered: set[str] = set()
-
-    def load(seconds: int) -> Flood:
-        done = flood(port, arguments.connections, seconds, rig.home)
-        answered.update(done.event_ids)
-        return done
-
-    with rig.database(first.table) as database:
+    log = rig.home / f"{name}-{parallelism}.log"
+    with rig.database(Table.OWN if name == "ours" else Table.RELEASED) as database:
+        if name == "ours":
+            command = [*SCORESTREAM, "serve", f"--port={port}", f"--processes={parallelism}"]
+        else:
+            plan = write_plan(rig, database, port=port, parallelism=parallelism)
+            command = [*java_command("HttpService"), plan]
         settings = {
             "SCORESTREAM_DATABASE_URL": database.url_for("worker"),
-            "SCORESTREAM_SERVE_PUBLISH": str(arguments.publish).lower(),
+            "SCORESTREAM_SERVE_PUBLISH": str(publish).lower(),
         }
-        with started(first.command(rig, database, port), settings, log) as server:
-            _check_repeat(port, server, log)
-            load(_SETTLING_SECONDS if first.name == "ours" else arguments.warm_up)
-            timings = {}
-            for service in services:
-                if service != first:
-                    _grow_pool(port, service.parallelism)
-                    load(_SETTLING_SECONDS)
-                cpu_since = _cpu_meter(rig, server)
-                floods = [load(arguments.seconds) for _ in range(arguments.rounds)]
-                requests = sum(len(each.event_ids) for each in floods)
-                cpu = {part: 1e6 * seconds / requests for part, seconds in cpu_since().items()}
-                timings[service] = [len(each.event_ids) / each.seconds for each in floods], cpu
-            counted = LIVE_RATE * arguments.latency_seconds
-            events = list(workload.events(LIVE_RATE * _LEAD_IN_SECONDS + counted, seed=2))
-            delays, answers = on_schedule(port, events, LIVE_RATE)
-        decisions = [msgspec.json.decode(answer, type=Decision) for answer in answers]
-        _check_recorded(database, answered | {decision.event_id for decision in decisions})
-    latency = Latency.of(delays[-counted:]) if counted else None
-    return {
-        service: Served(rates, cpu, latency if service == services[-1] else None, decisions)
-        for service, (rates, cpu) in timings.items()
-    }
+        with started(command, settings, log) as process:
+            _check_repeat(port, process, log)
+            server = Server(name, port, process, database)
+            yield server
+        _check_recorded(database, server.answered)
 
 
-def _grow_pool(port: int, size: int) -> None:
+def load(rig: Rig, variant: Variant, connections: int, seconds: int) -> Flood:
+    server = variant.server
+    if server.name == "jvm":
+        _choose_pool(server.port, variant.parallelism)
+    done = flood(server.port, connections, seconds, rig.home)
+    server.answered.update(done.event_ids)
+    return done
+
+
+def time_round(rig: Rig, variant: Variant, connections: int, seconds: int) -> None:
+    cpu_since = _cpu_meter(rig, variant.server.process)
+    done = load(rig, variant, connections, seconds)
+    variant.cpu_seconds.update(cpu_since())
+    variant.requests += len(done.event_ids)
+    variant.rates.append(len(done.event_ids) / done.seconds)
+
+
+def time_latency(server: Server, seconds: int) -> tuple[Latency | None, list[Decision]]:
+    """Return the latency of events that come on a schedule, and their decisions."""
+    counted = LIVE_RATE * seconds
+    events = list(workload.events(LIVE_RATE * _LEAD_IN_SECONDS + counted, seed=2))
+    delays, answers = on_schedule(server.port, events, LIVE_RATE)
+    decisions = [msgspec.json.decode(answer, type=Decision) for answer in answers]
+    server.answered.update(decision.event_id for decision in decisions)
+    return Latency.of(delays[-counted:]) if counted else None, decisions
+
+
+def _choose_pool(port: int, size: int) -> None:
     with closing(HTTPConnection(HOST, port, timeout=30)) as connection:
         connection.request("PUT", "/", str(size))
         if connection.getresponse().status != HTTPStatus.OK:
-            raise RuntimeError("the JVM did not grow its pool")
+            raise RuntimeError("the JVM did not change its pool")
 
 
 def _check_repeat(port: int, server: psutil.Popen, log: Path) -> None:
@@ -163,28 +169,25 @@ def _check_recorded(database: Database, answered: set[str]) -> None:
         raise RuntimeError("an event was recorded twice")
 
 
-def report(results: dict[Service, Served], connections: int) -> None:
+def report(variants: list[Variant], latencies: dict[str, Latency], connections: int) -> None:
     rows = [
         [
-            f"{service.name} x{service.parallelism}",
-            *(round(pick(served.rates)) for pick in (median, min, max)),
-            *(round(cpu, 1) for cpu in served.cpu_microseconds.values()),
+            variant.label,
+            *(round(pick(variant.rates)) for pick in (median, min, max)),
+            *(round(1e6 * cpu / variant.requests, 1) for cpu in variant.cpu_seconds.values()),
         ]
-        for service, served in results.items()
+        for variant in variants
     ]
     columns = ["", "requests/s", "slowest", "fastest", "server", "database", "wrk"]
     print_table(columns, rows, f"{connections} connections, and CPU microseconds per request")
-    rows = [
-        [f"{service.name} x{service.parallelism}", round(it.p50_ms, 1), round(it.p99_ms, 1)]
-        for service, served in results.items()
-        if (it := served.latency)
-    ]
-    if rows:
+    if latencies:
+        rows = [[name, round(it.p50_ms, 1), round(it.p99_ms, 1)] for name, it in latencies.items()]
         title = f"Latency from when each was due, at {LIVE_RATE} requests a second"
         print_table(["", "p50 ms", "p99 ms"], rows, title)
     best: dict[str, float] = {}
-    for service, served in results.items():
-        best[service.name] = max(best.get(service.name, 0), median(served.rates))
+    for variant in variants:
+        name = variant.server.name
+        best[name] = max(best.get(name, 0), median(variant.rates))
     if len(best) > 1:
         print(f"ratio http_vs_jvm {best['ours'] / best['jvm']:.2f}")
 
@@ -196,10 +199,10 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", nargs="+", choices=["ours", "jvm"], default=["ours", "jvm"])
     add("--connections", type=int, default=64)
-    add("--warm-up", type=int, default=35, help="seconds for the JVM, which needs this many")
-    add("--seconds", type=int, default=3, help="timed in each round")
-    add("--rounds", type=int, default=3)
-    add("--latency-seconds", type=int, default=8, help="0 leaves latency out")
+    add("--warm-up", type=int, default=36, help="seconds for the JVM, which needs this many")
+    add("--seconds", type=int, default=2, help="timed in each round")
+    add("--rounds", type=int, default=5)
+    add("--latency-seconds", type=int, default=10, help="0 leaves latency out")
     add("--processes", type=int, nargs="+", default=[1, 2], help="ours; the best counts")
     add(
         "--pool",
@@ -219,19 +222,41 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def start_variants(
+    rig: Rig, servers: ExitStack, arguments: argparse.Namespace
+) -> Iterator[Variant]:
+    """Yield each variant once it is warm. The JVM's share one process."""
+    for processes in arguments.processes if "ours" in arguments.only else ():
+        ours = servers.enter_context(running(rig, "ours", processes, arguments.publish))
+        variant = Variant(ours, processes)
+        load(rig, variant, arguments.connections, _OUR_WARM_UP_SECONDS)
+        yield variant
+    if "jvm" in arguments.only:
+        jvm = servers.enter_context(running(rig, "jvm", arguments.pool[0]))
+        for size in arguments.pool:
+            variant = Variant(jvm, size)
+            load(rig, variant, arguments.connections, ceil(arguments.warm_up / len(arguments.pool)))
+            yield variant
+
+
 def main() -> None:
     arguments = parse_arguments()
-    runs = []
-    if "ours" in arguments.only:
-        runs += [[Service("ours", processes)] for processes in arguments.processes]
-    if "jvm" in arguments.only:
-        runs.append([Service("jvm", size) for size in sorted(arguments.pool)])
-    results: dict[Service, Served] = {}
-    with fresh_rig() as rig:
-        for services in runs:
-            results |= measure(rig, services, arguments)
-    report(results, arguments.connections)
-    if len({tuple(served.decisions) for served in results.values()}) > 1:
+    latencies = {}
+    answers = set()
+    with fresh_rig() as rig, ExitStack() as servers:
+        variants = list(start_variants(rig, servers, arguments))
+        # A lone request needs one process and one connection, so any variant would do.
+        for name in arguments.only:
+            server = next(each.server for each in variants if each.server.name == name)
+            latency, decisions = time_latency(server, arguments.latency_seconds)
+            answers.add(tuple(decisions))
+            if latency:
+                latencies[name] = latency
+        for _ in range(arguments.rounds):
+            for variant in variants:
+                time_round(rig, variant, arguments.connections, arguments.seconds)
+    report(variants, latencies, arguments.connections)
+    if len(answers) > 1:
         sys.exit("The servers gave different decisions.")
     print("Every 200 is on record, and the decisions of the scheduled events agree.")
 

@@ -11,6 +11,8 @@ import java.sql.SQLException;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.eclipse.jetty.http.HttpHeader;
 import org.eclipse.jetty.io.Content;
 import org.eclipse.jetty.server.Handler;
@@ -24,7 +26,7 @@ import org.eclipse.jetty.util.Callback;
  * The JVM peer over HTTP: each request is scored, durably recorded and then answered. It is a plain
  * Jetty handler, which is quicker than a servlet, and needs one round trip to the database.
  *
- * <p>A PUT of a number grows the pool to that size, so that one warm JVM is timed with several.
+ * <p>A PUT of a number switches to a pool of that size, so that one warm JVM is timed with several.
  *
  * <p>Usage: HttpService PLAN
  */
@@ -33,8 +35,9 @@ public final class HttpService extends Handler.Abstract {
 
   private final Plan plan;
   private final Decider decider;
-  private final HikariDataSource pool;
+  private final Map<Integer, HikariDataSource> pools = new ConcurrentHashMap<>();
   private final ThreadLocal<Keys> keysOfThread = ThreadLocal.withInitial(Keys::new);
+  private volatile HikariDataSource pool;
 
   public static void main(String[] arguments) throws Exception {
     Plan plan = Plan.read(arguments[0]);
@@ -47,18 +50,21 @@ public final class HttpService extends Handler.Abstract {
   private HttpService(Plan plan) throws Exception {
     this.plan = plan;
     decider = new Decider(plan);
+    pool = pools.computeIfAbsent(plan.parallelism(), this::openPool);
+  }
+
+  private HikariDataSource openPool(int connections) {
     HikariConfig config = new HikariConfig();
     config.setJdbcUrl(plan.jdbcUrl());
-    config.setMaximumPoolSize(plan.parallelism());
-    pool = new HikariDataSource(config);
+    config.setMaximumPoolSize(connections);
+    return new HikariDataSource(config);
   }
 
   @Override
   public boolean handle(Request request, Response response, Callback callback) throws Exception {
     if (request.getMethod().equals("PUT")) {
       int connections = Integer.parseInt(Content.Source.asString(request));
-      pool.getHikariConfigMXBean().setMaximumPoolSize(connections);
-      pool.getHikariConfigMXBean().setMinimumIdle(connections);
+      pool = pools.computeIfAbsent(connections, this::openPool);
       callback.succeeded();
       return true;
     }
