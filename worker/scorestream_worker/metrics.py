@@ -91,7 +91,7 @@ class Metrics:
             LAST_SUCCESS, "When it last did so without an outage.", "livemin"
         )
         self._cause: str | None = None
-        self._versions: set[tuple[str, int]] = set()
+        self._versions: dict[tuple[str, int], dict[str, Counter]] = {}
         for code in DEAD_LETTER_CODES:
             self._dead_letters.labels(code)
         for cause in WAITING_FOR:
@@ -100,31 +100,32 @@ class Metrics:
 
     def versions_in_use(self, versions: Iterable[InUse]) -> None:
         for each in versions:
-            self._start_at_zero(each.model, each.version)
+            self._by_outcome(each.model, each.version)
 
-    def _start_at_zero(self, model: str, version: int) -> None:
+    def _by_outcome(self, model: str, version: int) -> dict[str, Counter]:
+        """Return a version's counters of decisions, which the first call starts at zero."""
         if (model, version) not in self._versions:
-            self._versions.add((model, version))
-            for outcome in (*OUTCOMES, _NO_OUTCOME):
-                self._decisions.labels(model, version, outcome)
+            self._versions[model, version] = {
+                outcome: self._decisions.labels(model, version, outcome)
+                for outcome in (*OUTCOMES, _NO_OUTCOME)
+            }
+        return self._versions[model, version]
 
     def settled(self, recorded: Recorded, oldest_sent_seconds: float | None) -> None:
         """Count a batch that has been answered. The time is in seconds since 1970."""
         self._messages.inc(len(recorded.messages))
-        self._repeats.inc(recorded.repeat_count)
+        if recorded.repeat_count:
+            self._repeats.inc(recorded.repeat_count)
         for (model, version, outcome), count in recorded.counts.items():
-            self._start_at_zero(model, version)
-            self._decisions.labels(model, version, outcome or _NO_OUTCOME).inc(count)
-        new_codes = [letter.error.code for letter in recorded.dead_letters if letter.is_new]
-        for code, count in collections.Counter(new_codes).items():
-            self._dead_letters.labels(code).inc(count)
+            self._by_outcome(model, version)[outcome or _NO_OUTCOME].inc(count)
+        for letter in recorded.dead_letters:
+            if letter.is_new:
+                self._dead_letters.labels(letter.error.code).inc()
         if oldest_sent_seconds is not None:
             self._latency.observe(max(0.0, time.time() - oldest_sent_seconds))
-        self.totals.update(
-            decisions=sum(recorded.counts.values()),
-            repeats=recorded.repeat_count,
-            dead_letters=len(recorded.dead_letters),
-        )
+        self.totals["decisions"] += sum(recorded.counts.values())
+        self.totals["repeats"] += recorded.repeat_count
+        self.totals["dead_letters"] += len(recorded.dead_letters)
 
     def outbox_measured(self, count: int, oldest_age_seconds: float) -> None:
         self._outbox_backlog.set(count)

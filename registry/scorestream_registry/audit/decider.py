@@ -5,6 +5,7 @@ The worker, the HTTP API and `audit redecide` all go through `Decider.decide`.
 
 import os
 import socket
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -39,6 +40,8 @@ _ATTEMPTS = 5
 # Looking keys up costs a tenth of a large batch, and running into one costs the whole batch again.
 _MOST_BATCHES_WITH_LOOKUP = 100
 _MAX_FEATURE_NAMES = 5000
+# Noting the same names again is the dearest part of a heartbeat, and they are kept for a day.
+_SAME_NAMES_SECONDS = 60
 
 
 class ProcessReport(NamedTuple):
@@ -69,6 +72,8 @@ class Decider:
         self._last_blocker: str | None = None
         self._refused: set[VersionId] = set()
         self._feature_names: dict[str, set[str]] = defaultdict(set)
+        self._noted_names: Mapping[str, set[str]] = {}
+        self._names_due = 0.0
 
     def decide(self, batch: Batch) -> Recorded:
         """Decide a batch, and return once its rows, seal and position are on disk.
@@ -169,9 +174,15 @@ class Decider:
         with reading(self._engine) as connection:
             if end_frozen_workers(connection):
                 self._on_problem("ended_frozen_sessions", None, None)
+        names = report.feature_names
+        are_news = names != self._noted_names or time.monotonic() >= self._names_due
         with writing(self._engine) as connection:
             note_worker(connection, self._name, report.group, report.partitions, report.in_use)
-            note_feature_names(connection, report.feature_names)
+            if are_news:
+                note_feature_names(connection, names)
+        if are_news:
+            self._noted_names = names
+            self._names_due = time.monotonic() + _SAME_NAMES_SECONDS
         if self._partitions.tend():
             self._store.drop_seal_id()
         roll_neglected_tallies(self._engine)
@@ -180,6 +191,7 @@ class Decider:
         """After an outage the database may be a restored one, with other content."""
         self._catalog.forget()
         self._store.forget()
+        self._names_due = 0.0
         self._engine.dispose()
 
     def close(self) -> None:

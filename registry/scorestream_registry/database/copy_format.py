@@ -24,12 +24,14 @@ COPY_END = b"\xff\xff"
 NULL = b"\xff\xff\xff\xff"
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
+_PLAIN_TYPES = (str, bytes, int, float)
 _MICROSECOND = timedelta(microseconds=1)
 _COUNT = struct.Struct("!h")
 _LENGTH = struct.Struct("!i")
 # Looking a short length up is quicker than packing it.
 _SHORT_LENGTHS = [_LENGTH.pack(length) for length in range(4096)]
-# Below this many rows, NumPy's calls cost more than they save.
+# Below these many rows, NumPy's calls cost more than they save: for any column, and for texts.
+_VERY_FEW_ROWS = 8
 _FEW_ROWS = 40
 
 
@@ -117,6 +119,8 @@ class RowFormat:
             elif isinstance(values, Choices):
                 encoded = [field.encode_one(value) for value in values.values]
                 rows.add([encoded[index] for index in values.indexes])
+            elif count < _VERY_FEW_ROWS:
+                rows.add(map(field.encode_one, _as_list(values)))
             elif isinstance(values, np.ndarray):
                 field.add_array(rows, values)
             else:
@@ -156,7 +160,7 @@ def kind_of(column: sa.ColumnElement[Any]) -> Kind:
 
 
 def to_plain(value: object) -> Plain:
-    if value is None or isinstance(value, str | bytes | int | float):
+    if value is None or isinstance(value, _PLAIN_TYPES):
         return value
     if isinstance(value, UUID):
         return value.bytes
@@ -179,15 +183,16 @@ def from_microseconds(microseconds: int) -> datetime:
 def split_row(row: bytes) -> list[bytes | None]:
     """The bytes of each field of an encoded row."""
     fields: list[bytes | None] = []
-    start = _COUNT.size
-    while start < len(row):
-        [length] = _LENGTH.unpack_from(row, start)
-        start += _LENGTH.size
+    length_at = _LENGTH.unpack_from
+    position = _COUNT.size
+    for _ in range(_COUNT.unpack_from(row)[0]):
+        [length] = length_at(row, position)
+        position += 4
         if length < 0:
             fields.append(None)
         else:
-            fields.append(row[start : start + length])
-            start += length
+            fields.append(row[position : position + length])
+            position += length
     return fields
 
 
@@ -260,7 +265,7 @@ class _NumberField:
         elif nulls == len(values):
             rows.constant += NULL
         else:
-            self.add_list(rows, [None if math.isnan(each) else each for each in values.tolist()])
+            self.add_list(rows, _as_list(values))
 
     def add_list(self, rows: _RowPieces, values: Sequence[Plain]) -> None:
         if None in values:
@@ -307,6 +312,15 @@ class _BytesField:
 
     def decode(self, content: bytes) -> Plain:
         return content
+
+
+def _as_list(values: Sequence[Plain] | NDArray[Any]) -> Sequence[Plain]:
+    if not isinstance(values, np.ndarray):
+        return values
+    listed: list[Any] = values.tolist()
+    if values.dtype.kind != "f":
+        return listed
+    return [None if math.isnan(each) else each for each in listed]
 
 
 def _of_one_width(texts: Sequence[str]) -> NDArray[Any] | None:

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 from uuid import UUID
 
 import numpy as np
+import pytest
 import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -63,8 +64,9 @@ def test_rows_are_encoded_as_postgresql_itself_copies_them(tmp_path, postgres_da
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(ROWS)
-def test_columns_are_encoded_as_their_rows_are(rows):
+@given(ROWS, st.sampled_from([1, 10]))
+def test_columns_are_encoded_as_their_rows_are(rows, copies):
+    rows = rows * copies
     columns = {name: [to_plain(row[n]) for row in rows] for n, name in enumerate(FORMAT.names)}
     assert FORMAT.encode(len(rows), columns) == list(map(FORMAT.encode_one, rows))
 
@@ -77,16 +79,17 @@ def test_many_texts_of_one_length_are_encoded_as_their_rows_are():
         assert FORMAT.encode(len(texts), columns) == FORMAT.encode_records(records)
 
 
-def test_every_form_of_a_column_is_encoded_alike():
-    keys = [bytes(16), b"\xff" * 15 + b"\0"]
-    plain = {"c0": keys, "c2": [5, 5], "c4": [None, 0.5], "c7": [None, "a"]}
+@pytest.mark.parametrize("pairs", [1, 10])
+def test_every_form_of_a_column_is_encoded_alike(pairs):
+    keys = [bytes(16), b"\xff" * 15 + b"\0"] * pairs
+    plain = {"c0": keys, "c2": [5, 5] * pairs, "c4": [None, 0.5] * pairs, "c7": [None, "a"] * pairs}
     quick = {
         "c0": key_column(keys),
         "c2": Same(5),
-        "c4": np.array([np.nan, 0.5]),
-        "c7": Choices(("a", None), [-1, 0]),
+        "c4": np.array([np.nan, 0.5] * pairs),
+        "c7": Choices(("a", None), [-1, 0] * pairs),
     }
-    assert FORMAT.encode(2, quick) == FORMAT.encode(2, plain)
+    assert FORMAT.encode(2 * pairs, quick) == FORMAT.encode(2 * pairs, plain)
 
 
 def test_every_column_of_a_sealed_table_is_sealed():
