@@ -120,3 +120,18 @@ def test_a_login_that_could_no_longer_sign_in_loses_its_session(lender, postgres
     assert lender.count("legal_holds WHERE reason = 'Too late'") == 0
     postgres.execute(f"ALTER ROLE {login} LOGIN PASSWORD 'first' VALID UNTIL 'infinity'")
     assert client.get("/").url.path == "/sign-in"
+
+
+def test_signing_in_leads_to_the_page_that_was_asked_for_and_never_to_another_site(lender):
+    typed = {"login": "auditor", "password": urlsplit(lender.url("auditor")).password}
+    with httpx.Client(base_url=lender.console.url, trust_env=False, timeout=60) as client:
+        sign_in_page = client.get(client.get("/application?id=A1").headers["location"])
+        [form] = hidden_fields(sign_in_page, "/sign-in")
+        arrival = client.post("/sign-in", data=form | typed)
+        assert arrival.headers["location"] == "/application?id=A1"
+        arrival = client.post("/sign-in", data=form | typed | {"then": "//pages.example"})
+        assert arrival.headers["location"] == "/"
+
+
+def test_an_unknown_application_is_not_said_to_be_owed_no_letter(sign_in):
+    assert "No record has that id" in alert(sign_in("auditor").get("/letters?id=A404"))

@@ -16,6 +16,8 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, func, select
 
+from scorestream.errors import ScorestreamError
+from scorestream.scoring import Definition
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.paging import (
     Deadline,
@@ -42,8 +44,9 @@ from scorestream_registry.compliance.history.loading import Subject, application
 from scorestream_registry.compliance.history.records import Decision, override_event_id
 from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
 from scorestream_registry.database.schema.compliance import final_decisions, override_records
+from scorestream_registry.database.schema.registry import versions
 from scorestream_registry.models.deployments import deployments
-from scorestream_registry.models.versions import version_states
+from scorestream_registry.models.versions import VersionId, version_states
 
 # A search with a deadline looks at the clock after about so many decisions.
 DECISIONS_IN_A_STEP = 50_000
@@ -155,12 +158,21 @@ class FinalDecisions:
             deadline.check(after)
 
     def _first_deployed_at(self) -> datetime | None:
-        """The time before which the models that are asked about cannot have decided."""
+        """The time before which no version that could give a match was live."""
         models = self.models()
-        times = [
-            each.effective_at for each in deployments(self._connection) if each.model in models
-        ]
-        return min(times, default=None)
+        deployed = [each for each in deployments(self._connection) if each.model in models]
+        if self._criteria.outcome == "counteroffer":
+            offering = {id for id in {each.id for each in deployed} if self._may_offer(id)}
+            deployed = [each for each in deployed if each.id in offering]
+        return min((each.effective_at for each in deployed), default=None)
+
+    def _may_offer(self, version: VersionId) -> bool:
+        query = select(versions.c.settings).where(version.matches(versions))
+        settings = self._connection.execute(query).scalar_one()
+        try:
+            return bool(Definition(b"", settings).config.offer)
+        except ScorestreamError:
+            return True
 
     def _end_of_step(self, start: datetime) -> datetime | None:
         """The time that ends the step which starts then, or None if that step is the last."""

@@ -10,7 +10,8 @@ import pytest
 from scorestream.tables import read_table
 from scorestream_registry.audit_log import Criteria
 from scorestream_registry.compliance import final_search
-from tests.support.cards import application, card
+from tests.support.cards import APPROVED as OFFERED
+from tests.support.cards import application, card, lending_policy
 from tests.support.office import APPROVED, REFERRED
 
 
@@ -217,3 +218,12 @@ def test_a_search_without_patience_finds_the_same_in_more_pages(office, monkeypa
         assert pages(model="car") == [["A6"]]
         listed = [id for page in pages() for id in page]
         assert listed == ["A1", "A2", "A4", "A5", "A3", "A6", "A7", "A8", "A9"]
+
+
+def test_a_search_with_patience_finds_a_models_counteroffer(embedded):
+    embedded.release("offer", lending_policy())
+    too_much = {"features": OFFERED | {"amount": 20_000}}
+    embedded.decide(application(1), application(2, model="offer") | too_much)
+    with embedded.audit_log("auditor") as log:
+        page = log.search(Criteria(outcome="counteroffer", final=True), patience_seconds=0)
+    assert [each["application_id"] for each in page.items] == ["A2"]

@@ -40,6 +40,7 @@ from scorestream_web.console.signing_in import (
     no_role,
     posted_form,
     same_token,
+    to_sign_in,
 )
 from scorestream_web.console.visit import ConsoleRoute, Outcome, Visit
 from scorestream_web.listening import host_names, names_one_of
@@ -122,7 +123,7 @@ async def _serve(sessions: Sessions, route: ConsoleRoute, request: Request) -> R
     token = request.cookies.get(SESSION_COOKIE)
     session = sessions.find(token)
     if session is None:
-        return RedirectResponse(SIGN_IN, HTTPStatus.SEE_OTHER)
+        return to_sign_in(request)
     values = await posted_form(request) if route.back else dict(request.query_params)
     if route.back and not same_token(values.get("csrf_token"), session.csrf_token):
         raise HTTPException(
@@ -135,7 +136,7 @@ async def _serve(sessions: Sessions, route: ConsoleRoute, request: Request) -> R
     except SignInRefused:
         log.info("session_ended", login=session.login)
         sessions.close(token)
-        return RedirectResponse(SIGN_IN, HTTPStatus.SEE_OTHER)
+        return to_sign_in(request)
 
 
 def _answer(route: ConsoleRoute, session: Session, values: dict[str, str]) -> Response:

@@ -24,14 +24,16 @@ SAFE_HEADERS = {
 }
 _PACKAGE = "scorestream_web.console"
 
-# Refusals name the command line's options, which here are fields.
+# Refusals name the command line's options, which here are fields, links or settings.
 _FIELD_OF_OPTION = {
+    "--after": "Next page",
     "--allow-missing": "Inputs that may be missing",
     "--at": "From (UTC)",
     "--from": "From (UTC)",
     "--needed": "What the applicant reads",
     "--notice-reason": "What the applicant reads",
     "--percent": "Percent",
+    "--public-key": "[console] public_key",
     "--reason": "Reason",
     "--term": "Terms",
     "--to": "Before (UTC)",

@@ -1,6 +1,7 @@
 """The [console] section of the settings, and the other sections that its pages need."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -18,6 +19,10 @@ class ConsoleSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     checkpoint: str | None = None
     """The signed checkpoint that a verification is held to."""
     public_key: str = "scorestream-checkpoint.pub"
+
+    @property
+    def checkpoint_path(self) -> Path | None:
+        return Path(self.checkpoint) if self.checkpoint else None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Signing in: with a PostgreSQL login, or on SQLite with the token in the printed link."""
 
 import hmac
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -14,7 +15,7 @@ from scorestream.reports import Text
 from scorestream_registry import NotPermitted, Registry, connect
 from scorestream_registry.database.connection import connect_as
 from scorestream_registry.database.errors import SignInRefused
-from scorestream_web.console.elements import ConsolePage, Form, FormField, Panel
+from scorestream_web.console.elements import ConsolePage, Form, FormField, Panel, url
 from scorestream_web.console.rendering import Frame, page_response, sentence
 from scorestream_web.console.sessions import Sessions, new_token
 from scorestream_web.console.settings import Installation
@@ -27,6 +28,7 @@ SESSION_COOKIE = "scorestream_session"
 _FORM_COOKIE = "scorestream_sign_in"
 # PostgreSQL cuts a name off here, so longer ones are all the same login.
 _LOGIN_BYTES = 63
+_OWN_PAGE = re.compile(r"/[a-z]+(\?[\w%&=+.~-]*)?", re.ASCII)
 _MOST_FIELDS = 40
 _LARGEST_FIELD_BYTES = 32_000
 
@@ -41,6 +43,19 @@ async def posted_form(request: Request) -> dict[str, str]:
 
 def same_token(sent: str | None, expected: str | None) -> bool:
     return bool(sent and expected and hmac.compare_digest(sent.encode(), expected.encode()))
+
+
+def to_sign_in(request: Request) -> Response:
+    """Send someone who has no session to sign in, and from there on to the page they asked for."""
+    path = request.scope["path"]
+    is_worth_keeping = request.method == "GET" and path != "/"
+    wanted = url(path, **request.query_params) if is_worth_keeping else None
+    return RedirectResponse(url(SIGN_IN, then=wanted), HTTPStatus.SEE_OTHER)
+
+
+def _own_page(wanted: str | None) -> str:
+    """Return the address if it is one of this console's, and otherwise the overview's."""
+    return wanted if wanted and _OWN_PAGE.fullmatch(wanted) else "/"
 
 
 def no_role(login: str) -> NotPermitted:
@@ -99,18 +114,18 @@ class SignIn:
             return _form(request, typed, sentence(str(error)), HTTPStatus.SERVICE_UNAVAILABLE)
         self._by_login.succeeded(key)
         self._by_address.succeeded(address)
-        return await self._start_session(request, engine)
+        return await self._start_session(request, engine, _own_page(typed.get("then")))
 
     def _connect(self, login: str, password: str) -> Engine:
         if not self._installation.has_logins:
             raise SignInRefused("this database has no logins")
         return connect_as(self._installation.database_url, login, password)
 
-    async def _start_session(self, request: Request, engine: Engine) -> Response:
+    async def _start_session(self, request: Request, engine: Engine, page: str = "/") -> Response:
         login = await run_in_threadpool(Registry(engine).login)
         log.info("signed_in", login=login)
         self._sessions.close(request.cookies.get(SESSION_COOKIE))
-        response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
+        response = RedirectResponse(page, HTTPStatus.SEE_OTHER)
         _set_cookie(request, response, SESSION_COOKIE, self._sessions.open(login, engine))
         return response
 
@@ -125,13 +140,14 @@ def _form(
         FormField("login", "Login", required=True),
         FormField("password", "Password", "password", required=True),
     ]
+    then = _own_page((typed or request.query_params).get("then"))
     page = ConsolePage(
         "Sign in",
         "Use your own PostgreSQL login. What you do is recorded under it.",
-        [Panel("", [Form(SIGN_IN, "Sign in", fields)])],
+        [Panel("", [Form(SIGN_IN, "Sign in", fields, {"then": then})])],
     )
     token = request.cookies.get(_FORM_COOKIE) or new_token()
-    kept = {"login": (typed or {}).get("login", "")}
+    kept = {"login": (typed or {}).get("login", ""), "then": then}
     response = page_response(page, Frame(token, path=SIGN_IN, typed=kept, error=error), status)
     _set_cookie(request, response, _FORM_COOKIE, token)
     return response

@@ -97,11 +97,17 @@ def draw_sample(visit: Visit) -> Redirect:
 
     def work(progress: Progress) -> Download:
         audit_log = visit.session.audit_log
+        settings = visit.session.settings
         with TemporaryDirectory() as folder:
             path = Path(folder, f"sample.{format}")
             if format == "zip":
                 population = audit_log.export_with_letters(
-                    criteria, path, sample, progress=progress
+                    criteria,
+                    path,
+                    sample,
+                    checkpoint=settings.checkpoint_path,
+                    public_key=Path(settings.public_key),
+                    progress=progress,
                 ).population
             else:
                 population = audit_log.export(criteria, path, sample, progress=progress).population
@@ -115,10 +121,10 @@ def draw_sample(visit: Visit) -> Redirect:
 
 def verify(visit: Visit) -> Redirect:
     settings = visit.session.settings
-    checkpoint = Path(settings.checkpoint) if settings.checkpoint else None
 
     def work(progress: Progress) -> Document:
-        result = visit.session.audit_log.verify(checkpoint, Path(settings.public_key), progress)
+        public_key = Path(settings.public_key)
+        result = visit.session.audit_log.verify(settings.checkpoint_path, public_key, progress)
         return verification_document(result)
 
     return visit.in_background("Verification", work)

@@ -5,6 +5,7 @@ from typing import cast, get_args
 from scorestream.errors import ScorestreamError
 from scorestream.reports import Facts, Table, Text, Tone
 from scorestream_registry import Role
+from scorestream_registry.audit_log import NothingOnRecord
 from scorestream_registry.notice_desk import Addressee, Letter, LetterFormat, file_name
 from scorestream_web.console.elements import (
     ConsolePage,
@@ -73,8 +74,9 @@ def due(visit: Visit) -> ConsolePage:
 def letters(visit: Visit) -> ConsolePage:
     id = visit.text("id")
     panels = [Panel("", [Links([Link("The application's history", url("/application", id=id))])])]
-    owed = [status.adverse_action for status in visit.session.audit_log.statuses(id)]
-    for status in owed:
+    if not (statuses := visit.session.audit_log.statuses(id)):
+        raise NothingOnRecord
+    for status in (each.adverse_action for each in statuses):
         if status and not status.notice:
             panels.append(_preview(visit, status.model, status.applicant_id))
     panels += [_issued(visit, letter) for letter in reversed(visit.session.notices.letters(id))]
