@@ -37,7 +37,8 @@ BEGIN
     );
 END $$;
 
--- A table that is made apart and then attached holds up neither readers nor writers.
+-- A table that is made apart and then attached holds up neither readers nor writers. ANALYZE would
+-- spend most of its time sorting the columns that nothing is looked up by.
 CREATE FUNCTION create_decision_partition(number integer, is_indexed boolean, full_bytes bigint)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -46,7 +47,10 @@ BEGIN
         CREATE TRIGGER through_parent BEFORE UPDATE OR DELETE OR TRUNCATE
             ON @schema@.decisions_%1$s EXECUTE FUNCTION @schema@.refuse_change();
         ALTER TABLE @schema@.decisions ATTACH PARTITION @schema@.decisions_%1$s
-            FOR VALUES FROM (%2$s) TO (%3$s)',
+            FOR VALUES FROM (%2$s) TO (%3$s);
+        ALTER TABLE @schema@.decisions_%1$s ALTER salt SET STATISTICS 0, ALTER reasons SET STATISTICS 0,
+            ALTER inputs SET STATISTICS 0, ALTER credit_report SET STATISTICS 0,
+            ALTER details SET STATISTICS 0',
         number, @schema@.first_seal_of_partition(number), @schema@.first_seal_of_partition(number + 1)
     );
     IF is_indexed THEN
@@ -133,5 +137,5 @@ BEGIN
     END IF;
 END $$;
 
-SELECT create_decision_partition(1, true, 256 * 1024 * 1024);
+SELECT create_decision_partition(1, true, 128 * 1024 * 1024);
 SELECT setval('seal_ids', first_seal_of_partition(1));
