@@ -60,7 +60,7 @@ def _is_same(application: Application, stored: Row[Any], stored_inputs: JsonObje
         and application.language == stored.language
         and submitted_at == stored.submitted_at
         and (application.credit_report or None) == stored_report
-        and _without_nulls(application.features) == _without_nulls(stored_inputs)
+        and _without_nulls(application.feature_dict()) == _without_nulls(stored_inputs)
     )
 
 

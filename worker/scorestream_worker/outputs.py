@@ -38,7 +38,7 @@ class Outputs:
         """Return once the brokers have the answer to each message of a batch from Kafka."""
         origin = batch.origin
         assert isinstance(origin, KafkaOrigin)
-        keys = [application.application_id or None for application in batch.applications]
+        keys = [application_id or None for application_id in batch.application_ids]
         decisions = zip(keys, recorded.messages, strict=True)
         self._send("decisions", decisions, self._encoder.headers(origin, range(len(keys))))
         letters = recorded.dead_letters

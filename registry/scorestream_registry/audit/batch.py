@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
 from scorestream.errors import InvalidApplication
+from scorestream.scoring.inputs.feature_rows import as_record
 from scorestream_registry.audit.origins import Origin
 
 MAX_ID_CHARACTERS = 200
@@ -39,13 +41,20 @@ class Application(msgspec.Struct, gc=False):
     application_id: Id
     model: Id
     features: Any
-    """A dict. Declared as one, it would be copied on the way in."""
+    """A dict, or a row of values under `feature_names`. `feature_dict` gives either by name."""
     applicant_id: Id | None = None
     submitted_at: datetime | None = None
     language: Id | None = None
     credit_report: CreditReports | None = None
     applicants: list[Applicant] | None = None
     """The primary applicant first. It takes the place of the three members about one person."""
+
+    feature_names: ClassVar[tuple[str, ...] | None] = None
+    """Set by a subclass whose features are rows."""
+
+    def feature_dict(self) -> dict[str, Any]:
+        names = self.feature_names
+        return as_record(names, self.features) if names else self.features
 
     def primary_applicant_id(self) -> str | None:
         return self.applicants[0].applicant_id if self.applicants else self.applicant_id
@@ -81,6 +90,10 @@ class Batch:
     skipped: Set[int] = frozenset()
     """Messages that are no applications, such as deletions. They are only counted."""
 
+    @cached_property
+    def application_ids(self) -> list[str]:
+        return [each.application_id for each in self.applications]
+
 
 def submission_time(value: Any) -> datetime | None:
     """A message's `submitted_at`: ISO 8601, or seconds or milliseconds since 1970."""
@@ -98,4 +111,6 @@ def submission_time(value: Any) -> datetime | None:
 
 
 def pick(items: Sequence[T], indexes: Iterable[int]) -> list[T]:
+    if isinstance(indexes, range) and isinstance(items, list):
+        return items[indexes.start : indexes.stop : indexes.step]
     return [items[index] for index in indexes]

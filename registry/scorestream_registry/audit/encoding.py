@@ -35,9 +35,12 @@ from scorestream_registry.database.copy_format import (
     key_column,
     row_format,
 )
-from scorestream_registry.database.schema.audit import referral_queue
+from scorestream_registry.database.schema.audit import decisions, referral_queue
 from scorestream_registry.models.catalog import LiveVersions
-from scorestream_registry.seals.sealing import ChainHead, Seal, make_seal
+from scorestream_registry.seals.sealing import ChainHead, Seal, leaves, leaves_by_table, make_seal
+
+# Few enough for what is made on the way to stay in the processor's cache.
+_BLOCK_SIZE = 625
 
 
 class Opening(NamedTuple):
@@ -90,6 +93,7 @@ class BatchEncoder:
         self._delays = self._delays_of_later_events()
         self._overrides = history.earlier_overrides(batch.applications, self._indexes)
         self._rows: list[bytes] = []
+        self._leaves: list[bytes] = []
         self._dead_letters: list[EncodedRows] = []
         self._joint: list[tuple[bytes, int, Application]] = []
         self._referrals: list[int] = []
@@ -102,7 +106,7 @@ class BatchEncoder:
     def _delays_of_later_events(self) -> dict[int, int]:
         """Of two decisions on one application the latest stands, so their times must differ."""
         applications = self._batch.applications
-        ids = [applications[index].application_id for index in self._indexes]
+        ids = pick(self._batch.application_ids, self._indexes)
         if len(set(ids)) == len(ids):
             return {}
         earlier: Counter[tuple[str, str]] = Counter()
@@ -128,15 +132,18 @@ class BatchEncoder:
         """Encode the new decisions' rows, and put their messages in their places."""
         added = []
         for scored in self._new:
-            keys = pick(self._keys, scored.indexes)
-            added.append(NewDecisions(scored, keys, self._times(scored.indexes)))
-            self._add_rows(added[-1])
-            self._put_messages(scored)
+            added.append(self._new_decisions(scored))
+            for block in scored.blocks(_BLOCK_SIZE):
+                self._add_rows(self._new_decisions(block))
+                self._put_messages(block)
         for index, earlier in self._overrides.items():
             self.messages[index] = after_override(self.messages[index] or b"", earlier)
             if earlier.inputs_changed:
                 self._referrals.append(index)
         return added
+
+    def _new_decisions(self, scored: Scored) -> NewDecisions:
+        return NewDecisions(scored, pick(self._keys, scored.indexes), self._times(scored.indexes))
 
     def _add_rows(self, new: NewDecisions) -> None:
         scored = new.scored
@@ -158,7 +165,9 @@ class BatchEncoder:
             columns["override"] = [each.override.key.bytes if each else None for each in earlier]
             columns["inputs_changed"] = [each.inputs_changed if each else None for each in earlier]
         applications = pick(self._batch.applications, scored.indexes)
-        self._rows += decision_rows(applications, inputs, columns)
+        rows = decision_rows(applications, inputs, columns)
+        self._rows += rows
+        self._leaves += leaves(rows)
         if any([each.applicants for each in applications]):  # noqa: C419
             self._joint += zip(new.keys, map(self._time, scored.indexes), applications, strict=True)
         referred = pick(scored.indexes, (scored.scores.outcome == REFER).nonzero()[0].tolist())
@@ -172,8 +181,8 @@ class BatchEncoder:
             times = [time_json(from_microseconds(self._opening.time))] * len(scored.indexes)
         applications = pick(self._batch.applications, scored.indexes)
         own = decision_messages(scored.version, applications, scored.scores, times)
-        if len(own) == len(self.messages):
-            self.messages[:] = own
+        if isinstance(scored.indexes, range):
+            self.messages[scored.indexes.start : scored.indexes.stop] = own
             return
         for index, message in zip(scored.indexes, own, strict=True):
             self.messages[index] = message
@@ -200,21 +209,23 @@ class BatchEncoder:
         if self._delays:
             facts["spread"] = self.seal_time - opening.time
         sealed_at = from_microseconds(self.seal_time)
-        seal = make_seal(opening.seal_id, origin.chain, opening.head, sealed_at, records, facts)
+        covered = {decisions.name: self._leaves} | leaves_by_table(records[1:])
+        seal = make_seal(opening.seal_id, origin.chain, opening.head, sealed_at, covered, facts)
+        # The short rows come first: a few of them share one round trip, where a COPY needs its own.
         inserts = [seal.as_rows(), tally_rows(tallies)]
+        if self._referrals:
+            inserts.append(self._referral_rows())
         keys = pick(self._keys, self._indexes)
         if opening.on_postgresql and keys:
             stored = self._history.keys_as_stored(keys)
             inserts.append(key_rows(stored, opening.seal_id, self._times(self._indexes)))
-        inserts += records
-        if self._referrals:
-            inserts.append(self._referral_rows())
         if origin.uses_outbox and keys:
             entries = [
                 OutboxEntry(self._batch.applications[i].application_id, self.messages[i] or b"")
                 for i in self._indexes
             ]
             inserts.append(outbox_rows(keys, entries, opening.time))
+        inserts += records
         return BatchWrite([rows for rows in inserts if rows.encoded], self._layouts, seal)
 
     def _referral_rows(self) -> EncodedRows:

@@ -172,7 +172,7 @@ class StoredHistory(NoHistory):
 
     def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
         model = self._version(stored.version_id).model
-        return model.same_inputs(stored.inputs, application.features)
+        return model.same_inputs(stored.inputs, application.feature_dict())
 
     def _version(self, id: VersionId) -> Version:
         return self._catalog.version(self._connection, id)

@@ -5,7 +5,7 @@ writes to the database, so a batch can simply be decided again if its rows are r
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -102,7 +102,7 @@ class Recording:
         encoder.add_dead_letters(self._new_letters, self._causes)
         return encoder.finish(self._recorded.tallies, self._summary()), self._recorded
 
-    def _readable(self) -> list[int]:
+    def _readable(self) -> Sequence[int]:
         """The messages that are applications. One that was erased is not brought back."""
         batch = self._batch
         skipped = self._recorded.skipped
@@ -116,10 +116,10 @@ class Recording:
         self._causes = {i: DeadLetterCause(e) for i, e in errors.items() if i not in skipped}
         indexes = range(len(self._keys))
         if not errors and not skipped:
-            return list(indexes)
+            return indexes
         return [index for index in indexes if index not in errors and index not in skipped]
 
-    def _unless_refused_before(self, indexes: list[int]) -> list[int]:
+    def _unless_refused_before(self, indexes: Sequence[int]) -> Sequence[int]:
         """A dead letter that is read again stays one, even if what is live now could score it.
 
         Its applicant may since have been erased, or have had an answer to a correction.
@@ -136,7 +136,7 @@ class Recording:
             self._causes[again[key]] = DeadLetterCause(error)
         return [index for index in indexes if index not in self._causes]
 
-    def _score(self, indexes: list[int]) -> list[Scored]:
+    def _score(self, indexes: Sequence[int]) -> list[Scored]:
         applications = self._batch.applications
         scored: list[Scored] = []
         for model, own in routing.by_model(applications, indexes).items():
@@ -166,7 +166,10 @@ class Recording:
         return [each for each in kept if each.indexes]
 
     def _answer_repeats(
-        self, readable: list[int], stored: Mapping[bytes, StoredDecision | None], new: list[Scored]
+        self,
+        readable: Sequence[int],
+        stored: Mapping[bytes, StoredDecision | None],
+        new: list[Scored],
     ) -> None:
         applications = self._batch.applications
         decided_now = {self._keys[i]: (i, each.version) for each in new for i in each.indexes}
@@ -183,7 +186,7 @@ class Recording:
                 again = applications[index]
                 is_same = is_same_subject(
                     again, first.application_id, first.primary_applicant_id()
-                ) and version.model.same_inputs(first.features, again.features)
+                ) and version.model.same_inputs(first.feature_dict(), again.feature_dict())
                 self._settle_repeat(
                     index, self._recorded.messages[first_index] if is_same else None
                 )

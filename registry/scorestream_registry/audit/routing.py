@@ -2,22 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass, replace
 
-import msgspec
+import numpy as np
 
 from scorestream.errors import InvalidApplication
 from scorestream.scoring import Scores
+from scorestream.scoring.inputs.feature_rows import FeatureRows
+from scorestream.scoring.inputs.names import Record
 from scorestream_registry.audit.batch import Application, pick
 from scorestream_registry.models.catalog import LiveVersions, Version
 
 NOT_DEPLOYED = InvalidApplication(
     "unknown_model", "model", "no version of this model is deployed: see `scorestream model list`"
 )
-
-_encode = msgspec.json.Encoder().encode
 
 
 @dataclass(frozen=True)
@@ -26,28 +24,44 @@ class Scored:
 
     lineup: LiveVersions
     version: Version
-    indexes: list[int]
+    indexes: Sequence[int]
     """Where each is in the batch, in rising order."""
-    features: list[dict[str, Any]]
+    features: FeatureRows | list[Record]
     names: set[str]
     """Every feature name among them."""
     scores: Scores
-    arrays: list[bytes] | None = None
-    """If they all have the same names: each one's values as a JSON array, in order of name."""
+
+    def blocks(self, size: int) -> Iterator["Scored"]:
+        """The same, cut into parts of at most this size."""
+        count = len(self.indexes)
+        if count <= size:
+            yield self
+            return
+        for start in range(0, count, size):
+            part = slice(start, start + size)
+            scores = self.scores.take(np.arange(count)[part])
+            yield replace(
+                self, indexes=self.indexes[part], features=self.features[part], scores=scores
+            )
 
     def take(self, rows: list[int]) -> "Scored":
+        features = self.features
         return Scored(
             self.lineup,
             self.version,
             pick(self.indexes, rows),
-            pick(self.features, rows),
+            FeatureRows(features.names, pick(features.rows, rows))
+            if isinstance(features, FeatureRows)
+            else pick(features, rows),
             self.names,
             self.scores.take(rows),
         )
 
 
-def by_model(applications: Sequence[Application], indexes: list[int]) -> dict[str, list[int]]:
-    models = [applications[index].model for index in indexes]
+def by_model(
+    applications: Sequence[Application], indexes: Sequence[int]
+) -> Mapping[str, Sequence[int]]:
+    models = [each.model for each in pick(applications, indexes)]
     if len(set(models)) == 1:
         return {models[0]: indexes}
     groups = defaultdict(list)
@@ -57,33 +71,31 @@ def by_model(applications: Sequence[Application], indexes: list[int]) -> dict[st
 
 
 def score(
-    applications: Sequence[Application], indexes: list[int], lineup: LiveVersions
+    applications: Sequence[Application], indexes: Sequence[int], lineup: LiveVersions
 ) -> Iterator[Scored]:
     """Score applications for one model, each with its champion or its challenger."""
     for version, share in _shares(lineup, applications, indexes).items():
-        features = [applications[index].features for index in share]
-        arrays = _arrays_if_alike(features)
-        names = set(features[0]) if arrays else set[str]().union(*features)
+        features = _features(pick(applications, share))
+        if isinstance(features, FeatureRows):
+            names = features.sent_names()
+        else:
+            names = set[str]().union(*features)
         scores = version.model.score_records(features, names)
-        yield Scored(lineup, version, share, features, names, scores, arrays)
+        yield Scored(lineup, version, share, features, names, scores)
 
 
-def _arrays_if_alike(features: list[dict[str, Any]]) -> list[bytes] | None:
-    """One producer's messages usually have the same names. Fetching their values proves it.
-
-    The values are encoded in the same pass, while they are in the processor's cache.
-    """
-    if len(features[0]) < 2 or len(set(map(len, features))) > 1:
-        return None
-    try:
-        return list(map(_encode, map(itemgetter(*sorted(features[0])), features)))
-    except KeyError:
-        return None
+def _features(applications: list[Application]) -> FeatureRows | list[Record]:
+    """One producer's messages usually have the same names, and then make rows."""
+    names = applications[0].feature_names
+    if names and len(set(map(type, applications))) == 1:
+        return FeatureRows(names, [each.features for each in applications])
+    records: list[Record] = [each.feature_dict() for each in applications]
+    return FeatureRows.if_alike(records) or records
 
 
 def _shares(
-    lineup: LiveVersions, applications: Sequence[Application], indexes: list[int]
-) -> Mapping[Version, list[int]]:
+    lineup: LiveVersions, applications: Sequence[Application], indexes: Sequence[int]
+) -> Mapping[Version, Sequence[int]]:
     if lineup.challenger is None:
         return {lineup.champion: indexes}
     shares = defaultdict(list)

@@ -140,7 +140,7 @@ class Store:
             b"%d" % opening.seal_id,
             b"%d" % opening.time,
             b"%d" % (self._catalog.event or 0),
-            _encode([each.application_id for each in batch.applications]),
+            _encode(batch.application_ids),
             _encode(progress.stream if progress else None),
             _encode(_moves(progress)),
         ]

@@ -74,14 +74,11 @@ def make_seal(
     chain: str,
     head: ChainHead,
     time: datetime,
-    covered: Iterable[EncodedRows],
+    covered: Mapping[str, Sequence[bytes]],
     facts: Mapping[str, object],
 ) -> Seal:
-    """The seal that follows `head` and covers these rows, with the facts in its summary."""
-    by_table: dict[str, list[bytes]] = {}
-    for rows in covered:
-        if rows.encoded:
-            by_table.setdefault(rows.format.table.name, []).extend(leaves(rows.encoded))
+    """The seal that follows `head` and covers these leaves, with the facts in its summary."""
+    by_table = {name: found for name, found in covered.items() if found}
     counts = {name: len(found) for name, found in by_table.items()}
     summary = msgspec.json.encode({"rows": counts, **facts}).decode()
     root, marks = root_and_marks(by_table)
@@ -126,7 +123,8 @@ class OpenSeal:
 
     def close(self, **facts: object) -> bytes:
         """Store the seal, with these facts in its summary, and return its digest."""
-        seal = make_seal(self.id, self._chain, self._head, self.time, self._covered, facts)
+        covered = leaves_by_table(self._covered)
+        seal = make_seal(self.id, self._chain, self._head, self.time, covered, facts)
         insert_rows(self._connection, seal.as_rows())
         return seal.digest
 
@@ -146,6 +144,13 @@ def next_seal_id(connection: Connection) -> int:
 def leaves(encoded: Iterable[bytes]) -> list[bytes]:
     """The hash of each encoded row."""
     return [sha256(row).digest() for row in encoded]
+
+
+def leaves_by_table(covered: Iterable[EncodedRows]) -> dict[str, list[bytes]]:
+    by_table: dict[str, list[bytes]] = {}
+    for rows in covered:
+        by_table.setdefault(rows.format.table.name, []).extend(leaves(rows.encoded))
+    return by_table
 
 
 def root_and_marks(by_table: Mapping[str, Sequence[bytes]]) -> tuple[bytes, bytes]:

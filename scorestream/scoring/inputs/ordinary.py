@@ -8,7 +8,7 @@ import ctypes
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.machine import MachineCode
 from scorestream.pmml.native.memory import Integers, Members, Numbers, RecordArray
 from scorestream.pmml.native.registers import Integer, Number, Variable
+from scorestream.pmml.step_functions import Indexes
 from scorestream.pmml.values import NUMERIC, Strings
+from scorestream.scoring.inputs.feature_rows import ABSENT, Row
 from scorestream.scoring.inputs.python_objects import (
     call_api,
     constant_object,
@@ -91,6 +93,14 @@ class OrdinaryValues:
         found: int = _gather_all()(0, records, *arguments)
         return found if self._needs_a_field else found & ~NO_OWN_FIELD
 
+    def gather_rows(
+        self, rows: list[Row], positions: Indexes, values: int, stride: int, findings: int
+    ) -> int:
+        """As `gather`. `positions` says where a row has each field's value, or is -1."""
+        arguments = positions.ctypes.data, self._address, len(self._table), values, stride, findings
+        found: int = _gather_rows()(0, rows, *arguments)
+        return found if self._needs_a_field else found & ~NO_OWN_FIELD
+
     def settle(self, rows: int, values: int, states: int, stride: int) -> int:
         """Treat a matrix's values, set their states, and return how many are UNREAD.
 
@@ -154,26 +164,49 @@ def _gather_one() -> MachineCode:
     code = Code(5)
     record, table, lines, values, stride = code.parameters
     findings = Variable(code.integer(NOT_A_DICT))
+
+    def by_name(line: Integer, field: Members) -> Integer:
+        return call_api("PyDict_GetItemWithError", record, field.integer("name"))
+
     with code.when(has_type(record, dict), findings):
-        present, own, keys, unknown = (Variable(code.integer(0)) for _ in range(4))
-        with code.loop(lines, present, own, keys, unknown) as line:
-            field = RecordArray(table, _FIELD)[line]
-            received = call_api("PyDict_GetItemWithError", record, field.integer("name"))
-            number = Variable(code.number(math.nan))
-            with code.when(received.differs(0), number, present, own, keys):
-                number.value = _to_number(received, field.integer("codes"))
-                present.value += 1
-                own.value |= field.integer("is_own")
-                keys.value += field.integer("is_first")
-            Numbers(values + line * stride)[0] = number.value
-            unknown.value |= number.value.equals(UNKNOWN).count()
-        has_other_keys = keys.value < call_api("PyDict_Size", record)
-        findings.value = (
-            ((present.value < lines) & has_other_keys).choose_integer(MAY_HAVE_ALIAS, 0)
-            | own.value.equals(0).choose_integer(NO_OWN_FIELD, 0)
-            | unknown.value * HAS_UNKNOWN
-        )
+        gathered = _emit_gathering(by_name, table, lines, values, stride)
+        has_other_keys = gathered.keys < call_api("PyDict_Size", record)
+        may_have_alias = (gathered.present < lines) & has_other_keys
+        findings.value = gathered.findings | may_have_alias.choose_integer(MAY_HAVE_ALIAS, 0)
     return code.compile(findings.value)
+
+
+class _Gathered(NamedTuple):
+    findings: Integer
+    present: Integer
+    """How many fields have a value."""
+    keys: Integer
+    """How many different names those have."""
+
+
+def _emit_gathering(
+    fetch: Callable[[Integer, Members], Integer],
+    table: Integer,
+    lines: Integer,
+    values: Integer,
+    stride: Integer,
+) -> _Gathered:
+    """Emit one record's column of the matrix. `fetch` emits a field's object, or 0 for none."""
+    code = table.code
+    present, own, keys, unknown = (Variable(code.integer(0)) for _ in range(4))
+    with code.loop(lines, present, own, keys, unknown) as line:
+        field = RecordArray(table, _FIELD)[line]
+        received = fetch(line, field)
+        number = Variable(code.number(math.nan))
+        with code.when(received.differs(0), number, present, own, keys):
+            number.value = _to_number(received, field.integer("codes"))
+            present.value += 1
+            own.value |= field.integer("is_own")
+            keys.value += field.integer("is_first")
+        Numbers(values + line * stride)[0] = number.value
+        unknown.value |= number.value.equals(UNKNOWN).count()
+    findings = own.value.equals(0).choose_integer(NO_OWN_FIELD, 0) | unknown.value * HAS_UNKNOWN
+    return _Gathered(findings, present.value, keys.value)
 
 
 def _to_number(received: Integer, codes: Integer) -> Number:
@@ -209,6 +242,29 @@ def _gather_all() -> Callable[..., int]:
         together.value |= found
     word = ctypes.c_int64
     return python_function(code.compile(together.value), word, word, ctypes.py_object, *[word] * 5)
+
+
+@cache
+def _gather_rows() -> Callable[..., int]:
+    code = Code(7)
+    rows, positions, table, lines, values, stride, findings = code.parameters
+    together = Variable(code.integer(0))
+    with code.loop(call_api("PyList_Size", rows), together) as number:
+        row = call_api("PyList_GetItem", rows, number)
+
+        def by_position(line: Integer, field: Members) -> Integer:
+            position = Integers(positions)[line]
+            received = Variable(code.integer(0))
+            with code.when(position >= 0, received):
+                item = call_api("PyTuple_GetItem", row, position)
+                received.value = item.equals(constant_object(code, ABSENT)).choose_integer(0, item)
+            return received.value
+
+        found = _emit_gathering(by_position, table, lines, values + number * 8, stride).findings
+        Integers(findings, np.int8)[number] = found
+        together.value |= found
+    word = ctypes.c_int64
+    return python_function(code.compile(together.value), word, word, ctypes.py_object, *[word] * 6)
 
 
 @cache

@@ -4,7 +4,8 @@ Ordinary values are converted in machine code. Any other is handed to `InputFiel
 each distinct value, so an awkward row costs only itself.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from scorestream.errors import InvalidApplication
 from scorestream.pmml.inputs import InputField
 from scorestream.pmml.step_functions import Indexes
 from scorestream.pmml.values import NUMERIC, Column, Strings, to_value
+from scorestream.scoring.inputs.feature_rows import ABSENT, FeatureRows, Row
 from scorestream.scoring.inputs.names import FieldNames, Record
 from scorestream.scoring.inputs.ordinary import (
     HAS_UNKNOWN,
@@ -25,6 +27,9 @@ from scorestream.scoring.inputs.ordinary import (
 )
 
 __all__ = ["FeatureReader", "Features", "FieldNames", "Record"]
+
+_Received = Callable[[int, list[int]], list[object]]
+"""Gives what was sent for the field of a line, in these rows."""
 
 
 class Features:
@@ -58,6 +63,7 @@ class FeatureReader:
         self.names = FieldNames(item.name for item in fields)
         self.ordinary = OrdinaryValues(fields, strings, frozenset(own))
         self._strings = strings
+        self._last_positions: tuple[tuple[str, ...], Indexes] = (), np.empty(0, np.intp)
 
     def blank(self, size: int) -> Features:
         """Return features for a caller to fill and then `settle`."""
@@ -65,28 +71,32 @@ class FeatureReader:
 
     def read(self, records: Sequence[Record], keys: Collection[str] | None = None) -> Features:
         """Read decoded JSON objects. `keys` is the union of their names, if it is at hand."""
-        records = list[Record](records)
         features = self.blank(len(records))
         findings = np.empty(len(records), np.uint8)
         place = features.values.ctypes.data, 8 * features.stride, findings.ctypes.data
-        found = self.ordinary.gather(records, *place)
-        if found & NOT_A_DICT:
-            records = list[Record](map(dict, records))
+        received: _Received
+        if isinstance(records, FeatureRows) and (positions := self._positions(records.names)).size:
+            found = self.ordinary.gather_rows(records.rows, positions, *place)
+            received = partial(_from_rows, records.rows, positions)
+        else:
+            records = list[Record](records)
             found = self.ordinary.gather(records, *place)
-        if found & MAY_HAVE_ALIAS:
-            rows = np.flatnonzero(findings & MAY_HAVE_ALIAS).tolist()
-            if self._rename(records, rows, keys, features):
+            if found & NOT_A_DICT:
+                records = list[Record](map(dict, records))
                 found = self.ordinary.gather(records, *place)
+            if found & MAY_HAVE_ALIAS:
+                rows = np.flatnonzero(findings & MAY_HAVE_ALIAS).tolist()
+                if self._rename(records, rows, keys, features):
+                    found = self.ordinary.gather(records, *place)
+            received = partial(self._from_dicts, records)
         if found & NO_OWN_FIELD:
             problem = "the application has none of the model's fields"
             for row in np.flatnonzero(findings & NO_OWN_FIELD).tolist():
                 features.errors.setdefault(row, InvalidApplication("no_features", None, problem))
         if found & HAS_UNKNOWN:
-            self._parse_numbers(records, features)
+            self._parse_numbers(received, features)
         for line, unread in self.settle(features):
-            name = self.fields[line].name
-            received = [records[row].get(name) for row in unread.tolist()]
-            self.put(features, line, unread, *_distinct(received))
+            self.put(features, line, unread, *_distinct(received(line, unread.tolist())))
         return features
 
     def same_inputs(self, a: Record, b: Record) -> bool:
@@ -135,6 +145,20 @@ class FeatureReader:
             ]
         )
 
+    def _positions(self, names: tuple[str, ...]) -> Indexes:
+        """Return where each field is among these names, or nothing if two mean the same field."""
+        known_names, positions = self._last_positions
+        if names != known_names:
+            meant = {self.names.meaning(name) or name: at for at, name in enumerate(names)}
+            fields = self.fields if len(meant) == len(names) else ()
+            positions = np.array([meant.get(item.name, -1) for item in fields], np.intp)
+            self._last_positions = names, positions
+        return positions
+
+    def _from_dicts(self, records: list[Record], line: int, rows: list[int]) -> list[object]:
+        name = self.fields[line].name
+        return [records[row].get(name) for row in rows]
+
     def _rename(
         self,
         records: list[Record],
@@ -153,16 +177,21 @@ class FeatureReader:
                 features.errors[row] = error.with_traceback(None)
         return bool(aliases)
 
-    def _parse_numbers(self, records: list[Record], features: Features) -> None:
+    def _parse_numbers(self, received: _Received, features: Features) -> None:
         """Numbers that come as text are many and all different, so `put` would be slow."""
         unknown = features.values == UNKNOWN
         for line in np.flatnonzero(unknown.any(axis=1)).tolist():
-            item = self.fields[line]
-            if item.type in NUMERIC:
+            if self.fields[line].type in NUMERIC:
                 rows = np.flatnonzero(unknown[line]).tolist()
-                texts = [records[row].get(item.name) for row in rows]
+                texts = received(line, rows)
                 numbers = [to_value(t, "double") if type(t) is str else None for t in texts]
                 features.values[line, rows] = [UNKNOWN if n is None else n for n in numbers]
+
+
+def _from_rows(table: list[Row], positions: Indexes, line: int, rows: list[int]) -> list[object]:
+    position = int(positions[line])
+    values = [table[row][position] if position >= 0 else None for row in rows]
+    return [None if value is ABSENT else value for value in values]
 
 
 def _distinct(values: list[object]) -> tuple[list[object], Indexes]:

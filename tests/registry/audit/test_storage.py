@@ -17,6 +17,7 @@ from ops.local import folder
 from ops.local.pgbouncer import PgBouncer
 from ops.local.postgres import binary
 from scorestream.errors import Outage, ScorestreamError
+from scorestream.scoring.inputs.feature_rows import FeatureRows
 from scorestream_registry.audit import recording, store
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.emptying import row_leaves
@@ -149,6 +150,29 @@ def test_compact_inputs_come_back_as_they_were_sent(served, desk):
     assert [inputs for (inputs,) in stored] == list(itertools.chain(*batches))
     assert served.sql("SELECT inputs FROM decisions WHERE event_id = 'e1'") == [("[{},2,{}]",)]
     assert served.json("audit replay")["differing"] == 0
+
+
+def test_a_long_batch_read_by_its_shape_is_stored_and_answered_as_any_other(served, desk):
+    served.release("loan", card(more='[audit]\nkeep = ["note", "never_sent"]'))
+    kinds = [{"income": 2}, {"income": 40_000, "home": "own", "note": "{}"}, {"home": None}]
+    sent = [
+        application(number) | {"features": kinds[number % 3] | {"unused": number}}
+        for number in range(2100)
+    ]
+    desk.decide(*sent[:700])
+    recorded = desk.decide(*sent[700:1400])
+    assert isinstance(recorded.new[0].scored.features, FeatureRows)
+    answers = list(map(json.loads, recorded.messages))
+    answers += desk.settle(*sent[1400:], sent[-1], sent[-1] | {"features": kinds[0]})
+
+    assert answers[-2:] == [answers[-3], "conflicting_event"]
+    assert [each["event_id"] for each in answers[:-2]] == [f"e{n}" for n in range(700, 2100)]
+    assert [each["score"] for each in answers[2:-2]] == [530, 590, 525] * 466
+    assert desk.settle(*sent[700:]) == answers[:-2]
+    stored = served.sql('SELECT inputs FROM audit_log WHERE version = 2 ORDER BY "offset"')
+    assert [inputs for (inputs,) in stored] == kinds * 700
+    assert served.json("audit replay")["differing"] == 0
+    assert verified(served)["decisions"] == 2101
 
 
 @pytest.mark.parametrize(

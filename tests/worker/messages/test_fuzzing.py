@@ -52,7 +52,7 @@ def check(batch):
         ids = each.event_id + each.application_id + each.model + (each.applicant_id or "")
         assert b"\0" not in ids.encode()
         assert len(ids) <= 800
-    features = [each.features for each in read]
+    features = [each.feature_dict() for each in read]
     stored = msgspec.json.encode(features)
     assert b"\\u0000" not in stored.replace(b"\\\\", b"")
     assert msgspec.json.decode(stored) == features

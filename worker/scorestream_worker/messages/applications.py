@@ -26,10 +26,14 @@ def to_applications(documents: list[JsonObject]) -> list[Application]:
     except msgspec.ValidationError:
         return list(map(_field_by_field, documents))
     feature_types = set(map(type, map(attrgetter("features"), applications)))
-    times = filter(None, map(attrgetter("submitted_at"), applications))
-    if feature_types == {dict} and all(moment.year in YEARS for moment in times):
+    if feature_types == {dict} and has_plausible_times(applications):
         return applications
     return list(map(_field_by_field, documents))
+
+
+def has_plausible_times(applications: list[Application]) -> bool:
+    times = filter(None, map(attrgetter("submitted_at"), applications))
+    return all(moment.year in YEARS for moment in times)
 
 
 def readable_parts(document: JsonObject) -> Application:

@@ -13,6 +13,7 @@ from scorestream_worker.messages.envelopes import NotAnApplication
 from scorestream_worker.messages.mapping import EventMapping
 from scorestream_worker.messages.partial_json import parse_partial
 from scorestream_worker.messages.settings import MessageOptions
+from scorestream_worker.messages.shapes import ShapeLearner
 from scorestream_worker.messages.strict_json import JsonObject, parse_block, parse_object
 from scorestream_worker.messages.unions import UnionWrappers
 
@@ -55,6 +56,7 @@ class ApplicationReader:
         self._mapping = mapping
         self._default_model = default_model
         self._decimals = options.decimals
+        self._learner = None if mapping or options.decimals else ShapeLearner()
         self._wrappers = UnionWrappers(options.union_types, mapping.keys if mapping else ())
         self._skips_tombstones = options.tombstones == "skip" or (
             options.tombstones is None and mapping is not None and mapping.reads_changes
@@ -93,15 +95,24 @@ class ApplicationReader:
         payloads: Sequence[bytes] = texts  # type: ignore[assignment]
         if self._mapping and any(map(bytes.startswith, payloads, repeat(_SUBMITTED_PREFIX))):
             return None
+        learner = None if event_ids else self._learner
+        shaped = learner.shape.read(payloads) if learner and learner.shape else None
+        if shaped and not self._wrappers.any_among(shaped.lone_keys):
+            return shaped.applications
         if (parsed := parse_block(payloads)) is None:
             return None
         events = parsed.documents
         if self._wrappers.any_among(parsed.lone_keys):
             events = list(map(self._wrappers.remove, events))
+            learner = None
+        members = list(chain.from_iterable(events)) if learner else []
         try:
-            return self._applications(events, self._mapping, event_ids)
+            applications = self._applications(events, self._mapping, event_ids)
         except (InvalidApplication, NotAnApplication):
             return None
+        if learner:
+            learner.observe(members, applications)
+        return applications
 
     def _read_one(
         self, payload: bytes | None, text: Converted, event_id: str | None, decoded: Decoded

@@ -20,6 +20,7 @@ JsonValue = Any
 JsonObject = dict[str, JsonValue]
 
 MAX_NESTING = 32
+DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _MAX_NAME_CHARACTERS = 200
 _FRAMED = "the message is not JSON. If it has a schema id, set SCORESTREAM_SCHEMA_REGISTRY_URL"
@@ -68,37 +69,47 @@ def parse_object(payload: bytes) -> JsonObject:
 
 
 def parse_block(payloads: Sequence[bytes]) -> ParsedBlock | None:
-    """Return what `parse_object` gives for each message, or None if any needs a closer look.
+    """Return what `parse_object` gives for each message, or None if any needs a closer look."""
+    try:
+        documents = list(map(_decode, payloads))
+    except DECODE_ERRORS:
+        return None
+    if set(map(type, documents)) != {dict}:
+        return None
+    lone_keys = lone_keys_if_sound(payloads, documents)
+    return None if lone_keys is None else ParsedBlock(documents, lone_keys)
 
-    Every key in the text has a colon, and a parser drops a repeated key. So no key is repeated if
-    the parsed objects have as many keys as the text has colons that could follow one.
+
+def lone_keys_if_sound(
+    payloads: Sequence[bytes], values: list[JsonValue], keys_outside: int = 0
+) -> set[str] | None:
+    """Return the key of each object with one member, or None if a message may break a rule.
+
+    `values` are the parsed messages, or else members of them, beside which `keys_outside` keys
+    were read. Every key in the text has a colon, and a parser drops a repeated key. So no key is
+    repeated if as many keys were read as the text has colons that could follow one.
     """
     joined = b"".join(payloads)
     if _BACKSLASH in joined and b"\\u0000" in joined:
         return None
-    try:
-        documents = list(map(_decode, payloads))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
-    if set(map(type, documents)) != {dict}:
-        return None
     text = np.frombuffer(joined, np.uint8)
     # A key's colon follows a quote or white space, unlike those in a time of day.
-    uncounted = int(np.count_nonzero((text[1:] == ord(":")) & (text[:-1] <= ord('"'))))
+    colons = int(np.count_nonzero((text[1:] == ord(":")) & (text[:-1] <= ord('"'))))
+    uncounted = colons - keys_outside
     most_arrays = _most_arrays(text, payloads) if _BRACKET in joined else 0
     lone_keys: set[str] = set()
-    objects = documents
-    # One level is kept spare for empty objects, which have no keys to count.
-    for _ in range(MAX_NESTING - most_arrays - 1):
+    # One level is kept spare for empty objects, which have no keys, and one for the messages.
+    for _ in range(MAX_NESTING - most_arrays - 2):
+        objects = _objects_among(values, has_arrays=most_arrays > 0)
         sizes = list(map(len, objects))
         if 1 in sizes:
             lone_keys.update(*compress(objects, map(eq, sizes, repeat(1))))
         uncounted -= sum(sizes)
         if uncounted == 0:
-            return ParsedBlock(documents, lone_keys)
-        objects = _inner_objects(objects, has_arrays=most_arrays > 0)
+            return lone_keys
         if not objects:
             break
+        values = list(chain.from_iterable(map(dict.values, objects)))
     return None
 
 
@@ -133,9 +144,8 @@ def _most_arrays(text: np.typing.NDArray[np.uint8], payloads: Sequence[bytes]) -
     return int(np.bincount(messages).max())
 
 
-def _inner_objects(objects: list[JsonObject], *, has_arrays: bool) -> list[JsonObject]:
-    """Return the objects that are members of these, directly or inside arrays."""
-    values = list(chain.from_iterable(map(dict.values, objects)))
+def _objects_among(values: list[JsonValue], *, has_arrays: bool) -> list[JsonObject]:
+    """Return the values that are objects, and the objects inside those that are arrays."""
     found = [value for value in values if type(value) is dict]
     while has_arrays and values:
         values = list(chain.from_iterable([value for value in values if type(value) is list]))

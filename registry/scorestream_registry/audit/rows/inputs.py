@@ -6,6 +6,7 @@ an array cannot hold exactly are stored as an object, as all were in schema 0001
 
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -16,6 +17,8 @@ from sqlalchemy import ColumnElement, Connection, select
 from sqlalchemy.dialects.postgresql import insert
 
 from scorestream.pmml.values import fold
+from scorestream.scoring.inputs.feature_rows import ABSENT, FeatureRows
+from scorestream.scoring.inputs.names import Record
 from scorestream_registry.audit.routing import Scored
 from scorestream_registry.database.connection import is_postgresql
 from scorestream_registry.database.schema.audit import decisions, input_layouts
@@ -24,7 +27,6 @@ from scorestream_registry.models.versions import VersionId
 
 Features = dict[str, Any]
 
-_ABSENT: dict[str, Any] = {}
 _ABSENT_JSON = b"{}"
 _encoder = msgspec.json.Encoder()
 _decode = msgspec.json.Decoder().decode
@@ -56,9 +58,9 @@ class EncodedInputs(NamedTuple):
 def encode_inputs(scored: Scored, *, compact: bool) -> EncodedInputs:
     """The JSON of the features that the live versions keep."""
     _, _, kept, layout = _plan(scored.lineup, frozenset(scored.names))
-    if compact and layout and (texts := _arrays(scored, layout.names)):
+    if compact and layout and (texts := _arrays(scored.features, layout.names)):
         return EncodedInputs(texts, layout)
-    features = scored.features
+    features = list(scored.features)
     if len(kept) < len(scored.names):
         features = [{name: each[name] for name in each if name in kept} for each in features]
     return EncodedInputs(list(map(_encoder.encode, features)))
@@ -91,23 +93,20 @@ def _layout_id(names_json: bytes) -> bytes:
     return sha256(names_json).digest()[:16]
 
 
-def _arrays(scored: Scored, names: tuple[str, ...]) -> list[bytes] | None:
+def _arrays(features: FeatureRows | list[Record], names: tuple[str, ...]) -> list[bytes] | None:
     """None if a value itself has what stands for an absent field."""
-    absent = 0
-    if scored.arrays and scored.names == set(names):
-        texts = scored.arrays
+    if isinstance(features, FeatureRows):
+        rows = features.under(names)
     else:
         values = itemgetter(*names)
-        try:
-            rows = list(map(values, scored.features))
-        except KeyError:
-            blank = dict.fromkeys(names, _ABSENT)
-            rows = [values(blank | each) for each in scored.features]
-            absent = sum(map(len, map(frozenset(names).difference, scored.features)))
-        texts = list(map(_encoder.encode, rows))
+        blank = dict.fromkeys(names, ABSENT)
+        rows = [values({**blank, **each}) for each in features]
+    texts = list(map(_encoder.encode, rows))
     joined = b"".join(texts)
     marks = joined.count(_ABSENT_JSON) if b"{" in joined else 0
-    return texts if marks == absent else None
+    if marks and marks != sum(map(tuple.count, rows, repeat(ABSENT))):
+        return None
+    return texts
 
 
 def store_layouts(connection: Connection, layouts: Collection[InputLayout]) -> None:
@@ -151,7 +150,7 @@ class InputReader:
             pairs = zip(self._names.get(layout) or self._load(layout), stored, strict=True)
             if "{}" not in (text or ""):
                 return dict(pairs)
-            return {name: value for name, value in pairs if value != _ABSENT}
+            return {name: value for name, value in pairs if value != {}}
         except (msgspec.DecodeError, TypeError, ValueError, RecursionError):
             return {}
 

@@ -48,8 +48,17 @@ def event_key(secret: bytes, model: str, event_id: str) -> bytes:
 
 
 def event_keys(secret: bytes, applications: Sequence[Application]) -> list[bytes]:
-    prefixes = {model: secret + model.encode() + b"\0" for model in {a.model for a in applications}}
-    return [sha256(prefixes[a.model] + a.event_id.encode()).digest()[:16] for a in applications]
+    # Copying a hash that has been started is quicker than starting one.
+    started = {}
+    keys = []
+    for application in applications:
+        model = application.model
+        if model not in started:
+            started[model] = sha256(secret + model.encode() + b"\0")
+        digest = started[model].copy()
+        digest.update(application.event_id.encode())
+        keys.append(digest.digest()[:16])
+    return keys
 
 
 class TakenKeys:
