@@ -160,7 +160,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    add("--events", type=int, default=1_000_000, help="timed events in each run")
+    add("--events", type=int, default=600_000, help="timed events in each run")
     add("--warm-up", type=int, default=200_000, help="events before those; a JVM needs this many")
     add("--rounds", type=int, default=2, help="0 leaves throughput out")
     add("--no-compare", action="store_false", dest="compare", help="do not compare the answers")

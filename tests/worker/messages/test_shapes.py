@@ -79,6 +79,17 @@ def test_the_default_model_is_part_of_a_shape():
     assert decode(application(1)).applications[0].model == "loan"
 
 
+@pytest.mark.parametrize("name", ["account-{}", "x" * 30_000], ids=["data", "huge"])
+def test_nothing_is_learnt_from_names_that_are_data_or_are_huge(name):
+    sent = [
+        application(number) | {"features": {"income": 1, name.format(number): 2}}
+        for number in range(MESSAGES_TO_LEARN_FROM)
+    ]
+    decode = decoder()
+    decode(*sent)
+    assert decode(sent[0]).applications[0].feature_names is None
+
+
 def test_a_name_that_no_struct_can_have_is_still_read():
     message = application(1) | {"features": {'a "b"': 1, "income": 2}}
     batch = having_seen(message)(message)

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain, repeat
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -21,7 +21,9 @@ from scorestream_worker.messages.strict_json import DECODE_ERRORS, lone_keys_if_
 
 MESSAGES_TO_LEARN_FROM = 500
 
-_MOST_NAMES = 1000
+_MOST_NAME_CHARACTERS = 20_000
+# With more, the names are data, and the next messages will have other ones.
+_MOST_NAMES_SEEN_ONCE = 10
 _SCALAR = int | float | str | bool | None
 _OWN_MEMBERS = {field.name: field.type for field in msgspec.structs.fields(Application)}
 _NEVER_NULL = ("event_id", "application_id", "model", "features")
@@ -114,17 +116,17 @@ class ShapeLearner:
         self._features.update(chain.from_iterable(each.features for each in applications))
         self._models.update(each.model for each in applications)
         self._count += len(applications)
-        has_too_many_names = (
-            sum(map(len, (self._members, self._features, self._models))) > _MOST_NAMES
-        )
-        if self._count >= MESSAGES_TO_LEARN_FROM or has_too_many_names:
-            self.shape = None if has_too_many_names else self._learnt()
+        characters = sum(map(len, chain(self._members, self._features, self._models)))
+        if self._count >= MESSAGES_TO_LEARN_FROM or characters > _MOST_NAME_CHARACTERS:
+            self.shape = self._learnt() if characters <= _MOST_NAME_CHARACTERS else None
             self._members.clear()
             self._features.clear()
             self._models.clear()
             self._count = 0
 
     def _learnt(self) -> Shape | None:
+        if countOf([*self._members.values(), *self._features.values()], 1) > _MOST_NAMES_SEEN_ONCE:
+            return None
         members = self._names(self._members)
         features = self._names(self._features)
         is_plain = ENVELOPE_KEYS.isdisjoint(members.seen) and "applicants" not in members.seen
