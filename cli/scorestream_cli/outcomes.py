@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from scorestream.reports.loans import Target
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.options import FILE, database, database_option
 from scorestream_cli.common.output import json_option, print_facts, print_json, progress, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_registry.monitoring.outcome_files import record_outcome_file
 
 

@@ -11,12 +11,12 @@ from scorestream.errors import ScorestreamError
 from scorestream.runtime import prepare_for_files
 from scorestream.scoring import Model
 from scorestream.scoring.files import ID_COLUMN, FileSummary, score_file
-from scorestream.tables import output_format, read_table
+from scorestream.tables import TableOptions, output_format, read_table
 from scorestream.tables.writer import OUTPUT_FORMATS
 from scorestream_cli.common.model_argument import resolve_model
 from scorestream_cli.common.options import FILE, database_option
 from scorestream_cli.common.output import progress, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 
 
 @click.command()

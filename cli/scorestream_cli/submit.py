@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from scorestream.errors import InvalidApplication
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.options import FILE, cluster, database_option, kafka_option, transaction
 from scorestream_cli.common.output import progress, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_worker.admin.submit import Submission, receiving_versions
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.kafka.topics import require_topics

@@ -9,11 +9,11 @@ from typing import Any
 import click
 
 from scorestream.runtime import prepare_for_files
-from scorestream.tables import Table, read_table
+from scorestream.tables import Table, TableOptions, read_table
 from scorestream_cli.common.documents import print_document
 from scorestream_cli.common.options import FILE
 from scorestream_cli.common.output import json_option, print_json, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

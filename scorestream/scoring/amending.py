@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from scorestream.scoring.loading import build
 from scorestream.scoring.model import Model
 from scorestream.scoring.reasons.baselines import COMPUTED
 from scorestream.scoring.reasons.cut_off_baselines import baseline_cut_off
+from scorestream.tables import TableOptions
 
 _KEY = r"""(?:"[^"]*"|[^."=]+)"""
 _SETTING = re.compile(rf"\s*({_KEY}(?:\.{_KEY})*)\s*=(.*)", re.DOTALL)
@@ -27,7 +28,10 @@ class _Setting(NamedTuple):
 
 
 def amend(
-    model: Model, settings: Iterable[str] = (), sample: SampleSource | None = None, **reading: Any
+    model: Model,
+    settings: Iterable[str] = (),
+    sample: SampleSource | None = None,
+    **reading: Unpack[TableOptions],
 ) -> Model:
     """Return the model in the present format, with each `KEY=VALUE` applied to its model.toml.
 
@@ -39,7 +43,7 @@ def amend(
 
 
 def _amended(
-    model: Model, settings: list[_Setting], sample: SampleSource | None, reading: dict[str, Any]
+    model: Model, settings: list[_Setting], sample: SampleSource | None, reading: TableOptions
 ) -> Model:
     document = to_settings(_dated_baselines(model.config))
     by_card: dict[str, list[_Setting]] = {name: [] for name in model.cards}

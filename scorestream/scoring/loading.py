@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,13 +29,14 @@ from scorestream.scoring.reference import (
     still_valid,
 )
 from scorestream.scoring.sample import Survey, factor_points, open_sample
+from scorestream.tables import TableOptions
 
 
 def load(
     path: str | Path,
     config: str | Path | Config | None = None,
     sample: SampleSource | None = None,
-    **reading: Any,
+    **reading: Unpack[TableOptions],
 ) -> Model:
     """Return the model in a PMML file, with the other cards that its model.toml names.
 
@@ -61,7 +62,7 @@ def build(
     sample: SampleSource | None = None,
     *,
     cards: Mapping[str, Model] | None = None,
-    **reading: Any,
+    **reading: Unpack[TableOptions],
 ) -> Model:
     """Return the model in the bytes of a PMML file. Otherwise the same as `load`.
 
@@ -95,9 +96,9 @@ def build(
     return model_under(replace(model.config, reference=reference))
 
 
-def _load_card(name: str, files: CardFiles, reading: dict[str, Any]) -> Model:
+def _load_card(name: str, files: CardFiles, reading: TableOptions) -> Model:
     # A sheet's name belongs to the version's own sample.
-    reading = {option: value for option, value in reading.items() if option != "sheet"}
+    reading = reading | {"sheet": None}
     try:
         config = Config() if files.config is None else read_config(files.config)
         if config.cards:
@@ -111,7 +112,7 @@ def _load_card(name: str, files: CardFiles, reading: dict[str, Any]) -> Model:
 
 
 def _surveyed(
-    engine: CompiledModel, config: Config, sample: SampleSource | None, reading: dict[str, Any]
+    engine: CompiledModel, config: Config, sample: SampleSource | None, reading: TableOptions
 ) -> Config:
     """Return the settings with the bands and baselines that a sample gives."""
     baselines = config.baselines or _default_baselines(engine)

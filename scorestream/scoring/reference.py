@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator
 from functools import reduce
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ from scorestream.scoring.policy.scope import OWN_CARD
 from scorestream.scoring.reasons.cut_off_baselines import steady
 from scorestream.scoring.results import Scores
 from scorestream.scoring.tally import Tally
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 
 _FRAME_ROWS = 16_384
 
@@ -46,7 +46,7 @@ class SampleRows(NamedTuple):
 class SampleTable:
     """A sample in a file or a frame, read afresh for each pass."""
 
-    def __init__(self, model: Model, source: frames.SampleSource, reading: dict[str, Any]) -> None:
+    def __init__(self, model: Model, source: frames.SampleSource, reading: TableOptions) -> None:
         names = [item.name for item in model.inputs]
         self._runs: Callable[[], Iterator[SampleRows]]
         if isinstance(source, str | PathLike):

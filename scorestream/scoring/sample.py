@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from os import PathLike
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,19 +16,20 @@ from scorestream.scoring.engine.evaluator import BranchCounter, Evaluation, Eval
 from scorestream.scoring.engine.factors import FactorGroup
 from scorestream.scoring.engine.thin_data import half_missing
 from scorestream.scoring.engine.tree_shap import TreeShap
-from scorestream.scoring.frames import to_arrow
+from scorestream.scoring.frames import SampleSource, to_arrow
 from scorestream.scoring.inputs.arrow import find_columns, read_columns
 from scorestream.scoring.inputs.records import Features
 from scorestream.scoring.inputs.table_files import open_table, read_features, required_columns
 from scorestream.scoring.reasons.baselines import COMPUTED
 from scorestream.scoring.reasons.cut_off_baselines import baseline_cut_off, just_passing, steady
 from scorestream.scoring.scorer import calibrate
+from scorestream.tables import TableOptions
 
 Sample = Callable[[], Iterator[Features]]
 """Reads the sample afresh at each call."""
 
 
-def open_sample(engine: CompiledModel, source: Any, reading: dict[str, Any]) -> Sample:
+def open_sample(engine: CompiledModel, source: SampleSource, reading: TableOptions) -> Sample:
     """Return the sample in a file or a frame. It need not have the fields of knock-out rules."""
     if isinstance(source, str | PathLike):
         file = open_table(engine, source, reading)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +29,7 @@ from scorestream.scoring.reasons.baselines import in_force
 from scorestream.scoring.reasons.ranking import Places, Ranker, rounded
 from scorestream.scoring.reasons.wording import ReasonTable
 from scorestream.scoring.results import APPROVE, DECLINE, MISSING_INFORMATION, REFER, Scores
+from scorestream.tables.rows import Cells
 
 _ARROW_TYPES = {"integer": pa.int64(), "boolean": pa.bool_()}
 _UNEXPLAINED = Fault(
@@ -260,7 +260,7 @@ class Scorer:
             codes[place] = last.value
         context.reason_code = lambda rank: codes[min(rank, count) - 1]
 
-    def _outputs(self, features: Features) -> "dict[str, pa.Array[Any]]":
+    def _outputs(self, features: Features) -> dict[str, Cells]:
         strings = features.strings
         results, errors = self._compiled_outputs.run(features.values, features.states, strings)
         lines = results["outputs"].T.copy()
@@ -282,7 +282,7 @@ def calibrate(engine: CompiledModel, branch_counts: list[list[int]]) -> None:
         raise ScorestreamError("the reasons of a tree model need a sample; give --sample") from None
 
 
-def _to_arrow(values: Column, data_type: str, strings: Strings) -> "pa.Array[Any]":
+def _to_arrow(values: Column, data_type: str, strings: Strings) -> Cells:
     if data_type == "string" or data_type in TEMPORAL:
         coded = pa.array(values, mask=~np.isfinite(values)).dictionary_encode()
         texts = [strings.plain(code, data_type) for code in coded.dictionary.to_numpy().tolist()]

@@ -16,6 +16,12 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
+def columns_named(name: str, columns: Sequence[str]) -> list[str]:
+    """Return the columns of exactly this name or, if there is none, those loosely so named."""
+    exact = [column for column in columns if column == name]
+    return exact or [column for column in columns if loose(column) == loose(name)]
+
+
 @dataclass(frozen=True)
 class Header:
     """The row that names the columns. A column with no name has an empty one here."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from scorestream.tables.formats.csv import Delimited
 from scorestream.tables.formats.json_lines import JsonLines
 from scorestream.tables.formats.packed import TableFile
 from scorestream.tables.formats.text_file import TextFile
-from scorestream.tables.header import loose
+from scorestream.tables.header import columns_named, loose
 from scorestream.tables.rows import Rows, Sheet, Source, bad_row
 from scorestream.tables.sums import holds_sums
 
@@ -67,9 +67,7 @@ class Table:
         """Return the file's name for a column, whatever its letter case and spacing, or None."""
         if isinstance(self._source, JsonLines) and name in self._source.first_keys:
             return name
-        matches = [column for column in self.columns if column == name] or [
-            column for column in self.columns if loose(column) == loose(name)
-        ]
+        matches = columns_named(name, self.columns)
         if len(matches) > 1 and not self.is_json:
             raise ScorestreamError(f"{self.path} has {len(matches)} columns named {name}")
         return matches[0] if matches else None
@@ -216,6 +214,17 @@ class Table:
             return "check that its first row names the columns, or give --no-header"
         more = ", ..." if len(self.columns) > _COLUMNS_LISTED else ""
         return f"it has {', '.join(self.columns[:_COLUMNS_LISTED])}{more}"
+
+
+class TableOptions(TypedDict, total=False):
+    """Keyword arguments for `read_table`, which say how a file is written."""
+
+    charset: str | None
+    decimal: str | None
+    sheet: str | None
+    missing: Collection[str]
+    header: bool
+    on_note: Callable[[str], object] | None
 
 
 def read_table(

@@ -3,7 +3,7 @@
 import math
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from lxml import etree
@@ -19,6 +19,7 @@ from scorestream.reports.loans import ScoredLoans
 from scorestream.scoring import Model, build
 from scorestream.scoring.config import Config
 from scorestream.scoring.frames import SampleSource
+from scorestream.tables import TableOptions
 from scorestream.training.data.bins import number_text
 from scorestream.training.data.columns import Floats
 
@@ -70,7 +71,9 @@ def find_shift(loans: ScoredLoans, bad: Floats, weights: Floats | None = None) -
     return Shift(goods + bads, observed, expected(0), float(shift))
 
 
-def calibrated(model: Model, shift: Shift, sample: SampleSource, **reading: Any) -> Model:
+def calibrated(
+    model: Model, shift: Shift, sample: SampleSource, **reading: Unpack[TableOptions]
+) -> Model:
     """Return the model with its odds moved, on the same scale and under the same policy.
 
     A scorecard gets other base points, and any other model a new Output field as its result.

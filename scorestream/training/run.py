@@ -84,7 +84,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _FittedJob:
     """A fit, and the job that it was made for. With rejects, that job has them among its loans."""
 
     job: TrainingJob
@@ -116,19 +116,19 @@ def train(
         return _trained(run, scale, tested)
 
 
-def _fit(data: Data, options: Options, rejects: Data | None) -> _Run:
+def _fit(data: Data, options: Options, rejects: Data | None) -> _FittedJob:
     stepwise = stepwise_of(options)
     job = prepare(data, options)
     fitted = fit_model(job, stepwise)
     if rejects is None:
-        return _Run(job, fitted, stepwise, job.loans)
+        return _FittedJob(job, fitted, stepwise, job.loans)
     whole, inference = with_rejects(job, fitted, rejects)
     refitted = fit_model(whole, None)
     refitted.steps.extend(fitted.steps)
-    return _Run(whole, refitted, stepwise, job.loans, inference)
+    return _FittedJob(whole, refitted, stepwise, job.loans, inference)
 
 
-def _trained(run: _Run, scale: PointsScale | None, test: PastLoans | None) -> Trained:
+def _trained(run: _FittedJob, scale: PointsScale | None, test: PastLoans | None) -> Trained:
     job = run.job
     fitted = run.fitted
     card = card_of(fitted, scale, job.options.decimals)

@@ -1,11 +1,12 @@
 """The MODEL argument: a PMML file, NAME for the live version, or NAME@3."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Model, load
 from scorestream.scoring.checks.reasons import check_sample
+from scorestream.tables import TableOptions
 from scorestream_cli.common.options import registry
 from scorestream_cli.common.output import say
 
@@ -17,7 +18,10 @@ def is_file(reference: str) -> bool:
 
 
 def resolve_model(
-    reference: str, config: Path | None = None, sample: Path | None = None, **reading: Any
+    reference: str,
+    config: Path | None = None,
+    sample: Path | None = None,
+    **reading: Unpack[TableOptions],
 ) -> Model:
     """Load the file or the registered version that the argument names.
 

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any
 
 import click
 
+from scorestream.tables import TableOptions
 from scorestream_cli.common.output import say
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -33,17 +34,6 @@ _OPTIONS = [
         help="The table has no header. Its columns are then named 1, 2, 3 and so on.",
     ),
 ]
-
-
-class TableOptions(TypedDict):
-    """Keyword arguments for `read_table`."""
-
-    charset: str | None
-    decimal: str | None
-    sheet: str | None
-    missing: tuple[str, ...]
-    header: bool
-    on_note: Callable[[str], object]
 
 
 def table_options(command: Callable[..., None]) -> Callable[..., None]:

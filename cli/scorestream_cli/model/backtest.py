@@ -14,13 +14,13 @@ from scorestream.reports.backtest import (
 )
 from scorestream.reports.loans import Target
 from scorestream.scoring import Model
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.loan_options import model_file_options, target_options
 from scorestream_cli.common.model_argument import is_file, resolve_model
 from scorestream_cli.common.options import FILE, Moment, database_option, transaction
 from scorestream_cli.common.output import json_option, progress, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_registry.models.deployments import live_deployments
 from scorestream_registry.models.versions import find_version
 from scorestream_registry.monitoring.backtest import LogBacktest

@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from scorestream.reports.loans import Target, score_loans
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.loan_options import exit_if_rows_left_out, target_options
 from scorestream_cli.common.model_argument import is_file, resolve_model
 from scorestream_cli.common.options import FILE, database_option
 from scorestream_cli.common.output import say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_cli.model.export import write_model_files
 
 
@@ -59,7 +59,7 @@ def calibrate(
     loans = score_loans(table, model, [target.column, *weighed], weighed)
     flags = target.bad_flags(loans.columns[target.column])
     shift = find_shift(loans, flags, loans.weights(weight) if weight else None)
-    sample_reading = {**reading, "sheet": None} if sample else {**reading}
+    sample_reading = reading | {"sheet": None} if sample else reading
     write_model_files(calibrated(model, shift, sample or file, **sample_reading), out)
     say(
         f"Of {shift.loans:,} loans {shift.observed_bad_rate:.2%} went bad, where the model "

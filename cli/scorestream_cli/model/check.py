@@ -9,6 +9,7 @@ import click
 
 from scorestream import scoring
 from scorestream.scoring.config import RuleCount
+from scorestream.tables import TableOptions
 from scorestream_cli.common.options import FILE
 from scorestream_cli.common.output import (
     cell,
@@ -18,7 +19,7 @@ from scorestream_cli.common.output import (
     print_table,
     printable,
 )
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 
 
 @click.command()

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from scorestream.scoring import load
+from scorestream.tables import TableOptions
 from scorestream_cli.common.options import FILE, database_option, reason_option, registry
 from scorestream_cli.common.output import json_option, print_json, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_registry.model_registry import Registration, Reviewed
 
 version_argument = click.argument("reference", metavar="NAME@V")

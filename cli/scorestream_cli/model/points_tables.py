@@ -12,10 +12,10 @@ from scorestream.points_tables.importing import import_table
 from scorestream.points_tables.sql import write_sql
 from scorestream.points_tables.workbook import write_workbook
 from scorestream.scoring import Model
-from scorestream.tables import private_output
+from scorestream.tables import TableOptions, private_output
 from scorestream_cli.common.options import FILE
 from scorestream_cli.common.output import cell, print_facts, print_table, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 
 
 @click.command("import")

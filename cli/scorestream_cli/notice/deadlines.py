@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.options import FILE, Moment, database, database_option
 from scorestream_cli.common.output import json_option, say
 from scorestream_cli.common.records import model_option, show_records, table_output_option
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_registry.compliance.notices.sending import MANIFEST_COLUMNS
 from scorestream_registry.notice_desk import Due, NoticeDesk, SentLate, WithdrawnLetter
 

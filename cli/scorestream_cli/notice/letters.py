@@ -10,12 +10,12 @@ import click
 import msgspec
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import private_output, read_table
+from scorestream.tables import TableOptions, private_output, read_table
 from scorestream_cli.common.options import FILE, F, database, database_option
 from scorestream_cli.common.output import cell, print_json, progress, say
 from scorestream_cli.common.records import model_option, nothing_found
 from scorestream_cli.common.settings import section
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_registry.compliance.notices.addresses import ADDRESS_COLUMNS
 from scorestream_registry.compliance.notices.letter_templates import copy_built_in_templates
 from scorestream_registry.compliance.notices.mail_room import MANIFEST

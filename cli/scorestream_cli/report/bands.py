@@ -10,7 +10,7 @@ from scorestream.reports import BandMethod, Document, ScoreCounts, band_edges, p
 from scorestream.reports.loans import LoanScores, Target, read_loans, score_loans
 from scorestream.reports.performance import performance_figures
 from scorestream.reports.statistics.bands import Prices
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.loan_options import (
     exit_if_rows_left_out,
@@ -21,7 +21,7 @@ from scorestream_cli.common.loan_options import (
 from scorestream_cli.common.model_argument import resolve_model
 from scorestream_cli.common.options import FILE, database_option
 from scorestream_cli.common.output import json_option
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 
 _AMOUNT = click.FloatRange(0, math.inf, min_open=True, max_open=True)
 

@@ -9,7 +9,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.reports.fairness import fairness_document
 from scorestream.reports.fairness_on_file import fairness_on_file
 from scorestream.reports.loans import Target, group_labels, score_loans
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.loan_options import (
     exit_if_rows_left_out,
@@ -20,7 +20,7 @@ from scorestream_cli.common.loan_options import (
 from scorestream_cli.common.model_argument import resolve_model
 from scorestream_cli.common.options import FILE, Moment, database_option, transaction
 from scorestream_cli.common.output import json_option
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 from scorestream_registry.monitoring.groups import fairness_on_log
 from scorestream_registry.monitoring.period import Period
 

@@ -9,7 +9,7 @@ from scorestream.reports.loans import Target, score_loans
 from scorestream.reports.segments import split
 from scorestream.reports.validation import validate
 from scorestream.reports.validation_layout import validation_document
-from scorestream.tables import read_table
+from scorestream.tables import TableOptions, read_table
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.loan_options import (
     exit_if_rows_left_out,
@@ -20,7 +20,7 @@ from scorestream_cli.common.loan_options import (
 from scorestream_cli.common.model_argument import resolve_model
 from scorestream_cli.common.options import FILE, database_option
 from scorestream_cli.common.output import json_option, say
-from scorestream_cli.common.table_options import TableOptions, table_options
+from scorestream_cli.common.table_options import table_options
 
 
 @click.command()

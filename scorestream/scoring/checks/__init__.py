@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Unpack, get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,10 +18,13 @@ from scorestream.scoring.checks.wording import check_wording
 from scorestream.scoring.config import Fields
 from scorestream.scoring.formats import Fix
 from scorestream.scoring.model import Model
+from scorestream.tables import TableOptions
 
 
 @np.errstate(all="ignore")
-def check(model: Model, expect: str | Path | None = None, **reading: Any) -> list[Finding]:
+def check(
+    model: Model, expect: str | Path | None = None, **reading: Unpack[TableOptions]
+) -> list[Finding]:
     """Return the findings, errors first. A version with an error must not be registered.
 
     `expect` is a table of inputs with the modeller's own scores, and `reading` holds
@@ -47,7 +50,7 @@ def check(model: Model, expect: str | Path | None = None, **reading: Any) -> lis
 
 
 def require_registrable(
-    model: Model, expect: str | Path | None = None, **reading: Any
+    model: Model, expect: str | Path | None = None, **reading: Unpack[TableOptions]
 ) -> list[Finding]:
     """Return the findings of a version that may be registered and may decide, or raise.
 

@@ -17,7 +17,7 @@ from scorestream.scoring.checks.findings import Finding
 from scorestream.scoring.engine.evaluator import Evaluator
 from scorestream.scoring.inputs.table_files import open_table, read_features
 from scorestream.scoring.scorer import Scorer
-from scorestream.tables import Table
+from scorestream.tables import Table, TableOptions
 
 _SHOWN = 20
 # What arithmetic alone can explain, in 64 and in 32 bits.
@@ -85,7 +85,7 @@ def _verifies(field: Expected, written: str, ours: Any, noise: float) -> bool:
     return bool(abs(ours - theirs) <= field.precision * abs(theirs) + noise)
 
 
-def check_expected(scorer: Scorer, path: str | Path, reading: dict[str, Any]) -> Iterator[Finding]:
+def check_expected(scorer: Scorer, path: str | Path, reading: TableOptions) -> Iterator[Finding]:
     """Yield an error for each row whose expected result differs by more than its rounding."""
     table = open_table(scorer.engine, path, reading)
     columns = _result_columns(scorer, table)

@@ -1,15 +1,15 @@
 """A table in a file as a model's features."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from os import PathLike
 
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.inputs.arrow import read_columns
 from scorestream.scoring.inputs.records import Features
-from scorestream.tables import Rows, Table, read_table
+from scorestream.tables import Rows, Table, TableOptions, read_table
 
 
-def open_table(engine: CompiledModel, path: Any, reading: dict[str, Any]) -> Table:
+def open_table(engine: CompiledModel, path: str | PathLike[str], reading: TableOptions) -> Table:
     """Return a file's table, if it has the fields that the model uses."""
     table = read_table(path, expected=list(engine.field_index), **reading)
     required = required_columns(engine)

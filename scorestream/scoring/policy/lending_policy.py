@@ -50,7 +50,7 @@ class Evidence(NamedTuple):
     """The formulas' results."""
 
 
-class _Plan(NamedTuple):
+class _ResolvedVerdict(NamedTuple):
     """A verdict, with its causes looked up."""
 
     outcome: int
@@ -229,7 +229,7 @@ class LendingPolicy:
         patterns: list[bytes] = np.frombuffer(facts.tobytes("F"), f"V{len(facts)}").tolist()
         return patterns
 
-    def _make_plan(self, pattern: bytes) -> _Plan:
+    def _make_plan(self, pattern: bytes) -> _ResolvedVerdict:
         facts = np.frombuffer(pattern, np.int8).tolist()
         count = self.formulas.condition_count
         outcome, causes, cards = reach_verdict(
@@ -240,10 +240,10 @@ class LendingPolicy:
             thin=bool(facts[-1]),
         )
         keeps_reasons = not causes and cards == (0,)
-        return _Plan(outcome, self.reasons.of_causes(causes), cards, keeps_reasons)
+        return _ResolvedVerdict(outcome, self.reasons.of_causes(causes), cards, keeps_reasons)
 
     def _rank(
-        self, plans: Sequence[_Plan], cards: Sequence[Scores]
+        self, plans: Sequence[_ResolvedVerdict], cards: Sequence[Scores]
     ) -> tuple[NDArray[np.int32], Column]:
         """Return each row's entries of the reason table, and their points."""
         entries = np.full((len(plans), self.reason_width), -1, np.int32)

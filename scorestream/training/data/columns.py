@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from scorestream.tables.rows import Cells
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Item = TypeVar("Item")
@@ -38,7 +40,7 @@ class NumberColumn:
     def is_missing(self) -> NDArray[np.bool_]:
         return np.isnan(self.values)
 
-    def to_arrow(self) -> "pa.Array[Any]":
+    def to_arrow(self) -> Cells:
         return pa.array(self.values, from_pandas=True)
 
 
@@ -56,7 +58,7 @@ class CategoryColumn:
     def is_missing(self) -> NDArray[np.bool_]:
         return self.codes < 0
 
-    def to_arrow(self) -> "pa.Array[Any]":
+    def to_arrow(self) -> Cells:
         codes: Any = pa.array(self.codes, mask=self.codes < 0)
         return pa.DictionaryArray.from_arrays(codes, pa.array(self.labels, pa.string()))
 

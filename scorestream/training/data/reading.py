@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import Table, as_numbers, read_table
-from scorestream.tables.header import loose
+from scorestream.tables.header import columns_named
 from scorestream.tables.labels import NULL_MARKERS, is_missing_marker
 from scorestream.tables.numbers import holds_numbers
 from scorestream.tables.prefetch import prefetched
@@ -56,9 +56,7 @@ class FrameTable:
 
     def find(self, name: str) -> str | None:
         """Return the frame's name for a column, whatever its letter case and spacing, or None."""
-        matches = [c for c in self.columns if c == name] or [
-            c for c in self.columns if loose(c) == loose(name)
-        ]
+        matches = columns_named(name, self.columns)
         if len(matches) > 1:
             raise ScorestreamError(f"{self.path} has {len(matches)} columns named {name}")
         return matches[0] if matches else None
