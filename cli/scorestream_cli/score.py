@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -71,7 +72,11 @@ def score(
     _check_output(output, format, [file, config, sample, Path(reference)])
     model = resolve_model(reference, config, sample, **reading)
     _say_which_result(model)
-    table = read_table(file, expected=[ID_COLUMN, *(each.name for each in model.inputs)], **reading)
+    expected = [ID_COLUMN, *(each.name for each in model.inputs)]
+    with ThreadPoolExecutor(1) as thread:
+        compiling = thread.submit(model.score_records, [])
+        table = read_table(file, expected=expected, **reading)
+        compiling.result()
     with _progress_bar(shown=bool(output) or not sys.stdout.isatty()) as on_progress:
         summary = score_file(model, table, output, format, keep, only, on_progress)
     _report(summary)

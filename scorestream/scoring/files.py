@@ -114,9 +114,9 @@ def score_table(
     inputs = [each for each in model.inputs if each.used or table.find(each.name)]
     names = [each.name for each in inputs]
     columns = list(dict.fromkeys([*names, *keep]))
-    floats = set(names) - set(keep)
+    typed = set(names) - set(keep)
     runs = prefetched(
-        table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions, floats=floats)
+        table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions, typed=typed)
     )
     if not names:
         # A batch without columns does not know its length.

@@ -56,7 +56,7 @@ class CellReader:
         source: Source,
         *,
         numeric: frozenset[str],
-        floats: Collection[str],
+        typed: Collection[str],
         inputs: Mapping[str, ModelInput],
         decimal: str | None,
         missing: Collection[str],
@@ -65,7 +65,7 @@ class CellReader:
     ) -> None:
         self._source = source
         self._numeric = numeric
-        self._floats = frozenset(floats)
+        self._typed = frozenset(typed)
         self._inputs = inputs
         self._style = NumberStyle(decimal, point_is_decimal=False) if decimal else None
         self._missing = missing_labels(missing)
@@ -73,7 +73,7 @@ class CellReader:
         self._note = note
         self._units: dict[str, str] = {}
         self.plain_columns: frozenset[str] = frozenset()
-        """Those of `floats` whose last run held only plain numbers and blanks."""
+        """Those of `typed` whose last run held only plain numbers and blanks."""
 
     def read(self, rows: Rows) -> Rows:
         """Return the rows with plain numbers and nulls, and a fault for each cell in doubt."""
@@ -84,7 +84,7 @@ class CellReader:
         written = {n: _typed_as_text(rows, n, columns[n]) for n in texts if n in self._numeric}
         style = self._style = self._style or self._shown_style(written.values())
         if style.point_is_decimal and not self._missing:
-            found = {n for n in self._floats & written.keys() if are_plain_numbers(written[n])}
+            found = {n for n in self._typed & written.keys() if are_plain_numbers(written[n])}
             self.plain_columns = self.plain_columns.difference(written).union(found)
         for name in texts:
             if name in self.plain_columns:
@@ -144,7 +144,8 @@ class CellReader:
         if not may_hold(column, b"Nn.,"):
             return column
         known = {category.strip().casefold() for category in field.categories}
-        distinct: Iterable[str] = filter(None, column.unique().to_pylist())
+        coded = column.dictionary_encode()
+        distinct: Iterable[str] = filter(None, coded.dictionary.to_pylist())
         unknown = [text for text in distinct if text.casefold() not in known]
         if self._source.guessed_code_page and not all(map(str.isascii, known)):
             doubtful = pa.array([text for text in unknown if not text.isascii()], pa.string())
@@ -161,6 +162,8 @@ class CellReader:
                 meanings[text] = None
             elif (whole := _WHOLE_AS_FLOAT.fullmatch(text)) and whole[1] in known:
                 meanings[text] = whole[1]
+        if field.name in self._typed and not meanings and not field.is_date:
+            return coded
         return _respelt(column, meanings)
 
 

@@ -16,7 +16,7 @@ from scorestream.errors import InvalidApplication
 
 Cells: TypeAlias = "pa.Array[Any]"
 """One column of a run of rows. Its type is text, unless it comes from Parquet or a model, or was
-asked for as floats."""
+asked for as `typed`."""
 
 Record: TypeAlias = dict[str, Any]
 """One row as JSON would hold it."""

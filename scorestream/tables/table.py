@@ -85,15 +85,15 @@ class Table:
         *,
         inputs: Collection[ModelInput] = (),
         skip_captions: bool = False,
-        floats: Collection[str] = (),
+        typed: Collection[str] = (),
     ) -> Iterator[Rows]:
         """Stream the rows. A bad one keeps its place. JSON Lines may lack any key.
 
         Give a model's `inputs` wherever the rows are to be scored: their columns are then read as
         that model expects. Totals and headings are bad rows, unless `skip_captions` drops them.
-        The numeric columns among `floats` may come as float64 in any run, which is quicker.
+        In any run, a `typed` column may come as float64 or as a dictionary, which is quicker.
         """
-        return self._read(columns, numeric, inputs, floats, skip_captions, read_markers=True)
+        return self._read(columns, numeric, inputs, typed, skip_captions, read_markers=True)
 
     def objects(self, names: Collection[str]) -> Iterator[Rows]:
         """Stream JSON Lines as `Rows.objects` alone, which is quicker than as columns too."""
@@ -105,7 +105,7 @@ class Table:
         columns: Sequence[str] | None = None,
         numeric: Collection[str] = (),
         *,
-        floats: Collection[str] = (),
+        typed: Collection[str] = (),
     ) -> Iterator[pa.RecordBatch]:
         """Stream the rows but for totals and headings, and stop with an error at a bad one.
 
@@ -113,9 +113,7 @@ class Table:
         """
         for name in columns or ():
             self.require(name)
-        for rows in self._read(
-            columns, numeric, (), floats, skip_captions=True, read_markers=False
-        ):
+        for rows in self._read(columns, numeric, (), typed, skip_captions=True, read_markers=False):
             if rows.faults:
                 raise ScorestreamError(f"{self.path}: {rows.faults[min(rows.faults)]}")
             yield rows.data
@@ -131,7 +129,7 @@ class Table:
         columns: Sequence[str] | None,
         numeric: Collection[str],
         inputs: Collection[ModelInput],
-        floats: Collection[str],
+        typed: Collection[str],
         skip_captions: bool,
         read_markers: bool,
     ) -> Iterator[Rows]:
@@ -146,7 +144,7 @@ class Table:
         reader = CellReader(
             self._source,
             numeric=frozenset(name for name in found if name in numeric or loose(name) in respelt),
-            floats=floats if isinstance(self._source, Delimited) else (),
+            typed=typed if isinstance(self._source, Delimited) else (),
             # JSON Lines are read as messages are, which have a null of their own.
             inputs={} if self.is_json else {field.name: field for field in inputs},
             decimal=self._decimal,

@@ -240,13 +240,13 @@ def test_numbers_that_come_as_floats_are_those_of_the_text(save, monkeypatch, od
     lines = [f"A{row},{odd if row == 70 else row / 4},007\n" for row in range(150)]
     table = read_table(save("id,n,code\n" + "".join(lines) + ",,1050\n"))
 
-    def read(floats):
-        runs = list(table.rows(["n", "code"], ["n"], floats=floats))
+    def read(typed):
+        runs = list(table.rows(["n", "code"], ["n"], typed=typed))
         records = [record for rows in runs for record in rows.records()]
         faults = [str(fault) for rows in runs for fault in rows.faults.values()]
         return records, faults, {str(rows.column("n").type) for rows in runs}
 
-    records, faults, types = read(floats=["n", "code"])
+    records, faults, types = read(typed=["n", "code"])
     assert types == {"string", "double"}
-    assert (records, faults, {"string"}) == read(floats=[])
+    assert (records, faults, {"string"}) == read(typed=[])
     assert faults == ["line 152 is a row of totals"]

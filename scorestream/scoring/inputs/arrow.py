@@ -42,7 +42,7 @@ def read_columns(reader: FeatureReader, batch: Batch, positions: dict[str, int])
         if field.name not in positions:
             features.values[line] = np.nan
             continue
-        column = _plain(batch.column(positions[field.name]))
+        column = _plain(batch.column(positions[field.name]), keeps_codes=field.type not in NUMERIC)
         if field.tidies and field.type != "float" and pa.types.is_float32(column.type):
             # Widened as it is, 20.3 would be 20.299999, and fall on the other side of a cut.
             column = column.cast(pa.string()).cast(pa.float64())
@@ -53,16 +53,19 @@ def read_columns(reader: FeatureReader, batch: Batch, positions: dict[str, int])
             distinct, at = _distinct(column)
             reader.codes(line, distinct).take(at, out=features.values[line], mode="clip")
     for line, rows in reader.settle(features):
-        unread = columns[line].take(rows) if line in columns else pa.nulls(len(rows))
+        unread = _plain(columns[line].take(rows)) if line in columns else pa.nulls(len(rows))
         reader.put(features, line, rows, *_distinct(unread))
     return features
 
 
-def _plain(column: Any) -> Any:
+def _plain(column: Any, keeps_codes: bool = False) -> Any:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.DictionaryArray):
-        return _plain(column.dictionary).take(column.indices)
+        values = column.dictionary
+        if keeps_codes and pa.types.is_string(values.type) and len(values) <= len(column):
+            return column
+        return _plain(values).take(column.indices)
     if isinstance(column, pa.StringViewArray):
         return column.cast(pa.large_string())
     return column.cast(pa.float64()) if isinstance(column, pa.HalfFloatArray) else column
@@ -94,5 +97,8 @@ def _numbers(column: Any) -> Column:
 def _distinct(column: Any) -> tuple[list[Any], Indexes]:
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return [[], None], column.is_null().to_numpy(zero_copy_only=False).astype(np.intp)
+    if isinstance(column, pa.DictionaryArray):
+        values = column.dictionary.to_pylist()
+        return [*values, None], column.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
     encoded = column.dictionary_encode(null_encoding="encode")
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

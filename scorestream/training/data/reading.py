@@ -67,7 +67,7 @@ class FrameTable:
         return column
 
     def batches(
-        self, columns: Sequence[str], numeric: Collection[str] = (), *, floats: Collection[str] = ()
+        self, columns: Sequence[str], numeric: Collection[str] = (), *, typed: Collection[str] = ()
     ) -> Iterator[pa.RecordBatch]:
         chosen = pa.table({name: self._table[self.require(name)] for name in columns})
         return iter(chosen.to_batches())
@@ -121,7 +121,7 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
     words: dict[str, set[str]] = {name: set() for name in numeric}
     texts: dict[str, list[Cells]] = {name: [] for name in names if name not in numeric}
     rows = 0
-    for batch in prefetched(source.batches(names, numeric, floats=numeric)):
+    for batch in prefetched(source.batches(names, numeric, typed=numeric)):
         for name, chunks in texts.items():
             chunks.append(_text(batch[name], name).dictionary_encode())
         for name in list(numbers):
