@@ -1,5 +1,6 @@
 """Batches that come over HTTP or are redriven, joint applications, and the outbox."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
@@ -12,7 +13,7 @@ from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.origins import HttpOrigin
 from scorestream_registry.database.connection import connect
 from scorestream_registry.verification import time_slices
-from tests.support.cards import APPROVED, application, lending_policy
+from tests.support.cards import APPROVED, application, card, lending_policy
 from tests.support.desk import Desk
 
 
@@ -152,6 +153,41 @@ def test_a_redriven_message_that_was_erased_meanwhile_stays_erased(office, desk)
     assert (erased, decided["application_id"]) == (None, "A2")
     assert (office.count(), office.count("dead_letters")) == (1, 1)
     office("audit verify")
+
+
+def test_an_erased_dead_letter_that_its_producer_sends_again_stays_erased(office, desk):
+    person = {"applicant_id": "marked"}
+    sent = [
+        application(1, model="car", **person),
+        application(2, "lots", **person),
+        person,
+        {**person, "note": "x" * 300_000},
+    ]
+    desk.offsets = itertools.count()
+    desk.decide(*sent)
+    office.lift_retention()
+    office("audit erase --applicant marked --reason Request --retention-months 0")
+    office.release("car", card())
+
+    for number, message in enumerate(sent, start=10):
+        # After a new application, the next batch is taken for an ordinary one.
+        assert desk.settle(application(number))[0]["score"] == 530
+        assert desk.settle(message) == [None]
+
+    assert desk.decider.decide(over_http(*sent[:2])).messages == [None] * 2
+    assert b"marked" not in office.dump()
+    assert desk.settle(application(1, model="car", event_id="anew", **person))[0]["score"] == 530
+    office("audit verify")
+    if office.database:
+        office.tamper("DELETE FROM event_keys WHERE seal = (SELECT max(seal) FROM event_keys)")
+        assert "could be decided again" in office("audit verify", status=1).stdout
+
+
+def test_a_purged_message_that_named_nobody_is_a_dead_letter_again(office, desk):
+    desk.decide(b"not JSON", b"")
+    office.lift_retention()
+    assert office.json("audit purge --reason Old --retention-months 0")["records"] == 2
+    assert all(desk.settle(b"not JSON", b""))
 
 
 def test_of_an_oversized_message_only_a_prefix_its_length_and_its_hash_are_kept(office, desk):

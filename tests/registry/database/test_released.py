@@ -9,6 +9,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
@@ -217,6 +218,40 @@ def test_the_upgrade_names_what_would_miss_every_new_decision(tmp_path, postgres
         upgrade(url)
     run_sql("DROP VIEW ours; DROP PUBLICATION feed", tmp_path, postgres_database)
     assert upgrade(url).found == "0001"
+
+
+def test_no_command_reads_a_huge_released_dead_letter_and_erasure_removes_it(
+    tmp_path, postgres_database, bootstrap_servers
+):
+    huge_bytes = 50_000_000
+    restore(RELEASES[0], tmp_path, postgres_database)
+    office = Office(tmp_path, postgres_database)
+    office.settings["SCORESTREAM_KAFKA_BOOTSTRAP_SERVERS"] = bootstrap_servers
+    [(id,)] = office.sql("SELECT application_id FROM dead_letters")
+    office.tamper(
+        f"UPDATE dead_letter_records SET payload = repeat('huge!', {huge_bytes // 5})::bytea "
+        "WHERE erased_by IS NULL"
+    )
+    office.lift_retention()
+    request = "--reason Request --retention-months 0"
+
+    tracemalloc.start()
+    office("notice due")
+    office(f"audit explain {id}")
+    office(f"audit explain {id} --json")
+    office("audit export --output all.csv")
+    office("audit replay")
+    # The edit that made it huge.
+    assert "altered" in office("audit verify", status=1).stdout
+    office("redrive --dry-run", role="worker")
+    office(f"audit purge {request} --dry-run")
+    office(f"audit erase {id} {request}")
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert peak_bytes < huge_bytes
+    assert office.count("dead_letters") == 0
+    assert b"huge!" not in office.dump()
 
 
 def test_the_page_on_upgrading(tmp_path):
