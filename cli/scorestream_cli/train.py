@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from scorestream.runtime import prepare_for_files
-from scorestream.tables import Table, TableOptions, read_table
+from scorestream.tables import InputTable, TableOptions, read_table
 from scorestream_cli.common.documents import print_document
 from scorestream_cli.common.options import FILE
 from scorestream_cli.common.output import json_option, print_json, say
@@ -140,7 +140,7 @@ def train(
     prepare_for_files()
     options = training.Options(**{key: value for key, value in given.items() if value is not None})
 
-    def table(path: Path | None) -> Table | None:
+    def table(path: Path | None) -> InputTable | None:
         return None if path is None else read_table(path, expected=[options.target], **reading)
 
     trained = training.train(table(file), options, table(test), table(rejects))

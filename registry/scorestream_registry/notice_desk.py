@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import Table
+from scorestream.tables import InputTable
 from scorestream_registry.audit.paging import Deadline, Page
 from scorestream_registry.compliance.notices import deadlines, sending
 from scorestream_registry.compliance.notices.addresses import AddressBook, Addressee, read_addresses
@@ -162,7 +162,7 @@ class NoticeDesk:
 
     def record_manifest(
         self,
-        manifest: Table | str | os.PathLike[str],
+        manifest: InputTable | str | os.PathLike[str],
         *,
         at: datetime | None = None,
         channel: str | None = None,

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorestream import tables
 from scorestream.reports.loans import Target
 from scorestream.reports.render.document import (
     Bars,
@@ -26,6 +25,7 @@ from scorestream.reports.statistics.bands import band_edges, bands
 from scorestream.reports.statistics.discrimination import Floats, ScoreCounts, ratio
 from scorestream.scoring import OUTCOMES, Model, Scores
 from scorestream.scoring.files import score_table
+from scorestream.tables import InputTable
 
 RESULTS = (*OUTCOMES, "no outcome", "error")
 _APPROVE = RESULTS.index("approve")
@@ -165,7 +165,7 @@ class Comparison:
 def compare_on_table(
     live: Model,
     candidate: Model,
-    table: tables.Table,
+    table: InputTable,
     on_rows: Callable[[int], object],
     target: Target | None = None,
 ) -> Comparison:

@@ -11,7 +11,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.reports.statistics.discrimination import Floats
 from scorestream.scoring import Model, Scores
 from scorestream.scoring.files import score_table
-from scorestream.tables import Rows, Table, as_numbers
+from scorestream.tables import InputTable, Rows, as_numbers
 from scorestream.tables.labels import TargetLabels, is_missing_marker, target_labels
 from scorestream.tables.rows import Cells
 
@@ -31,7 +31,7 @@ class Target:
         values = cells.cast(pa.string()).unique().to_pylist()
         return target_labels(values, self.column, self.bad, self.good).bad_flags(cells)
 
-    def labels_in(self, table: Table) -> TargetLabels:
+    def labels_in(self, table: InputTable) -> TargetLabels:
         """Return what the column's values mean, having read them all."""
         table.require(self.column)
         values = set()
@@ -88,7 +88,7 @@ class _Run:
 
 
 def read_loans(
-    table: Table, score: str, keep: Sequence[str], numeric: Sequence[str] = ()
+    table: InputTable, score: str, keep: Sequence[str], numeric: Sequence[str] = ()
 ) -> LoanScores:
     """Take the scores from a column, and keep some other columns beside them."""
     for name in (*keep, score):
@@ -105,7 +105,7 @@ def read_loans(
 
 
 def score_loans(
-    table: Table, model: Model, keep: Sequence[str], numeric: Sequence[str] = ()
+    table: InputTable, model: Model, keep: Sequence[str], numeric: Sequence[str] = ()
 ) -> ScoredLoans:
     """Score the rows with a model, and keep some other columns beside them."""
     for name in keep:
@@ -124,7 +124,7 @@ def score_loans(
     return ScoredLoans(loans.score, loans.columns, loans.lines, loans.errors, scores)
 
 
-def _gather(table: Table, runs: Iterable[_Run], keep: Sequence[str]) -> LoanScores:
+def _gather(table: InputTable, runs: Iterable[_Run], keep: Sequence[str]) -> LoanScores:
     scores = []
     lines = []
     errors: list[str] = []
@@ -148,7 +148,7 @@ def as_text(column: "Cells | pa.ChunkedArray[pa.Scalar[pa.DataType]]") -> list[s
     return column.cast(pa.string()).to_pylist()
 
 
-def group_labels(table: Table, id_column: str, group_column: str) -> dict[str, str]:
+def group_labels(table: InputTable, id_column: str, group_column: str) -> dict[str, str]:
     """Return each id's group. Spellings that differ only in letter case are one group."""
     table.require(group_column)
     groups: dict[str, str] = {}

@@ -14,7 +14,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import frames
 from scorestream.scoring.model import Model
 from scorestream.scoring.results import DECLINE, Scores
-from scorestream.tables import Rows, Table, private_output, write_table
+from scorestream.tables import InputTable, Rows, private_output, write_table
 from scorestream.tables.formats.csv_output import text_bytes
 from scorestream.tables.prefetch import prefetched
 from scorestream.tables.rows import Cells, as_cells, blanked
@@ -68,7 +68,7 @@ class FileSummary:
 
 def score_file(
     model: Model,
-    table: Table,
+    table: InputTable,
     output: Path | None,
     format: str,
     keep: Sequence[str] = (),
@@ -97,7 +97,7 @@ def score_file(
 
 def score_table(
     model: Model,
-    table: Table,
+    table: InputTable,
     keep: Sequence[str] = (),
     *,
     numeric: Sequence[str] = (),

@@ -3,13 +3,13 @@
 from scorestream.tables.numbers import as_numbers
 from scorestream.tables.private_file import private_output
 from scorestream.tables.rows import Rows
-from scorestream.tables.table import Table, TableOptions, read_sheets, read_table
+from scorestream.tables.table import InputTable, TableOptions, read_sheets, read_table
 from scorestream.tables.times import parse_time
 from scorestream.tables.writer import TableWriter, output_format, write_table
 
 __all__ = [
+    "InputTable",
     "Rows",
-    "Table",
     "TableOptions",
     "TableWriter",
     "as_numbers",

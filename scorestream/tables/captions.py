@@ -143,4 +143,4 @@ def _rows_of_dashes(rows: Rows) -> list[int]:
     if not dashes.any():
         return []
     filled = sum(np.asarray(cells.is_valid(), int) for cells in columns.values())
-    return [positions[at] for at in np.flatnonzero((dashes > 0) & (dashes == filled))]
+    return [positions[at] for at in np.flatnonzero((dashes > 0) & (dashes == filled)).tolist()]

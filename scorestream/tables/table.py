@@ -35,7 +35,7 @@ class _CaptionedRun(NamedTuple):
     is_last: bool
 
 
-class Table:
+class InputTable:
     """A table in a file, which can be streamed any number of times.
 
     Cells are text without surrounding space, or null if blank; only Parquet has types of its own.
@@ -165,7 +165,8 @@ class Table:
         source = self._source
         wanted = columns | {_FIRST_COLUMN: self.columns[0]}
         runs = source.rows(wanted, floats) if isinstance(source, Delimited) else source.rows(wanted)
-        for rows, following in pairwise(chain(filter(len, runs), [None])):
+        runs = filter(len, runs)
+        for rows, following in pairwise(chain(runs, [None])):
             assert rows is not None
             first_column = rows.data.column(_FIRST_COLUMN)
             is_last = following is None
@@ -220,7 +221,7 @@ class TableOptions(TypedDict, total=False):
     charset: str | None
     decimal: str | None
     sheet: str | None
-    missing: Collection[str]
+    missing: Sequence[str]
     header: bool
     on_note: Callable[[str], object] | None
 
@@ -235,7 +236,7 @@ def read_table(
     missing: Collection[str] = (),
     header: bool = True,
     on_note: Callable[[str], object] | None = None,
-) -> Table:
+) -> InputTable:
     """Open CSV, xlsx, Parquet or JSON Lines, plain or in a gzip or zip, by what the file holds.
 
     `expected` names help to find the header and the sheet. `decimal` is "." or ",". Cells equal
@@ -256,7 +257,7 @@ def read_table(
         source = JsonLines(text_file, missing_labels(missing))
     else:
         source = Delimited(text_file, expected, header)
-    return Table(file.path, source, decimal, missing, on_note)
+    return InputTable(file.path, source, decimal, missing, on_note)
 
 
 def read_sheets(

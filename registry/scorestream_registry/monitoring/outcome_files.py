@@ -10,7 +10,7 @@ from sqlalchemy import Engine
 from scorestream.errors import ScorestreamError
 from scorestream.reports.loans import Target, as_text
 from scorestream.reports.segments import date_order
-from scorestream.tables import Table
+from scorestream.tables import InputTable
 from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.session import now
 from scorestream_registry.monitoring.loan_outcomes import (
@@ -34,7 +34,7 @@ class RecordedOutcomes:
 
 
 def record_outcome_file(
-    engine: Engine, table: Table, target: Target, on_rows: Callable[[int], object]
+    engine: Engine, table: InputTable, target: Target, on_rows: Callable[[int], object]
 ) -> RecordedOutcomes:
     """Record a table of `application_id`, the target and perhaps `observed_at`.
 
@@ -53,7 +53,9 @@ def record_outcome_file(
     return RecordedOutcomes(applications - len(unknown), without_outcome, len(unknown))
 
 
-def _read(table: Table, target: Target, received_at: datetime) -> tuple[list[LoanOutcome], int]:
+def _read(
+    table: InputTable, target: Target, received_at: datetime
+) -> tuple[list[LoanOutcome], int]:
     """Return the table's outcomes, and how many rows have none."""
     dated = bool(table.find(_OBSERVED))
     whole = table.read([_ID, target.column, _OBSERVED] if dated else [_ID, target.column])

@@ -17,7 +17,7 @@ from scorestream.scoring.checks.findings import Finding
 from scorestream.scoring.engine.evaluator import Evaluator
 from scorestream.scoring.inputs.table_files import open_table, read_features
 from scorestream.scoring.scorer import Scorer
-from scorestream.tables import Table, TableOptions
+from scorestream.tables import InputTable, TableOptions
 
 _SHOWN = 20
 # What arithmetic alone can explain, in 64 and in 32 bits.
@@ -122,7 +122,7 @@ def check_expected(scorer: Scorer, path: str | Path, reading: TableOptions) -> I
     yield from _differences("unexpected_score", Path(path).name, shown, differing, compared)
 
 
-def _result_columns(scorer: Scorer, table: Table) -> dict[str, str]:
+def _result_columns(scorer: Scorer, table: InputTable) -> dict[str, str]:
     document = scorer.engine.document
     inputs = set(map(table.find, scorer.engine.field_index))
 
@@ -155,7 +155,7 @@ def _expected(cells: list[Any]) -> Column:
     return np.array([np.inf if value is None else value for value in values])
 
 
-def _rounding(table: Table, column: str) -> float:
+def _rounding(table: InputTable, column: str) -> float:
     """Half of the last decimal place that the column uses, which a modeller's rounding explains."""
     places = 0
     for rows in table.rows([column], [column]):

@@ -6,10 +6,12 @@ from os import PathLike
 from scorestream.scoring.engine.compiled import CompiledModel
 from scorestream.scoring.inputs.arrow import read_columns
 from scorestream.scoring.inputs.records import Features
-from scorestream.tables import Rows, Table, TableOptions, read_table
+from scorestream.tables import InputTable, Rows, TableOptions, read_table
 
 
-def open_table(engine: CompiledModel, path: str | PathLike[str], reading: TableOptions) -> Table:
+def open_table(
+    engine: CompiledModel, path: str | PathLike[str], reading: TableOptions
+) -> InputTable:
     """Return a file's table, if it has the fields that the model uses."""
     table = read_table(path, expected=list(engine.field_index), **reading)
     required = required_columns(engine)
@@ -20,7 +22,7 @@ def open_table(engine: CompiledModel, path: str | PathLike[str], reading: TableO
 
 
 def read_features(
-    engine: CompiledModel, table: Table, numbers: Sequence[str] = (), texts: Sequence[str] = ()
+    engine: CompiledModel, table: InputTable, numbers: Sequence[str] = (), texts: Sequence[str] = ()
 ) -> Iterator[tuple[Features, Rows]]:
     """Yield a table's features, beside rows that also have these other columns."""
     present = [item for item in engine.inputs if table.find(item.name)]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from scorestream.tables import Table
+from scorestream.tables import InputTable
 from scorestream.training.data.columns import Column, NumberColumn
 from scorestream.training.data.reading import Source
 
@@ -25,7 +25,7 @@ class Provenance(msgspec.Struct, frozen=True):
 
 def file_digest(source: Source) -> str | None:
     """Return the SHA-256 of the table's file, or None if it has none to read again."""
-    if not isinstance(source, Table) or not source.path.is_file():
+    if not isinstance(source, InputTable) or not source.path.is_file():
         return None
     with source.path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -35,7 +35,7 @@ def provenance(
     role: str, source: Source, columns: Mapping[str, Column], digest: str | None
 ) -> Provenance:
     """Describe a table from which these columns were read. `digest` is its file's, if any."""
-    name = source.path.name if isinstance(source, Table) else "a data frame"
+    name = source.path.name if isinstance(source, InputTable) else "a data frame"
     rows = len(next(iter(columns.values())).is_missing())
     return Provenance(role, name, rows, digest or _columns_digest(columns))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import Table, as_numbers, read_table
+from scorestream.tables import InputTable, as_numbers, read_table
 from scorestream.tables.header import columns_named
 from scorestream.tables.labels import NULL_MARKERS, is_missing_marker
 from scorestream.tables.numbers import holds_numbers
@@ -35,7 +35,7 @@ _CODE_NAME = re.compile(
     r"(?i:zip|post|code|branch|region|(^|[\W_])(id|no|cd|sic|mcc|naics|fips)($|[\W_]))|[a-z]I[dD]$"
 )
 
-Data = str | os.PathLike[str] | Table | object
+Data = str | os.PathLike[str] | InputTable | object
 """A path, an open table, or a pandas, polars or Arrow frame."""
 
 
@@ -73,14 +73,14 @@ class FrameTable:
         return iter(chosen.to_batches())
 
 
-Source = Table | FrameTable
+Source = InputTable | FrameTable
 
 
 def open_source(data: Data, expected: Collection[str]) -> Source:
     """Open a path or a frame. The `expected` names help to find a file's header."""
     if isinstance(data, str | os.PathLike):
         return read_table(data, expected=expected)
-    return data if isinstance(data, Table) else FrameTable(data)
+    return data if isinstance(data, InputTable) else FrameTable(data)
 
 
 def read_columns(

@@ -95,7 +95,7 @@ class DummyDesign:
         by_cell = self._unpack @ weights
         predicted = np.empty(self._rows)
         for span, block in self._blocks:
-            predicted[span] = block @ by_cell
+            predicted[span] = np.asarray(block @ by_cell)
         return predicted
 
     def totals(self, per_row: Floats) -> Floats:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.scoring import Model
-from scorestream.tables import Rows, Table, parse_time
+from scorestream.tables import InputTable, Rows, parse_time
 from scorestream_registry.audit.origins import Headers
 from scorestream_registry.database.session import now
 from scorestream_registry.models.deployments import deployments
@@ -48,7 +48,7 @@ def receiving_versions(connection: Connection, name: str) -> list[Model]:
 class Submission:
     """A table's rows as messages for one model, with only the fields that the audit log stores."""
 
-    def __init__(self, name: str, versions: Sequence[Model], table: Table) -> None:
+    def __init__(self, name: str, versions: Sequence[Model], table: InputTable) -> None:
         champion = versions[0]
         table.require("application_id")
         if not table.is_json:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import Table, read_table
+from scorestream.tables import InputTable, read_table
 from scorestream_registry.compliance.notices.content import LetterHeldBack
 from scorestream_registry.compliance.notices.letter_templates import CONTROL_CHARACTERS
 
@@ -105,9 +105,11 @@ class AddressBook:
         return addressee
 
 
-def read_addresses(source: Table | str | os.PathLike[str]) -> AddressBook:
+def read_addresses(source: InputTable | str | os.PathLike[str]) -> AddressBook:
     """Read a table of `applicant_id` or `application_id`, `name` and `address`."""
-    table = source if isinstance(source, Table) else read_table(source, expected=ADDRESS_COLUMNS)
+    table = (
+        source if isinstance(source, InputTable) else read_table(source, expected=ADDRESS_COLUMNS)
+    )
     columns = {name: table.require(name) for name in ("name", "address")}
     ids = {name: found for name in ADDRESS_COLUMNS[:2] if (found := table.find(name))}
     if not ids:
@@ -118,7 +120,7 @@ def read_addresses(source: Table | str | os.PathLike[str]) -> AddressBook:
     return AddressBook(map(_address_row, text_rows(table, columns | ids)))
 
 
-def text_rows(table: Table, columns: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def text_rows(table: InputTable, columns: Mapping[str, str]) -> Iterator[dict[str, str]]:
     """Stream a table's rows as text, given our name for each of its columns. Blank is empty."""
     for batch in table.batches(list(columns.values())):
         cells = [batch.column(column).cast(pa.string()).to_pylist() for column in columns.values()]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, Engine
 
 from scorestream.errors import ScorestreamError
-from scorestream.tables import Table, parse_time, read_table
+from scorestream.tables import InputTable, parse_time, read_table
 from scorestream_registry.compliance.notices.addresses import text_rows
 from scorestream_registry.compliance.notices.letter_ids import key_prefix
 from scorestream_registry.compliance.notices.letters import (
@@ -101,7 +101,7 @@ def record_sent(
 
 def record_manifest(
     engine: Engine,
-    manifest: Table | str | os.PathLike[str],
+    manifest: InputTable | str | os.PathLike[str],
     *,
     at: datetime | None = None,
     channel: str | None = None,
@@ -110,7 +110,7 @@ def record_manifest(
 
     A row that cannot be recorded holds up no other, and a manifest can be read in twice.
     """
-    if not isinstance(manifest, Table):
+    if not isinstance(manifest, InputTable):
         manifest = read_table(manifest, expected=MANIFEST_COLUMNS)
     columns = {"letter_id": manifest.require("letter_id")}
     for name, spellings in _COLUMN_SPELLINGS.items():
