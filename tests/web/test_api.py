@@ -174,7 +174,13 @@ def test_a_token_a_limit_and_a_clean_drain_on_sqlite(tmp_path):
     estate.release("loan", card())
     settings = {"MAX_IN_FLIGHT": "1", "PUBLISH": "false"}
     env = {f"SCORESTREAM_SERVE_{key}": value for key, value in settings.items()}
-    with api(estate, env=env | {"SCORESTREAM_SERVE_TOKEN": "t0ken"}) as server:
+    as_pasted = {
+        "SCORESTREAM_SERVE_TOKEN": "t0ken\n",
+        "SCORESTREAM_SERVE_ALLOWED_HOSTS": "Api.example:8443, fd00::1",
+    }
+    with api(estate, env=env | as_pasted) as server:
+        for host, status in ("api.example", 200), ("[fd00::1]:80", 200), ("example", 400):
+            assert server.client.get("/openapi.json", headers={"Host": host}).status_code == status
         for header, status in ("", 401), ("Bearer t0ke", 401), ("bearer t0ken", 200):
             answer = server.decide(application(1), headers={"Authorization": header})
             assert answer.status_code == status
@@ -247,6 +253,17 @@ def test_real_loans_get_the_expected_answers(lender, server):
     assert [(a["score"], a["outcome"], [r["code"] for r in a["reasons"]]) for a in answers] == [
         (each["score"], each["outcome"], each["reasons"]) for each in expected
     ]
+
+
+def test_a_record_that_cannot_be_read_does_not_stop_the_server(tmp_path):
+    estate = Estate(tmp_path)
+    estate.release("loan", card())
+    with api(estate) as server:
+        assert server.decide(application(1)).status_code == 200
+        estate.tamper("UPDATE versions SET settings = '{}'")
+        assert code_of(server.client.get("/v1/models/loan/applications/A1")) == (500, "unreadable")
+        assert server.decide(application(2)).status_code == 200
+        assert "loan@1" in server.events("lookup_failed")[0]["cause"]
 
 
 def test_a_damaged_live_version_is_named_and_leaves_the_other_models_served(tmp_path):

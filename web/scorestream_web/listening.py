@@ -25,7 +25,7 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
-        cause = error.strerror or error
+        cause = str(error.strerror or error).partition(" (while")[0]
         raise ScorestreamError(
             f"cannot listen on {host}:{port} ({cause}): change --host or --port"
         ) from None
@@ -71,15 +71,20 @@ def address_of(listener: socket.socket) -> str:
 def host_names(allowed: str | Sequence[str]) -> frozenset[str]:
     """Return loopback's names with those of a setting: a list, or one text joined by commas."""
     listed = allowed.split(",") if isinstance(allowed, str) else allowed
-    return frozenset({*LOOPBACK_NAMES, *(name.strip().lower() for name in listed)} - {""})
+    return frozenset({*LOOPBACK_NAMES, *(_host_name(name.strip()) for name in listed)} - {""})
 
 
 def names_one_of(host_header: str, names: Collection[str]) -> bool:
     """Return whether a `Host` header has one of these lower-case names, at any port."""
-    header = host_header.lower()
-    if header.startswith("["):
-        return header[1:].partition("]")[0] in names
-    return header.partition(":")[0] in names
+    return _host_name(host_header) in names
+
+
+def _host_name(address: str) -> str:
+    """Return the name or IP address alone, in lower case, of one that may have a port."""
+    if address.startswith("["):
+        return address[1:].partition("]")[0].lower()
+    is_ipv6 = address.count(":") > 1
+    return (address if is_ipv6 else address.partition(":")[0]).lower()
 
 
 def run_application(

@@ -46,7 +46,14 @@ UNAVAILABLE = refusal(
     "unavailable",
     "the server cannot decide just now: send the same request again, which is always safe",
 )
-NO_DECISION = refusal(HTTPStatus.NOT_FOUND, "not_found", "this model has no such decision")
+NO_DECISION = refusal(
+    HTTPStatus.NOT_FOUND,
+    "not_found",
+    "this model has no such decision. If its request got no answer, send that again",
+)
+UNREADABLE = refusal(
+    HTTPStatus.INTERNAL_SERVER_ERROR, "unreadable", "the record cannot be read: see the log"
+)
 _ERASED = refusal(HTTPStatus.GONE, "erased", "this event was decided, and has since been erased")
 
 

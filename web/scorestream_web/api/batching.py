@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit.recording import Recorded
-from scorestream_web.api.answers import UNAVAILABLE, Answer
+from scorestream_web.api.answers import UNAVAILABLE, UNREADABLE, Answer
 from scorestream_web.api.deciding import HttpDecider, Posted
+from scorestream_worker.heartbeat import log_problem
 from scorestream_worker.logs import log, redacted_traceback
 
 # The database's own timeouts cannot end a wait for a server that is frozen.
@@ -157,7 +158,15 @@ class DecidingThread:
         self._loop.call_soon(self._loop.call_soon, count)
 
     def _look_up(self, lookup: Lookup, job: _Job) -> None:
-        self._reply([job], [lookup(self._decider)])
+        """A record that cannot be read is no reason to stop deciding."""
+        try:
+            answer = lookup(self._decider)
+        except Outage:
+            raise
+        except ScorestreamError as error:
+            log_problem("lookup_failed", error, None)
+            answer = UNREADABLE
+        self._reply([job], [answer])
 
     def _attempt(self, step: Callable[[], None], jobs: list[_Job]) -> None:
         """An outage is a 503 and never a dead letter. So is a fault of ours, which is logged."""

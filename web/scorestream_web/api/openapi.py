@@ -9,6 +9,7 @@ from scorestream_worker.messages.model_schemas import Schema, json_schema, publi
 _REFUSALS = {
     "400": "The Host header is not allowed.",
     "401": "The token is missing or wrong.",
+    "500": "A stored record cannot be read. The server's log says why.",
     "503": "An outage, or too many requests. Send the same request again after Retry-After.",
 }
 _REFUSED_APPLICATIONS = {

@@ -40,7 +40,7 @@ class Gate:
 
     def __init__(self, settings: ServeSettings) -> None:
         self._host_names = settings.host_names()
-        self._token = settings.token.encode() if settings.token else None
+        self._token = settings.bearer_token().encode()
 
     def check_host(self, headers: Headers) -> Answer | None:
         """A web page can point a name of its own at 127.0.0.1, but cannot change `Host`."""
@@ -51,7 +51,7 @@ class Gate:
 
     def check_caller(self, headers: Headers) -> Answer | None:
         """Check the host, and the token if there is one."""
-        if self._token is not None:
+        if self._token:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self._token):
                 return _UNAUTHORIZED

@@ -27,6 +27,10 @@ from scorestream_web.api.settings import ServeSettings
 from scorestream_worker.probes import ProbeAnswer, liveness, readiness
 
 _NO_MODEL_NAME = refusal(HTTPStatus.NOT_FOUND, "unknown_model", "no model can have that name")
+_ROUTES_ADVICE = (
+    "POST an application to /v1/models/NAME/decisions, with no slash at the end. "
+    "/openapi.json lists what else can be asked"
+)
 _BUSY = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", "too many requests are in flight")
 
 
@@ -73,7 +77,7 @@ class _Api:
         self.room = settings.max_in_flight
         """How many more requests may be in flight."""
         self._gate = Gate(settings)
-        self._has_token = bool(settings.token)
+        self._has_token = bool(settings.bearer_token())
         self._bodies = BodyReader()
         self._thread = thread
 
@@ -154,5 +158,5 @@ class _Endpoint:
 
 def _no_such_route(_request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    answer = refusal(error.status_code, "no_such_route", "/openapi.json lists what can be asked")
+    answer = refusal(error.status_code, "no_such_route", _ROUTES_ADVICE)
     return Response(answer.body, answer.status, error.headers, "application/json")

@@ -28,9 +28,13 @@ class ServeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __repr__(self) -> str:
         return f"ServeSettings({self.host}:{self.port})"
 
+    def bearer_token(self) -> str:
+        """Return the token as a header can carry it: one read from a file may end in a newline."""
+        return (self.token or "").strip()
+
     def require_safe(self) -> None:
         """Refuse to let other machines in without a token."""
-        if not (self.token or is_loopback(self.host)):
+        if not (self.bearer_token() or is_loopback(self.host)):
             raise ScorestreamError(
                 f"other machines can reach {self.host}, so set SCORESTREAM_SERVE_TOKEN to a long"
                 " random text, such as that of `openssl rand -hex 32`"
