@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import (
     BigInteger,
     Connection,
+    Executable,
     bindparam,
     cast,
     delete,
@@ -52,7 +53,7 @@ class Progress(NamedTuple):
 
 _position = positions.c
 _reset = position_resets.c
-_POSITIONS_THEN_RESETS = union_all(
+_POSITIONS_THEN_RESETS: Executable = union_all(
     select(
         literal(0).label("reset_id"),
         *_position["consumer_group", "partition", "next_offset"],
@@ -115,8 +116,8 @@ def record_positions(
 
 
 def _apply_resets(connection: Connection, stream: Stream, partitions: list[int]) -> None:
-    taking = delete(position_resets).filter_by(**stream._asdict())
-    taking = taking.where(_reset.partition.in_(partitions)).returning(position_resets)
+    of_stream = delete(position_resets).filter_by(**stream._asdict())
+    taking = of_stream.where(_reset.partition.in_(partitions)).returning(position_resets)
     # By partition, as positions are always locked. Of two resets from one offset the later counts.
     taken = sorted(connection.execute(taking), key=lambda reset: (reset.partition, -reset.id))
     for reset in taken:
