@@ -200,6 +200,8 @@ def _write_policy(sheet: Worksheet, styles: _Styles, config: Config, notes: list
         ("Offer", "Is"): [(term, str(value)) for term, value in config.offer.items()],
         ("Note", "Says"): [(str(number), note) for number, note in enumerate(notes, 1)],
     }
+    if not any(sections.values()):
+        _write_row(sheet, 3, ["This version has no rules, grades or offer."], [styles.aside])
     row = 3
     for headings, lines in sections.items():
         if lines:
