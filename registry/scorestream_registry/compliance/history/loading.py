@@ -59,7 +59,6 @@ _SOURCES: dict[str, tuple[Table, type[Record]]] = {
     "sendings": (sendings, Sending),
 }
 
-T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
