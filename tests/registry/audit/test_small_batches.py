@@ -1,0 +1,45 @@
+"""What a small batch, or a look at the outbox, leaves out to be quick."""
+
+import itertools
+from contextlib import closing
+
+import pytest
+
+from scorestream_registry.audit import outbox, store
+from tests.support.cards import application, card
+from tests.support.desk import Desk
+from tests.support.estate import Estate
+
+
+@pytest.fixture
+def estate(tmp_path, postgres_database):
+    estate = Estate(tmp_path, postgres_database)
+    estate.release("loan", card())
+    return estate
+
+
+def test_a_batch_that_fails_while_the_database_checks_it_leaves_nothing(estate, monkeypatch):
+    def fail(_recording):
+        raise MemoryError
+
+    with closing(Desk(estate)) as desk:
+        desk.offsets = itertools.count()
+        for number in range(3):
+            desk.decide(application(number))
+        monkeypatch.setattr(store.Recording, "run", fail)
+        with pytest.raises(MemoryError):
+            desk.decide(application(3))
+        assert estate.sql("SELECT next_offset FROM positions FOR UPDATE NOWAIT") == [(3,)]
+        estate.sql("LOCK TABLE registry_gate IN EXCLUSIVE MODE NOWAIT")
+    assert estate.count() == 3
+
+
+def test_a_long_outbox_is_counted_by_its_ids(estate):
+    estate.sql(
+        "INSERT INTO outbox (added_at, record, application_id, message) "
+        "SELECT to_timestamp(n), gen_random_uuid(), 'A', '{}' FROM generate_series(1, 2500) AS n"
+    )
+    estate.sql("DELETE FROM outbox WHERE id <= 100")
+    with estate.transaction("maker") as connection:
+        count, oldest = outbox.backlog(connection)
+    assert (count, oldest.timestamp()) == (2400, 101)
