@@ -129,7 +129,7 @@ def _numbers(values: Column) -> Cells:
 def _with_nulls(kind: pa.DataType, values: NDArray[np.number], is_known: Mask) -> Cells:
     """Wrap adjacent values without a copy. `pa.array` would visit each to see if it is null."""
     validity = np.packbits(is_known, bitorder="little")
-    buffers = [pa.py_buffer(validity.data), pa.py_buffer(values.data)]
+    buffers: list[pa.Buffer | None] = [pa.py_buffer(validity.data), pa.py_buffer(values.data)]
     return pa.Array.from_buffers(kind, len(values), buffers)
 
 
