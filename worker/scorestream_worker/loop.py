@@ -28,6 +28,7 @@ from scorestream_worker.settings import WorkerSettings
 _FIRST_RETRY_SECONDS = 0.1
 _LAST_RETRY_SECONDS = 2.0
 _OUTBOX_SECONDS = 0.25
+_MOST_CAUSES_LOGGED = 20
 _OUTBOX_BATCH_SIZE = 2000
 
 
@@ -153,15 +154,16 @@ class Worker:
 
 
 def _log_dead_letters(origin: KafkaOrigin, recorded: Recorded) -> None:
-    """One line for each code, so that a flood of poison is no flood of lines."""
-    counts = Counter(letter.error.code for letter in recorded.dead_letters)
-    examples = {letter.error.code: letter for letter in recorded.dead_letters}
-    for code, letter in examples.items():
+    """Log the commonest causes, each once, so that a flood of poison is no flood of lines."""
+    causes = [(letter.error.code, letter.error.field) for letter in recorded.dead_letters]
+    examples = dict(zip(causes, recorded.dead_letters, strict=True))
+    for (code, field), count in Counter(causes).most_common(_MOST_CAUSES_LOGGED):
+        letter = examples[code, field]
         log.warning(
             "dead_letter",
             code=code,
-            count=counts[code],
-            field=letter.error.field,
+            count=count,
+            field=field,
             partition=origin.partitions[letter.index],
             offset=origin.offsets[letter.index],
         )
