@@ -10,7 +10,6 @@ from scorestream_registry.database.bulk import upsert
 from scorestream_registry.database.schema.operations import workers
 from scorestream_registry.database.session import now
 
-HEARTBEAT_SECONDS = 2.0
 SILENT_AFTER = timedelta(seconds=30)
 _FORGOTTEN_AFTER = timedelta(hours=1)
 
