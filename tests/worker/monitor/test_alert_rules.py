@@ -138,3 +138,21 @@ def test_a_watch_carries_on_from_its_stored_memory():
         stored = msgspec.json.encode(traffic.watch.memory)
         traffic.watch.memory = msgspec.json.decode(stored, type=WatchState)
     assert changes == [("raised", "missing", "x0")]
+
+
+def test_rates_that_the_sample_did_not_count_are_learnt_and_not_taken_for_zero():
+    traffic = Traffic(missing=0.3)
+    sample = traffic.watch.reference
+    traffic.watch.policy_inputs = {"x0"}
+    traffic.watch.reference = msgspec.structs.replace(
+        sample, outcomes=[0, 0, 0], missing=[0, *sample.missing[1:]]
+    )
+    assert traffic.send(4 * WINDOW, 50) == []
+
+    traffic.missing[0] = 1
+    broken = traffic.tally(100)
+    all_declined = msgspec.structs.replace(broken, outcomes=[0, 0, broken.volume])
+    assert traffic.observe(all_declined) == [
+        ("raised", "declines", None),
+        ("raised", "missing", "x0"),
+    ]

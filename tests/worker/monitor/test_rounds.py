@@ -103,3 +103,13 @@ def test_a_silent_model_raises_an_alert_that_its_next_application_clears(
     counter.listen_for_silence()
     with estate.transaction("auditor") as connection:
         assert standing_alerts(connection) == []
+
+
+def test_a_version_amended_without_its_sample_does_not_alert_on_ordinary_declines(estate, counter):
+    estate.release(MODEL, scorecard(estate.folder))
+    estate.command("model", "amend", f"{MODEL}@1", "--set", "policy.max_reasons=3", role="maker")
+    estate.command("model", "approve", f"{MODEL}@2", "--reason", "Reviewed", role="checker")
+    estate.command("model", "deploy", f"{MODEL}@2", "--reason", "Fewer reasons", role="operator")
+    record(estate, applications(400, seed=1), batch=200)
+    assert counter.count() == 2
+    assert counter.claim_alerts() == []

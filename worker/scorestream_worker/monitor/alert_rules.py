@@ -4,7 +4,7 @@ An alert needs a change that is both large and convincing. The first keeps a bus
 hearing of trifles, and the second keeps a quiet one from hearing of chance.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -110,6 +110,16 @@ class Watch:
     psi_threshold: float = PSI_ACT
     cards: Mapping[str, Model] = field(default_factory=dict)
     """The version's other cards. Each is compared with its own sample, if it has one."""
+    policy_inputs: Set[str] = frozenset()
+    """The inputs that only rules or other cards read. A reference without outcomes lacks them."""
+
+    @classmethod
+    def of(cls, model: Model, memory: WatchState, psi_threshold: float) -> "Watch":
+        names = [characteristic.name for characteristic in model.characteristics]
+        beyond_pmml = {each.name for each in model.inputs[len(model.card.engine.document.inputs) :]}
+        return cls(
+            model.inputs, names, model.reference, memory, psi_threshold, model.cards, beyond_pmml
+        )
 
     def observe(self, tally: Tally, at: datetime) -> list[AlertChange]:
         """Take in the next batch, and return the alerts that it raises or clears."""
@@ -147,9 +157,9 @@ class Watch:
         yield "dead_letters", None, Count(tally.errors, received), TOLERATED_DEAD_LETTERS
         if usual is None:
             return
-        declines, usual_declines = (Count(t.outcomes[DECLINE], t.volume) for t in (tally, usual))
-        yield "declines", None, declines, usual_declines
-        usually_received = usual.volume + usual.errors
+        if decided := sum(usual.outcomes):
+            declines = Count(tally.outcomes[DECLINE], tally.volume)
+            yield "declines", None, declines, Count(usual.outcomes[DECLINE], decided)
         suspects = self.memory.alarms.detectors
         for kind, now, then in (
             ("missing", tally.missing, usual.missing),
@@ -157,8 +167,17 @@ class Watch:
         ):
             for input, hits, usual_hits in zip(self.inputs, now, then, strict=True):
                 if input.used and (hits or f"{kind}:{input.name}" in suspects):
-                    batch = Count(hits, received)
-                    yield kind, input.name, batch, Count(usual_hits, usually_received)
+                    usually = Count(usual_hits, self._counted(usual, input.name))
+                    if usually.total:
+                        yield kind, input.name, Count(hits, received), usually
+
+    def _counted(self, usual: Tally, input_name: str) -> int:
+        """Return in how many of the usual applications this input was looked at."""
+        received = usual.volume + usual.errors
+        sample = self.reference
+        if sample and not any(sample.outcomes) and input_name in self.policy_inputs:
+            return received - sample.volume - sample.errors
+        return received
 
     def _distributions(
         self, usual: Tally, window: Tally

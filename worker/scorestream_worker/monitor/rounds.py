@@ -81,10 +81,7 @@ class MonitorRound:
             for version, batches in rolled.items():
                 model = self._catalog.version(connection, version).model
                 memory = msgspec.json.decode(load_state(connection, str(version)), type=WatchState)
-                names = [characteristic.name for characteristic in model.characteristics]
-                watch = Watch(
-                    model.inputs, names, model.reference, memory, self._psi_threshold, model.cards
-                )
+                watch = Watch.of(model, memory, self._psi_threshold)
                 changes = [
                     c for batch in batches for c in watch.observe(batch.tally, batch.last_at)
                 ]
