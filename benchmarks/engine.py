@@ -26,7 +26,7 @@ from scorestream.scoring import load
 BATCH_ROWS = 10_000
 SINGLE_ROWS = 1_000
 # The JVM runs until it has not got faster for this many times as long as we run in all.
-JVM_PATIENCE = 5
+JVM_PATIENCE = 2.5
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def report(name, timing):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="too short for the JVM to warm up")
-    seconds = 0.2 if parser.parse_args().quick else 0.5
+    seconds = 0.3 if parser.parse_args().quick else 1
     ours = f"{'one':>8} {'batch':>8}"
     print(f"{'microseconds a row':<20} {'JPMML':>8} {'transpiled':>10} {ours} {ours}")
     timings = []
