@@ -6,15 +6,25 @@ walked in the order of time, and `final_decisions` is asked which of them still 
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    Subquery,
+    false,
+    func,
+    select,
+    union,
+)
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition
@@ -51,6 +61,10 @@ from scorestream_registry.models.versions import VersionId, version_states
 # A search with a deadline looks at the clock after about so many decisions.
 DECISIONS_IN_A_STEP = 50_000
 
+# Asking what stands looks in every partition. For more decisions, one pass over the log is quicker.
+MOST_ASKED_ONE_BY_ONE = 50_000
+
+_ROWS_IN_A_PASS = 10_000
 _ONLY_BY_UNDERWRITERS = ("incomplete", "withdrawn")
 
 
@@ -88,13 +102,13 @@ class FinalDecisions:
         self._drawn: list[_Match] | None = None
         self._population: int | None = None
         if sample:
-            population = ((m.model, m.event_id, m) for m in self._matches(None, ROWS_AT_A_TIME))
+            population = ((m.model, m.event_id, m) for m in self._in_any_order())
             drawn, self._population = sample.draw(population)
             self._drawn = sorted(drawn)
 
     def population(self) -> int:
         if self._population is None:
-            self._population = sum(1 for _ in self._matches(None, ROWS_AT_A_TIME))
+            self._population = sum(1 for _ in self._in_any_order())
         return self._population
 
     def models(self) -> set[str]:
@@ -195,6 +209,42 @@ class FinalDecisions:
         records = heapq.merge(
             self._decisions(start, size, span), self._overrides(start, size, span)
         )
+        return self._still_standing(records, size)
+
+    def _in_any_order(self) -> Iterator[_Match]:
+        """All the matches. Of very many, only those that may have been replaced are looked up."""
+        column = decisions.c
+        where = self._candidate_conditions()
+        some = select(column.key).where(*where).limit(MOST_ASKED_ONE_BY_ONE + 1).subquery()
+        count = self._connection.execute(select(func.count()).select_from(some)).scalar_one()
+        if count <= MOST_ASKED_ONE_BY_ONE or self._criteria.applicant_id is not None:
+            yield from self._matches(None, ROWS_AT_A_TIME)
+            return
+        revisited = _revisited_applications()
+        is_alone = revisited.c.application_id.is_(None) & column.applicants.is_(None)
+        is_alone &= column.override.is_(None)
+        query = (
+            select(*PLACE, is_alone, *column["applicant_id", "application_id", "model", "event_id"])
+            .outerjoin_from(
+                decisions, revisited, revisited.c.application_id == column.application_id
+            )
+            .where(*where)
+        )
+        with self._connection.execute(query.execution_options(yield_per=_ROWS_IN_A_PASS)) as result:
+            for rows in result.partitions():
+                to_ask = []
+                for *fields, alone, person, application_id, model, event_id in rows:
+                    place = cast(Place, tuple(fields))
+                    if alone:
+                        yield _Match(place, person or "", application_id, model, event_id)
+                    else:
+                        to_ask.append((place, application_id))
+                yield from self._still_standing(to_ask, ROWS_AT_A_TIME)
+        overrides = self._overrides(None, ROWS_AT_A_TIME, _ALL_TIME)
+        yield from self._still_standing(overrides, ROWS_AT_A_TIME)
+
+    def _still_standing(self, records: Iterable[tuple[Place, str]], size: int) -> Iterator[_Match]:
+        """The matches that these records make. Each is given by its place and application."""
         for batch in batched(records, size):
             query = self._standing_among({application_id for _, application_id in batch})
             standing = defaultdict(list)
@@ -221,17 +271,10 @@ class FinalDecisions:
         self, start: Place | None, size: int, span: _Span
     ) -> Iterator[tuple[Place, str]]:
         """The models' decisions that could be a match, from `start` on."""
-        criteria = self._criteria
-        if criteria.outcome in _ONLY_BY_UNDERWRITERS or not span.with_decisions:
+        if not span.with_decisions:
             return
         column = decisions.c
-        where = replace(criteria, outcome=None, applicant_id=None).conditions(self._connection)
-        if criteria.outcome == "refer":
-            where.append((column.outcome == "refer") | column.inputs_changed)
-        elif criteria.outcome is not None:
-            where.append(column.outcome == criteria.outcome)
-        if criteria.applicant_id is not None:
-            where.append(column.application_id.in_(self._persons_applications()))
+        where = self._candidate_conditions()
         if start:
             where.append(column.decided_at >= start[0])
         if span.start:
@@ -244,6 +287,21 @@ class FinalDecisions:
                 place = (time, seal, partition, offset, key)
                 if start is None or place >= start:
                     yield place, id
+
+    def _candidate_conditions(self) -> list[ColumnElement[bool]]:
+        """The conditions on a model's decision that is a match if it stands."""
+        criteria = self._criteria
+        column = decisions.c
+        if criteria.outcome in _ONLY_BY_UNDERWRITERS:
+            return [false()]
+        where = replace(criteria, outcome=None, applicant_id=None).conditions(self._connection)
+        if criteria.outcome == "refer":
+            where.append((column.outcome == "refer") | column.inputs_changed)
+        elif criteria.outcome is not None:
+            where.append(column.outcome == criteria.outcome)
+        if criteria.applicant_id is not None:
+            where.append(column.application_id.in_(self._persons_applications()))
+        return where
 
     def _overrides(
         self, start: Place | None, size: int, span: _Span
@@ -312,6 +370,13 @@ class FinalDecisions:
             "decided_by": status.decided_by,
             "offer": status.offer,
         }
+
+
+def _revisited_applications() -> Subquery:
+    """The applications that have several decisions, or an override. On others the one stands."""
+    application_id = decisions.alias().c.application_id
+    several = select(application_id).group_by(application_id).having(func.count() > 1)
+    return union(several, select(override_records.c.application_id)).subquery()
 
 
 def most_underwriters_reasons(connection: Connection) -> int:

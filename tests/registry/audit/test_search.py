@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from scorestream.tables import read_table
-from scorestream_registry.audit_log import Criteria
+from scorestream_registry.audit_log import Criteria, Sample
 from scorestream_registry.compliance import final_search
 from tests.support.cards import APPROVED as OFFERED
 from tests.support.cards import application, card, lending_policy
@@ -227,3 +227,27 @@ def test_a_search_with_patience_finds_a_models_counteroffer(embedded):
     with embedded.audit_log("auditor") as log:
         page = log.search(Criteria(outcome="counteroffer", final=True), patience_seconds=0)
     assert [each["application_id"] for each in page.items] == ["A2"]
+
+
+def test_one_pass_over_the_log_counts_and_samples_as_asking_one_by_one_does(office, monkeypatch):
+    couple = [{"applicant_id": "P1"}, {"applicant_id": "P2"}]
+    office.decide(
+        application(1),
+        application(2),
+        application(3, **REFERRED),
+        application(4, applicants=couple),
+        application(5, income="plenty"),
+        application(6, **APPROVED),
+        application(7, **REFERRED),
+    )
+    for decided in ("A3 --outcome approve", "A5 --outcome withdrawn", "A7 --outcome approve"):
+        office(f"audit override {decided} --reason Seen")
+    office.decide(application(2, event_id="fixed", **APPROVED), application(7, event_id="worse"))
+    counts = {None: 8, "decline": 3, "approve": 3, "refer": 1, "withdrawn": 1}
+    searches = [Criteria(outcome=outcome, final=True) for outcome in counts]
+
+    with office.audit_log("underwriter") as log:
+        one_by_one = [log.search(each, Sample(4, 7)).items for each in searches]
+        monkeypatch.setattr(final_search, "MOST_ASKED_ONE_BY_ONE", 0)
+        assert [log.count(each) for each in searches] == list(counts.values())
+        assert [log.search(each, Sample(4, 7)).items for each in searches] == one_by_one

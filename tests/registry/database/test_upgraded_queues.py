@@ -7,7 +7,8 @@ from tests.support.office import Office
 COPY = """
 INSERT INTO decisions (key, seal, decided_at, model, version, event_id, application_id,
     applicant_id, score, outcome, reasons, inputs)
-SELECT '{number:016x}{number:016x}', seal, '2027-01-01 09:00:0{number}.000000', model, version, 'copy-{number}',
+SELECT '{number:016x}{number:016x}', seal, '2027-01-01 09:00:0{number}.000000',
+    model, version, 'copy-{number}',
     '{application}', '{person}', score, '{outcome}', reasons, inputs
 FROM decisions WHERE application_id = 'A2';
 """
