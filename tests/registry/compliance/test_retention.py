@@ -235,7 +235,8 @@ def test_postgresql_holds_the_retention_period(served):
     with pytest.raises(ScorestreamError, match="within the retention period of 25 months"):
         on_day(served, date(2199, 1, 1), erase, Subject("A1"))
     for role in ("privacy", "underwriter"):
-        served("audit retention --months 0 --reason Hurry", role=role, status=2)
+        refused = served("audit retention --months 0 --reason Hurry", role=role, status=2)
+        assert "needs the login of the database's owner" in refused.stderr
     assert served.count() == 1
 
     served.lift_retention()

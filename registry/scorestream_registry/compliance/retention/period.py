@@ -5,10 +5,11 @@ from datetime import date
 from typing import Annotated
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
+from scorestream_registry.database.errors import NotPermitted
 from scorestream_registry.database.schema.compliance import retention_periods
 from scorestream_registry.database.session import has_logins
 
@@ -50,6 +51,9 @@ def record_months(connection: Connection, months: int, reason: str) -> None:
     """Record a new retention period. On PostgreSQL only the database's owner can."""
     if not 0 <= months <= MOST_MONTHS:
         raise ScorestreamError(f"a retention period is 0 to {MOST_MONTHS} months, not {months}")
+    may_record = select(func.has_table_privilege(retention_periods.name, "INSERT"))
+    if has_logins(connection) and not connection.scalar(may_record):
+        raise NotPermitted("recording a retention period needs the login of the database's owner")
     with locked_action_log(connection) as log:
         log.add(retention_periods, [{"months": months, "reason": require_reason(reason)}])
 
