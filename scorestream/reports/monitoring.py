@@ -27,6 +27,7 @@ from scorestream.reports.statistics.drift import (
     outcome_rate,
     over_time,
     score_drift,
+    uncounted_inputs,
 )
 from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW
 from scorestream.reports.verdict import Verdict, check_outcomes, check_performance, check_stability
@@ -237,8 +238,14 @@ def _field_rates(model: Model, baseline: Tally, tally: Tally, kind: str) -> list
     received = tally.volume + tally.errors
     usually = baseline.volume + baseline.errors
     counts = zip(model.inputs, getattr(tally, kind), getattr(baseline, kind), strict=True)
+    uncounted = uncounted_inputs(model) if baseline is model.reference else set()
     return [
-        Rate(field.name, now, ratio(now, received), ratio(then, usually))
+        Rate(
+            field.name,
+            now,
+            ratio(now, received),
+            None if field.name in uncounted else ratio(then, usually),
+        )
         for field, now, then in counts
         if now or then
     ]

@@ -85,6 +85,16 @@ def outcome_rate(tally: Tally, outcome: int) -> float | None:
     return ratio(tally.outcomes[outcome], sum(tally.outcomes))
 
 
+def uncounted_inputs(model: Model) -> set[str]:
+    """Return the inputs whose missing and invalid values the version's reference did not count.
+
+    A reference that has no outcomes was counted for the PMML alone, without rules or other cards.
+    """
+    if model.reference is None or any(model.reference.outcomes):
+        return set()
+    return {each.name for each in model.inputs[len(model.card.engine.document.inputs) :]}
+
+
 def score_drift(description: Description, baseline: Tally, tally: Tally) -> Drift:
     now = mean_score(tally)
     then = mean_score(baseline)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 
 from scorestream.errors import ScorestreamError
@@ -15,7 +16,7 @@ from scorestream_registry.monitoring.loan_outcomes import (
     forget_outcomes,
     record_outcomes,
 )
-from tests.support.cards import application, card
+from tests.support.cards import APPROVED, application, card, lending_policy
 from tests.support.monitored_lender import MODEL, applications, record, scorecard
 from tests.support.report_commands import figures, invoke, table
 
@@ -225,3 +226,12 @@ def test_a_backtest_gives_bad_rates_only_where_outcomes_are_known(estate):
     groups = {g["name"]: (g["applications"], g["bad_rate"]) for g in report["swap_groups"]}
     assert groups["No longer approved"] == (4, 0.5)
     assert groups["Approved by both"] == (1, None)
+
+
+def test_a_rate_that_the_sample_did_not_count_has_no_baseline(estate):
+    without_fraud_inputs = {name: value for name, value in APPROVED.items() if name != "devices"}
+    estate.release(MODEL, lending_policy(sample=pa.Table.from_pylist([without_fraud_inputs] * 50)))
+    features = APPROVED | {"home": None, "payment": None}
+    record(estate, [application(1, model=MODEL, features=features)])
+    baselines = {each["name"]: each["baseline_rate"] for each in pack(estate)["missing"]}
+    assert baselines == {"home": 0.0, "payment": None}

@@ -143,7 +143,7 @@ def test_a_watch_carries_on_from_its_stored_memory():
 def test_rates_that_the_sample_did_not_count_are_learnt_and_not_taken_for_zero():
     traffic = Traffic(missing=0.3)
     sample = traffic.watch.reference
-    traffic.watch.policy_inputs = {"x0"}
+    traffic.watch.uncounted = {"x0"}
     traffic.watch.reference = msgspec.structs.replace(
         sample, outcomes=[0, 0, 0], missing=[0, *sample.missing[1:]]
     )

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from scorestream.reports.statistics.drift import uncounted_inputs
 from scorestream.reports.statistics.stability import PSI_ACT, TOO_FEW, chance_psi, evidence, psi
 from scorestream.scoring import Model
 from scorestream.scoring.description import Input
@@ -110,15 +111,15 @@ class Watch:
     psi_threshold: float = PSI_ACT
     cards: Mapping[str, Model] = field(default_factory=dict)
     """The version's other cards. Each is compared with its own sample, if it has one."""
-    policy_inputs: Set[str] = frozenset()
-    """The inputs that only rules or other cards read. A reference without outcomes lacks them."""
+    uncounted: Set[str] = frozenset()
+    """The inputs that `reference` has no counts of. Their usual rates are learnt."""
 
     @classmethod
     def of(cls, model: Model, memory: WatchState, psi_threshold: float) -> "Watch":
         names = [characteristic.name for characteristic in model.characteristics]
-        beyond_pmml = {each.name for each in model.inputs[len(model.card.engine.document.inputs) :]}
+        uncounted = uncounted_inputs(model)
         return cls(
-            model.inputs, names, model.reference, memory, psi_threshold, model.cards, beyond_pmml
+            model.inputs, names, model.reference, memory, psi_threshold, model.cards, uncounted
         )
 
     def observe(self, tally: Tally, at: datetime) -> list[AlertChange]:
@@ -175,7 +176,7 @@ class Watch:
         """Return in how many of the usual applications this input was looked at."""
         received = usual.volume + usual.errors
         sample = self.reference
-        if sample and not any(sample.outcomes) and input_name in self.policy_inputs:
+        if sample and input_name in self.uncounted:
             return received - sample.volume - sample.errors
         return received
 
