@@ -40,6 +40,7 @@ from scorestream_cli.common.output import print_table
 
 LIVE_RATE = 200
 _LEAD_IN_SECONDS = 1
+_SETTLE_SECONDS = 3
 _START_SECONDS = 120
 _OUR_WARM_UP_SECONDS = 2
 _QUICK = {"warm_up": 3, "seconds": 3, "rounds": 1, "latency_seconds": 1}
@@ -118,6 +119,12 @@ def time_latency(server: Server, seconds: int) -> tuple[Latency | None, list[Dec
     decisions = [msgspec.json.decode(answer, type=Decision) for answer in answers]
     server.answered.update(decision.event_id for decision in decisions)
     return Latency.of(delays[-counted:]) if counted else None, decisions
+
+
+def _settle(rig: Rig) -> None:
+    """Let the database and the JVM's compiler finish what the floods have left them to do."""
+    rig.postgres.execute("CHECKPOINT")
+    time.sleep(_SETTLE_SECONDS)
 
 
 def _choose_pool(port: int, size: int) -> None:
@@ -248,6 +255,7 @@ def main() -> None:
         # A lone request needs one process and one connection, so any variant would do.
         for name in arguments.only:
             server = next(each.server for each in variants if each.server.name == name)
+            _settle(rig)
             latency, decisions = time_latency(server, arguments.latency_seconds)
             answers.add(tuple(decisions))
             if latency:
