@@ -119,9 +119,11 @@ class Rig:
     def create_topic(self, kind: str) -> str:
         name = f"{kind}-{secrets.token_hex(4)}"
         self.admin.create_topics([NewTopic(name, PARTITIONS)])[name].result()
-        # The broker may take a moment to lead the new partitions.
+        # The broker may take a moment to lead the new partitions. Unless it is made to ask again,
+        # the client keeps its first answer.
         for _ in range(_TOPIC_LOOKS):
             with suppress(KafkaException):
+                self.admin.list_topics(name, timeout=5)
                 self.count(name)
                 return name
             time.sleep(0.05)
