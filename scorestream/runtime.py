@@ -53,7 +53,16 @@ def prepare_for_batches() -> None:
     """As `prepare_process`, for one that goes on to work through batches of applications.
 
     A batch is tens of thousands of short-lived objects without cycles, so it needs no collector.
+    Such a process must call `free_failed_batches` now and then.
     """
     prepare_process()
     gc.freeze()
     gc.set_threshold(_BATCH_THRESHOLD)
+
+
+def free_failed_batches() -> None:
+    """Call this between batches. It is quick, since it looks only at recent objects.
+
+    An exception and its traceback form a cycle, which keeps the whole of a batch that met it.
+    """
+    gc.collect(1)

@@ -6,6 +6,7 @@ import time
 from sqlalchemy import Engine
 
 from scorestream.errors import ScorestreamError
+from scorestream.runtime import free_failed_batches
 from scorestream_registry.audit import outbox
 from scorestream_registry.audit.decider import Decider, ProcessReport
 from scorestream_registry.audit.outbox import Backlog
@@ -42,6 +43,7 @@ class Heartbeat:
     def beat(self, progress: Progress | None = None) -> None:
         """Load what is live, tell `status` of this process, and update the metrics and the log."""
         now = time.monotonic()
+        free_failed_batches()
         report = self._decider.refresh(progress)
         self._tend(report)
         in_use = report.in_use

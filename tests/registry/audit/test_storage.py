@@ -1,16 +1,19 @@
 """How decisions lie on PostgreSQL: keys, partitions, compact inputs and the one round trip."""
 
+import gc
 import gzip
 import itertools
 import json
 import struct
 import subprocess
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from prometheus_client import CollectorRegistry
 from sqlalchemy import select
 
 from ops.local import folder
@@ -25,6 +28,8 @@ from scorestream_registry.audit.feed import read_feed
 from scorestream_registry.database.connection import connect, reading
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.seals.fields import FIELDS_BY_FORMAT
+from scorestream_worker.heartbeat import Heartbeat
+from scorestream_worker.metrics import Metrics
 from tests.support.cards import application, card
 from tests.support.desk import Desk
 from tests.support.office import Office
@@ -128,6 +133,20 @@ def test_events_whose_short_keys_collide_are_all_decided_once(served, desk, monk
     assert desk.settle(*sent[::-1]) == first[::-1]
     assert served.sql("SELECT count(*) FROM event_keys WHERE 0 IN (short_key, rest)") == [(3,)]
     assert verified(served)["decisions"] == 4
+
+
+def test_a_batch_that_the_database_refused_is_freed_at_the_next_heartbeat(served, desk):
+    heartbeat = Heartbeat(desk.decider._engine, desk.decider, Metrics(CollectorRegistry()))
+    batch = desk.batch(application("first"), application(1))
+    reference = weakref.ref(batch)
+    gc.disable()
+    try:
+        assert desk.decider.decide(batch).repeat_count == 1
+        del batch
+        heartbeat.beat()
+        assert reference() is None
+    finally:
+        gc.enable()
 
 
 def test_compact_inputs_come_back_as_they_were_sent(served, desk):
