@@ -291,7 +291,7 @@ def test_erasing_one_joint_applicant_leaves_the_others_report(office):
     office("audit verify")
 
 
-def test_judging_a_purge_and_showing_a_history_read_no_payload(embedded):
+def test_judging_a_purge_reads_no_payload_and_a_history_only_the_start_of_one(embedded):
     embedded.decide(application(1, income="plenty"), b"not JSON")
     statements = []
 
@@ -301,10 +301,15 @@ def test_judging_a_purge_and_showing_a_history_read_no_payload(embedded):
     event.listen(Engine, "before_cursor_execute", note)
     try:
         planned = embedded.json(f"audit purge {NOW} --dry-run")
+        by_purge = len(statements)
         embedded("audit explain A1")
     finally:
         event.remove(Engine, "before_cursor_execute", note)
 
     assert planned["records"] == 2
     assert any("dead_letter_records.message" in text for text in statements)
-    assert not any("dead_letter_records.payload" in text for text in statements)
+    assert not any("dead_letter_records.payload" in text for text in statements[:by_purge])
+    # The underwriter is shown the inputs of the dead letter that stands.
+    [reading] = [text for text in statements if "dead_letter_records.payload" in text]
+    assert reading.count("dead_letter_records.payload") == 1
+    assert "substr(dead_letter_records.payload," in reading
