@@ -1,9 +1,11 @@
 """The second release's schema: the SQL files of the folder `0002`, in the order of their names.
 
 `NAME.sql` is for both databases, and `NAME.DIALECT.sql` for one. `@schema@.` in a file stands for
-the schema that holds scorestream's tables, and for nothing on SQLite.
+the schema that holds scorestream's tables, and for nothing on SQLite. SQLite cannot replace a view,
+so there `CREATE OR REPLACE VIEW` drops it first.
 """
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +14,8 @@ from alembic import context, op
 
 revision = "0002"
 down_revision = "0001"
+
+_REPLACED_VIEW = re.compile(r"^CREATE OR REPLACE VIEW (\w+)", re.MULTILINE)
 
 
 def upgrade() -> None:
@@ -28,6 +32,7 @@ def upgrade() -> None:
 
 def _sqlite_statements(script: str) -> Iterator[str]:
     """SQLite takes one statement at a time."""
+    script = _REPLACED_VIEW.sub(r"DROP VIEW \1;\nCREATE VIEW \1", script)
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
