@@ -112,7 +112,7 @@ def plain_numbers(column: Cells, style: NumberStyle) -> tuple[Cells, list[int]]:
 
 
 def are_plain_numbers(column: Cells) -> bool:
-    """Say whether every cell of text is blank or a finite number, with no mark but a point."""
+    """Say whether every cell is blank or a finite number: as text, with no mark but a point."""
     try:
         return not pc.is_finite(column.cast(pa.float64())).false_count
     except pa.ArrowInvalid:

@@ -202,14 +202,14 @@ class BatchEncoder:
         """Seal the records, and put beside them the rows that no seal covers."""
         opening = self._opening
         origin = self._batch.origin
-        records = [all_decision_rows(self._rows), *self._dead_letters]
+        other_records = list(self._dead_letters)
         if self._joint:
-            records.append(joint_applicant_rows(self._joint, opening.seal_id))
+            other_records.append(joint_applicant_rows(self._joint, opening.seal_id))
         facts = summary | origin.summary()
         if self._delays:
             facts["spread"] = self.seal_time - opening.time
         sealed_at = from_microseconds(self.seal_time)
-        covered = {decisions.name: self._leaves} | leaves_by_table(records[1:])
+        covered = {decisions.name: self._leaves} | leaves_by_table(other_records)
         seal = make_seal(opening.seal_id, origin.chain, opening.head, sealed_at, covered, facts)
         # The short rows come first: a few of them share one round trip, where a COPY needs its own.
         inserts = [seal.as_rows(), tally_rows(tallies)]
@@ -225,7 +225,7 @@ class BatchEncoder:
                 for i in self._indexes
             ]
             inserts.append(outbox_rows(keys, entries, opening.time))
-        inserts += records
+        inserts += [all_decision_rows(self._rows), *other_records]
         return BatchWrite([rows for rows in inserts if rows.encoded], self._layouts, seal)
 
     def _referral_rows(self) -> EncodedRows:

@@ -3,11 +3,11 @@
 from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
+from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.history import StoredHistory
 from scorestream_registry.audit.outbox import published_override
 from scorestream_registry.audit.rows import load_decisions, with_keys
 from scorestream_registry.audit.underwriting import overrides_by_key
-from scorestream_registry.database.schema.compliance import final_decisions
 from scorestream_registry.models.catalog import Catalog
 
 
@@ -25,9 +25,8 @@ def final_message(
     """Return what `final_decisions` says stands, or None if nothing does."""
     if "\0" in model + application_id + (applicant_id or ""):
         return None
-    final = final_decisions.c
-    query = select(final.decision, final.override).distinct()
-    query = query.where(final.application_id == application_id, final.model == model)
+    final = final_decisions_of(connection, [application_id]).c
+    query = select(final.decision, final.override).distinct().where(final.model == model)
     if applicant_id:
         query = query.where(final.applicant_id == applicant_id)
     standing = connection.execute(query).all()

@@ -1,6 +1,5 @@
 """Scores as the audit log's columns, and back again without loss."""
 
-import math
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any, Protocol
@@ -9,7 +8,7 @@ import msgspec
 import numpy as np
 
 from scorestream.scoring import OUTCOMES, Model, Scores
-from scorestream_registry.database.copy_format import Choices, Same, Values
+from scorestream_registry.database.copy_format import Choices, Same, Values, as_list
 
 # An index of -1 stands for the last.
 OUTCOME_NAMES = (*OUTCOMES, None)
@@ -56,10 +55,9 @@ def to_values(model: Model, scores: Scores) -> dict[str, list[str | float | None
             values[name] = [column.value] * len(scores)
         elif isinstance(column, Choices):
             values[name] = [column.values[index] for index in column.indexes]
-        elif isinstance(column, np.ndarray):
-            values[name] = [None if math.isnan(number) else number for number in column.tolist()]
         else:
-            values[name] = [each.decode() if isinstance(each, bytes) else each for each in column]
+            plain = as_list(column)
+            values[name] = [each.decode() if isinstance(each, bytes) else each for each in plain]
     return values
 
 

@@ -120,7 +120,7 @@ class RowFormat:
                 encoded = [field.encode_one(value) for value in values.values]
                 rows.add([encoded[index] for index in values.indexes])
             elif count < _VERY_FEW_ROWS:
-                rows.add(map(field.encode_one, _as_list(values)))
+                rows.add(map(field.encode_one, as_list(values)))
             elif isinstance(values, np.ndarray):
                 field.add_array(rows, values)
             else:
@@ -265,7 +265,7 @@ class _NumberField:
         elif nulls == len(values):
             rows.constant += NULL
         else:
-            self.add_list(rows, _as_list(values))
+            self.add_list(rows, as_list(values))
 
     def add_list(self, rows: _RowPieces, values: Sequence[Plain]) -> None:
         if None in values:
@@ -314,7 +314,8 @@ class _BytesField:
         return content
 
 
-def _as_list(values: Sequence[Plain] | NDArray[Any]) -> Sequence[Plain]:
+def as_list(values: Sequence[Plain] | NDArray[Any]) -> Sequence[Plain]:
+    """A column's plain values, with None for NaN."""
     if not isinstance(values, np.ndarray):
         return values
     listed: list[Any] = values.tolist()

@@ -19,6 +19,7 @@ import pyarrow.csv
 from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.formats.text_file import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
 from scorestream.tables.header import HEAD_ROWS, Header, filled_width, find_header, numbered_header
+from scorestream.tables.numbers import are_plain_numbers
 from scorestream.tables.rows import (
     BlankFirstRows,
     Cells,
@@ -159,7 +160,7 @@ class Delimited:
         texts = {at for name, at in positions.items() if name not in floats}
         parsed = {*positions.values()} - texts - {self._first_column}
         cells = self._parse(block, len(lines), parsed) if parsed else None
-        if cells is None or not all(_are_finite(cells[at]) for at in parsed):
+        if cells is None or not all(are_plain_numbers(cells[at]) for at in parsed):
             parsed = set()
             cells = self._parse(block, len(lines), parsed)
         if cells is None:
@@ -263,11 +264,6 @@ class Delimited:
             blank_first=BlankFirstRows.of(blank_first, self._names),
         )
         return rows, at
-
-
-def _are_finite(numbers: Cells) -> bool:
-    """Say whether no cell was `nan` or `inf`, which Arrow takes for numbers."""
-    return not pc.is_finite(numbers).false_count
 
 
 def _any_filled(columns: list[Cells]) -> Cells:
