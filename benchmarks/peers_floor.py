@@ -9,14 +9,14 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.peers_own_table import INPUT_LAYOUT
+from scorestream.joining import Column
 from scorestream.scoring import Model, Result
 from scorestream_registry.database.copy_format import (
-    SIXTEEN_BYTES,
     Same,
-    Values,
     row_format,
     to_microseconds,
 )
+from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema.audit import decisions, event_keys
 
 _IDS = ("event_id", "application_id", "applicant_id")
@@ -43,7 +43,7 @@ def write_ready_made(folder: Path, model: Model, count: int, batch_size: int) ->
         keys, fresh = _new_columns(batch_size, rng)
         for table, columns in ((event_keys, keys), (decisions, fresh | template)):
             names[table] = tuple(columns)
-            encoded = row_format(table, names[table]).encode(batch_size, columns)
+            encoded = from_columns(row_format(table, names[table]), batch_size, columns).encoded
             lengths[table].append(np.fromiter(map(len, encoded), np.int64))
             with (folder / table.name).open("ab") as file:
                 file.writelines(encoded)
@@ -71,23 +71,23 @@ def _message(application: dict, result: Result) -> bytes:
 
 def _new_columns(
     count: int, rng: np.random.Generator
-) -> tuple[dict[str, Values], dict[str, Values]]:
+) -> tuple[dict[str, Column], dict[str, Column]]:
     """Return a batch's columns of `event_keys`, and those of `decisions` that no template has."""
     now = Same(to_microseconds(datetime.now(UTC)))
     halves = np.frombuffer(rng.bytes(16 * count), ">i8").reshape(-1, 2)
-    halves = halves[halves[:, 0].argsort()]
-    keys = {"seal": Same(0), "short_key": halves[:, 0], "rest": halves[:, 1], "decided_at": now}
+    halves = halves[halves[:, 0].argsort()].astype(np.int64)
+    keys = {"seal": 0, "short_key": halves[:, 0], "rest": halves[:, 1], "decided_at": now}
     columns = {
-        "seal": Same(0),
-        "key": np.frombuffer(halves.tobytes(), SIXTEEN_BYTES),
-        "salt": np.frombuffer(rng.bytes(16 * count), SIXTEEN_BYTES),
+        "seal": 0,
+        "key": np.frombuffer(halves.astype(">i8"), "V16").tolist(),
+        "salt": np.frombuffer(rng.bytes(16 * count), "V16").tolist(),
         "decided_at": now,
         "received_at": now,
-        "version": Same(1),
-        "source_partition": Same(1),
-        "source_offset": Same(0),
-        "model": Same(workload.MODEL),
-        "input_layout": Same(INPUT_LAYOUT.bytes),
+        "version": 1,
+        "source_partition": 1,
+        "source_offset": 0,
+        "model": workload.MODEL,
+        "input_layout": INPUT_LAYOUT.bytes,
     }
     for name in _IDS:
         digits = rng.bytes(_ID_BYTES // 2 * count).hex().encode()

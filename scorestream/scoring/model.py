@@ -7,6 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from scorestream.errors import InvalidApplication
+from scorestream.joining import Form, Piece, join_rows
 from scorestream.pmml.values import Column, fold
 from scorestream.scoring import frames
 from scorestream.scoring.approval.search import smallest_change
@@ -84,6 +85,7 @@ class Model:
     def prepare(self) -> None:
         """Do now the slow work that the first application would otherwise wait for."""
         self._decider.prepare()
+        self.encode(self.score_records([]))
 
     def score(self, features: Record) -> Result:
         """Score one application. Raises InvalidApplication if it cannot be scored."""
@@ -143,10 +145,14 @@ class Model:
 
     def encode(self, scores: Scores) -> list[bytes]:
         """Return each row's JSON members from `score` on, without braces."""
-        rows = self._encoder.encode(scores)
+        return join_rows(len(scores), self.json_pieces(scores))
+
+    def json_pieces(self, scores: Scores) -> list[Piece]:
+        """Return what `encode` joins, for a caller that has more to put around it."""
+        pieces = self._encoder.pieces(scores)
         if details := to_details(scores):
-            rows = [b"%b,%b" % (row, more[1:-1]) for row, more in zip(rows, details, strict=True)]
-        return rows
+            pieces += [(Form.TEXT, b","), (Form.TEXT, [each[1:-1] for each in details])]
+        return pieces
 
     def details(self, scores: Scores) -> list[bytes] | None:
         """Return each row's `offer` and `cards` as a JSON object, if the version has either."""

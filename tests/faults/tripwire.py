@@ -17,7 +17,7 @@ from scorestream_cli.main import main
 # Step: the function at whose start the signal comes.
 STEPS = {
     "consumed": "scorestream_worker.loop:Worker._settle",
-    "scored": "scorestream_registry.audit.encoding:BatchEncoder.finish",
+    "scored": "scorestream_registry.audit.recording:Recording.seal",
     "copying": "scorestream_registry.database.pipeline._put",
     "stored": "scorestream_registry.audit.store:Store._remember",
     "recorded": "scorestream_worker.outputs:Outputs.publish",

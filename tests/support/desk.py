@@ -23,7 +23,7 @@ class Desk:
         self._stream = Stream(group, topic, "")
         self._reached = {}
 
-    def batch(self, *messages, partition=None, starts=None, **origin):
+    def batch(self, *messages, partition=None, starts=None, unread=False, **origin):
         """Dicts, as JSON, and bytes as they are, decoded into the topic's next batch."""
         partition = self._partition if partition is None else partition
         payloads = [m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages]
@@ -35,7 +35,7 @@ class Desk:
         group, topic, _ = self._stream
         where = [partition] * len(payloads), offsets, [-1] * len(payloads)
         origin = KafkaOrigin(group, topic, *where, payloads, progress=progress, **origin)
-        return self._decoder.decode(origin)
+        return self._decoder.decode_later(origin) if unread else self._decoder.decode(origin)
 
     def decide(self, *messages, **details):
         """Decide one batch, with its shadows, and return what was recorded."""
@@ -51,6 +51,12 @@ class Desk:
             assert answers[letter.index] is None
             answers[letter.index] = letter.error.code
         return answers
+
+    def heartbeat(self):
+        """Do a worker's upkeep, and return the versions that are ready."""
+        report = self.decider.refresh()
+        self.decider.tend(report)
+        return report.in_use
 
     def close(self):
         self.decider.close()

@@ -26,14 +26,19 @@ from scorestream_worker.messages.strict_json import JsonObject
 _COMPARED = ("key", "erased_by", "applicant_id", "language", "credit_report", "submitted_at")
 
 
-def restore_former_ids(engine: Engine, batch: Batch, origin: KafkaOrigin) -> None:
-    """Give an application its former id where that makes it a repeat, or has been erased."""
-    claims = [
-        (batch.applications[index], value.decode(errors="replace"))
+def claimed_former_ids(origin: KafkaOrigin) -> list[tuple[int, str]]:
+    """Return each former id that a header names, after the index of its message."""
+    return [
+        (index, value.decode(errors="replace"))
         for index, headers in enumerate(origin.headers)
         for name, value in headers or ()
-        if name == FORMER_EVENT_ID and value and index not in batch.unreadable
+        if name == FORMER_EVENT_ID and value
     ]
+
+
+def restore_former_ids(engine: Engine, batch: Batch, claimed: list[tuple[int, str]]) -> None:
+    """Give an application its former id where that makes it a repeat, or has been erased."""
+    claims = [(batch.applications[at], id) for at, id in claimed if at not in batch.unreadable]
     if not claims:
         return
     with reading(engine) as connection:

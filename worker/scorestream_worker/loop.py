@@ -2,19 +2,19 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import ExitStack, closing
 
 from scorestream.errors import Outage
 from scorestream_registry.audit import outbox
-from scorestream_registry.audit.batch import Batch
+from scorestream_registry.audit.batch import Batch, UnreadBatch
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_registry.audit.positions import Progress
 from scorestream_registry.audit.recording import Recorded
 from scorestream_registry.database.connection import connect
 from scorestream_registry.database.errors import DatabaseUnavailable
-from scorestream_worker.former_ids import restore_former_ids
+from scorestream_worker.former_ids import claimed_former_ids, restore_former_ids
 from scorestream_worker.heartbeat import Heartbeat, log_problem
 from scorestream_worker.kafka.consumer import COMMIT_SECONDS, BatchConsumer
 from scorestream_worker.kafka.fetched import Fetched
@@ -29,6 +29,7 @@ _FIRST_RETRY_SECONDS = 0.1
 _LAST_RETRY_SECONDS = 2.0
 _OUTBOX_SECONDS = 0.25
 _MOST_CAUSES_LOGGED = 20
+_MOST_READ_AT_ONCE = 300
 _OUTBOX_BATCH_SIZE = 2000
 
 
@@ -94,19 +95,25 @@ class Worker:
 
     def _handle(self, fetched: Fetched, progress: Progress) -> None:
         origin = fetched.to_origin(progress)
-        batch = self._decoder.decode(origin, fetched.unreadable)
-        restore_former_ids(self._engine, batch, origin)
-        recorded = self._settle(batch, progress)
+        recorded = self._settle(self._decode(origin, fetched.unreadable), progress)
         self._outputs.offer_tallies(recorded)
         self._decider.record_shadows(recorded)
         oldest_ms = min(origin.timestamps_ms)
         self._metrics.settled(recorded, oldest_ms / 1000 if oldest_ms > 0 else None)
         _log_dead_letters(origin, recorded)
 
-    def _settle(self, batch: Batch, progress: Progress) -> Recorded:
+    def _decode(self, origin: KafkaOrigin, unopened: Set[int]) -> Batch | UnreadBatch:
+        claims = claimed_former_ids(origin)
+        if len(origin.payloads) > _MOST_READ_AT_ONCE and not claims:
+            return self._decoder.decode_later(origin, unopened)
+        batch = self._decoder.decode(origin, unopened)
+        restore_former_ids(self._engine, batch, claims)
+        return batch
+
+    def _settle(self, batch: Batch | UnreadBatch, progress: Progress) -> Recorded:
         """Record, publish, then commit. After a crash at any step, the batch can be replayed."""
         recorded = self._decider.decide(batch)
-        self._outputs.publish(batch, recorded)
+        self._outputs.publish(batch.origin, recorded)
         self._outputs.commit(self._consumer, progress.next_offsets)
         return recorded
 

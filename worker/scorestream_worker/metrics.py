@@ -91,7 +91,7 @@ class Metrics:
             LAST_SUCCESS, "When it last did so without an outage.", "livemin"
         )
         self._cause: str | None = None
-        self._versions: dict[tuple[str, int], dict[str, Counter]] = {}
+        self._versions: dict[tuple[str, int], list[Counter]] = {}
         for code in DEAD_LETTER_CODES:
             self._dead_letters.labels(code)
         for cause in WAITING_FOR:
@@ -102,13 +102,13 @@ class Metrics:
         for each in versions:
             self._by_outcome(each.model, each.version)
 
-    def _by_outcome(self, model: str, version: int) -> dict[str, Counter]:
+    def _by_outcome(self, model: str, version: int) -> list[Counter]:
         """Return a version's counters of decisions, which the first call starts at zero."""
         if (model, version) not in self._versions:
-            self._versions[model, version] = {
-                outcome: self._decisions.labels(model, version, outcome)
+            self._versions[model, version] = [
+                self._decisions.labels(model, version, outcome)
                 for outcome in (*OUTCOMES, _NO_OUTCOME)
-            }
+            ]
         return self._versions[model, version]
 
     def settled(self, recorded: Recorded, oldest_sent_seconds: float | None) -> None:
@@ -116,14 +116,19 @@ class Metrics:
         self._messages.inc(len(recorded.messages))
         if recorded.repeat_count:
             self._repeats.inc(recorded.repeat_count)
-        for (model, version, outcome), count in recorded.counts.items():
-            self._by_outcome(model, version)[outcome or _NO_OUTCOME].inc(count)
+        for each in recorded.tallies:
+            counts = [*each.tally.outcomes, each.tally.volume - sum(each.tally.outcomes)]
+            for counter, count in zip(
+                self._by_outcome(each.model, each.version), counts, strict=True
+            ):
+                if count:
+                    counter.inc(count)
         for letter in recorded.dead_letters:
             if letter.is_new:
                 self._dead_letters.labels(letter.error.code).inc()
         if oldest_sent_seconds is not None:
             self._latency.observe(max(0.0, time.time() - oldest_sent_seconds))
-        self.totals["decisions"] += sum(recorded.counts.values())
+        self.totals["decisions"] += sum(each.tally.volume for each in recorded.tallies)
         self.totals["repeats"] += recorded.repeat_count
         self.totals["dead_letters"] += len(recorded.dead_letters)
 

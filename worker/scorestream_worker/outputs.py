@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from scorestream_registry.audit.batch import Batch
-from scorestream_registry.audit.messages import dead_letter_message
-from scorestream_registry.audit.origins import Headers, KafkaOrigin
+from scorestream_registry.audit.origins import Headers, KafkaOrigin, Origin
 from scorestream_registry.audit.outbox import OutboxEntry
 from scorestream_registry.audit.recording import Recorded
 from scorestream_worker.kafka.clients import KeepWaiting
@@ -34,19 +32,18 @@ class Outputs:
         # A producer of their own, so that no decision ever waits for a tally.
         self._tally_publisher = Publisher(cluster)
 
-    def publish(self, batch: Batch, recorded: Recorded) -> None:
+    def publish(self, origin: Origin, recorded: Recorded) -> None:
         """Return once the brokers have the answer to each message of a batch from Kafka."""
-        origin = batch.origin
         assert isinstance(origin, KafkaOrigin)
-        keys = [application_id or None for application_id in batch.application_ids]
+        keys = recorded.application_ids
         decisions = zip(keys, recorded.messages, strict=True)
         self._send("decisions", decisions, self._encoder.headers(origin, range(len(keys))))
-        letters = recorded.dead_letters
-        self._send(
-            "dead_letters",
-            ((keys[letter.index], dead_letter_message(batch, letter)) for letter in letters),
-            self._encoder.headers(origin, (letter.index for letter in letters)),
-        )
+        if letters := recorded.dead_letters:
+            self._send(
+                "dead_letters",
+                ((keys[letter.index] or None, letter.message) for letter in letters),
+                self._encoder.headers(origin, (letter.index for letter in letters)),
+            )
         self._publisher.wait()
 
     def publish_outbox(self, entries: Sequence[OutboxEntry]) -> None:

@@ -2,20 +2,23 @@
 -- sends this call ahead of the rows. If anything that it assumed is no longer true, the call
 -- fails, nothing is stored, and the worker decides the batch again on what it then reads.
 --
--- Times are microseconds since 2000. `stream` is the consumer group, topic and topic id, and
--- `moves` has each partition with the offsets at which the batch starts and after which it ends.
+-- Times are microseconds since 2000. `stream` is the consumer group, topic and topic id. For each of
+-- `partitions`, the batch starts at an offset of `starts`, and the next will at one of `ends`.
 CREATE FUNCTION begin_batch(
     chain text, seal bigint, decided_microseconds bigint, registry_event integer,
-    application_ids text, stream json, moves json,
+    application_ids text, stream json, partitions integer[], starts bigint[], ends bigint[],
     OUT next_seal bigint, OUT began_microseconds bigint, OUT blocker text
 ) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 -- Plans are kept. One that was made while a table was small must still be good when it is large.
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+-- An index scan also locks positions in the order of their partitions, as every writer does.
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off AS $$
 DECLARE
     origin CONSTANT timestamptz := '2000-01-01 00:00:00+00';
+    per_partition CONSTANT bigint := @schema@.first_seal_of_partition(1);
     decided_at timestamptz := origin + decided_microseconds * interval '1 microsecond';
     latest timestamptz;
-    move json;
+    moved integer;
 BEGIN
     began_microseconds := extract(epoch FROM statement_timestamp() - origin) * 1000000;
     PERFORM set_config('lock_timeout', '10s', true), set_config('statement_timeout', '30s', true),
@@ -48,8 +51,13 @@ BEGIN
     END IF;
 
     next_seal := nextval('@schema@.seal_ids');
-    IF next_seal / @schema@.first_seal_of_partition(1) <> seal / @schema@.first_seal_of_partition(1) THEN
-        RAISE 'the batch will be decided again: its partition is closed';
+    -- The partition that has just been closed takes a batch until its indexes are being built.
+    IF next_seal / per_partition <> seal / per_partition THEN
+        BEGIN
+            EXECUTE format('LOCK @schema@.decisions_%s IN ROW EXCLUSIVE MODE NOWAIT', seal / per_partition);
+        EXCEPTION WHEN lock_not_available THEN
+            RAISE 'the batch will be decided again: its partition is closed';
+        END;
     END IF;
 
     IF EXISTS (SELECT FROM @schema@.override_records) THEN
@@ -60,17 +68,18 @@ BEGIN
         END IF;
     END IF;
 
-    FOR move IN SELECT json_array_elements(moves) LOOP
-        UPDATE @schema@.positions AS own SET next_offset = (move ->> 2)::bigint
+    IF cardinality(partitions) > 0 THEN
+        UPDATE @schema@.positions AS own SET next_offset = ends[array_position(partitions, partition)]
         WHERE (consumer_group, topic, topic_id) = (stream ->> 0, stream ->> 1, stream ->> 2)
-            AND (partition, next_offset) = ((move ->> 0)::integer, (move ->> 1)::bigint)
+            AND partition = ANY (partitions) AND next_offset = starts[array_position(partitions, partition)]
             AND NOT EXISTS (
                 SELECT FROM @schema@.positions AS other
                 WHERE (other.topic, other.topic_id, other.partition) = (own.topic, own.topic_id, own.partition)
-                    AND other.next_offset > own.next_offset
+                    AND other.consumer_group <> own.consumer_group AND other.next_offset > own.next_offset
             );
-        IF NOT FOUND THEN
+        GET DIAGNOSTICS moved = ROW_COUNT;
+        IF moved < cardinality(partitions) THEN
             RAISE 'the batch will be decided again: it does not start where the log ends';
         END IF;
-    END LOOP;
+    END IF;
 END $$;

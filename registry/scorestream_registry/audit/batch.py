@@ -1,10 +1,11 @@
 """Applications as they are handed over for deciding, with where each came from."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
@@ -90,9 +91,41 @@ class Batch:
     skipped: Set[int] = frozenset()
     """Messages that are no applications, such as deletions. They are only counted."""
 
+    def __len__(self) -> int:
+        return len(self.applications)
+
     @cached_property
     def application_ids(self) -> list[str]:
         return [each.application_id for each in self.applications]
+
+    @cached_property
+    def has_applicant_lists(self) -> bool:
+        return any(map(attrgetter("applicants"), self.applications))
+
+    def parts(self, _size: int) -> Iterator["Batch"]:
+        """It has been read already, so nothing is gained by cutting it."""
+        yield self
+
+
+@dataclass(frozen=True)
+class UnreadBatch:
+    """A batch that is read only as it is decided, a part at a time.
+
+    What is made for a few hundred applications stays in the processor's cache, and is then worked
+    on twice as fast.
+    """
+
+    origin: Origin
+    size: int
+    read: Callable[[slice], Batch]
+    """Gives some of the messages as a batch of their own. It must not wait for anything."""
+
+    def __len__(self) -> int:
+        return self.size
+
+    def parts(self, size: int) -> Iterator[Batch]:
+        for start in range(0, self.size, size):
+            yield self.read(slice(start, start + size))
 
 
 def submission_time(value: Any) -> datetime | None:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from scorestream.errors import InvalidApplication
+from scorestream.joining import Column
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.rows.writing import application_columns, arrival_columns, salts
 from scorestream_registry.database.bulk import EncodedRows, has_key
-from scorestream_registry.database.copy_format import Same, Values
+from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.seals.fields import sealed_format
 
@@ -29,6 +30,8 @@ class DeadLetter(NamedTuple):
     """Where the message is in its batch."""
     error: InvalidApplication
     is_new: bool
+    message: bytes
+    """What is published, as JSON."""
 
 
 def dead_letter_key(secret: bytes, batch: Batch, index: int, code: str = "") -> bytes:
@@ -61,23 +64,20 @@ def dead_letter_rows(
     seal: int,
     time: int,
 ) -> EncodedRows:
-    """In key order, so that two writers cannot deadlock. `time` is in microseconds since 2000."""
-    sealed = sealed_format(dead_letter_records)
-    if not indexes_by_key:
-        return EncodedRows(sealed, [])
+    """`time` is in microseconds since 2000."""
     indexes = list(indexes_by_key.values())
     origin = batch.origin
     arrivals = origin.arrivals()
     applications = pick(batch.applications, indexes)
     errors = [causes[index].error for index in indexes]
     oversized = [origin.oversized.get(index) for index in indexes]
-    columns: dict[str, Values] = {
+    columns: dict[str, Column] = {
         "key": list(indexes_by_key),
-        "seal": Same(seal),
-        "recorded_at": Same(time),
+        "seal": seal,
+        "recorded_at": time,
         "salt": salts(len(indexes)),
         "version": [causes[index].version for index in indexes],
-        "source_topic": Same(arrivals.topic),
+        "source_topic": arrivals.topic,
         "model": [each.model or None for each in applications],
         "code": [error.code for error in errors],
         "field": [error.field or None for error in errors],
@@ -88,4 +88,4 @@ def dead_letter_rows(
         **application_columns(applications),
         **arrival_columns(arrivals, indexes, time),
     }
-    return EncodedRows(sealed, sorted(sealed.encode(len(indexes), columns)))
+    return from_columns(sealed_format(dead_letter_records), len(indexes), columns)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sqlalchemy import Engine
 
 from scorestream.errors import Outage, ScorestreamError
-from scorestream_registry.audit.batch import MAX_ID_CHARACTERS, Batch
+from scorestream_registry.audit.batch import MAX_ID_CHARACTERS, Batch, UnreadBatch
 from scorestream_registry.audit.history import StoredHistory
 from scorestream_registry.audit.positions import Positions, Progress, record_positions
 from scorestream_registry.audit.recording import Recorded
@@ -75,7 +75,7 @@ class Decider:
         self._noted_names: Mapping[str, set[str]] = {}
         self._names_due = 0.0
 
-    def decide(self, batch: Batch) -> Recorded:
+    def decide(self, batch: Batch | UnreadBatch) -> Recorded:
         """Decide a batch, and return once its rows, seal and position are on disk.
 
         After an Outage the batch may or may not be recorded. Deciding it again is always safe.
@@ -83,20 +83,21 @@ class Decider:
         try:
             recorded = self._record(batch)
         except VersionNotReady:
-            self._catalog.refresh(self._engine, {each.model for each in batch.applications})
+            models = {each.model for part in batch.parts(len(batch)) for each in part.applications}
+            self._catalog.refresh(self._engine, models)
             recorded = self._record(batch)
         except DatabaseUnavailable as error:
             if "lock timeout" in str(error):
                 with reading(self._engine) as connection:
                     self._report_blocker("; ".join(blockers(connection)) or "an unknown session")
             raise
-        for model, names in recorded.feature_names:
+        for model, names in recorded.feature_names.items():
             known = self._feature_names[model]
             short = (name for name in names - known if len(name) <= MAX_ID_CHARACTERS)
             known.update(islice(short, _MAX_FEATURE_NAMES - len(known)))
         return recorded
 
-    def _record(self, batch: Batch) -> Recorded:
+    def _record(self, batch: Batch | UnreadBatch) -> Recorded:
         was_tried = not self._batches_with_lookup
         if not was_tried:
             self._batches_with_lookup -= 1
@@ -107,8 +108,7 @@ class Decider:
                 recorded = self._store.record(batch)
                 keeps_failing = was_tried and self._store.refusals_in_a_row > 1
                 if keeps_failing or self._was_unusual(recorded):
-                    size = len(batch.applications)
-                    self._batches_with_lookup = min(size // 10, _MOST_BATCHES_WITH_LOOKUP)
+                    self._batches_with_lookup = min(len(batch) // 10, _MOST_BATCHES_WITH_LOOKUP)
                 return recorded
         raise Outage("another worker is recording the same events")
 
@@ -118,15 +118,18 @@ class Decider:
 
     def record_shadows(self, recorded: Recorded) -> None:
         """Call this once the decisions are out. A shadow that fails is only reported."""
-        for decided in recorded.new:
-            if shadow := decided.scored.lineup.shadow:
-                try:
-                    rows = shadow_rows(shadow, decided)
-                    with writing(self._engine) as connection:
-                        wait_briefly(connection)
-                        insert_rows(connection, rows)
-                except Exception as error:
-                    self._on_problem("shadow_failed", error, shadow.id)
+        by_shadow = defaultdict(list)
+        for decided in recorded.for_shadows:
+            by_shadow[decided.scored.lineup.shadow].append(decided)
+        for shadow, parts in by_shadow.items():
+            assert shadow
+            try:
+                rows = shadow_rows(shadow, parts)
+                with writing(self._engine) as connection:
+                    wait_briefly(connection)
+                    insert_rows(connection, rows)
+            except Exception as error:
+                self._on_problem("shadow_failed", error, shadow.id)
 
     def record_progress(self, progress: Progress) -> None:
         """Record offsets that hold no message."""
@@ -142,14 +145,8 @@ class Decider:
             stored = history.decided([key]).get(key)
             return history.messages([stored])[stored.key] if stored else None
 
-    def heartbeat(self, progress: Progress | None = None) -> list[InUse]:
-        """Call this every second or two, or else `refresh` and `tend`. Returns what is ready."""
-        report = self.refresh(progress)
-        self.tend(report)
-        return report.in_use
-
     def refresh(self, progress: Progress | None = None) -> ProcessReport:
-        """Load what is live and check the positions. Returns what `tend` has to record."""
+        """Load what is live and check the positions. Call it, then `tend`, about each second."""
         with reading(self._engine) as connection:
             if progress:
                 Positions(connection, progress.stream).check_no_gap(progress.starts)

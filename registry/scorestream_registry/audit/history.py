@@ -32,6 +32,9 @@ from scorestream_registry.models.versions import VersionId
 class NoHistory:
     """The assumption that a batch is all new. The database refuses the batch if it is not."""
 
+    part_size = 320
+    """How many messages of a long batch are decided at a time."""
+
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
         """The decision of each key that has one, or None if that or its dead letter was erased."""
         return {}
@@ -58,9 +61,16 @@ class NoHistory:
         """What was published for each, or None if it is not the application that was decided."""
         return []
 
+    def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
+        """The applications whose decision of this key is erased, overridden, or not the latest."""
+        return set()
+
 
 class StoredHistory(NoHistory):
     """Looks everything up, in a transaction that has passed the registry's gate."""
+
+    # Each part costs several queries.
+    part_size = 1250
 
     def __init__(self, connection: Connection, catalog: Catalog) -> None:
         self._connection = connection
@@ -129,7 +139,6 @@ class StoredHistory(NoHistory):
         return stored_messages(stored, self._version, overrides_by_key(self._connection, named))
 
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
-        """The applications whose decision of this key is erased, overridden, or not the latest."""
         ids = {application.application_id for application in applications}
         overrides = overrides_by_application(self._connection, ids)
         columns = decisions.c

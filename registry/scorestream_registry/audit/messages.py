@@ -1,16 +1,17 @@
 """The JSON that is published, over Kafka and HTTP alike. All of it is built here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
+from scorestream.errors import InvalidApplication
+from scorestream.joining import Column, Form, Piece, join_rows
 from scorestream.scoring import Scores
 from scorestream_registry.audit.batch import Application, Batch
-from scorestream_registry.audit.dead_letters import DeadLetter
 from scorestream_registry.audit.rows import StoredDecision
 from scorestream_registry.audit.score_columns import from_rows
 from scorestream_registry.audit.underwriting import EarlierOverride, StoredOverride
@@ -28,28 +29,22 @@ def decision_messages(
     version: Version,
     subjects: Sequence[Application | StoredDecision],
     scores: Scores,
-    times: Iterable[bytes],
+    times: Column,
 ) -> list[bytes]:
     """What a version decided about each of these. `times` come from `time_json`."""
     model, number = version.id
-    middle = b',"model":%b,"version":%d,"decided_at":' % (_encode(model), number)
-    join = b"".join
-    return [
-        join(
-            (
-                b'{"event_id":',
-                _encode(each.event_id),
-                b',"application_id":',
-                _encode(each.application_id),
-                middle,
-                time,
-                b",",
-                result,
-                b',"decided_by":"model"}',
-            )
-        )
-        for each, time, result in zip(subjects, times, version.model.encode(scores), strict=False)
+    pieces: list[Piece] = [
+        (Form.TEXT, b'{"event_id":'),
+        (Form.TEXT, [_encode(each.event_id) for each in subjects]),
+        (Form.TEXT, b',"application_id":'),
+        (Form.TEXT, [_encode(each.application_id) for each in subjects]),
+        (Form.TEXT, b',"model":%b,"version":%d,"decided_at":' % (_encode(model), number)),
+        (Form.TEXT, times),
+        (Form.TEXT, b","),
+        *version.model.json_pieces(scores),
+        (Form.TEXT, b',"decided_by":"model"}'),
     ]
+    return join_rows(len(subjects), pieces)
 
 
 def stored_messages(
@@ -70,7 +65,7 @@ def stored_messages(
         scores = from_rows(version.model, rows)
         scores = version.model.with_details(scores, [row.details for row in rows])
         texts = {moment: time_json(moment) for moment in {row.decided_at for row in rows}}
-        own = decision_messages(version, rows, scores, (texts[row.decided_at] for row in rows))
+        own = decision_messages(version, rows, scores, [texts[row.decided_at] for row in rows])
         for row, message in zip(rows, own, strict=True):
             if row.override and row.override in overrides:
                 earlier = EarlierOverride(overrides[row.override], bool(row.inputs_changed))
@@ -122,20 +117,19 @@ def _decided_by_underwriter(members: Members, override: StoredOverride) -> Membe
     return members | {"outcome": override.outcome, "reasons": reasons, "decided_by": "underwriter"}
 
 
-def dead_letter_message(batch: Batch, letter: DeadLetter) -> bytes:
+def dead_letter_message(batch: Batch, index: int, error: InvalidApplication) -> bytes:
     """Names the cause, the field and the message's position, and holds no feature's value.
 
     `source` is null for a message that did not come from Kafka.
     """
-    application = batch.applications[letter.index]
-    error = letter.error
+    application = batch.applications[index]
     topic, partitions, offsets, _ = batch.origin.arrivals()
     source = None
     if partitions and offsets:
         source = {
             "topic": topic,
-            "partition": partitions[letter.index],
-            "offset": offsets[letter.index],
+            "partition": partitions[index],
+            "offset": offsets[index],
         }
     return _encode(
         {

@@ -8,10 +8,11 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from scorestream_registry.audit.positions import Progress
 
+T = TypeVar("T")
 Headers = list[tuple[str, bytes | None]]
 
 
@@ -96,6 +97,22 @@ class KafkaOrigin(Origin):
     def payload(self, index: int) -> bytes | None:
         return self.payloads[index]
 
+    def part(self, part: slice) -> "KafkaOrigin":
+        """The origin of some of the messages, numbered afresh."""
+        if part.stop - part.start >= len(self.payloads):
+            return self
+        return KafkaOrigin(
+            self.group,
+            self.topic,
+            self.partitions[part],
+            self.offsets[part],
+            self.timestamps_ms[part],
+            self.payloads[part],
+            self.headers[part],
+            oversized=within(part, self.oversized),
+            redriven=within(part, self.redriven),
+        )
+
     def arrivals(self) -> Arrivals:
         return Arrivals(self.topic, self.partitions, self.offsets, self.timestamps_ms)
 
@@ -157,3 +174,9 @@ class RedecideOrigin(Origin):
 
     def summary(self) -> dict[str, object]:
         return {"reason": self.reason, "actor": self.actor}
+
+
+def within(part: slice, by_index: Mapping[int, T]) -> dict[int, T]:
+    """What belongs to some messages of a batch, by their indexes among themselves."""
+    indexes = range(part.start, part.stop) if by_index else ()
+    return {index - part.start: by_index[index] for index in indexes if index in by_index}

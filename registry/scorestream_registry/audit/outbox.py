@@ -5,7 +5,7 @@ published it. So after a crash a decision may be published twice, but never not 
 decision removes its row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -14,12 +14,14 @@ from uuid import UUID
 
 from sqlalchemy import Connection, Engine, delete, func, select
 
+from scorestream.joining import Column
 from scorestream_registry.audit.messages import override_message, stored_messages
 from scorestream_registry.audit.rows import load_decisions, with_keys
 from scorestream_registry.audit.underwriting import StoredOverride, overrides_by_key
 from scorestream_registry.database.bulk import EncodedRows, insert_rows
 from scorestream_registry.database.connection import is_postgresql, reading, writing
-from scorestream_registry.database.copy_format import Same, Values, row_format, to_microseconds
+from scorestream_registry.database.copy_format import row_format, to_microseconds
+from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema.audit import outbox
 from scorestream_registry.models.catalog import Catalog
 
@@ -44,16 +46,12 @@ class Backlog(NamedTuple):
     oldest: datetime | None
 
 
-def outbox_rows(keys: Sequence[bytes], entries: Sequence[OutboxEntry], time: int) -> EncodedRows:
+def outbox_rows(
+    keys: list[bytes], application_ids: Column, messages: Column, time: int
+) -> EncodedRows:
     """Rows to insert with the records that have these keys. `time` is in microseconds."""
-    columns: dict[str, Values] = {
-        "added_at": Same(time),
-        "record": keys,
-        "application_id": [entry.application_id for entry in entries],
-        "message": [entry.message for entry in entries],
-    }
-    added = row_format(outbox, _ADDED)
-    return EncodedRows(added, added.encode(len(entries), columns))
+    columns = dict(zip(_ADDED, (time, keys, application_ids, messages), strict=True))
+    return from_columns(row_format(outbox, _ADDED), len(keys), columns)
 
 
 def add_override(connection: Connection, key: UUID, catalog: Catalog | None = None) -> None:
@@ -62,10 +60,9 @@ def add_override(connection: Connection, key: UUID, catalog: Catalog | None = No
     It needs the version that the underwriter looked at, which `catalog` may already hold.
     """
     override = overrides_by_key(connection, [key])[key]
-    entry = OutboxEntry(override.application_id, published_override(connection, override, catalog))
-    insert_rows(
-        connection, outbox_rows([key.bytes], [entry], to_microseconds(override.recorded_at))
-    )
+    message = published_override(connection, override, catalog)
+    time = to_microseconds(override.recorded_at)
+    insert_rows(connection, outbox_rows([key.bytes], override.application_id, message, time))
 
 
 def published_override(

@@ -4,27 +4,30 @@ Each message ends as a new decision, a repeat of a stored one, or a dead letter.
 writes to the database, so a batch can simply be decided again if its rows are refused.
 """
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from scorestream.errors import InvalidApplication
+from scorestream.scoring import Scores
 from scorestream_registry.audit import routing
-from scorestream_registry.audit.batch import Batch, pick
+from scorestream_registry.audit.batch import Batch, UnreadBatch, pick
+from scorestream_registry.audit.batch_write import BatchRows, BatchWrite, Opening
 from scorestream_registry.audit.dead_letters import (
     ERASED,
     DeadLetter,
     DeadLetterCause,
     dead_letter_key,
 )
-from scorestream_registry.audit.encoding import BatchEncoder, BatchWrite, NewDecisions, Opening
+from scorestream_registry.audit.encoding import NewDecisions, PartEncoder
 from scorestream_registry.audit.history import NoHistory, is_same_subject
+from scorestream_registry.audit.messages import dead_letter_message
+from scorestream_registry.audit.origins import RedecideOrigin
 from scorestream_registry.audit.routing import NOT_DEPLOYED, Scored
 from scorestream_registry.audit.rows import StoredDecision, event_keys
-from scorestream_registry.audit.score_columns import OUTCOME_NAMES
 from scorestream_registry.audit.tallies import BatchTally
 from scorestream_registry.database.copy_format import from_microseconds
+from scorestream_registry.models.catalog import Version
 
 CONFLICT = InvalidApplication(
     "conflicting_event",
@@ -38,77 +41,126 @@ CONFLICT = InvalidApplication(
 class Recorded:
     """What became of a batch. A first delivery and a redelivery give the same messages."""
 
-    messages: list[bytes | None]
+    messages: list[bytes | None] = field(default_factory=list)
     """For each message of the batch its decision, as JSON, if it has one that is not erased."""
+    application_ids: list[str] = field(default_factory=list)
+    """For each message. It is blank where none could be read."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     """Those that are not erased."""
     repeat_count: int = 0
     """Includes repeats of erased decisions, which get no answer."""
-    skipped: Collection[int] = ()
     met_overrides: bool = False
     """Whether an underwriter had already decided any of its applications."""
-    new: list[NewDecisions] = field(default_factory=list)
+    for_shadows: list[NewDecisions] = field(default_factory=list)
+    """The new decisions of the models that have a shadow."""
     tallies: list[BatchTally] = field(default_factory=list)
-    feature_names: list[tuple[str, set[str]]] = field(default_factory=list)
+    """For each version, the new decisions and dead letters."""
+    feature_names: dict[str, set[str]] = field(default_factory=dict)
     """By model, the names that were sent."""
 
-    @cached_property
-    def counts(self) -> dict[tuple[str, int, str | None], int]:
-        """The new decisions, by model, version and the model's outcome."""
-        return {
-            (*new.scored.version.id, OUTCOME_NAMES[outcome]): count
-            for new in self.new
-            for outcome, count in Counter(new.scored.scores.outcome.tolist()).items()
-        }
 
-
-class Recording:
+def decide_batch(
+    batch: Batch | UnreadBatch, opening: Opening, history: NoHistory, reached: Mapping[int, int]
+) -> tuple[BatchWrite, Recorded]:
     """One attempt at a batch.
 
     `reached` has, by partition, the offset below which messages are being read again.
     """
+    recording = Recording(batch, opening, history, reached, history.part_size)
+    # An event that is new in two parts is decided once only if they are read together.
+    if len(batch) > history.part_size and recording.rows.keys.share_a_short_key():
+        recording = Recording(batch, opening, history, reached, len(batch))
+    return recording.seal(), recording.recorded
+
+
+class Recording:
+    """What the parts of a batch come to."""
 
     def __init__(
         self,
-        batch: Batch,
+        batch: Batch | UnreadBatch,
         opening: Opening,
         history: NoHistory,
         reached: Mapping[int, int],
-        skipped: Collection[int],
+        part_size: int,
     ) -> None:
-        self._batch = batch
-        self._opening = opening
+        self._origin = batch.origin
+        self.rows = BatchRows(opening, is_long=len(batch) > history.part_size)
+        self.recorded = Recorded()
+        self.inserted_scores: dict[Version, list[Scores]] = defaultdict(list)
+        self.repeated_dead_letters = 0
+        self.skipped = 0
+        for part in batch.parts(part_size):
+            _Part(part, self, history, reached).decide()
+
+    def seal(self) -> BatchWrite:
+        """The seal's summary accounts for every message that did not become a row."""
+        sealed_at = from_microseconds(self.rows.latest_time)
+        for version, parts in self.inserted_scores.items():
+            tally = version.model.tally(Scores.concatenate(parts))
+            self.recorded.tallies.append(
+                BatchTally(self.rows.opening.seal_id, *version.id, sealed_at, tally)
+            )
+        counts = {
+            "read": len(self.recorded.messages),
+            "repeats": self.recorded.repeat_count,
+            "repeated_dead_letters": self.repeated_dead_letters,
+            "skipped": self.skipped,
+        }
+        summary = {name: count for name, count in counts.items() if count}
+        return self.rows.seal(self._origin, self.recorded.tallies, summary)
+
+
+class _Part:
+    """Decides some consecutive messages, and adds them to the recording of their batch."""
+
+    def __init__(
+        self, part: Batch, recording: Recording, history: NoHistory, reached: Mapping[int, int]
+    ) -> None:
+        self._batch = part
+        self._recording = recording
+        self._recorded = recording.recorded
+        self._opening = recording.rows.opening
         self._history = history
         self._reached = reached
-        self._keys = event_keys(opening.secret, batch.applications)
+        self._keys = event_keys(self._opening.secret, part.applications)
         self._causes: dict[int, DeadLetterCause] = {}
         self._new_letters: dict[bytes, int] = {}
-        self._recorded = Recorded([], skipped=skipped)
+        self._messages: list[bytes | None] = []
 
-    def run(self) -> tuple[BatchWrite, Recorded]:
+    def decide(self) -> None:
         readable = self._readable()
         stored = self._history.decided(pick(self._keys, readable))
         undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
         scored = self._score(self._unless_refused_before(undecided))
         new = self._first_of_each_key(scored)
-        encoder = BatchEncoder(self._batch, self._opening, self._history, self._keys, new)
-        self._recorded.new = encoder.add_decisions()
-        self._recorded.messages = encoder.messages
-        self._recorded.met_overrides = encoder.met_overrides
+        encoder = PartEncoder(self._batch, self._recording.rows, self._history, self._keys, new)
+        added = encoder.add_decisions()
+        self._messages = encoder.messages
         if sum(len(each.indexes) for each in new) < len(readable):
             self._answer_repeats(readable, stored, new)
-        self._settle_dead_letters()
-        self._count(scored, new, encoder.seal_time)
-        encoder.add_dead_letters(self._new_letters, self._causes)
-        return encoder.finish(self._recorded.tallies, self._summary()), self._recorded
+        if self._causes:
+            self._settle_dead_letters()
+            encoder.add_dead_letters(self._new_letters, self._causes)
+        self._count(scored, new)
+        recorded = self._recorded
+        recorded.messages += self._messages
+        recorded.application_ids += self._batch.application_ids
+        recorded.met_overrides |= encoder.met_overrides
+        recorded.for_shadows += [each for each in added if each.scored.lineup.shadow]
 
     def _readable(self) -> Sequence[int]:
         """The messages that are applications. One that was erased is not brought back."""
         batch = self._batch
-        skipped = self._recorded.skipped
+        skipped = batch.skipped
+        if isinstance(batch.origin, RedecideOrigin) and batch.origin.replaces:
+            skipped |= self._history.superseded(batch.applications, batch.origin.replaces)
+        self._recording.skipped += len(skipped)
         errors = dict(batch.unreadable)
-        for index in [i for i, each in enumerate(batch.applications) if each.applicants]:
-            if index not in errors and (problem := batch.applications[index].problem()):
+        for index, application in enumerate(
+            batch.applications if batch.has_applicant_lists else ()
+        ):
+            if index not in errors and (problem := application.problem()):
                 errors[index] = problem
         if redriven := batch.origin.redriven:
             earlier = self._history.dead_letters(set(redriven.values()))
@@ -145,7 +197,7 @@ class Recording:
             else:
                 self._causes |= dict.fromkeys(own, DeadLetterCause(NOT_DEPLOYED))
         for each in scored:
-            self._recorded.feature_names.append((each.version.id.model, each.names))
+            self._recorded.feature_names.setdefault(each.version.id.model, set()).update(each.names)
             for row, error in each.scores.errors.items():
                 self._causes[each.indexes[row]] = DeadLetterCause(error, each.version.id.version)
         return scored
@@ -187,9 +239,7 @@ class Recording:
                 is_same = is_same_subject(
                     again, first.application_id, first.primary_applicant_id()
                 ) and version.model.same_inputs(first.feature_dict(), again.feature_dict())
-                self._settle_repeat(
-                    index, self._recorded.messages[first_index] if is_same else None
-                )
+                self._settle_repeat(index, self._messages[first_index] if is_same else None)
         if from_log:
             repeats = [(applications[index], decision) for index, decision in from_log.items()]
             for index, message in zip(from_log, self._history.answers(repeats), strict=True):
@@ -203,7 +253,7 @@ class Recording:
 
     def _count_repeat(self, index: int, message: bytes | None) -> None:
         self._causes.pop(index, None)
-        self._recorded.messages[index] = message
+        self._messages[index] = message
         self._recorded.repeat_count += 1
 
     def _settle_dead_letters(self) -> None:
@@ -220,9 +270,12 @@ class Recording:
             error = stored.get(key, self._causes[index].error)
             is_new = key not in stored and self._new_letters.setdefault(key, index) == index
             if error is not ERASED:
-                self._recorded.dead_letters.append(DeadLetter(index, error, is_new))
+                message = dead_letter_message(self._batch, index, error)
+                in_batch = len(self._recorded.messages) + index
+                self._recorded.dead_letters.append(DeadLetter(in_batch, error, is_new, message))
+        self._recording.repeated_dead_letters += len(self._causes) - len(self._new_letters)
 
-    def _count(self, scored: list[Scored], new: list[Scored], time: int) -> None:
+    def _count(self, scored: list[Scored], new: list[Scored]) -> None:
         """Only what this batch really inserts is counted, so nothing is counted twice."""
         inserted: set[int] | None = None
         if new is not scored:
@@ -232,19 +285,4 @@ class Recording:
             if inserted is not None and not inserted.issuperset(each.indexes):
                 scores = scores.take([index in inserted for index in each.indexes])
             if len(scores):
-                tally = each.version.model.tally(scores)
-                self._recorded.tallies.append(
-                    BatchTally(
-                        self._opening.seal_id, *each.version.id, from_microseconds(time), tally
-                    )
-                )
-
-    def _summary(self) -> dict[str, object]:
-        """It accounts for every message that did not become a row."""
-        counts = {
-            "read": len(self._keys),
-            "repeats": self._recorded.repeat_count,
-            "repeated_dead_letters": len(self._causes) - len(self._new_letters),
-            "skipped": len(self._recorded.skipped),
-        }
-        return {name: count for name, count in counts.items() if count}
+                self._recording.inserted_scores[each.version].append(scores)

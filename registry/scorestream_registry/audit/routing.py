@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from scorestream.errors import InvalidApplication
 from scorestream.scoring import Scores
@@ -30,19 +28,6 @@ class Scored:
     names: set[str]
     """Every feature name among them."""
     scores: Scores
-
-    def blocks(self, size: int) -> Iterator["Scored"]:
-        """The same, cut into parts of at most this size."""
-        count = len(self.indexes)
-        if count <= size:
-            yield self
-            return
-        for start in range(0, count, size):
-            part = slice(start, start + size)
-            scores = self.scores.take(np.arange(count)[part])
-            yield replace(
-                self, indexes=self.indexes[part], features=self.features[part], scores=scores
-            )
 
     def take(self, rows: list[int]) -> "Scored":
         features = self.features

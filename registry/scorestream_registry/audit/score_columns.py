@@ -1,19 +1,20 @@
 """Scores as the audit log's columns, and back again without loss."""
 
+import math
 from collections.abc import Sequence
-from itertools import islice
+from functools import lru_cache
 from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
+from scorestream.joining import Choices, Column, Form, join_rows
 from scorestream.scoring import OUTCOMES, Model, Scores
-from scorestream_registry.database.copy_format import Choices, Same, Values, as_list
+from scorestream.scoring.result_json import ReasonLists
 
 # An index of -1 stands for the last.
 OUTCOME_NAMES = (*OUTCOMES, None)
 
-_encode = msgspec.json.Encoder().encode
 _decode_reasons = msgspec.json.Decoder(list[list[tuple[int, float | None]]]).decode
 
 
@@ -34,16 +35,17 @@ class StoredScore(Protocol):
     def reasons(self) -> str | None: ...
 
 
-def to_columns(model: Model, scores: Scores) -> dict[str, Values]:
+def to_columns(model: Model, scores: Scores) -> dict[str, Column]:
+    reasons = _reason_lists(len(model.reason_table)).pieces(scores)
     # Adding zero turns -0.0 into 0.0, as SQLite would after the row was hashed.
     return {
         "score": scores.score + 0.0,
         "raw_score": scores.raw_score + 0.0,
         "bad_probability": scores.bad_probability + 0.0,
-        "outcome": Choices(OUTCOME_NAMES, scores.outcome.tolist()),
-        "grade": Choices((*model.grades, None), scores.grade.tolist()),
-        "reasons": reason_lists(scores) or Same(None),
-        "details": model.details(scores) or Same(None),
+        "outcome": Choices(OUTCOME_NAMES, scores.outcome),
+        "grade": Choices((*model.grades, None), scores.grade),
+        "reasons": reasons and join_rows(len(scores), reasons),
+        "details": model.details(scores),
     }
 
 
@@ -51,13 +53,14 @@ def to_values(model: Model, scores: Scores) -> dict[str, list[str | float | None
     """The same columns, as a query would return them."""
     values: dict[str, list[Any]] = {}
     for name, column in to_columns(model, scores).items():
-        if isinstance(column, Same):
-            values[name] = [column.value] * len(scores)
-        elif isinstance(column, Choices):
-            values[name] = [column.values[index] for index in column.indexes]
+        if isinstance(column, Choices):
+            values[name] = [column.values[index] for index in column.indexes.tolist()]
+        elif isinstance(column, np.ndarray):
+            values[name] = [None if math.isnan(each) else each for each in column.tolist()]
+        elif isinstance(column, list):
+            values[name] = list(map(bytes.decode, column))
         else:
-            plain = as_list(column)
-            values[name] = [each.decode() if isinstance(each, bytes) else each for each in plain]
+            values[name] = [None] * len(scores)
     return values
 
 
@@ -84,19 +87,8 @@ def from_rows(model: Model, rows: Sequence[StoredScore]) -> Scores:
     return scores
 
 
-def reason_lists(scores: Scores) -> list[bytes] | None:
-    """`[[number, points], ...]` for each row, as JSON. None if the version gives no reasons."""
-    if scores.reasons is None or scores.reason_points is None:
-        return None
-    present = scores.reasons >= 0
-    numbers = scores.reasons[present].tolist()
-    points = scores.reason_points[present]
-    # Whole points, which scorecards have, are shorter and quicker to write as integers.
-    if (np.abs(points) < 2**53).all() and (points == np.rint(points)).all():
-        points = points.astype(np.int64)
-    pairs = zip(numbers, points.tolist(), strict=True)
-    if present.size and present.all():
-        rows: list[Any] = list(zip(*[pairs] * present.shape[1], strict=True))
-    else:
-        rows = [tuple(islice(pairs, count)) for count in present.sum(axis=1).tolist()]
-    return list(map(_encode, rows))
+@lru_cache(maxsize=64)
+def _reason_lists(entries: int) -> ReasonLists:
+    """Writes `[[number, points], ...]` for a reason table of this length."""
+    heads = [b"[%d," % number for number in range(entries)]
+    return ReasonLists(heads, Form.JSON_PLAIN_NUMBER, b"]", b"[]")

@@ -8,7 +8,7 @@ transaction that first reads what it needs.
 
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -16,12 +16,12 @@ import msgspec
 from sqlalchemy import Connection, Engine
 
 from scorestream.errors import Outage, ScorestreamError
-from scorestream_registry.audit.batch import Batch
-from scorestream_registry.audit.encoding import BatchWrite, Opening
+from scorestream_registry.audit.batch import Batch, UnreadBatch
+from scorestream_registry.audit.batch_write import BatchWrite, Opening
 from scorestream_registry.audit.history import NoHistory, StoredHistory
-from scorestream_registry.audit.origins import RedecideOrigin
+from scorestream_registry.audit.origins import Origin, RedecideOrigin
 from scorestream_registry.audit.positions import Positions, Progress, record_positions
-from scorestream_registry.audit.recording import Recorded, Recording
+from scorestream_registry.audit.recording import Recorded, decide_batch
 from scorestream_registry.audit.rows import key_secret
 from scorestream_registry.audit.rows.inputs import InputLayout, store_layouts
 from scorestream_registry.database.bulk import insert_rows
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _NO_HISTORY = NoHistory()
 _MOST_REMEMBERED_LAYOUTS = 1_000
+_MOST_CHECKED_EARLY = 100
 _encode = msgspec.json.Encoder().encode
 
 
@@ -102,7 +103,7 @@ class Store:
         """The id that is kept for the next batch belongs to a partition that has been closed."""
         self._next_seal_id = None
 
-    def record_if_ordinary(self, batch: Batch) -> Recorded | None:
+    def record_if_ordinary(self, batch: Batch | UnreadBatch) -> Recorded | None:
         """Returns None, having stored nothing, if the batch is not an ordinary one."""
         origin = batch.origin
         seal_id = self._next_seal_id
@@ -117,9 +118,15 @@ class Store:
             return None
         opening = Opening(self._secret, seal_id, head, moment, lineups, on_postgresql=True)
         try:
-            pipeline = self._begin(batch, opening)
-            write, recorded = Recording(batch, opening, _NO_HISTORY, {}, batch.skipped).run()
-            is_stored = write.layouts <= self._layouts and self._commit(pipeline, write)
+            # The database checks a small batch while it is scored. A large one would gain little,
+            # and hold its locks for long.
+            is_small = isinstance(batch, Batch) and len(batch) <= _MOST_CHECKED_EARLY
+            if isinstance(batch, Batch) and is_small:
+                self._begin(origin, batch.application_ids, opening).send_now()
+            write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
+            if not is_small:
+                self._begin(origin, recorded.application_ids, opening)
+            is_stored = write.layouts <= self._layouts and self._commit(write)
         except BaseException:
             self.disconnect()
             raise
@@ -129,35 +136,34 @@ class Store:
         self._remember(write)
         return recorded
 
-    def _begin(self, batch: Batch, opening: Opening) -> "Pipeline":
+    def _begin(self, origin: Origin, application_ids: list[str], opening: Opening) -> "Pipeline":
         """Begin a transaction in which the database checks what the batch assumes."""
         # The driver is slow to import, and SQLite does not need it.
-        from scorestream_registry.database.pipeline import MOST_ROWS_TO_INSERT, Pipeline, Statement
+        from scorestream_registry.database.inserts import Statement
+        from scorestream_registry.database.pipeline import Pipeline
 
-        progress = batch.origin.progress
+        progress = origin.progress
         arguments = [
-            batch.origin.chain.encode(),
+            origin.chain.encode(),
             b"%d" % opening.seal_id,
             b"%d" % opening.time,
             b"%d" % (self._catalog.event or 0),
-            _encode(batch.application_ids),
+            _encode(application_ids),
             _encode(progress.stream if progress else None),
-            _encode(_moves(progress)),
+            *map(_array, _moves(progress)),
         ]
         pipeline = self._pipeline = self._pipeline or Pipeline(self._engine.connect())
-        sql = f"SELECT * FROM {pipeline.schema}begin_batch($1, $2, $3, $4, $5, $6, $7)"
+        sql = f"SELECT * FROM {pipeline.schema}begin_batch($1, $2, $3, $4, $5, $6, $7, $8, $9)"
         pipeline.begin(Statement(sql.encode(), arguments))
-        # A large batch would gain little, and hold its locks for long.
-        if len(batch.applications) <= MOST_ROWS_TO_INSERT:
-            pipeline.send_now()
         return pipeline
 
-    def _commit(self, pipeline: "Pipeline", write: BatchWrite) -> bool:
+    def _commit(self, write: BatchWrite) -> bool:
         """Return whether the database took the batch."""
+        assert self._pipeline
         # If the answer is lost, the id may or may not have been used.
         self._next_seal_id = None
         try:
-            (next_id, began_at, blocker), sent_at = pipeline.commit(write.inserts)
+            (next_id, began_at, blocker), sent_at = self._pipeline.commit(write.inserts)
         except Outage:
             raise
         except ScorestreamError:
@@ -170,15 +176,14 @@ class Store:
             self._on_blocked(blocker.decode())
         return True
 
-    def record(self, batch: Batch) -> Recorded:
+    def record(self, batch: Batch | UnreadBatch) -> Recorded:
         """Record any batch. Raises AlreadyStored if another writer got to one of its keys first."""
         progress = batch.origin.progress
         with writing(self._engine) as connection:
-            opening = self._open(connection, batch)
+            opening = self._open(connection, batch.origin)
             history = StoredHistory(connection, self._catalog)
             reached = _check_progress(connection, progress)
-            skipped = _skipped(batch, history)
-            write, recorded = Recording(batch, opening, history, reached, skipped).run()
+            write, recorded = decide_batch(batch, opening, history, reached)
             store_layouts(connection, write.layouts - self._layouts)
             # Positions come before the rows in both kinds of transaction, so they cannot deadlock.
             if progress:
@@ -190,11 +195,11 @@ class Store:
         self._remember(write)
         return recorded
 
-    def _open(self, connection: Connection, batch: Batch) -> Opening:
+    def _open(self, connection: Connection, origin: Origin) -> Opening:
         """No deployment or override can commit from here on: the history fits the time."""
-        chain = batch.origin.chain
+        chain = origin.chain
         lock(connection, chain)
-        if isinstance(batch.origin, RedecideOrigin) and batch.origin.replaces:
+        if isinstance(origin, RedecideOrigin) and origin.replaces:
             close_registry_gate(connection)
         elif blocker := pass_registry_gate(connection):
             self._on_blocked(blocker)
@@ -226,13 +231,16 @@ def live_models(connection: Connection, catalog: Catalog, at: datetime) -> LiveM
     return lineups
 
 
-def _moves(progress: Progress | None) -> list[tuple[int, int, int]]:
+def _moves(progress: Progress | None) -> tuple[list[int], list[int], list[int]]:
+    """The partitions of a batch, the offsets at which it starts, and those after its end."""
     if progress is None:
-        return []
-    return [
-        (partition, progress.starts[partition].offset, next_offset)
-        for partition, next_offset in sorted(progress.next_offsets.items())
-    ]
+        return [], [], []
+    ends = progress.next_offsets
+    return list(ends), [progress.starts[each].offset for each in ends], list(ends.values())
+
+
+def _array(numbers: list[int]) -> bytes:
+    return b"{%b}" % _encode(numbers)[1:-1]
 
 
 def _check_progress(connection: Connection, progress: Progress | None) -> Mapping[int, int]:
@@ -242,10 +250,3 @@ def _check_progress(connection: Connection, progress: Progress | None) -> Mappin
     positions = Positions(connection, progress.stream)
     positions.check_no_gap(progress.starts)
     return positions.read_before(progress.starts)
-
-
-def _skipped(batch: Batch, history: StoredHistory) -> Collection[int]:
-    origin = batch.origin
-    if isinstance(origin, RedecideOrigin) and origin.replaces:
-        return {*batch.skipped, *history.superseded(batch.applications, origin.replaces)}
-    return batch.skipped

@@ -19,6 +19,8 @@ class EncodedRows(NamedTuple):
 
     format: RowFormat
     encoded: list[bytes]
+    is_joined: bool = False
+    """Whether an item may be many rows, end to end. Only PostgreSQL's COPY takes those."""
 
 
 def insert_rows(connection: sa.Connection, *inserts: EncodedRows) -> None:

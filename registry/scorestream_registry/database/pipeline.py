@@ -8,21 +8,19 @@ import itertools
 import select
 import time
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import psycopg
-from psycopg.pq import ExecStatus, Format, TransactionStatus
+from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGconn, PGresult
 from sqlalchemy import Connection
 
 from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.connection import schema_prefix
-from scorestream_registry.database.copy_format import COPY_END, COPY_START, RowFormat, split_row
+from scorestream_registry.database.copy_format import COPY_END, COPY_START
 from scorestream_registry.database.errors import translate
+from scorestream_registry.database.inserts import Statement, copy_sql, insert_statement, needs_copy
 
-# Up to this many rows, an INSERT in the pipeline is quicker than a COPY, which needs a round trip.
-MOST_ROWS_TO_INSERT = 24
 _COPY_PIECE_BYTES = 128 * 1024
 
 
@@ -30,12 +28,6 @@ Prepared = dict[bytes, bytes]
 """The names of a session's prepared statements, by their SQL."""
 
 _statement_numbers = itertools.count()
-
-
-class Statement(NamedTuple):
-    sql: bytes
-    parameters: Sequence[bytes | None] = ()
-    format: Format = Format.TEXT
 
 
 class StatementResult(NamedTuple):
@@ -144,9 +136,11 @@ class Pipeline:
         self, before: list[Statement], inserts: Sequence[EncodedRows], after: list[Statement]
     ) -> list[PGresult]:
         """Keep the tables' order: writers that take their locks in one order cannot deadlock."""
-        large = [n for n, rows in enumerate(inserts) if len(rows.encoded) > MOST_ROWS_TO_INSERT]
+        large = [n for n, rows in enumerate(inserts) if needs_copy(rows)]
         first_copied = large[0] if large else len(inserts)
-        statements = before + [_insert(self.schema, rows) for rows in inserts[:first_copied]]
+        statements = before + [
+            insert_statement(self.schema, rows) for rows in inserts[:first_copied]
+        ]
         if not large:
             statements += after
         results = []
@@ -165,25 +159,6 @@ class Pipeline:
         if self._prepared and isinstance(error, psycopg.errors.InvalidSqlStatementName):
             self._prepared.clear()
         return translate(error, "INSERT") or error
-
-
-def _insert(schema: str, rows: EncodedRows) -> Statement:
-    fields = [field for row in rows.encoded for field in split_row(row)]
-    return Statement(_insert_sql(schema, rows.format, len(rows.encoded)), fields, Format.BINARY)
-
-
-@lru_cache(maxsize=512)
-def _insert_sql(schema: str, row_format: RowFormat, count: int) -> bytes:
-    width = len(row_format.names)
-    rows = (
-        ", ".join(f"${row * width + column + 1}" for column in range(width)) for row in range(count)
-    )
-    return f"INSERT INTO {_target(schema, row_format)} VALUES ({'), ('.join(rows)})".encode()
-
-
-def _target(schema: str, row_format: RowFormat) -> str:
-    names = ", ".join(f'"{name}"' for name in row_format.names)
-    return f"{schema}{row_format.table.name} ({names})"
 
 
 def _send(server: PGconn, prepared: Prepared | None, statements: Sequence[Statement]) -> _Sent:
@@ -228,28 +203,27 @@ def _receive(server: PGconn, prepared: Prepared | None, sent: _Sent) -> list[PGr
 def _copy(
     server: PGconn, schema: str, inserts: Sequence[EncodedRows], after: list[Statement]
 ) -> None:
-    copies = [
-        f"COPY {_target(schema, rows.format)} FROM STDIN (FORMAT binary)".encode()
-        for rows in inserts
-    ]
+    copies = [copy_sql(schema, rows.format) for rows in inserts]
     server.send_query(b"; ".join(copies + [statement.sql for statement in after]))
     _flush(server)
     waiting = iter(inserts)
     results = []
     while result := _next_result(server):
         if result.status == ExecStatus.COPY_IN:
-            _put(server, b"".join([COPY_START, *next(waiting).encoded, COPY_END]))
+            _put(server, next(waiting))
         else:
             results.append(result)
     _raise_first_error(results)
 
 
-def _put(server: PGconn, data: bytes) -> None:
-    view = memoryview(data)
-    for start in range(0, len(data), _COPY_PIECE_BYTES):
-        while not server.put_copy_data(view[start : start + _COPY_PIECE_BYTES]):
+def _put(server: PGconn, rows: EncodedRows) -> None:
+    pieces = [COPY_START, *rows.encoded, COPY_END]
+    for piece in pieces if rows.is_joined else [b"".join(pieces)]:
+        view = memoryview(piece)
+        for start in range(0, len(piece), _COPY_PIECE_BYTES):
+            while not server.put_copy_data(view[start : start + _COPY_PIECE_BYTES]):
+                _flush(server)
             _flush(server)
-        _flush(server)
     while not server.put_copy_end():
         _flush(server)
     _flush(server)

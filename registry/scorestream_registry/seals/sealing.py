@@ -1,12 +1,14 @@
 """Tamper evidence: rows hash to leaves, a transaction's leaves to a seal, and seals form chains."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 from sqlalchemy import Connection, Row, Table, bindparam, func, insert, select
 
 from scorestream_registry.database.bulk import EncodedRows, insert_rows
@@ -16,7 +18,11 @@ from scorestream_registry.database.schema.audit import seal_ids, seals
 from scorestream_registry.database.session import close_registry_gate, lock, now
 from scorestream_registry.seals.fields import FORMAT, sealed_format
 
+LEAF_BYTES = 32
 MARK_BYTES = 4
+
+Leaves = bytes | bytearray
+"""The hashes of some rows, end to end."""
 
 _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -74,12 +80,12 @@ def make_seal(
     chain: str,
     head: ChainHead,
     time: datetime,
-    covered: Mapping[str, Sequence[bytes]],
+    covered: Mapping[str, Leaves],
     facts: Mapping[str, object],
 ) -> Seal:
     """The seal that follows `head` and covers these leaves, with the facts in its summary."""
     by_table = {name: found for name, found in covered.items() if found}
-    counts = {name: len(found) for name, found in by_table.items()}
+    counts = {name: len(found) // LEAF_BYTES for name, found in by_table.items()}
     summary = msgspec.json.encode({"rows": counts, **facts}).decode()
     root, marks = root_and_marks(by_table)
     seal = Seal(id, chain, head.sequence + 1, FORMAT, time, summary, root, marks, b"")
@@ -102,14 +108,14 @@ class OpenSeal:
         self._connection = connection
         self._chain = chain
         self._head = chain_head(connection, chain)
-        self._covered: list[EncodedRows] = []
+        self._covered: defaultdict[str, bytearray] = defaultdict(bytearray)
 
     def add(self, table: Table, **values: object) -> Row[Any]:
         """Insert one row under this seal. What is hashed, and returned, is what was stored."""
         sealed = sealed_format(table)
         statement = insert(table).values(seal=self.id, **values).returning(*sealed.columns)
         row = self._connection.execute(statement).one()
-        self._covered.append(EncodedRows(sealed, [sealed.encode_one(row)]))
+        self._covered[table.name] += leaves([sealed.encode_one(row)])
         return row
 
     def add_many(self, table: Table, records: Sequence[Mapping[str, object]]) -> None:
@@ -119,12 +125,11 @@ class OpenSeal:
             sealed, sealed.encode_records([{**each, "seal": self.id} for each in records])
         )
         insert_rows(self._connection, rows)
-        self._covered.append(rows)
+        self._covered[table.name] += leaves(rows.encoded)
 
     def close(self, **facts: object) -> bytes:
         """Store the seal, with these facts in its summary, and return its digest."""
-        covered = leaves_by_table(self._covered)
-        seal = make_seal(self.id, self._chain, self._head, self.time, covered, facts)
+        seal = make_seal(self.id, self._chain, self._head, self.time, self._covered, facts)
         insert_rows(self._connection, seal.as_rows())
         return seal.digest
 
@@ -141,24 +146,25 @@ def next_seal_id(connection: Connection) -> int:
     return (connection.scalar(_LAST_ID) or 0) + 1
 
 
-def leaves(encoded: Iterable[bytes]) -> list[bytes]:
-    """The hash of each encoded row."""
-    return [sha256(row).digest() for row in encoded]
+def leaves(encoded: Iterable[bytes]) -> bytes:
+    """The hash of each encoded row, end to end."""
+    return b"".join([sha256(row).digest() for row in encoded])
 
 
-def leaves_by_table(covered: Iterable[EncodedRows]) -> dict[str, list[bytes]]:
-    by_table: dict[str, list[bytes]] = {}
-    for rows in covered:
-        by_table.setdefault(rows.format.table.name, []).extend(leaves(rows.encoded))
-    return by_table
-
-
-def root_and_marks(by_table: Mapping[str, Sequence[bytes]]) -> tuple[bytes, bytes]:
+def root_and_marks(by_table: Mapping[str, Leaves]) -> tuple[bytes, bytes]:
     """One hash over all the leaves, and the first bytes of each, which point to an altered row."""
     root = sha256()
     marks = b""
     for name in sorted(by_table):
-        joined = b"".join(sorted(by_table[name]))
+        joined = _in_order(by_table[name])
         root.update(name.encode() + b"\0" + sha256(joined).digest())
-        marks += memoryview(joined).cast("I")[:: 32 // MARK_BYTES].tobytes()
+        marks += memoryview(joined).cast("I")[:: LEAF_BYTES // MARK_BYTES].tobytes()
     return root.digest(), marks
+
+
+def _in_order(joined: Leaves) -> bytes:
+    """Sorting by the first eight bytes is quick, and leaves next to nothing for the full sort."""
+    by_start = np.frombuffer(joined, ">u8")[:: LEAF_BYTES // 8].astype(np.uint64).argsort()
+    ordered = np.frombuffer(joined, f"S{LEAF_BYTES}")[by_start]
+    ordered.sort(kind="stable")
+    return ordered.tobytes()

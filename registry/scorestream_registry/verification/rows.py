@@ -139,7 +139,7 @@ class _SliceCheck:
         return claims
 
     def compare(self, seal: SealRoot, claims: Claims) -> None:
-        root, _ = root_and_marks({name: claim.leaves for name, claim in claims.items()})
+        root, _ = root_and_marks({name: b"".join(each.leaves) for name, each in claims.items()})
         if root == seal.root:
             self.result.intact.update({name: claim.live for name, claim in claims.items()})
         elif self._has_room():

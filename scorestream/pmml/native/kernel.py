@@ -23,8 +23,6 @@ PythonFunction = Callable[[Strings, list[float]], float]
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.POINTER(ctypes.c_double))
 _ROW_LOOP = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 10)
 _REMEMBERED_BITS = 6
-# Knuth's multiplier, as a signed number. It spreads any bits over the highest ones.
-_HASH = -0x61C8864680B583EB
 
 
 class PythonCall(NamedTuple):
@@ -76,7 +74,7 @@ class Kernel:
         answers = Numbers.temporary(code, slots)
         # The workspace starts as zeros, and these bits are never all zero for a value or NaN.
         key = varying[0].or_else(code.number(math.nan)).bits() + 1
-        slot = (key * _HASH) >> (64 - _REMEMBERED_BITS)
+        slot = key.hashed(_REMEMBERED_BITS)
         with code.when(keys[slot].differs(key)):
             answers[slot] = self._call_back(function, arguments)
             keys[slot] = key

@@ -71,7 +71,7 @@ class Integers:
         code.call(Integer, "memset", self.address, *map(code.integer, (0xFF, count * self._size)))
 
     def __getitem__(self, index: Index) -> Integer:
-        steps = f"{_element(self._type)}; load {self._type}, ptr $"
+        steps = f"{_element(self._type)}; load {self._type}, ptr $, align 1"
         if self._type != "i64":
             steps += f"; sext {self._type} $ to i64"
         return self.address.code.compute(Integer, steps, *_located(self.address, index))
@@ -80,7 +80,7 @@ class Integers:
         code = self.address.code
         cast = "bitcast" if self._type == "i64" else "trunc"
         narrow = f"{cast} i64 {{}} to {self._type}"
-        steps = f"{narrow}; {_element(self._type)}; store {self._type} ^, ptr $"
+        steps = f"{narrow}; {_element(self._type)}; store {self._type} ^, ptr $, align 1"
         code.store(steps, code.integer(value), *_located(self.address, index))
 
 

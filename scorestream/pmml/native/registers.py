@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 if TYPE_CHECKING:
     from scorestream.pmml.native.code import Birthplace, Code
 
+# Knuth's multiplier, as a signed number. It spreads any bits over the highest ones.
+_HASH = -0x61C8864680B583EB
+
 
 class Register:
     """A value in generated code: a constant, a parameter or an instruction's result."""
@@ -258,6 +261,14 @@ class Integer(Register):
 
     def to_number(self) -> Number:
         return self.code.compute(Number, "sitofp i64 {} to double", self)
+
+    def bits_as_number(self) -> Number:
+        """Return the number that has these 64 bits."""
+        return self.code.compute(Number, "bitcast i64 {} to double", self)
+
+    def hashed(self, bits: int) -> "Integer":
+        """Return that many bits, which depend on all of its own."""
+        return (self * _HASH) >> (64 - bits)
 
     def _arithmetic(self, operation: str, other: "Integer | int") -> "Integer":
         return self._binary(Integer, operation, self.code.integer(other))

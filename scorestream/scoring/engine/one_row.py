@@ -13,8 +13,8 @@ import numpy as np
 from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.kernel import Program
 from scorestream.pmml.native.memory import Integers, Members
+from scorestream.pmml.native.python_objects import call_api, constant_object, python_function
 from scorestream.pmml.native.registers import Integer, Number, Variable
-from scorestream.scoring.inputs.python_objects import call_api, constant_object, python_function
 from scorestream.scoring.inputs.records import FeatureReader, Record
 from scorestream.scoring.results import OUTCOMES, Reason, Result, has_reasons
 

@@ -17,17 +17,17 @@ from scorestream.pmml.native import maths
 from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.machine import MachineCode
 from scorestream.pmml.native.memory import Integers, Members, Numbers, RecordArray
-from scorestream.pmml.native.registers import Integer, Number, Variable
-from scorestream.pmml.step_functions import Indexes
-from scorestream.pmml.values import NUMERIC, Strings
-from scorestream.scoring.inputs.feature_rows import ABSENT, Row
-from scorestream.scoring.inputs.python_objects import (
+from scorestream.pmml.native.python_objects import (
     call_api,
     constant_object,
     has_type,
     python_function,
     to_float,
 )
+from scorestream.pmml.native.registers import Integer, Number, Variable
+from scorestream.pmml.step_functions import Indexes
+from scorestream.pmml.values import NUMERIC, Strings
+from scorestream.scoring.inputs.feature_rows import ABSENT, Row
 
 UNKNOWN = math.inf
 """In place of a value that `gather` could not turn into a number."""

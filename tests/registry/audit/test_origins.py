@@ -9,7 +9,6 @@ import pytest
 
 from scorestream_registry.audit import outbox
 from scorestream_registry.audit.batch import Application, Batch
-from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.origins import HttpOrigin
 from scorestream_registry.database.connection import connect
 from scorestream_registry.verification import time_slices
@@ -53,7 +52,7 @@ def test_a_decision_over_http_is_published_once_through_the_outbox(desk, engine)
         (1, True),
         (1, False),
     ]
-    assert json.loads(dead_letter_message(batch, recorded.dead_letters[0]))["source"] is None
+    assert json.loads(recorded.dead_letters[0].message)["source"] is None
     assert [desk.decider.find("loan", f"e{number}") for number in (1, 2)] == [first, None]
     assert waiting(engine) == [first, third]
     desk.decider.decide(over_http(application(4), publish=False))

@@ -19,14 +19,14 @@ def estate(tmp_path, postgres_database):
 
 
 def test_a_batch_that_fails_while_the_database_checks_it_leaves_nothing(estate, monkeypatch):
-    def fail(_recording):
+    def fail(*_arguments):
         raise MemoryError
 
     with closing(Desk(estate)) as desk:
         desk.offsets = itertools.count()
         for number in range(3):
             desk.decide(application(number))
-        monkeypatch.setattr(store.Recording, "run", fail)
+        monkeypatch.setattr(store, "decide_batch", fail)
         with pytest.raises(MemoryError):
             desk.decide(application(3))
         assert estate.sql("SELECT next_offset FROM positions FOR UPDATE NOWAIT") == [(3,)]

@@ -20,7 +20,6 @@ from ops.local import folder
 from ops.local.pgbouncer import PgBouncer
 from ops.local.postgres import binary
 from scorestream.errors import Outage, ScorestreamError
-from scorestream.scoring.inputs.feature_rows import FeatureRows
 from scorestream_registry.audit import recording, store
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.emptying import row_leaves
@@ -179,8 +178,9 @@ def test_a_long_batch_read_by_its_shape_is_stored_and_answered_as_any_other(serv
         for number in range(2100)
     ]
     desk.decide(*sent[:700])
-    recorded = desk.decide(*sent[700:1400])
-    assert isinstance(recorded.new[0].scored.features, FeatureRows)
+    batch = desk.batch(*sent[700:1400])
+    assert batch.applications[0].feature_names
+    recorded = desk.decider.decide(batch)
     answers = list(map(json.loads, recorded.messages))
     answers += desk.settle(*sent[1400:], sent[-1], sent[-1] | {"features": kinds[0]})
 
@@ -226,7 +226,7 @@ def partitions(office):
 def tend(office, desk, change):
     """Have the worker's heartbeat find the open partition in another state."""
     office.sql(f"UPDATE decision_partitions SET measured_at = now() - interval '1 s', {change}")
-    desk.decider.heartbeat()
+    desk.heartbeat()
     desk.decider._partitions.close()
 
 
@@ -238,21 +238,22 @@ def test_a_backlog_is_indexed_in_bulk_and_ordinary_traffic_as_it_comes(served, d
     tend(served, desk, "measured_bytes = -1e12")
     desk.decide(application(1))
     other.decide(application(2))
-    assert partitions(served) == [(2, 3), (2, 1)]
+    other.decide(application("later"))
+    assert partitions(served) == [(3, 3), (2, 1)]
 
     tend(served, desk, "measured_bytes = -1e12, full_bytes = 1")
     [scanned] = desk.settle(application(3))
-    assert partitions(served) == [(2, 3), (2, 3), (1, 1)]
+    assert partitions(served) == [(3, 3), (2, 3), (1, 1)]
     assert desk.settle(application("early"), application(3)) == [early, scanned]
 
     tend(served, desk, "full_bytes = 1e9, busy_at = now() - interval '1 minute'")
     desk.decide(application(4))
     tend(served, desk, "opened_at = now() - interval '1 week'")
-    assert partitions(served) == [(2, 3), (2, 3), (1, 3), (1, 3)]
+    assert partitions(served) == [(3, 3), (2, 3), (1, 3), (1, 3)]
 
     tend(served, desk, "opened_at = now() - interval '32 days'")
     assert partitions(served)[4:] == [(0, 3)]
-    assert verified(served)["decisions"] == served.count() == 6
+    assert verified(served)["decisions"] == served.count() == 7
     other.close()
 
 
@@ -262,9 +263,19 @@ def test_a_partition_that_was_made_but_never_opened_loses_nothing(served, desk):
     )
     assert served.sql("SELECT tend_decisions()", role="worker") == [("again",)]
     desk.decide(application(1))
-    desk.decider.heartbeat()
+    desk.heartbeat()
     desk.decide(application(2))
-    assert partitions(served) == [(2, 3), (1, 3)]
+    desk.decide(application(3))
+    assert partitions(served) == [(3, 3), (1, 3)]
+
+
+def test_a_batch_does_not_wait_for_a_closed_partition_that_is_being_indexed(served, desk):
+    served.sql("SELECT create_decision_partition(2, false, 1000000)")
+    served.sql("SELECT tend_decisions()", role="worker")
+    with served.transaction() as indexing:
+        indexing.exec_driver_sql("LOCK TABLE decisions_1 IN SHARE MODE")
+        desk.decide(application(1))
+    assert partitions(served) == [(1, 3), (1, 1)]
 
 
 @pytest.mark.parametrize(
@@ -346,7 +357,7 @@ def test_erasure_works_under_a_publication_of_all_tables(served, desk):
     served.release("loan", card(cutoff=500), role="shadow")
     served.sql("CREATE PUBLICATION everything FOR ALL TABLES", role="postgres")
     desk.decide(application(1, 90_000), application(1, "lots") | {"event_id": "bad"})
-    desk.decider.heartbeat()
+    desk.heartbeat()
     served.lift_retention()
 
     served("audit erase A1 --reason Request --retention-months 0")

@@ -227,10 +227,10 @@ def test_other_models_decide_while_one_is_compiled_ahead_and_only_once(tmp_path,
     monkeypatch.setattr(catalog, "_LONG_WAIT_SECONDS", 1)
     desk = Desk(estate)
     try:
-        desk.decider.heartbeat()
+        desk.heartbeat()
         wait_until(lambda: prepared)
         estate.deploy(slow)
-        wait_until(lambda: desk.decider.heartbeat())
+        wait_until(lambda: desk.heartbeat())
         assert desk.settle(application(1))[0]["outcome"] == "decline"
         with pytest.raises(catalog.VersionNotReady, match="car@1"):
             desk.settle(application(2, model="car"), partition=1)

@@ -45,13 +45,13 @@ def test_workers_roll_up_the_tallies_that_no_monitor_takes(estate):
     desk = Desk(estate)
     desk.decide(application(1), application(2, 90_000))
     desk.decide(application(3))
-    desk.decider.heartbeat()
+    desk.heartbeat()
     assert estate.count("tallies") == 2
     an_hour_ago = datetime.now(UTC) - timedelta(hours=1)
     with estate.transaction() as connection:
         connection.execute(tallies.update().values(decided_at=an_hour_ago))
 
-    desk.decider.heartbeat()
+    desk.heartbeat()
     desk.decide(application(4))
     desk.close()
 

@@ -9,15 +9,14 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scorestream.joining import Choices
 from scorestream_registry.database.copy_format import (
     COPY_END,
     COPY_START,
-    Choices,
-    Same,
-    key_column,
     row_format,
     to_plain,
 )
+from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema import metadata
 from scorestream_registry.database.schema.columns import Time
 from scorestream_registry.seals.fields import FIELDS_BY_FORMAT, SEALED_FIELDS
@@ -47,6 +46,10 @@ ROWS = st.lists(st.tuples(*VALUES), max_size=4) | st.lists(
 )
 
 
+def encode(count, columns):
+    return from_columns(FORMAT, count, columns).encoded
+
+
 def test_rows_are_encoded_as_postgresql_itself_copies_them(tmp_path, postgres_database):
     moment = datetime(1999, 12, 31, 23, 59, 59, 999_999, UTC)
     rows = [
@@ -68,15 +71,7 @@ def test_rows_are_encoded_as_postgresql_itself_copies_them(tmp_path, postgres_da
 def test_columns_are_encoded_as_their_rows_are(rows, copies):
     rows = rows * copies
     columns = {name: [to_plain(row[n]) for row in rows] for n, name in enumerate(FORMAT.names)}
-    assert FORMAT.encode(len(rows), columns) == list(map(FORMAT.encode_one, rows))
-
-
-def test_many_texts_of_one_length_are_encoded_as_their_rows_are():
-    for odd_one in ("zzzz", "naïf", "ab\0\0", "longer", "", None):
-        texts = [*(f"{number:04}" for number in range(100)), odd_one]
-        columns = {"c2": list(range(len(texts))), "c7": texts}
-        records = [{"c2": number, "c7": text} for number, text in enumerate(texts)]
-        assert FORMAT.encode(len(texts), columns) == FORMAT.encode_records(records)
+    assert encode(len(rows), columns) == list(map(FORMAT.encode_one, rows))
 
 
 @pytest.mark.parametrize("pairs", [1, 10])
@@ -84,12 +79,12 @@ def test_every_form_of_a_column_is_encoded_alike(pairs):
     keys = [bytes(16), b"\xff" * 15 + b"\0"] * pairs
     plain = {"c0": keys, "c2": [5, 5] * pairs, "c4": [None, 0.5] * pairs, "c7": [None, "a"] * pairs}
     quick = {
-        "c0": key_column(keys),
-        "c2": Same(5),
+        "c0": keys,
+        "c2": 5,
         "c4": np.array([np.nan, 0.5] * pairs),
-        "c7": Choices(("a", None), [-1, 0] * pairs),
+        "c7": Choices(("a", None), np.array([-1, 0] * pairs)),
     }
-    assert FORMAT.encode(2 * pairs, quick) == FORMAT.encode(2 * pairs, plain)
+    assert encode(2 * pairs, quick) == encode(2 * pairs, plain)
 
 
 def test_every_column_of_a_sealed_table_is_sealed():

@@ -1,13 +1,12 @@
 """What the API answers: a status, and a body of JSON."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import NamedTuple
 
 import msgspec
 from starlette.types import Send
 
-from scorestream_registry.audit.batch import Batch
-from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.recording import Recorded
 
 _HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
@@ -28,11 +27,18 @@ class Answer(NamedTuple):
     status: int
     body: bytes
 
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        length = b"content-length", b"%d" % len(self.body)
+        return [*_HEADERS, length, *_HEADERS_BY_STATUS.get(self.status, ())]
+
     async def send_to(self, send: Send) -> None:
-        headers = [*_HEADERS, (b"content-length", b"%d" % len(self.body))]
-        headers += _HEADERS_BY_STATUS.get(self.status, ())
-        await send({"type": "http.response.start", "status": self.status, "headers": headers})
+        await send(
+            {"type": "http.response.start", "status": self.status, "headers": self.headers()}
+        )
         await send({"type": "http.response.body", "body": self.body})
+
+
+Reply = Callable[[Answer], None]
 
 
 def refusal(status: int, code: str, message: str) -> Answer:
@@ -57,10 +63,10 @@ UNREADABLE = refusal(
 _ERASED = refusal(HTTPStatus.GONE, "erased", "this event was decided, and has since been erased")
 
 
-def answers_to(batch: Batch, recorded: Recorded) -> list[Answer]:
+def answers_to(recorded: Recorded) -> list[Answer]:
     """Return the answer to each request of a batch that has been recorded."""
     answers = [Answer(200, message) if message else _ERASED for message in recorded.messages]
     for letter in recorded.dead_letters:
         status = _DEAD_LETTER_STATUS.get(letter.error.code, HTTPStatus.UNPROCESSABLE_ENTITY)
-        answers[letter.index] = Answer(int(status), dead_letter_message(batch, letter))
+        answers[letter.index] = Answer(int(status), letter.message)
     return answers

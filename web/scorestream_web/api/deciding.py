@@ -50,9 +50,8 @@ class HttpDecider:
 
     def decide(self, requests: Sequence[Posted]) -> tuple[list[Answer], Recorded]:
         """Record the requests in one transaction, and only then return their answers."""
-        batch = self._batch(requests)
-        recorded = self._decider.decide(batch)
-        return answers_to(batch, recorded), recorded
+        recorded = self._decider.decide(self._batch(requests))
+        return answers_to(recorded), recorded
 
     def count(self, recorded: Recorded, oldest_received_seconds: float) -> None:
         """Put a batch into the metrics and the log. Any thread may call this."""

@@ -1,14 +1,14 @@
 """The lender's formats, event shape and headers, between Kafka and our own messages."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from scorestream.errors import InvalidApplication, ScorestreamError
-from scorestream_registry.audit.batch import Batch
-from scorestream_registry.audit.origins import Headers, KafkaOrigin, Oversized
+from scorestream_registry.audit.batch import Batch, UnreadBatch
+from scorestream_registry.audit.origins import Headers, KafkaOrigin, Oversized, within
 from scorestream_worker.messages import headers as header_names
 from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES, ApplicationReader
 from scorestream_worker.messages.headers import PassedHeaders
@@ -44,6 +44,10 @@ class Decoder:
             self._schemas = WriterSchemas(registry)
 
     def decode(self, origin: KafkaOrigin, unopened: Set[int] = frozenset()) -> Batch:
+        """Return the batch, read at once. It raises as `decode_later` does."""
+        return self.decode_later(origin, unopened).read(slice(0, len(origin.payloads)))
+
+    def decode_later(self, origin: KafkaOrigin, unopened: Set[int] = frozenset()) -> UnreadBatch:
         """Return the batch. `unopened` has the indexes of messages that Kafka could not give.
 
         Raises Outage, and makes no dead letter, if a schema is needed and cannot be had.
@@ -53,11 +57,24 @@ class Decoder:
             origin = self._with_headers_read(origin, event_ids)
         if self._schemas:
             self._schemas.learn(origin.payloads, origin.topic)
+        unreadable = dict.fromkeys(unopened, _UNREADABLE_BATCH)
+
+        def read(part: slice) -> Batch:
+            return self._read(origin.part(part), within(part, event_ids), within(part, unreadable))
+
+        return UnreadBatch(origin, len(origin.payloads), read)
+
+    def _read(
+        self,
+        origin: KafkaOrigin,
+        event_ids: Mapping[int, str],
+        unopened: dict[int, InvalidApplication],
+    ) -> Batch:
         to_json = self._schemas.to_json if self._schemas else None
         decoded = self._reader.read(origin.payloads, event_ids=event_ids, to_json=to_json)
-        unreadable = decoded.unreadable | dict.fromkeys(unopened, _UNREADABLE_BATCH)
+        unreadable = decoded.unreadable | unopened
         origin = _with_oversized_cut(origin, unreadable)
-        return Batch(origin, decoded.applications, unreadable, decoded.skipped - unopened)
+        return Batch(origin, decoded.applications, unreadable, decoded.skipped - unopened.keys())
 
     def _with_headers_read(self, origin: KafkaOrigin, event_ids: dict[int, str]) -> KafkaOrigin:
         """Return the origin with what its headers say, and add CloudEvents' ids to `event_ids`."""

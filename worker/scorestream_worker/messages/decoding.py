@@ -24,7 +24,7 @@ SUBMITTED = {"sender": "scorestream"}
 _SUBMITTED_PREFIX = b'{"sender":"scorestream",'
 
 # Few enough to stay in the processor's cache, and for one odd message to slow few others.
-_BLOCK_SIZE = 125
+_BLOCK_SIZE = 160
 
 Converted = bytes | InvalidApplication
 """A message as JSON, or why it has no such form."""

@@ -95,21 +95,22 @@ def lone_keys_if_sound(
     text = np.frombuffer(joined, np.uint8)
     # A key's colon follows a quote or white space, unlike those in a time of day.
     colons = int(np.count_nonzero((text[1:] == ord(":")) & (text[:-1] <= ord('"'))))
-    uncounted = colons - keys_outside
-    most_arrays = _most_arrays(text, payloads) if _BRACKET in joined else 0
+    keys_unseen = colons - keys_outside
+    arrays_unseen = int(np.count_nonzero(text == _BRACKET)) if _BRACKET in joined else 0
     lone_keys: set[str] = set()
     # One level is kept spare for empty objects, which have no keys, and one for the messages.
-    for _ in range(MAX_NESTING - most_arrays - 2):
-        objects = _objects_among(values, has_arrays=most_arrays > 0)
+    for _ in range(MAX_NESTING - 2):
+        objects = [value for value in values if type(value) is dict]
+        arrays = [value for value in values if type(value) is list] if arrays_unseen else []
         sizes = list(map(len, objects))
         if 1 in sizes:
             lone_keys.update(*compress(objects, map(eq, sizes, repeat(1))))
-        uncounted -= sum(sizes)
-        if uncounted == 0:
-            return lone_keys
-        if not objects:
-            break
-        values = list(chain.from_iterable(map(dict.values, objects)))
+        keys_unseen -= sum(sizes)
+        arrays_unseen -= len(arrays)
+        # A bracket within a string is never seen as an array.
+        if keys_unseen == arrays_unseen == 0 or not (objects or arrays):
+            return None if keys_unseen else lone_keys
+        values = list(chain.from_iterable([*map(dict.values, objects), *arrays]))
     return None
 
 
@@ -135,22 +136,6 @@ def check_value(value: JsonValue, field: str | None = None, depth: int = 1) -> N
         seen.add(key)
         check_value(key, inner_field)
         check_value(item, inner_field, depth + 1)
-
-
-def _most_arrays(text: np.typing.NDArray[np.uint8], payloads: Sequence[bytes]) -> int:
-    """Return the most opening brackets in any one message, which bounds its arrays' depth."""
-    ends = np.cumsum(list(map(len, payloads)))
-    messages = np.searchsorted(ends, np.flatnonzero(text == _BRACKET), side="right")
-    return int(np.bincount(messages).max())
-
-
-def _objects_among(values: list[JsonValue], *, has_arrays: bool) -> list[JsonObject]:
-    """Return the values that are objects, and the objects inside those that are arrays."""
-    found = [value for value in values if type(value) is dict]
-    while has_arrays and values:
-        values = list(chain.from_iterable([value for value in values if type(value) is list]))
-        found += [value for value in values if type(value) is dict]
-    return found
 
 
 def _may_break_a_rule(payload: bytes, document: JsonObject) -> bool:

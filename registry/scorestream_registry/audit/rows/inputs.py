@@ -101,12 +101,11 @@ def _arrays(features: FeatureRows | list[Record], names: tuple[str, ...]) -> lis
         values = itemgetter(*names)
         blank = dict.fromkeys(names, ABSENT)
         rows = [values({**blank, **each}) for each in features]
-    texts = list(map(_encoder.encode, rows))
-    joined = b"".join(texts)
+    joined = _encoder.encode_lines(rows)
     marks = joined.count(_ABSENT_JSON) if b"{" in joined else 0
     if marks and marks != sum(map(tuple.count, rows, repeat(ABSENT))):
         return None
-    return texts
+    return joined.split(b"\n")[:-1]
 
 
 def store_layouts(connection: Connection, layouts: Collection[InputLayout]) -> None:

@@ -5,6 +5,7 @@ a billion keys two may well share those. The later one is then stored with its h
 """
 
 import struct
+from array import array
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from hashlib import sha256
@@ -25,11 +26,13 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, TIMESTAMP
 
+from scorestream.joining import Column
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.rows.reading import decisions
 from scorestream_registry.database.bulk import EncodedRows, has_key, key_array
 from scorestream_registry.database.connection import is_postgresql
-from scorestream_registry.database.copy_format import Same, Values, row_format
+from scorestream_registry.database.copy_format import row_format
+from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema import audit
 
 _HALVES = struct.Struct("!qq")
@@ -132,18 +135,38 @@ def count_unkeyed(connection: Connection) -> int:
     return max(stored - keys, 0)
 
 
-def key_rows(keys_as_stored: Sequence[bytes], seal: int, decided_at: Values) -> EncodedRows:
-    """In key order: two writers that share keys then wait in turn, and cannot deadlock."""
-    halves = np.frombuffer(b"".join(keys_as_stored), ">i8").reshape(-1, 2)
-    order = halves[:, 0].argsort()
-    columns: dict[str, Values] = {
-        "short_key": halves[order, 0],
-        "rest": halves[order, 1],
-        "seal": Same(seal),
-        "decided_at": decided_at if isinstance(decided_at, Same) else np.array(decided_at)[order],
-    }
-    key_format = row_format(audit.event_keys)
-    return EncodedRows(key_format, key_format.encode(len(order), columns))
+class NewKeys:
+    """The keys that a batch adds, as they are stored. Times are in microseconds since 2000."""
+
+    def __init__(self) -> None:
+        self._keys = bytearray()
+        self._times = array("q")
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def add(self, keys_as_stored: Sequence[bytes], decided_at: int | list[int]) -> None:
+        self._keys += b"".join(keys_as_stored)
+        if isinstance(decided_at, int):
+            self._times += array("q", [decided_at]) * len(keys_as_stored)
+        else:
+            self._times.extend(decided_at)
+
+    def share_a_short_key(self) -> bool:
+        short_keys = np.sort(np.frombuffer(self._keys, np.int64)[::2])
+        return bool((short_keys[1:] == short_keys[:-1]).any())
+
+    def rows(self, seal: int) -> EncodedRows:
+        """In key order: two writers that share keys then wait in turn, and cannot deadlock."""
+        halves = np.frombuffer(self._keys, ">i8").astype(np.int64)
+        order = halves[::2].argsort()
+        columns: dict[str, Column] = {
+            "short_key": halves[::2][order],
+            "rest": halves[1::2][order],
+            "seal": seal,
+            "decided_at": np.frombuffer(self._times, np.int64)[order],
+        }
+        return from_columns(row_format(audit.event_keys), len(order), columns)
 
 
 def _swapped(key: bytes) -> bytes:

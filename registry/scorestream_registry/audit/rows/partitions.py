@@ -1,6 +1,7 @@
 """Having the database tend the partitions of decisions. Its SQL functions hold all the rules."""
 
 import threading
+import time
 from collections.abc import Callable
 
 from sqlalchemy import Engine, func, select
@@ -10,6 +11,8 @@ from scorestream_registry.database.connection import is_postgresql, writing
 
 _TEND = select(func.tend_decisions())
 _INDEX = select(func.index_decisions())
+# Batches that are under way when a partition closes can then still go into it.
+_GRACE_SECONDS = 0.3
 
 
 class PartitionKeeper:
@@ -49,6 +52,7 @@ class PartitionKeeper:
                 return answer
 
     def _index(self) -> None:
+        time.sleep(_GRACE_SECONDS)
         try:
             with writing(self._engine) as connection:
                 connection.exec_driver_sql("SET LOCAL statement_timeout = '10min'")

@@ -6,17 +6,16 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
+from scorestream.joining import Column
 from scorestream_registry.audit.batch import Applicant, Application, pick
 from scorestream_registry.audit.origins import Arrivals
 from scorestream_registry.audit.rows.inputs import EncodedInputs
 from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import (
     EPOCH,
-    Same,
-    Values,
-    key_column,
     to_microseconds,
 )
+from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema.audit import decisions, joint_applicants
 from scorestream_registry.seals.fields import sealed_format
 
@@ -25,27 +24,24 @@ _encode = msgspec.json.Encoder().encode
 
 
 def decision_rows(
-    applications: Sequence[Application], inputs: EncodedInputs, columns: Mapping[str, Values]
-) -> list[bytes]:
+    applications: Sequence[Application], inputs: EncodedInputs, columns: Mapping[str, Column]
+) -> EncodedRows:
     """The rows of one version's decisions, given the columns that an application does not have."""
-    own: dict[str, Values] = {
+    own: dict[str, Column] = {
         "salt": salts(len(applications)),
         "inputs": inputs.texts,
-        "input_layout": Same(inputs.layout.id if inputs.layout else None),
+        "input_layout": inputs.layout.id if inputs.layout else None,
         **application_columns(applications),
     }
-    return sealed_format(decisions).encode(len(applications), {**own, **columns})
+    rows = from_columns(sealed_format(decisions), len(applications), {**own, **columns})
+    # A row starts with its key, and an index is filled quickest in its own order.
+    rows.encoded.sort()
+    return rows
 
 
-def all_decision_rows(encoded: list[bytes]) -> EncodedRows:
-    """A row starts with its key, and an index is filled quickest in its own order."""
-    encoded.sort()
-    return EncodedRows(sealed_format(decisions), encoded)
-
-
-def application_columns(applications: Sequence[Application]) -> dict[str, Values]:
+def application_columns(applications: Sequence[Application]) -> dict[str, Column]:
     """The columns that decisions and dead letters take from the application."""
-    columns: dict[str, Values] = {
+    columns: dict[str, Column] = {
         "event_id": [each.event_id or None for each in applications],
         "application_id": [each.application_id or None for each in applications],
     }
@@ -59,18 +55,17 @@ def application_columns(applications: Sequence[Application]) -> dict[str, Values
     return columns | _person_columns(people)
 
 
-def arrival_columns(arrivals: Arrivals, indexes: Sequence[int], now: int) -> dict[str, Values]:
+def arrival_columns(arrivals: Arrivals, indexes: Sequence[int], now: int) -> dict[str, Column]:
     """Where and when these messages arrived. `now` is in microseconds since 2000."""
     if arrivals.timestamps_ms is None or arrivals.offsets is None or arrivals.partitions is None:
-        return {"received_at": Same(now)}
+        return {"received_at": now}
     # A producer sets the timestamp, so it may be absent or wrong.
-    sent = np.array(pick(arrivals.timestamps_ms, indexes), np.int64)
     latest = now // 1000 + _EPOCH_MS
-    sent[(sent <= 0) | (sent > latest)] = latest
+    sent = pick(arrivals.timestamps_ms, indexes)
     return {
-        "received_at": (sent - _EPOCH_MS) * 1000,
-        "source_offset": np.array(pick(arrivals.offsets, indexes), np.int64),
-        "source_partition": np.array(pick(arrivals.partitions, indexes), np.int32),
+        "received_at": [((at if 0 < at < latest else latest) - _EPOCH_MS) * 1000 for at in sent],
+        "source_offset": pick(arrivals.offsets, indexes),
+        "source_partition": pick(arrivals.partitions, indexes),
     }
 
 
@@ -86,17 +81,17 @@ def joint_applicant_rows(
     sealed = sealed_format(joint_applicants)
     if not people:
         return EncodedRows(sealed, [])
-    keys, times, application_ids, positions, applicants = zip(*people, strict=True)
-    columns: dict[str, Values] = {
+    keys, times, application_ids, positions, applicants = map(list, zip(*people, strict=True))
+    columns: dict[str, Column] = {
         "key": salts(len(people)),
-        "seal": Same(seal),
+        "seal": seal,
         "recorded_at": times,
         "salt": salts(len(people)),
         "decision": keys,
         "position": positions,
         "application_id": application_ids,
     }
-    return EncodedRows(sealed, sealed.encode(len(people), columns | _person_columns(applicants)))
+    return from_columns(sealed, len(people), columns | _person_columns(applicants))
 
 
 def joint(application: Application) -> list[Applicant]:
@@ -110,8 +105,9 @@ def joint(application: Application) -> list[Applicant]:
     return application.applicants
 
 
-def salts(count: int) -> Values:
-    return key_column([os.urandom(16 * count)])
+def salts(count: int) -> Column:
+    drawn: list[bytes] = np.frombuffer(os.urandom(16 * count), "V16").tolist()
+    return drawn
 
 
 def _sole_applicant(application: Application) -> Application | Applicant:
@@ -120,7 +116,7 @@ def _sole_applicant(application: Application) -> Application | Applicant:
     return Applicant("") if joint(application) else application.applicants[0]
 
 
-def _person_columns(people: Sequence[Application | Applicant]) -> dict[str, Values]:
+def _person_columns(people: Sequence[Application | Applicant]) -> dict[str, Column]:
     reports = [_encode(each.credit_report) if each.credit_report else None for each in people]
     return {
         "applicant_id": [each.applicant_id or None for each in people],

@@ -27,7 +27,7 @@ allow("INSERT, UPDATE, DELETE", on="workers", to=Role.WORKER)
 allow(
     "EXECUTE",
     on=[
-        "begin_batch(text, bigint, bigint, integer, text, json, json)",
+        "begin_batch(text, bigint, bigint, integer, text, json, integer[], bigint[], bigint[])",
         "tend_decisions()",
         "index_decisions()",
         "claim_outbox()",

@@ -43,6 +43,11 @@ def call_api(name: str, *arguments: Register) -> Integer:
     return code.call(Integer, _address(code, name), *arguments)
 
 
+def succeeds(name: str, *arguments: Register) -> Flag:
+    """Emit a call of a function of the C API that returns a C int, which is 0 for success."""
+    return (call_api(name, *arguments) & 0xFFFFFFFF).equals(0)
+
+
 def to_float(value: Integer) -> Number:
     """Emit the value of a float object."""
     return value.code.call(Number, _address(value.code, "PyFloat_AsDouble"), value)

@@ -1,0 +1,90 @@
+"""What a batch stores: gathered part by part, and then sealed."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from scorestream_registry.audit.origins import Origin
+from scorestream_registry.audit.rows.inputs import InputLayout
+from scorestream_registry.audit.rows.keys import NewKeys
+from scorestream_registry.audit.tallies import BatchTally, tally_rows
+from scorestream_registry.database.bulk import EncodedRows
+from scorestream_registry.database.copy_format import RowFormat, from_microseconds
+from scorestream_registry.database.schema import audit
+from scorestream_registry.models.catalog import LiveVersions
+from scorestream_registry.seals.sealing import ChainHead, Seal, leaves, make_seal
+
+_SEALED = (audit.decisions, audit.dead_letter_records, audit.joint_applicants)
+# The short rows come first: a few of them share one round trip, where a COPY needs its own.
+_ORDER = (audit.referral_queue, audit.event_keys, audit.outbox, *_SEALED)
+
+
+class Opening(NamedTuple):
+    """What a batch is decided on, apart from its own history."""
+
+    secret: bytes
+    seal_id: int
+    head: ChainHead
+    time: int
+    """In microseconds since 2000."""
+    lineups: Mapping[str, LiveVersions]
+    on_postgresql: bool
+
+
+class BatchWrite(NamedTuple):
+    """What must be stored, in one transaction and in this order, before anything is published."""
+
+    inserts: list[EncodedRows]
+    layouts: set[InputLayout]
+    seal: Seal
+
+
+class BatchRows:
+    """The rows of the parts so far."""
+
+    def __init__(self, opening: Opening, *, is_long: bool) -> None:
+        """The decisions of a long batch are kept end to end, which is far quicker to free."""
+        self.opening = opening
+        self.latest_time = opening.time - 1
+        """That of the latest row, in microseconds since 2000. A part follows the one before."""
+        self.keys = NewKeys()
+        self.layouts: set[InputLayout] = set()
+        self._joins_decisions = is_long and opening.on_postgresql
+        self._rows: dict[object, EncodedRows] = {}
+        self._leaves: dict[str, bytearray] = {}
+
+    def add(self, rows: EncodedRows) -> None:
+        """Add rows to those of their table."""
+        row_format, encoded, _ = rows
+        if not encoded:
+            return
+        table = row_format.table
+        if table in _SEALED:
+            self._leaves.setdefault(table.name, bytearray()).extend(leaves(encoded))
+        is_joined = self._joins_decisions and table is audit.decisions
+        self._of(row_format, is_joined).extend([b"".join(encoded)] if is_joined else encoded)
+
+    def seal(
+        self, origin: Origin, tallies: Sequence[BatchTally], counts: Mapping[str, int]
+    ) -> BatchWrite:
+        """Seal the records, and put beside them the rows that no seal covers."""
+        opening = self.opening
+        facts = {**counts, **origin.summary()}
+        if spread := self.latest_time - opening.time:
+            facts["spread"] = spread
+        sealed_at = from_microseconds(self.latest_time)
+        seal = make_seal(
+            opening.seal_id, origin.chain, opening.head, sealed_at, self._leaves, facts
+        )
+        if self.keys and opening.on_postgresql:
+            self._rows[audit.event_keys] = self.keys.rows(opening.seal_id)
+        if letters := self._rows.get(audit.dead_letter_records):
+            # In key order, so that two writers cannot deadlock.
+            letters.encoded.sort()
+        own = [self._rows[table] for table in _ORDER if table in self._rows]
+        inserts = [seal.as_rows(), *([tally_rows(tallies)] if tallies else []), *own]
+        return BatchWrite(inserts, self.layouts, seal)
+
+    def _of(self, row_format: RowFormat, is_joined: bool) -> list[bytes]:
+        if row_format.table not in self._rows:
+            self._rows[row_format.table] = EncodedRows(row_format, [], is_joined)
+        return self._rows[row_format.table].encoded

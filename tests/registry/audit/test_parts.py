@@ -1,0 +1,88 @@
+"""A long batch is decided a part at a time, and comes to what it would have come to at once."""
+
+import itertools
+import json
+import random
+from contextlib import closing
+
+import pytest
+
+from scorestream_registry.audit.history import NoHistory, StoredHistory
+from tests.support.cards import application, card
+from tests.support.desk import Desk
+from tests.support.letters import DECLINE, couple
+from tests.support.office import APPROVED, REFERRED
+
+
+@pytest.fixture(autouse=True)
+def _short_parts(monkeypatch):
+    monkeypatch.setattr(NoHistory, "part_size", 4)
+    monkeypatch.setattr(StoredHistory, "part_size", 7)
+
+
+def mixed_batches(seed, model):
+    """New events, corrections and dead letters. Later batches have repeats too."""
+    rng = random.Random(seed)
+    inputs = [{}, APPROVED, REFERRED, {"income": "plenty"}, {"applicants": couple()}]
+    sent = []
+    for batch in range(4):
+        for _ in range(30):
+            if batch > 1 and rng.random() < 0.2:
+                sent.append(rng.choice(sent[-40:]))
+            elif rng.random() < 0.05:
+                sent.append(b"{broken")
+            else:
+                details = {"event_id": f"e{len(sent)}", "model": model, **rng.choice(inputs)}
+                sent.append(application(rng.randrange(25), **details))
+        yield sent[-30:]
+
+
+def outcome(office, model, seed, unread):
+    """What is published, what stands and what was counted, without the model's name or a time."""
+    office.release(model, card())
+    office.release(model, card(cutoff=500), role="shadow")
+    answers = []
+    with closing(Desk(office, topic=model)) as desk:
+        desk.offsets = itertools.count()
+        for number, batch in enumerate(mixed_batches(seed, model)):
+            answers += desk.settle(*batch, unread=unread)
+            if number == 0:
+                desk.settle(application(0, event_id="decided", model=model))
+                office(f"audit override A0 --model {model} {DECLINE}")
+    queries = [
+        "SELECT application_id, coalesce(applicant_id, ''), outcome, decided_by, score "
+        "FROM final_decisions",
+        "SELECT application_id, key IS NULL FROM referral_queue",
+        "SELECT coalesce(score, 0) FROM shadow_scores",
+        "SELECT volume, approve, refer, decline FROM version_traffic",
+    ]
+    stored = [sorted(office.sql(f"{each} WHERE model = :model", model=model)) for each in queries]
+    varying = {"model": None, "decided_at": None}
+    return [each | varying if isinstance(each, dict) else each for each in answers], stored
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_parts_come_to_the_same_as_the_whole(office, seed):
+    assert outcome(office, "parts", seed, unread=True) == outcome(office, "whole", seed, False)
+    office("audit verify")
+    assert office.json("audit replay")["differing"] == 0
+
+
+def test_the_last_event_of_an_application_stands_whichever_part_it_is_in(office):
+    sent = [application(1, event_id=f"e{number}") for number in range(20)]
+    with closing(Desk(office)) as desk:
+        recorded = desk.decide(*sent, application(1, event_id="last", **APPROVED), unread=True)
+
+    times = [json.loads(message)["decided_at"] for message in recorded.messages]
+    assert times == sorted(set(times))
+    assert office.sql("SELECT event_id FROM final_decisions") == [("last",)]
+    assert office.sql("SELECT count(*) FROM seals WHERE chain = 'applications/0'") == [(1,)]
+
+
+def test_an_event_that_is_in_two_parts_is_decided_once(office):
+    sent = list(map(application, range(20)))
+    with closing(Desk(office)) as desk:
+        answers = desk.settle(*sent, sent[0], application(1, **APPROVED), unread=True)
+
+    assert answers[20:] == [answers[0], "conflicting_event"]
+    assert office.count() == 20
