@@ -9,13 +9,13 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit.recording import Recorded
-from scorestream_web.api.answers import UNAVAILABLE, UNREADABLE, Answer
+from scorestream_web.api.answers import UNAVAILABLE, UNREADABLE, Answer, Reply
 from scorestream_web.api.deciding import HttpDecider, Posted
 from scorestream_worker.heartbeat import log_problem
 from scorestream_worker.logs import log, redacted_traceback
@@ -32,12 +32,13 @@ _CROWD = 8
 _PAUSE_SECONDS = 0.003
 
 Lookup = Callable[[HttpDecider], Answer]
-_Reply = asyncio.Future[Answer]
 
 
-class _Job(NamedTuple):
+@dataclass(slots=True)
+class _Job:
     work: Posted | Lookup
-    reply: _Reply
+    reply: Reply | None
+    """None once it has been answered."""
     received_seconds: float
 
 
@@ -67,16 +68,21 @@ class DecidingThread:
 
     async def answer(self, work: Posted | Lookup) -> Answer:
         """Return the answer, or 503 if the database cannot give one."""
+        answered: asyncio.Future[Answer] = self._loop.create_future()
+        self.submit(work, lambda answer: None if answered.done() else answered.set_result(answer))
+        return await answered
+
+    def submit(self, work: Posted | Lookup, reply: Reply) -> None:
+        """The same, but `reply` is called with the answer: once, in a later turn of the loop."""
         if self._is_stuck():
-            return UNAVAILABLE
-        reply: _Reply = self._loop.create_future()
+            self._loop.call_soon(reply, UNAVAILABLE)
+            return
         self._waiting.append(_Job(work, reply, time.time()))
         if self._is_idle:
             self._is_idle = False
             self._start_gathering()
         elif self._pause and len(self._waiting) >= self._expected:
             self._start_gathering()
-        return await reply
 
     def give_up_if_stuck(self) -> None:
         """Answer 503 to all who wait. Their requests may yet be recorded, and can be repeated."""
@@ -135,7 +141,7 @@ class DecidingThread:
                 continue
             if batch is None:
                 return
-            jobs = [job for job in batch if not job.reply.done()]
+            jobs = [job for job in batch if job.reply]
             if posts := [job for job in jobs if isinstance(job.work, Posted)]:
                 self._attempt(partial(self._decide, posts), posts)
             for job in jobs:
@@ -152,10 +158,9 @@ class DecidingThread:
     def _answer_and_count(
         self, jobs: list[_Job], answers: list[Answer], recorded: Recorded
     ) -> None:
-        """An answer is written in the loop's next turn, and sent in the one after. Then count."""
+        """A task sends its answer in the loop's next turn. Counting comes after that."""
         _resolve(jobs, answers)
-        count = partial(self._decider.count, recorded, jobs[0].received_seconds)
-        self._loop.call_soon(self._loop.call_soon, count)
+        self._loop.call_soon(self._decider.count, recorded, jobs[0].received_seconds)
 
     def _look_up(self, lookup: Lookup, job: _Job) -> None:
         """A record that cannot be read is no reason to stop deciding."""
@@ -187,5 +192,6 @@ class DecidingThread:
 
 def _resolve(jobs: Sequence[_Job], answers: Sequence[Answer]) -> None:
     for job, answer in zip(jobs, answers, strict=True):
-        if not job.reply.done():
-            job.reply.set_result(answer)
+        if reply := job.reply:
+            job.reply = None
+            reply(answer)

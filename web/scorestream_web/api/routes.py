@@ -13,19 +13,22 @@ from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from scorestream_registry.audit.final import SeveralApplicants
 from scorestream_registry.models.versions import is_model_name
-from scorestream_web.api.answers import NO_DECISION, Answer, refusal
+from scorestream_web.api.answers import NO_DECISION, Answer, Reply, refusal
 from scorestream_web.api.batching import DecidingThread
 from scorestream_web.api.deciding import HttpDecider, Posted
 from scorestream_web.api.openapi import openapi
-from scorestream_web.api.requests import BodyReader, Gate, check_content
+from scorestream_web.api.requests import BodyReader, Gate, Headers, check_content
 from scorestream_web.api.settings import ServeSettings
+from scorestream_web.api.shortcut import Accept
 from scorestream_worker.probes import ProbeAnswer, liveness, readiness
 
+_DECISIONS = "/v1/models/{model}/decisions"
+_DECISIONS_PATH = compile_path(_DECISIONS)[0]
 _NO_MODEL_NAME = refusal(HTTPStatus.NOT_FOUND, "unknown_model", "no model can have that name")
 _ROUTES_ADVICE = (
     "POST an application to /v1/models/NAME/decisions, with no slash at the end. "
@@ -36,8 +39,8 @@ _BUSY = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", "too many requests are i
 
 def build_application(
     settings: ServeSettings, thread: DecidingThread, registry: CollectorRegistry
-) -> ASGIApp:
-    """Return the ASGI application. It starts and stops the thread."""
+) -> tuple[ASGIApp, Accept]:
+    """Return the ASGI application, which starts and stops the thread, and its shortcut."""
     api = _Api(settings, thread)
 
     def probe(check: Callable[[CollectorRegistry], ProbeAnswer]) -> Callable[[Request], Response]:
@@ -47,29 +50,17 @@ def build_application(
 
         return endpoint
 
-    decisions = "/v1/models/{model}/decisions"
     applications = "/v1/models/{model}/applications/{application_id:path}"
-    deciding = Route(decisions, _Endpoint(api.decide, api), methods=["POST"])
     routes = [
-        deciding,
-        Route(decisions + "/{event_id:path}", _Endpoint(api.find, api), methods=["GET"]),
+        Route(_DECISIONS, _Endpoint(api.decide, api), methods=["POST"]),
+        Route(_DECISIONS + "/{event_id:path}", _Endpoint(api.find, api), methods=["GET"]),
         Route(applications, _Endpoint(api.final, api), methods=["GET"]),
         Route("/openapi.json", _Endpoint(api.describe, api), methods=["GET"]),
         Route("/live", probe(liveness)),
         Route("/ready", probe(readiness)),
     ]
     handlers = {HTTPException: _no_such_route}
-    routed = Starlette(routes=routes, lifespan=api.running, exception_handlers=handlers)
-
-    async def application(scope: Scope, receive: Receive, send: Send) -> None:
-        """An application goes straight to its endpoint, past the router and the middleware."""
-        if scope.get("method") == "POST" and (match := deciding.path_regex.match(scope["path"])):
-            scope["path_params"] = match.groupdict()
-            await deciding.app(scope, receive, send)
-        else:
-            await routed(scope, receive, send)
-
-    return application
+    return Starlette(routes=routes, lifespan=api.running, exception_handlers=handlers), api.accept
 
 
 class _Api:
@@ -90,15 +81,31 @@ class _Api:
         await self._thread.stop()
 
     async def decide(self, scope: Scope, receive: Receive) -> Answer:
-        headers = dict(scope["headers"])
-        if refused := self._gate.check_caller(headers) or check_content(headers):
+        model = scope["path_params"]["model"]
+        if refused := self._check_post(model, dict(scope["headers"])):
             return refused
-        if not is_model_name(scope["path_params"]["model"]):
-            return _NO_MODEL_NAME
         body = await self._bodies.read(receive)
         if isinstance(body, Answer):
             return body
-        return await self._thread.answer(Posted(scope["path_params"]["model"], body))
+        return await self._thread.answer(Posted(model, body))
+
+    def accept(self, path: str, headers: Headers, body: bytes, reply: Reply) -> bool:
+        """Start to decide a POST, unless `decide` or the router would refuse it."""
+        match = _DECISIONS_PATH.match(path)
+        if not match or not self.room or self._check_post(match["model"], headers):
+            return False
+
+        def make_room_and_reply(answer: Answer) -> None:
+            self.room += 1
+            reply(answer)
+
+        self.room -= 1
+        self._thread.submit(Posted(match["model"], body), make_room_and_reply)
+        return True
+
+    def _check_post(self, model: str, headers: Headers) -> Answer | None:
+        refused = self._gate.check_caller(headers) or check_content(headers)
+        return refused or (None if is_model_name(model) else _NO_MODEL_NAME)
 
     async def find(self, scope: Scope, _receive: Receive) -> Answer:
         def look_up(decider: HttpDecider) -> Answer:

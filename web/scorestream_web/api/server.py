@@ -8,7 +8,7 @@ from scorestream_web.api.batching import DecidingThread
 from scorestream_web.api.deciding import HttpDecider
 from scorestream_web.api.routes import build_application
 from scorestream_web.api.settings import ServeSettings
-from scorestream_web.api.transport import JoinedWritesProtocol
+from scorestream_web.api.shortcut import protocol_with_shortcut
 from scorestream_web.listening import address_of, listen_for_each, run_application
 from scorestream_worker.logs import log
 from scorestream_worker.metrics import Metrics
@@ -42,12 +42,12 @@ def _serve(
     name = f"{socket.gethostname()}:{settings.port}/{context.number or 0}"
     decider = HttpDecider(database_url, name, settings.publish, Metrics(context.registry))
     thread = DecidingThread(decider)
-    application = build_application(settings, thread, context.registry)
+    application, accept = build_application(settings, thread, context.registry)
     listener = listeners[context.number or 0]
 
     def is_stopping() -> bool:
         return context.stopping() or bool(thread.failure)
 
-    run_application(application, listener, is_stopping, JoinedWritesProtocol)
+    run_application(application, listener, is_stopping, protocol_with_shortcut(accept))
     if thread.failure:
         raise thread.failure
