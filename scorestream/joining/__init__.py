@@ -5,6 +5,7 @@ compiled once, serves every layout, and is only told the `Form` in which to writ
 """
 
 from scorestream.joining.columns import Choices, Column, Plain
+from scorestream.joining.fields import fields_by_column
 from scorestream.joining.rows import Form, Piece, join_rows
 
-__all__ = ["Choices", "Column", "Form", "Piece", "Plain", "join_rows"]
+__all__ = ["Choices", "Column", "Form", "Piece", "Plain", "fields_by_column", "join_rows"]

@@ -19,6 +19,7 @@ from scorestream.joining.columns import (
 from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.memory import Integers, RecordArray
 from scorestream.pmml.native.python_objects import (
+    append_bytes,
     call_api,
     constant_object,
     has_type,
@@ -136,10 +137,7 @@ class _RowWriter:
 
     def finish_row(self, rows: Integer) -> None:
         """Emit adding what has been written to a list, as bytes."""
-        made = call_api("PyBytes_FromStringAndSize", self._start[0], self._used[0])
-        with self._code.when(made.differs(0)):
-            call_api("PyList_Append", rows, made)
-            call_api("Py_DecRef", made)
+        append_bytes(rows, self._start[0], self._used[0])
         self._used[0] = 0
 
     def _put_text(self, item: Integer, is_field: Flag) -> Integer:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scorestream.joining import Choices, Form, join_rows
+from scorestream.joining import Choices, Form, fields_by_column, join_rows
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None)
 
@@ -87,3 +87,20 @@ def test_nothing_is_kept_of_the_columns():
     before = sys.getrefcount(array), sys.getrefcount(text)
     join_rows(3, [(Form.DOUBLE_FIELD, array), (Form.TEXT, [text] * 3)])
     assert (sys.getrefcount(array), sys.getrefcount(text)) == before
+
+
+@seeded
+@given(st.lists(st.lists(st.none() | st.binary(), min_size=3, max_size=3), max_size=5))
+def test_fields_are_regrouped_by_column(table):
+    columns = [(Form.TEXT_FIELD, [row[place] for row in table]) for place in range(3)]
+    rows = join_rows(len(table), [(Form.TEXT, b"head"), *columns])
+    expected = [b"".join(join_rows(len(table), [column])) for column in columns]
+    assert fields_by_column(rows, len(b"head"), 3) == expected
+
+
+@pytest.mark.parametrize(
+    "row", [b"", b"\0\0\0", b"\0\0\0\2a", b"\xff\xff\xff\xfe", b"\x7f\xff\xff\xff", bytes(5)]
+)
+def test_a_row_that_is_not_its_fields_is_an_error(row):
+    with pytest.raises(ValueError, match="does not have 1 fields"):
+        fields_by_column([bytes(4), row], 0, 1)

@@ -58,10 +58,12 @@ class BatchRows:
         if not encoded:
             return
         table = row_format.table
+        if table is audit.decisions and self._joins_decisions:
+            self._of(row_format, is_joined=True).append(b"".join(encoded))
+        else:
+            self._of(row_format, is_joined=False).extend(encoded)
         if table in _SEALED:
             self._leaves.setdefault(table.name, bytearray()).extend(leaves(encoded))
-        is_joined = self._joins_decisions and table is audit.decisions
-        self._of(row_format, is_joined).extend([b"".join(encoded)] if is_joined else encoded)
 
     def seal(
         self, origin: Origin, tallies: Sequence[BatchTally], counts: Mapping[str, int]
@@ -84,7 +86,7 @@ class BatchRows:
         inserts = [seal.as_rows(), *([tally_rows(tallies)] if tallies else []), *own]
         return BatchWrite(inserts, self.layouts, seal)
 
-    def _of(self, row_format: RowFormat, is_joined: bool) -> list[bytes]:
+    def _of(self, row_format: RowFormat, *, is_joined: bool) -> list[bytes]:
         if row_format.table not in self._rows:
             self._rows[row_format.table] = EncodedRows(row_format, [], is_joined)
         return self._rows[row_format.table].encoded

@@ -68,7 +68,7 @@ def decide_batch(
     """
     recording = Recording(batch, opening, history, reached, history.part_size)
     # An event that is new in two parts is decided once only if they are read together.
-    if len(batch) > history.part_size and recording.rows.keys.share_a_short_key():
+    if recording.part_count > 1 and recording.rows.keys.share_a_short_key():
         recording = Recording(batch, opening, history, reached, len(batch))
     return recording.seal(), recording.recorded
 
@@ -90,7 +90,9 @@ class Recording:
         self.inserted_scores: dict[Version, list[Scores]] = defaultdict(list)
         self.repeated_dead_letters = 0
         self.skipped = 0
+        self.part_count = 0
         for part in batch.parts(part_size):
+            self.part_count += 1
             _Part(part, self, history, reached).decide()
 
     def seal(self) -> BatchWrite:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _NO_HISTORY = NoHistory()
 _MOST_REMEMBERED_LAYOUTS = 1_000
-_MOST_CHECKED_EARLY = 100
+_MOST_CHECKED_EARLY = 200
 _encode = msgspec.json.Encoder().encode
 
 
@@ -117,22 +117,32 @@ class Store:
         if not lineups:
             return None
         opening = Opening(self._secret, seal_id, head, moment, lineups, on_postgresql=True)
+        recorded = None
         try:
-            # The database checks a small batch while it is scored. A large one would gain little,
-            # and hold its locks for long.
-            is_small = isinstance(batch, Batch) and len(batch) <= _MOST_CHECKED_EARLY
-            if isinstance(batch, Batch) and is_small:
-                self._begin(origin, batch.application_ids, opening).send_now()
-            write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
-            if not is_small:
-                self._begin(origin, recorded.application_ids, opening)
-            is_stored = write.layouts <= self._layouts and self._commit(write)
-        except BaseException:
-            self.disconnect()
+            recorded = self._record_on_trust(batch, opening)
+        except Outage:
             raise
-        if not is_stored:
-            self.disconnect()
+        except ScorestreamError:
+            self.refusals_in_a_row += 1
+        finally:
+            if recorded is None:
+                self.disconnect()
+        return recorded
+
+    def _record_on_trust(self, batch: Batch | UnreadBatch, opening: Opening) -> Recorded | None:
+        """Raises ScorestreamError if the database refuses the batch."""
+        # The database checks a small batch while it is being decided. A large one would gain
+        # little, and hold its locks for long.
+        if isinstance(batch, Batch) and len(batch) <= _MOST_CHECKED_EARLY:
+            pipeline = self._begin(batch.origin, batch.application_ids, opening)
+            pipeline.send_now()
+            write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
+        else:
+            write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
+            pipeline = self._begin(batch.origin, recorded.application_ids, opening)
+        if not write.layouts <= self._layouts:
             return None
+        self._commit(pipeline, write)
         self._remember(write)
         return recorded
 
@@ -157,24 +167,15 @@ class Store:
         pipeline.begin(Statement(sql.encode(), arguments))
         return pipeline
 
-    def _commit(self, write: BatchWrite) -> bool:
-        """Return whether the database took the batch."""
-        assert self._pipeline
+    def _commit(self, pipeline: "Pipeline", write: BatchWrite) -> None:
         # If the answer is lost, the id may or may not have been used.
         self._next_seal_id = None
-        try:
-            (next_id, began_at, blocker), sent_at = self._pipeline.commit(write.inserts)
-        except Outage:
-            raise
-        except ScorestreamError:
-            self.refusals_in_a_row += 1
-            return False
+        (next_id, began_at, blocker), sent_at = pipeline.commit(write.inserts)
         self.refusals_in_a_row = 0
         self._next_seal_id = int(next_id or 0)
         self._clock.observe(int(began_at or 0), sent_at // 1000)
         if blocker:
             self._on_blocked(blocker.decode())
-        return True
 
     def record(self, batch: Batch | UnreadBatch) -> Recorded:
         """Record any batch. Raises AlreadyStored if another writer got to one of its keys first."""

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from psycopg import postgres
 from psycopg.pq import Format
 
+from scorestream.joining import fields_by_column
 from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import NULL, Kind, RowFormat, split_row
 
 # A COPY is quicker for each row, but slower to start, and needs a round trip of its own.
-MOST_ROWS_TO_INSERT = 100
+MOST_ROWS_TO_INSERT = 200
 
 _TYPE_NAMES = {
     Kind.KEY: "uuid",
@@ -47,7 +48,7 @@ def insert_statement(schema: str, rows: EncodedRows) -> Statement:
             None if each == NULL else each[len(NULL) :] for each in split_row(rows.encoded[0])
         ]
         return Statement(_insert_one(schema, rows.format), fields, Format.BINARY)
-    columns = list(map(b"".join, zip(*map(split_row, rows.encoded), strict=True)))
+    columns = fields_by_column(rows.encoded, len(rows.format.start), len(rows.format.names))
     all_null = NULL * count
     places = tuple([place for place, column in enumerate(columns) if column != all_null])
     sql, types = _insert_many(schema, rows.format, places)

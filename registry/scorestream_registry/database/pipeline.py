@@ -75,6 +75,7 @@ class Pipeline:
             self._prepared = connection.info.setdefault("pipeline statements", {})
         self._unsent: list[Statement] = []
         self._unanswered: _Sent | None = None
+        self._results: list[PGresult] = []
         self._began_at_ns = 0
 
     def insert(self, inserts: Sequence[EncodedRows]) -> None:
@@ -87,27 +88,22 @@ class Pipeline:
     def begin(self, query: Statement) -> None:
         """Begin a transaction with a query that gives one row. It is sent with the rows."""
         self._unsent = [_BEGIN, query]
+        self._results = []
 
     def send_now(self) -> None:
         """Send the opening query ahead of the rows, and leave the server to work on it."""
-        self._began_at_ns = time.monotonic_ns()
         try:
-            self._unanswered = _send(self._server, self._prepared, self._unsent)
+            self._unanswered = _send(self._server, self._prepared, self._take_unsent())
         except BaseException as error:
             raise self._failure(error) from None
-        self._unsent = []
 
     def commit(self, inserts: Sequence[EncodedRows]) -> StatementResult:
         """Insert rows and commit, all or nothing, and return the opening query's row."""
-        if self._unsent:
-            self._began_at_ns = time.monotonic_ns()
         try:
-            # No row may follow an opening that failed: it could be outside any transaction.
-            results = self._answers_so_far()
-            results += self._insert(self._unsent, inserts, [_COMMIT])
+            self._insert(self._take_unsent(), inserts, [_COMMIT])
         except BaseException as error:
             raise self._failure(error) from None
-        row = results[1]
+        row = self._results[1]
         values = [row.get_value(0, column) for column in range(row.nfields)]
         return StatementResult(values, self._began_at_ns)
 
@@ -116,7 +112,7 @@ class Pipeline:
         if self._connection.invalidated:
             return
         try:
-            self._answers_so_far()
+            self._collect_answers()
         except psycopg.Error as error:
             self._failure(error)
         if not self._connection.invalidated and self._server.transaction_status in _OPEN:
@@ -127,29 +123,36 @@ class Pipeline:
         self.roll_back()
         self._connection.close()
 
-    def _answers_so_far(self) -> list[PGresult]:
-        sent = self._unanswered
-        self._unanswered = None
-        return _receive(self._server, self._prepared, sent) if sent else []
+    def _take_unsent(self) -> list[Statement]:
+        unsent = self._unsent
+        self._unsent = []
+        if unsent:
+            self._began_at_ns = time.monotonic_ns()
+        return unsent
+
+    def _collect_answers(self) -> None:
+        """No row may follow an opening that failed: it could be outside any transaction."""
+        if sent := self._unanswered:
+            self._unanswered = None
+            self._results += _receive(self._server, self._prepared, sent)
 
     def _insert(
         self, before: list[Statement], inserts: Sequence[EncodedRows], after: list[Statement]
-    ) -> list[PGresult]:
+    ) -> None:
         """Keep the tables' order: writers that take their locks in one order cannot deadlock."""
         large = [n for n, rows in enumerate(inserts) if needs_copy(rows)]
         first_copied = large[0] if large else len(inserts)
         statements = before + [
-            insert_statement(self.schema, rows) for rows in inserts[:first_copied]
+            insert_statement(self.schema, each) for each in inserts[:first_copied]
         ]
         if not large:
             statements += after
-        results = []
+        self._collect_answers()
         if statements:
-            sent = _send(self._server, self._prepared, statements)
-            results = _receive(self._server, self._prepared, sent)
+            self._unanswered = _send(self._server, self._prepared, statements)
+            self._collect_answers()
         if large:
             _copy(self._server, self.schema, inserts[first_copied:], after)
-        return results
 
     def _failure(self, error: BaseException) -> BaseException:
         """Return what to raise. A connection that is left within an exchange is thrown away."""

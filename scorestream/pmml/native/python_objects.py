@@ -48,6 +48,14 @@ def succeeds(name: str, *arguments: Register) -> Flag:
     return (call_api(name, *arguments) & 0xFFFFFFFF).equals(0)
 
 
+def append_bytes(to: Integer, start: Integer, length: Integer) -> None:
+    """Emit adding a copy of some memory to a list."""
+    made = call_api("PyBytes_FromStringAndSize", start, length)
+    with to.code.when(made.differs(0)):
+        call_api("PyList_Append", to, made)
+        call_api("Py_DecRef", made)
+
+
 def to_float(value: Integer) -> Number:
     """Emit the value of a float object."""
     return value.code.call(Number, _address(value.code, "PyFloat_AsDouble"), value)

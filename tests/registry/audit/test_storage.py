@@ -59,7 +59,7 @@ def verified(office):
     return office.json("audit verify")["intact_by_table"]
 
 
-@pytest.mark.parametrize("size", [1, 30])
+@pytest.mark.parametrize("size", [1, 3, 30, 250])
 def test_an_ordinary_batch_asks_the_database_nothing_first(served, desk, transactions, size):
     for batch in range(5):
         desk.decide(*(application(f"{batch}-{number}") for number in range(size)))
