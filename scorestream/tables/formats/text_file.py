@@ -14,7 +14,7 @@ UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 UNDECODABLE_PROBLEM = "has bytes that are not in the file's character set; see --charset"
 
 _FIRST_BLOCK = 200_000
-_BLOCK_LINES = 16_000
+_BLOCK_LINES = 40_000
 _SAMPLE_BYTES = 8_000_000
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)), "gb18030", "big5")
