@@ -12,7 +12,6 @@ from benchmarks.peers_own_table import INPUT_LAYOUT
 from scorestream.joining import Column
 from scorestream.scoring import Model, Result
 from scorestream_registry.database.copy_format import (
-    Same,
     row_format,
     to_microseconds,
 )
@@ -73,7 +72,7 @@ def _new_columns(
     count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Column], dict[str, Column]]:
     """Return a batch's columns of `event_keys`, and those of `decisions` that no template has."""
-    now = Same(to_microseconds(datetime.now(UTC)))
+    now = to_microseconds(datetime.now(UTC))
     halves = np.frombuffer(rng.bytes(16 * count), ">i8").reshape(-1, 2)
     halves = halves[halves[:, 0].argsort()].astype(np.int64)
     keys = {"seal": 0, "short_key": halves[:, 0], "rest": halves[:, 1], "decided_at": now}

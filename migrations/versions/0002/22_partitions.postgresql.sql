@@ -67,7 +67,8 @@ END $$;
 -- Under a backlog, of about 10,000 decisions a second or more, it gets them once it is closed,
 -- which costs a third as much. It is closed when it is full, or after half a quiet minute.
 CREATE FUNCTION tend_decisions() RETURNS text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms'
+SET default_statistics_target = 10 AS $$
 DECLARE
     newest @schema@.decision_partitions;
     moment timestamptz := clock_timestamp();
@@ -102,6 +103,11 @@ BEGIN
         SET measured_at = moment, measured_bytes = bytes,
             busy_at = CASE WHEN is_busy THEN moment ELSE busy_at END
         WHERE number = newest.number;
+        -- Without statistics the planner expects an id to have thousands of rows, and may read the
+        -- whole log to find them. Autovacuum would give them only after a minute.
+        IF is_busy AND newest.measured_bytes = 0 THEN
+            EXECUTE format('ANALYZE (SKIP_LOCKED) @schema@.decisions_%s', newest.number);
+        END IF;
 
         -- A look-up scans the partitions that have no indexes, so there are at most two. It also
         -- locks every partition and index, so their number must suit the server's lock table.
@@ -121,10 +127,10 @@ BEGIN
 END $$;
 
 -- Builds the indexes of a partition that is no longer written to. It takes seconds, in which
--- only an erasure has to wait.
+-- only an erasure has to wait. A small sample for its statistics spares autovacuum a large one.
 CREATE FUNCTION index_decisions() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET max_parallel_maintenance_workers = 0 AS $$
+SET max_parallel_maintenance_workers = 0 SET default_statistics_target = 10 AS $$
 DECLARE closed integer;
 BEGIN
     SELECT number INTO closed FROM @schema@.decision_partitions
@@ -133,6 +139,7 @@ BEGIN
     ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED;
     IF FOUND THEN
         PERFORM @schema@.create_decision_indexes(closed);
+        EXECUTE format('ANALYZE (SKIP_LOCKED) @schema@.decisions_%s', closed);
         UPDATE @schema@.decision_partitions SET is_indexed = true WHERE number = closed;
     END IF;
 END $$;

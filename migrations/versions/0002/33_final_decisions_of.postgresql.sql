@@ -2,11 +2,12 @@
 -- so it plans for every partition several times, and scans a backlog's once for each application.
 -- This reads their decisions once, and runs the views' own definitions over that copy: each name
 -- that the views use is given a meaning by WITH. Make it again whenever one of them changes.
+-- The planner knows nothing of a copy, and its nested loops would compare every row with every other.
 DO $do$ BEGIN EXECUTE format(
     $create$
     CREATE FUNCTION final_decisions_of(application_ids text[]) RETURNS SETOF final_decisions
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_custom_plan SET jit = off AS $body$
+    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET jit = off AS $body$
     BEGIN
         RETURN QUERY
         WITH decisions AS MATERIALIZED (
@@ -15,9 +16,15 @@ DO $do$ BEGIN EXECUTE format(
                     override, inputs_changed, erased_by
                 FROM @schema@.decisions WHERE application_id = ANY (application_ids)
             ),
-            joint_applicants AS NOT MATERIALIZED (SELECT * FROM @schema@.joint_applicants),
-            dead_letter_records AS NOT MATERIALIZED (SELECT * FROM @schema@.dead_letter_records),
-            override_records AS NOT MATERIALIZED (SELECT * FROM @schema@.override_records),
+            joint_applicants AS NOT MATERIALIZED (
+                SELECT * FROM @schema@.joint_applicants WHERE application_id = ANY (application_ids)
+            ),
+            dead_letter_records AS NOT MATERIALIZED (
+                SELECT * FROM @schema@.dead_letter_records WHERE application_id = ANY (application_ids)
+            ),
+            override_records AS NOT MATERIALIZED (
+                SELECT * FROM @schema@.override_records WHERE application_id = ANY (application_ids)
+            ),
             applicant_decisions AS NOT MATERIALIZED (%s),
             indexed_applicant_decisions AS NOT MATERIALIZED (%s),
             latest_decisions AS NOT MATERIALIZED (%s)

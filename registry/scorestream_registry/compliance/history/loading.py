@@ -32,6 +32,7 @@ from scorestream_registry.compliance.history.records import (
     Sending,
     StoredDeadLetter,
 )
+from scorestream_registry.database.bulk import has_text
 from scorestream_registry.database.schema.audit import (
     dead_letter_records,
     decisions,
@@ -268,9 +269,12 @@ def _read(
         for name in kind.__struct_fields__
     ]
     order = [ERASABLE[table].name, "seal", "source_offset", "source_partition", "key"]
+    has_value = source.c[column].in_(values)
+    if isinstance(values, list) and column == "application_id":
+        has_value = has_text(connection, source.c[column], values)
     query = (
         select(*columns)
-        .where(source.c[column].in_(values), source.c.erased_by.is_(None))
+        .where(has_value, source.c.erased_by.is_(None))
         .order_by(*(source.c[name] for name in order if name in table.c))
     )
     return [kind(*row) for row in connection.execute(query).all()]
