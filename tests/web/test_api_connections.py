@@ -4,7 +4,7 @@ import json
 import random
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.client import parse_headers
 from itertools import pairwise
 from urllib.parse import urlsplit
@@ -101,6 +101,18 @@ def test_an_answer_has_the_same_headers_whichever_way_its_request_went(lender):
         assert answers.read() == b""
     assert dict(quick) | {"date": ""} == dict(slow) | {"date": ""}
     assert quick["date"]
+
+
+def test_a_lone_request_after_a_crowd_is_answered_without_company(lender):
+    with ExitStack() as stack:
+        crowd = [stack.enter_context(connected(lender.server)) for _ in range(40)]
+        for turn in range(3):
+            for number, (connection, _) in enumerate(crowd):
+                connection.sendall(post(f"crowd-{turn}-{number}"))
+            assert {next_answer(answers)[0] for _, answers in crowd} == {200}
+            connection, answers = crowd[0]
+            connection.sendall(post(f"lone-{turn}"))
+            assert next_answer(answers)[2] == f"elone-{turn}"
 
 
 def test_a_request_that_is_being_recorded_at_sigterm_is_answered(lender):

@@ -1,7 +1,6 @@
 """One worker: consume, decode, record, publish, commit, and ride out bad days."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Set
 from contextlib import ExitStack, closing
 
@@ -9,11 +8,13 @@ from scorestream.errors import Outage
 from scorestream_registry.audit import outbox
 from scorestream_registry.audit.batch import Batch, UnreadBatch
 from scorestream_registry.audit.decider import Decider
+from scorestream_registry.audit.history import NoHistory
 from scorestream_registry.audit.origins import KafkaOrigin
 from scorestream_registry.audit.positions import Progress
 from scorestream_registry.audit.recording import Recorded
 from scorestream_registry.database.connection import connect
 from scorestream_registry.database.errors import DatabaseUnavailable
+from scorestream_worker.dead_letter_log import log_dead_letters
 from scorestream_worker.former_ids import claimed_former_ids, restore_former_ids
 from scorestream_worker.heartbeat import Heartbeat, log_problem
 from scorestream_worker.kafka.consumer import COMMIT_SECONDS, BatchConsumer
@@ -28,8 +29,6 @@ from scorestream_worker.settings import WorkerSettings
 _FIRST_RETRY_SECONDS = 0.1
 _LAST_RETRY_SECONDS = 2.0
 _OUTBOX_SECONDS = 0.25
-_MOST_CAUSES_LOGGED = 20
-_MOST_READ_AT_ONCE = 300
 _OUTBOX_BATCH_SIZE = 2000
 
 
@@ -100,11 +99,11 @@ class Worker:
         self._decider.record_shadows(recorded)
         oldest_ms = min(origin.timestamps_ms)
         self._metrics.settled(recorded, oldest_ms / 1000 if oldest_ms > 0 else None)
-        _log_dead_letters(origin, recorded)
+        log_dead_letters(recorded.dead_letters, origin.arrivals())
 
     def _decode(self, origin: KafkaOrigin, unopened: Set[int]) -> Batch | UnreadBatch:
         claims = claimed_former_ids(origin)
-        if len(origin.payloads) > _MOST_READ_AT_ONCE and not claims:
+        if len(origin.payloads) > NoHistory.part_size and not claims:
             return self._decoder.decode_later(origin, unopened)
         batch = self._decoder.decode(origin, unopened)
         restore_former_ids(self._engine, batch, claims)
@@ -158,19 +157,3 @@ class Worker:
             self._decider.reset_after_outage()
         self._heartbeat.make_due()
         time.sleep(seconds)
-
-
-def _log_dead_letters(origin: KafkaOrigin, recorded: Recorded) -> None:
-    """Log the commonest causes, each once, so that a flood of poison is no flood of lines."""
-    causes = [(letter.error.code, letter.error.field) for letter in recorded.dead_letters]
-    examples = dict(zip(causes, recorded.dead_letters, strict=True))
-    for (code, field), count in Counter(causes).most_common(_MOST_CAUSES_LOGGED):
-        letter = examples[code, field]
-        log.warning(
-            "dead_letter",
-            code=code,
-            count=count,
-            field=field,
-            partition=origin.partitions[letter.index],
-            offset=origin.offsets[letter.index],
-        )

@@ -106,6 +106,9 @@ class Batch:
         """It has been read already, so nothing is gained by cutting it."""
         yield self
 
+    def whole(self) -> "Batch":
+        return self
+
 
 @dataclass(frozen=True)
 class UnreadBatch:
@@ -126,6 +129,9 @@ class UnreadBatch:
     def parts(self, size: int) -> Iterator[Batch]:
         for start in range(0, self.size, size):
             yield self.read(slice(start, start + size))
+
+    def whole(self) -> Batch:
+        return self.read(slice(0, self.size))
 
 
 def submission_time(value: Any) -> datetime | None:

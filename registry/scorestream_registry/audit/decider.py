@@ -83,7 +83,7 @@ class Decider:
         try:
             recorded = self._record(batch)
         except VersionNotReady:
-            models = {each.model for part in batch.parts(len(batch)) for each in part.applications}
+            models = {each.model for each in batch.whole().applications}
             self._catalog.refresh(self._engine, models)
             recorded = self._record(batch)
         except DatabaseUnavailable as error:

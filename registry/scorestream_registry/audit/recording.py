@@ -66,10 +66,14 @@ def decide_batch(
 
     `reached` has, by partition, the offset below which messages are being read again.
     """
-    recording = Recording(batch, opening, history, reached, history.part_size)
-    # An event that is new in two parts is decided once only if they are read together.
-    if recording.part_count > 1 and recording.rows.keys.share_a_short_key():
-        recording = Recording(batch, opening, history, reached, len(batch))
+    recording = Recording(batch, opening, history, reached)
+    for number, part in enumerate(batch.parts(history.part_size)):
+        recording.add(part)
+        # An event that is new in two parts is decided once only if they are read together.
+        if number and recording.rows.keys.share_a_short_key():
+            recording = Recording(batch, opening, history, reached)
+            recording.add(batch.whole())
+            break
     return recording.seal(), recording.recorded
 
 
@@ -82,18 +86,19 @@ class Recording:
         opening: Opening,
         history: NoHistory,
         reached: Mapping[int, int],
-        part_size: int,
     ) -> None:
         self._origin = batch.origin
+        self._history = history
+        self._reached = reached
         self.rows = BatchRows(opening, is_long=len(batch) > history.part_size)
         self.recorded = Recorded()
         self.inserted_scores: dict[Version, list[Scores]] = defaultdict(list)
         self.repeated_dead_letters = 0
         self.skipped = 0
-        self.part_count = 0
-        for part in batch.parts(part_size):
-            self.part_count += 1
-            _Part(part, self, history, reached).decide()
+
+    def add(self, part: Batch) -> None:
+        """Decide the messages that come next."""
+        _Part(part, self, self._history, self._reached).decide()
 
     def seal(self) -> BatchWrite:
         """The seal's summary accounts for every message that did not become a row."""

@@ -1,6 +1,6 @@
 """A server process's work on the database. It runs on one thread, off the event loop."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from scorestream_registry.database.errors import DatabaseUnavailable
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import live_deployments
 from scorestream_web.api.answers import Answer, answers_to
+from scorestream_worker.dead_letter_log import log_dead_letters
 from scorestream_worker.heartbeat import BackgroundHeartbeat, log_problem
 from scorestream_worker.logs import log
 from scorestream_worker.messages.decoding import ApplicationReader
@@ -56,9 +57,7 @@ class HttpDecider:
     def count(self, recorded: Recorded, oldest_received_seconds: float) -> None:
         """Put a batch into the metrics and the log. Any thread may call this."""
         self._metrics.settled(recorded, oldest_received_seconds)
-        causes = Counter((each.error.code, each.error.field) for each in recorded.dead_letters)
-        for (code, field), count in causes.items():
-            log.warning("dead_letter", code=code, count=count, field=field)
+        log_dead_letters(recorded.dead_letters)
 
     def record_shadows(self, recorded: Recorded) -> None:
         """Call this once the answers are on their way."""

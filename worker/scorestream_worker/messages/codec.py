@@ -45,7 +45,7 @@ class Decoder:
 
     def decode(self, origin: KafkaOrigin, unopened: Set[int] = frozenset()) -> Batch:
         """Return the batch, read at once. It raises as `decode_later` does."""
-        return self.decode_later(origin, unopened).read(slice(0, len(origin.payloads)))
+        return self.decode_later(origin, unopened).whole()
 
     def decode_later(self, origin: KafkaOrigin, unopened: Set[int] = frozenset()) -> UnreadBatch:
         """Return the batch. `unopened` has the indexes of messages that Kafka could not give.

@@ -269,7 +269,7 @@ def _read(
         for name in kind.__struct_fields__
     ]
     order = [ERASABLE[table].name, "seal", "source_offset", "source_partition", "key"]
-    has_value = source.c[column].in_(values)
+    has_value: ColumnElement[bool] = source.c[column].in_(values)
     if isinstance(values, list) and column == "application_id":
         has_value = has_text(connection, source.c[column], values)
     query = (
