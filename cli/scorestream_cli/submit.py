@@ -46,5 +46,6 @@ def submit(name: str, file: Path, reading: TableOptions) -> None:
     with closing(Publisher(kafka)) as publisher, progress("Submitting") as advance:
         submission.publish(publisher, topic, report, advance)
     errors = submission.errors
-    say(f"Submitted {submission.sent:,} applications to {topic}; {errors:,} rows in error.")
+    sent = "1 application" if submission.sent == 1 else f"{submission.sent:,} applications"
+    say(f"Submitted {sent} to {topic}; {errors:,} {'row' if errors == 1 else 'rows'} in error.")
     sys.exit(1 if errors else 0)
