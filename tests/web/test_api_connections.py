@@ -79,6 +79,21 @@ def test_requests_are_answered_in_order_however_they_are_cut(lender, seed):
     assert [(status, event) for status, _, event in got] == expected
 
 
+def test_an_offer_of_http_2_is_ignored_and_never_makes_a_dead_letter(lender):
+    offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
+    letters = lender.count("dead_letters")
+    with connected(lender.server) as (connection, answers):
+        for pause in (0, 0.005, 0.1):
+            head, blank_line, body = post(f"h2c-{pause}", more=offer).partition(b"\r\n\r\n")
+            connection.sendall(head + blank_line)
+            time.sleep(pause)
+            connection.sendall(body)
+            assert next_answer(answers)[2] == f"eh2c-{pause}"
+        connection.sendall(post("before") + post("pipelined", more=offer))
+        assert [next_answer(answers)[0] for _ in range(2)] == [200, 400]
+    assert lender.count("dead_letters") == letters
+
+
 def test_a_request_within_a_body_is_only_a_body(lender):
     inner = post("inner")
     head = post("outer").partition(b"Content-Length")[0]

@@ -25,6 +25,9 @@ _NOT_JSON = refusal(
     "not_json",
     "send Content-Type: application/json, without a Content-Encoding",
 )
+_NO_UPGRADE = refusal(
+    HTTPStatus.BAD_REQUEST, "no_upgrade", "send the request as HTTP/1.1, with no Upgrade header"
+)
 _TOO_LARGE = refusal(
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     "too_large",
@@ -60,6 +63,8 @@ class Gate:
 
 def check_content(headers: Headers) -> Answer | None:
     """A browser sends JSON to another site only with that site's leave, which we never give."""
+    if b"upgrade" in headers:
+        return _NO_UPGRADE
     media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     encoded = headers.get(b"content-encoding", b"identity") != b"identity"
     if media_type != b"application/json" or encoded:

@@ -28,6 +28,13 @@ def protocol_with_shortcut(accept: Accept) -> type[asyncio.Protocol]:
     return type("Protocol", (_ShortcutProtocol,), {"accept": staticmethod(accept)})
 
 
+def _without_upgrade(data: bytes) -> bytes:
+    """Java's client and curl may offer HTTP/2, and the parser would then drop the body."""
+    head, blank_line, rest = data.partition(b"\r\n\r\n")
+    lines = [line for line in head.split(b"\r\n") if not line.lower().startswith(b"upgrade:")]
+    return b"\r\n".join(lines) + blank_line + rest if blank_line else data
+
+
 class _Request:
     """What some bytes hold, if they are the start of a request."""
 
@@ -92,6 +99,9 @@ class _ShortcutProtocol(HttpToolsProtocol):
             return
         self._unset_keepalive_if_required()
         request = _Request(self._held)
+        if b"upgrade" in request.headers:
+            self._held = _without_upgrade(self._held)
+            request = _Request(self._held)
         if not request.is_plain_post:
             self._decline()
         elif not request.is_whole and not self._awaiting_body:
