@@ -126,7 +126,7 @@ BEGIN
     RETURN CASE WHEN one_waits THEN 'index' END;
 END $$;
 
--- Builds the indexes of a partition that is no longer written to. It takes seconds, in which
+-- Builds the indexes of a partition that has been closed. It takes seconds, in which
 -- only an erasure has to wait. A small sample for its statistics spares autovacuum a large one.
 CREATE FUNCTION index_decisions() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp

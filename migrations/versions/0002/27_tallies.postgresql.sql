@@ -4,7 +4,8 @@ ALTER TABLE tallies
     ADD COLUMN approve integer,
     ADD COLUMN refer integer,
     ADD COLUMN decline integer,
-    ADD COLUMN counteroffer integer;
+    ADD COLUMN counteroffer integer,
+    ADD COLUMN spread integer;
 ALTER TABLE tallies
     ALTER volume TYPE integer USING (tally::json ->> 'volume')::bigint,
     ALTER approve TYPE integer USING (tally::json #>> '{outcomes,0}')::bigint,

@@ -12,6 +12,7 @@ CREATE TABLE tallies (
     refer INTEGER,
     decline INTEGER,
     counteroffer INTEGER,
+    spread INTEGER,
     CONSTRAINT tallies_pkey PRIMARY KEY (seal, model, version)
 );
 INSERT INTO tallies
@@ -19,7 +20,7 @@ SELECT seal, model, version, decided_at, CAST(tally AS BLOB),
     json_extract(tally, '$.volume'),
     json_extract(tally, '$.outcomes[0]'),
     json_extract(tally, '$.outcomes[1]'),
-    json_extract(tally, '$.outcomes[2]'), NULL
+    json_extract(tally, '$.outcomes[2]'), NULL, NULL
 FROM waiting_tallies;
 DROP TABLE waiting_tallies;
 

@@ -52,6 +52,11 @@ class BatchRows:
         self._rows: dict[object, EncodedRows] = {}
         self._leaves: dict[str, bytearray] = {}
 
+    @property
+    def spread(self) -> int:
+        """The microseconds from the batch's first row to its latest."""
+        return self.latest_time - self.opening.time
+
     def add(self, rows: EncodedRows) -> None:
         """Add rows to those of their table."""
         row_format, encoded, _ = rows
@@ -71,8 +76,8 @@ class BatchRows:
         """Seal the records, and put beside them the rows that no seal covers."""
         opening = self.opening
         facts = {**counts, **origin.summary()}
-        if spread := self.latest_time - opening.time:
-            facts["spread"] = spread
+        if self.spread:
+            facts["spread"] = self.spread
         sealed_at = from_microseconds(self.latest_time)
         seal = make_seal(
             opening.seal_id, origin.chain, opening.head, sealed_at, self._leaves, facts

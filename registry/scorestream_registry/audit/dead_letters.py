@@ -62,9 +62,9 @@ def dead_letter_rows(
     indexes_by_key: Mapping[bytes, int],
     causes: Mapping[int, DeadLetterCause],
     seal: int,
-    time: int,
+    times: list[int],
 ) -> EncodedRows:
-    """`time` is in microseconds since 2000."""
+    """`times` are in microseconds since 2000."""
     indexes = list(indexes_by_key.values())
     origin = batch.origin
     arrivals = origin.arrivals()
@@ -74,7 +74,7 @@ def dead_letter_rows(
     columns: dict[str, Column] = {
         "key": list(indexes_by_key),
         "seal": seal,
-        "recorded_at": time,
+        "recorded_at": times,
         "salt": salts(len(indexes)),
         "version": [causes[index].version for index in indexes],
         "source_topic": arrivals.topic,
@@ -86,6 +86,6 @@ def dead_letter_rows(
         "payload_length": [whole.length if whole else None for whole in oversized],
         "payload_digest": [whole.digest if whole else None for whole in oversized],
         **application_columns(applications),
-        **arrival_columns(arrivals, indexes, time),
+        **arrival_columns(arrivals, indexes, min(times)),
     }
     return from_columns(sealed_format(dead_letter_records), len(indexes), columns)

@@ -38,8 +38,15 @@ class PartEncoder:
     """Adds what a part stores to its batch's rows. Times are in microseconds since 2000."""
 
     def __init__(
-        self, part: Batch, rows: BatchRows, history: NoHistory, keys: list[bytes], new: list[Scored]
+        self,
+        part: Batch,
+        rows: BatchRows,
+        history: NoHistory,
+        keys: list[bytes],
+        new: list[Scored],
+        unstored: Sequence[int],
     ) -> None:
+        """`unstored` has, in order, every message but the repeats of stored decisions."""
         self._part = part
         self._rows = rows
         self._opening = rows.opening
@@ -49,26 +56,27 @@ class PartEncoder:
         self._indexes = (
             new[0].indexes if len(new) == 1 else sorted(i for s in new for i in s.indexes)
         )
-        self._delays = self._delays_of_later_events()
+        self._delays = self._delays_of_later_messages(unstored)
         self._overrides = history.earlier_overrides(part.applications, self._indexes)
         self._first_time = rows.latest_time + 1
         rows.latest_time = self._first_time + max(self._delays.values(), default=0)
         self.messages: list[bytes | None] = [None] * len(keys)
         """The new decisions as JSON, each at its index in the part."""
 
-    def _delays_of_later_events(self) -> dict[int, int]:
-        """Of two decisions on one application the latest stands, so their times must differ."""
-        applications = self._part.applications
-        ids = pick(self._part.application_ids, self._indexes)
+    def _delays_of_later_messages(self, indexes: Sequence[int]) -> dict[int, int]:
+        """Times must tell the order of one application's decisions and dead letters.
+
+        The latest decision stands, and answers only the dead letters that came before it.
+        """
+        ids = pick(self._part.application_ids, indexes)
         if len(set(ids)) == len(ids):
             return {}
-        earlier: Counter[tuple[str, str]] = Counter()
+        earlier: Counter[str] = Counter()
         delays = {}
-        for index, id in zip(self._indexes, ids, strict=True):
-            subject = id, applications[index].model
-            if earlier[subject]:
-                delays[index] = earlier[subject]
-            earlier[subject] += 1
+        for index, id in zip(indexes, ids, strict=True):
+            if id and earlier[id]:
+                delays[index] = earlier[id]
+            earlier[id] += 1
         return delays
 
     def _time(self, index: int) -> int:
@@ -104,9 +112,11 @@ class PartEncoder:
         if not indexes_by_key:
             return
         seal_id = self._opening.seal_id
-        time = self._rows.latest_time
-        self._rows.add(dead_letter_rows(self._part, indexes_by_key, causes, seal_id, time))
-        records = [(key, time, self._part.applications[i]) for key, i in indexes_by_key.items()]
+        indexes = list(indexes_by_key.values())
+        times = list(map(self._time, indexes))
+        self._rows.add(dead_letter_rows(self._part, indexes_by_key, causes, seal_id, times))
+        applications = pick(self._part.applications, indexes)
+        records = list(zip(indexes_by_key, times, applications, strict=True))
         self._rows.add(joint_applicant_rows(records, seal_id))
 
     def _add_rows(self, new: NewDecisions, applications: list[Application]) -> None:
@@ -138,7 +148,8 @@ class PartEncoder:
         if isinstance(new.times, int):
             times: Column = time_json(from_microseconds(new.times))
         else:
-            times = list(map(time_json, map(from_microseconds, new.times)))
+            texts = {time: time_json(from_microseconds(time)) for time in set(new.times)}
+            times = [texts[time] for time in new.times]
         own = decision_messages(scored.version, applications, scored.scores, times)
         if isinstance(scored.indexes, range):
             self.messages[scored.indexes.start : scored.indexes.stop] = own

@@ -106,7 +106,9 @@ class Recording:
         for version, parts in self.inserted_scores.items():
             tally = version.model.tally(Scores.concatenate(parts))
             self.recorded.tallies.append(
-                BatchTally(self.rows.opening.seal_id, *version.id, sealed_at, tally)
+                BatchTally(
+                    self.rows.opening.seal_id, *version.id, sealed_at, tally, self.rows.spread
+                )
             )
         counts = {
             "read": len(self.recorded.messages),
@@ -141,7 +143,12 @@ class _Part:
         undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
         scored = self._score(self._unless_refused_before(undecided))
         new = self._first_of_each_key(scored)
-        encoder = PartEncoder(self._batch, self._recording.rows, self._history, self._keys, new)
+        unstored: Sequence[int] = range(len(self._keys))
+        if stored:
+            unstored = [i for i in unstored if i in self._causes or self._keys[i] not in stored]
+        encoder = PartEncoder(
+            self._batch, self._recording.rows, self._history, self._keys, new, unstored
+        )
         added = encoder.add_decisions()
         self._messages = encoder.messages
         if sum(len(each.indexes) for each in new) < len(readable):

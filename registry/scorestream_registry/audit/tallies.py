@@ -2,10 +2,13 @@
 
 import zlib
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
+from sqlalchemy import Row
 
+from scorestream.reports.statistics.drift import Total
 from scorestream.scoring import Tally
 from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import row_format
@@ -22,7 +25,7 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Tally).decode
 
 
-class BatchTally(msgspec.Struct, frozen=True):
+class BatchTally(msgspec.Struct, frozen=True, omit_defaults=True):
     """What one version made of one batch."""
 
     seal: int
@@ -30,6 +33,8 @@ class BatchTally(msgspec.Struct, frozen=True):
     version: int
     decided_at: datetime
     tally: Tally
+    spread: int = 0
+    """By how many microseconds the batch's first row comes before `decided_at`."""
 
 
 def tally_rows(counted: Sequence[BatchTally]) -> EncodedRows:
@@ -39,12 +44,18 @@ def tally_rows(counted: Sequence[BatchTally]) -> EncodedRows:
 
 
 def _values(counted: BatchTally) -> list[object]:
-    seal, model, version, decided_at, tally = msgspec.structs.astuple(counted)
+    seal, model, version, decided_at, tally, spread = msgspec.structs.astuple(counted)
     traffic = [count or None for count in (tally.volume, *tally.outcomes)]
-    return [seal, model, version, decided_at, _compress(_encode(tally)), *traffic]
+    return [seal, model, version, decided_at, _compress(_encode(tally)), *traffic, spread or None]
 
 
-def decode_tally(stored: bytes) -> Tally:
+def as_total(row: Row[Any]) -> Total:
+    """A row of `tallies`, with the times of its batch's first and last rows."""
+    first_at = row.decided_at - timedelta(microseconds=row.spread or 0)
+    return Total(first_at, row.decided_at, _decompress(row.tally))
+
+
+def _decompress(stored: bytes) -> Tally:
     """Schema 0001 stored plain JSON."""
     if stored.startswith(b"{"):
         return _decode(stored)

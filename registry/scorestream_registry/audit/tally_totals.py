@@ -16,7 +16,7 @@ from sqlalchemy import Connection, Engine, Executable, column, delete, func, ins
 from scorestream.reports.statistics.drift import Total
 from scorestream.reports.statistics.stability import TOO_FEW
 from scorestream.scoring import Tally
-from scorestream_registry.audit.tallies import decode_tally
+from scorestream_registry.audit.tallies import as_total
 from scorestream_registry.database.bulk import upsert
 from scorestream_registry.database.connection import is_postgresql, reading, writing
 from scorestream_registry.database.errors import DatabaseUnavailable
@@ -76,10 +76,10 @@ def roll_oldest(
     lock(connection, MONITOR_LOCK)
     taken = connection.execute(_taking_oldest(connection, seals))
     batches = defaultdict(list)
-    for row in sorted(taken, key=lambda row: (row.decided_at, row.seal)):
-        batch = Total(row.decided_at, row.decided_at, decode_tally(row.tally))
-        batches[VersionId(row.model, row.version)].append(batch)
+    for row in sorted(taken, key=lambda row: row.seal):
+        batches[VersionId(row.model, row.version)].append(as_total(row))
     for version, own in batches.items():
+        own.sort(key=lambda batch: batch.first_at)
         _roll(connection, version, own)
     return batches
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from scorestream.reports.statistics.drift import Total
 from scorestream.scoring import OUTCOMES
-from scorestream_registry.audit.tallies import decode_tally
+from scorestream_registry.audit.tallies import as_total
 from scorestream_registry.audit.tally_totals import MONITOR_LOCK as MONITOR_LOCK
 from scorestream_registry.audit.tally_totals import SEALS_AT_A_TIME as SEALS_AT_A_TIME
 from scorestream_registry.audit.tally_totals import fold_into, read_totals
@@ -36,13 +36,12 @@ def version_totals(connection: Connection, version: VersionId) -> list[Total]:
         connection.execute(select(tally_totals).where(version.matches(tally_totals)))
     )
     waiting = connection.execute(
-        select(tallies.c.decided_at, tallies.c.tally)
+        select(*tallies.c["decided_at", "spread", "tally"])
         .where(version.matches(tallies))
         .order_by(tallies.c.decided_at)
         .execution_options(yield_per=5_000)
     )
-    batches = (Total(at, at, decode_tally(tally)) for at, tally in waiting)
-    fold_into(totals, batches, sum(total.tally.volume for total in totals))
+    fold_into(totals, map(as_total, waiting), sum(total.tally.volume for total in totals))
     return totals
 
 

@@ -4,10 +4,14 @@ import itertools
 import json
 import random
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 
 from scorestream_registry.audit.history import NoHistory, StoredHistory
+from scorestream_registry.audit.tally_totals import roll_tallies
+from scorestream_registry.models.versions import VersionId
+from scorestream_registry.monitoring.tallies import version_totals
 from tests.support.cards import application, card
 from tests.support.desk import Desk
 from tests.support.letters import DECLINE, couple
@@ -57,6 +61,8 @@ def outcome(office, model, seed, unread):
         "SELECT volume, approve, refer, decline FROM version_traffic",
     ]
     stored = [sorted(office.sql(f"{each} WHERE model = :model", model=model)) for each in queries]
+    due = [row for row in office.json("notice due") if row["model"] == model]
+    stored.append(sorted((row["application_id"], row["waiting_for"]) for row in due))
     varying = {"model": None, "decided_at": None}
     return [each | varying if isinstance(each, dict) else each for each in answers], stored
 
@@ -86,3 +92,36 @@ def test_an_event_that_is_in_two_parts_is_decided_once(office):
 
     assert answers[20:] == [answers[0], "conflicting_event"]
     assert office.count() == 20
+
+
+@pytest.mark.parametrize("between", [0, 10])
+def test_a_decision_answers_only_the_dead_letters_that_came_before_it(office, between):
+    others = [application(9, event_id=f"other-{n}", **APPROVED) for n in range(between + 2)]
+    with closing(Desk(office)) as desk:
+        desk.decide(
+            application("corrected", "plenty", event_id="bad"),
+            application("spoilt", **APPROVED),
+            *others[:between],
+            application("corrected", **APPROVED),
+            application("spoilt", "plenty", event_id="worse"),
+            *others[between:],
+            unread=True,
+        )
+
+    due = [(row["application_id"], row["waiting_for"]) for row in office.json("notice due")]
+    assert due == [("Aspoilt", "scoring")]
+    office("audit verify")
+
+
+@pytest.mark.parametrize("is_rolled_up", [False, True])
+def test_a_tally_spans_the_times_of_all_its_parts(office, is_rolled_up):
+    with closing(Desk(office)) as desk:
+        recorded = desk.decide(*map(application, range(20)), unread=True)
+    with office.transaction() as connection:
+        if is_rolled_up:
+            roll_tallies(connection)
+        [total] = version_totals(connection, VersionId("loan", 1))
+
+    times = [datetime.fromisoformat(json.loads(each)["decided_at"]) for each in recorded.messages]
+    assert min(times) < max(times)
+    assert (total.first_at, total.last_at) == (min(times), max(times))

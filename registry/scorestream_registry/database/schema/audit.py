@@ -185,7 +185,7 @@ referral_queue = Table(
     metadata,
     Column("decided_at", Time, primary_key=True),
     Column("seal", BigInteger, primary_key=True, autoincrement=False),
-    Column("position", Integer, primary_key=True, autoincrement=False),  # In the batch.
+    Column("position", Integer, primary_key=True, autoincrement=False),  # Among equal times.
     Column("key", Uuid, nullable=False),
     Column("application_id", Id, nullable=False),
     Column("model", Text, nullable=False),

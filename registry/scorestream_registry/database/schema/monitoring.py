@@ -30,6 +30,7 @@ tallies = Table(
     Column("tally", LargeBinary, nullable=False),  # JSON, compressed by zlib
     # Some of its counts again, for the view `version_traffic`. Null is zero.
     *(Column(name, Integer) for name in TRAFFIC_COUNTS),
+    Column("spread", Integer),  # Microseconds from the batch's first row to `decided_at`.
 )
 
 
