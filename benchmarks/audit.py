@@ -143,9 +143,9 @@ def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
 
     title = f"Look-ups while {unindexed_decisions(run):,} decisions have no indexes"
-    print_timings(look_ups(run.database, indexed=False), title)
+    print_timings(look_ups(run.database), title)
     end_backlog(run)
-    print_timings(look_ups(run.database, indexed=True), "Look-ups once all have")
+    print_timings(look_ups(run.database), "Look-ups once all have")
     add_staff_work(run.database, run.rig.home)
     print_timings(page_timings(run.database, run.rig.home), f"The console on {total:,} decisions")
 

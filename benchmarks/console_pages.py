@@ -33,7 +33,6 @@ LENDER = {
 _VISITS = 3
 _STAFF_ACTIONS = 20
 _UNUSED_MODEL = "car-loan"
-# The last reads the whole log while a partition has no indexes, as the manual says.
 _SQL_LOOK_UPS = [
     ("audit_log", "application_id"),
     ("audit_log", "applicant_id"),
@@ -71,7 +70,7 @@ def newest_decline(database: Database) -> Case:
         return Case(*connection.execute(query).fetchone())
 
 
-def look_ups(database: Database, *, indexed: bool) -> dict[str, Timing]:
+def look_ups(database: Database) -> dict[str, Timing]:
     """Time the ways to find one application or person, under the auditor's login."""
     case = newest_decline(database)
     engine = connect(database.url_for("auditor"))
@@ -83,7 +82,7 @@ def look_ups(database: Database, *, indexed: bool) -> dict[str, Timing]:
     }
     with psycopg.connect(database.url_for("auditor"), autocommit=True) as connection:
         connection.execute("SET statement_timeout = '10s'")
-        for view, column in _SQL_LOOK_UPS if indexed else _SQL_LOOK_UPS[:-1]:
+        for view, column in _SQL_LOOK_UPS:
             query = f"SELECT * FROM {view} WHERE {column} = %s"
             id = getattr(case, column)
             actions[f"{view} by {column}"] = partial(connection.execute, query, [id])

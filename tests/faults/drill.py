@@ -131,7 +131,7 @@ class Drill:
         launcher = [sys.executable, "-m", "tests.faults.tripwire"]
         armed = tripwire or ("later", self._orders)
         command = [*launcher, *armed] if slot == 0 else [*SCORESTREAM, "worker"]
-        command += ["--batch-size", str(min(5000, self.round_events // 10))]
+        command += ["--batch-size", str(min(5000, self.round_events // 6))]
         command += ["--transactional-id", f"worker-{slot}"] if self.transactions else []
         poll_interval = {"SCORESTREAM_KAFKA_MAX_POLL_INTERVAL_MS": str(POLL_SECONDS * 1000)}
         settings = PROTOCOLS[self.protocol] | poll_interval | self.worker_settings

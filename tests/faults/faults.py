@@ -33,9 +33,10 @@ def _trip(drill, step, name):
     drill.send()
     process = psutil.Process(worker.pid)
     halted = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
-    # In case the other worker took the whole round before the group had settled.
+    # In case the other worker took the whole round before the group had settled. It takes some
+    # hundreds in one batch to reach a COPY.
     wait_until(
-        lambda: process.status() in halted or drill.traffic.send(drill.traffic.fresh(200)),
+        lambda: process.status() in halted or drill.traffic.send(drill.traffic.fresh(1000)),
         PATIENCE_SECONDS,
     )
     return worker
