@@ -176,6 +176,13 @@ def offsets_skipped(drill):
     drill.resume_after_stop(["skipped"])
 
 
+def _delete_records(drill, ends):
+    """Return whether it succeeded. On a busy machine the request can time out."""
+    admin = clients.admin(drill.estate.cluster)
+    futures = admin.delete_records(ends, request_timeout=15, operation_timeout=10).values()
+    return not any(future.exception() for future in futures)
+
+
 def offsets_aged_out(drill):
     drill.stop_workers()
     numbers = drill.traffic.fresh(drill.round_events)
@@ -183,9 +190,7 @@ def offsets_aged_out(drill):
     with closing(clients.consumer(drill.estate.cluster)) as consumer:
         found = extents(consumer, "applications")
     ends = [TopicPartition("applications", p, each.end) for p, each in found.items()]
-    admin = clients.admin(drill.estate.cluster)
-    for future in admin.delete_records(ends).values():
-        future.result()
+    wait_until(lambda: _delete_records(drill, ends), PATIENCE_SECONDS)
     drill.start_workers()
     plan = drill.resume_after_stop(["aged out"])
     assert sum(step["lost"] for step in plan) == len(numbers)
