@@ -30,7 +30,8 @@ LEFT JOIN joint_applicants AS person ON person.application_id = decided.applicat
     AND person.decision = decided.key AND person.position = 0
 WHERE decided.erased_by IS NULL AND applicants IS NOT NULL;
 
--- A view follows a table that is renamed, so these must be pointed at the parent.
+-- A view follows a table that is renamed, so these must be pointed at the parent. So must
+-- `notices`, which is replaced further on.
 CREATE OR REPLACE VIEW adverse_action_reasons AS
 SELECT application_id, event_id, decisions.model, decisions.version, decided_at,
     reason.rank::integer AS rank, code, text, (reason.pair ->> 1)::double precision AS points
@@ -53,17 +54,5 @@ SELECT acts.application_id, decisions.event_id, acts.applicant_id, acts.model, d
     decisions.score, decisions.outcome AS model_outcome, acts.outcome, acts.recorded_at, acts.actor,
     acts.reason, acts.notice_reasons
 FROM override_records AS acts
-LEFT JOIN decisions ON (decisions.application_id, decisions.key) = (acts.application_id, acts.decision)
-WHERE acts.erased_by IS NULL;
-
-CREATE OR REPLACE VIEW notices AS
-SELECT acts.application_id, decisions.event_id, acts.applicant_id, acts.model,
-    acts.recorded_at AS issued_at, acts.actor, acts.due_on,
-    (
-        SELECT min(sent_at) FROM sendings
-        WHERE sendings.application_id = acts.application_id AND sendings.notice = acts.key
-    ) AS sent_at,
-    acts.language, acts.reasons, acts.text, acts.html
-FROM notice_records AS acts
 LEFT JOIN decisions ON (decisions.application_id, decisions.key) = (acts.application_id, acts.decision)
 WHERE acts.erased_by IS NULL;
