@@ -23,16 +23,6 @@ JSON = {"Content-Type": "application/json"}
 POST = "/v1/models/loan/decisions"
 
 
-@pytest.fixture(scope="module")
-def lender(postgres, tmp_path_factory):
-    database = postgres.create_database()
-    estate = Estate(tmp_path_factory.mktemp("api"), database)
-    estate.release("loan", card())
-    with api(estate) as estate.server:
-        yield estate
-    postgres.drop_database(database)
-
-
 @pytest.fixture
 def server(lender):
     return lender.server

@@ -11,19 +11,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.cards import application, card
-from tests.support.estate import Estate, wait_until
+from tests.support.cards import application
+from tests.support.estate import wait_until
 from tests.support.servers import api
-
-
-@pytest.fixture(scope="module")
-def lender(postgres, tmp_path_factory):
-    database = postgres.create_database()
-    estate = Estate(tmp_path_factory.mktemp("api"), database)
-    estate.release("loan", card())
-    with api(estate) as estate.server:
-        yield estate
-    postgres.drop_database(database)
 
 
 def post(number, host="localhost", more=""):
