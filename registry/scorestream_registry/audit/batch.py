@@ -114,8 +114,7 @@ class Batch:
 class UnreadBatch:
     """A batch that is read only as it is decided, a part at a time.
 
-    What is made for a few hundred applications stays in the processor's cache, and is then worked
-    on twice as fast.
+    What is made for a few hundred applications then stays in the processor's cache.
     """
 
     origin: Origin

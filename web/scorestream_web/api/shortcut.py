@@ -1,8 +1,8 @@
 """A way past ASGI for the usual request: one whole POST, on a connection that is kept open.
 
-A task, a scope and their messages cost twice as much as deciding and recording. The shortcut
-accepts or declines a request, and judges none. uvicorn gets whatever it declines, byte for byte,
-and so words every refusal and sees to slow, chunked and pipelined requests.
+A task, a scope and their messages are a large share of what a request costs. The shortcut accepts
+or declines a request, and judges none. uvicorn gets whatever it declines, less any offer of an
+upgrade, and so words every refusal and sees to slow, chunked and pipelined requests.
 """
 
 import asyncio
