@@ -83,7 +83,7 @@ class TallyBuilder:
             len(scores) - len(scored),
             _count(scores.outcome, len(OUTCOMES)),
             np.bincount(bands, minlength=len(self._edges) + 1).tolist(),
-            float(np.minimum(np.maximum(scored, -_LARGEST_SUMMED), _LARGEST_SUMMED).sum()),
+            float(scored.clip(-_LARGEST_SUMMED, _LARGEST_SUMMED).sum()),
             [bins[span] for span in self._spans],
             (scores.states == MISSING).sum(axis=0, dtype=np.int32).tolist(),
             (scores.states == INVALID).sum(axis=0, dtype=np.int32).tolist(),

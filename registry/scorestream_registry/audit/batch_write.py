@@ -8,7 +8,7 @@ from scorestream_registry.audit.rows.inputs import InputLayout
 from scorestream_registry.audit.rows.keys import NewKeys
 from scorestream_registry.audit.tallies import BatchTally, tally_rows
 from scorestream_registry.database.bulk import EncodedRows
-from scorestream_registry.database.copy_format import RowFormat, from_microseconds
+from scorestream_registry.database.copy_format import from_microseconds
 from scorestream_registry.database.schema import audit
 from scorestream_registry.models.catalog import LiveVersions
 from scorestream_registry.seals.sealing import ChainHead, Seal, leaves, make_seal
@@ -42,7 +42,7 @@ class BatchRows:
     """The rows of the parts so far."""
 
     def __init__(self, opening: Opening, *, is_long: bool) -> None:
-        """The decisions of a long batch are kept end to end, which is far quicker to free."""
+        """The decisions of a long batch are kept end to end, as a few objects instead of many."""
         self.opening = opening
         self.latest_time = opening.time - 1
         """That of the latest row, in microseconds since 2000. A part follows the one before."""
@@ -63,10 +63,9 @@ class BatchRows:
         if not encoded:
             return
         table = row_format.table
-        if table is audit.decisions and self._joins_decisions:
-            self._of(row_format, is_joined=True).append(b"".join(encoded))
-        else:
-            self._of(row_format, is_joined=False).extend(encoded)
+        is_joined = table is audit.decisions and self._joins_decisions
+        so_far = self._rows.setdefault(table, EncodedRows(row_format, [], is_joined))
+        so_far.encoded.extend([b"".join(encoded)] if is_joined else encoded)
         if table in _SEALED:
             self._leaves.setdefault(table.name, bytearray()).extend(leaves(encoded))
 
@@ -90,8 +89,3 @@ class BatchRows:
         own = [self._rows[table] for table in _ORDER if table in self._rows]
         inserts = [seal.as_rows(), *([tally_rows(tallies)] if tallies else []), *own]
         return BatchWrite(inserts, self.layouts, seal)
-
-    def _of(self, row_format: RowFormat, *, is_joined: bool) -> list[bytes]:
-        if row_format.table not in self._rows:
-            self._rows[row_format.table] = EncodedRows(row_format, [], is_joined)
-        return self._rows[row_format.table].encoded

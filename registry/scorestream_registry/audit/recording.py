@@ -171,11 +171,10 @@ class _Part:
             skipped |= self._history.superseded(batch.applications, batch.origin.replaces)
         self._recording.skipped += len(skipped)
         errors = dict(batch.unreadable)
-        for index, application in enumerate(
-            batch.applications if batch.has_applicant_lists else ()
-        ):
-            if index not in errors and (problem := application.problem()):
-                errors[index] = problem
+        if batch.has_applicant_lists:
+            for index, application in enumerate(batch.applications):
+                if index not in errors and (problem := application.problem()):
+                    errors[index] = problem
         if redriven := batch.origin.redriven:
             earlier = self._history.dead_letters(set(redriven.values()))
             errors |= {i: ERASED for i, key in redriven.items() if earlier.get(key) is ERASED}

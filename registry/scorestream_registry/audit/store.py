@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 _NO_HISTORY = NoHistory()
 _MOST_REMEMBERED_LAYOUTS = 1_000
-_MOST_CHECKED_EARLY = 200
 _encode = msgspec.json.Encoder().encode
 
 
@@ -131,9 +130,12 @@ class Store:
 
     def _record_on_trust(self, batch: Batch | UnreadBatch, opening: Opening) -> Recorded | None:
         """Raises ScorestreamError if the database refuses the batch."""
+        # The driver is slow to import, and SQLite does not need it.
+        from scorestream_registry.database.inserts import MOST_ROWS_TO_INSERT
+
         # The database checks a small batch while it is being decided. A large one would gain
         # little, and hold its locks for long.
-        if isinstance(batch, Batch) and len(batch) <= _MOST_CHECKED_EARLY:
+        if isinstance(batch, Batch) and len(batch) <= MOST_ROWS_TO_INSERT:
             pipeline = self._begin(batch.origin, batch.application_ids, opening)
             pipeline.send_now()
             write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
