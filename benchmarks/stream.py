@@ -11,6 +11,7 @@ Example:
 
 import argparse
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from statistics import median
 
@@ -18,7 +19,8 @@ from benchmarks import workload
 from benchmarks.peers import CONTENDERS, JVM, JVM_COPY, OURS, POLICY, PYTHON, Contender
 from benchmarks.peers_own_table import seconds_to_finish_indexes
 from benchmarks.stream_answers import Answers, answers, check_complete, check_equal
-from benchmarks.stream_measure import Latency, Throughput, latency, running, throughput
+from benchmarks.stream_latency import Entrant, latencies
+from benchmarks.stream_measure import Latency, Throughput, running, throughput
 from benchmarks.stream_rig import Feed, Rig, Run, Table, fresh_rig
 from scorestream_cli.common.output import print_table
 
@@ -27,7 +29,13 @@ LIVE_RATE = 1000
 _PYTHON_WARM_UP_SHARE = 0.5
 _PYTHON_EVENTS_SHARE = 0.15
 _COMPARED = {OURS.name, JVM.name, JVM_COPY.name, PYTHON.name}
-_QUICK = {"events": 100_000, "warm_up": 20_000, "rounds": 1, "latency_seconds": 2}
+_QUICK = {
+    "events": 100_000,
+    "warm_up": 20_000,
+    "rounds": 1,
+    "latency_seconds": 2,
+    "lead_in_seconds": 2,
+}
 # Ten million events show whether rate, latency and memory stay flat as the table grows.
 _LARGE = {"events": 10_000_000, "rounds": 1, "only": [OURS.name, JVM.name], "compare": False}
 
@@ -74,25 +82,40 @@ class Race:
             given = answers(run, contender.table) if is_compared else None
             if self._arguments.large and self._has_latency(contender):
                 with self._rig.run_on(run.database, self._rig.feed()) as sequel:
-                    standing.latency = self._latency(sequel, contender)
+                    [standing.latency] = self._latencies([(sequel, contender)])
         if given and contender.name == OURS.name:
             self._our_answers[feed] = given
         elif given:
             check_equal(contender.name, given, self._reference(feed))
 
-    def time_latency(self, contender: Contender, standing: Standing) -> None:
-        if standing.latency is None and self._has_latency(contender):
-            with self._rig.run(self._rig.feed(), contender.table) as run:
-                standing.latency = self._latency(run, contender)
+    def time_latency(
+        self, contenders: dict[str, Contender], standings: dict[str, Standing]
+    ) -> None:
+        """Time side by side those that have no latency yet, each on a new database."""
+        wanted = {
+            label: contender
+            for label, contender in contenders.items()
+            if standings[label].latency is None and self._has_latency(contender)
+        }
+        with ExitStack() as stack:
+            runs = [
+                (stack.enter_context(self._rig.run(self._rig.feed(), each.table)), each)
+                for each in wanted.values()
+            ]
+            for label, latency in zip(wanted, self._latencies(runs), strict=True):
+                standings[label].latency = latency
 
     def _has_latency(self, contender: Contender) -> bool:
         return self._arguments.latency_seconds > 0 and contender.name in self._arguments.latency_of
 
-    def _latency(self, run: Run, contender: Contender) -> Latency:
+    def _latencies(self, runs: list[tuple[Run, Contender]]) -> list[Latency]:
         """One process or thread is enough for this rate, and a second only competes for a core."""
-        alone = replace(contender, parallelism=1)
-        warm_up, _ = self._sizes(contender)
-        return latency(run, alone, warm_up, LIVE_RATE, self._arguments.latency_seconds)
+        entrants = [
+            Entrant(run, replace(contender, parallelism=1), self._sizes(contender)[0])
+            for run, contender in runs
+        ]
+        arguments = self._arguments
+        return latencies(entrants, LIVE_RATE, arguments.lead_in_seconds, arguments.latency_seconds)
 
     def _sizes(self, contender: Contender) -> tuple[int, int]:
         """Return the number of events to warm up on, and the number to time."""
@@ -145,12 +168,12 @@ def report_throughput(standings: dict[str, Standing], suffix: str) -> None:
         print(f"ratio all_indexed_vs_jvm{suffix} {median(ours.indexed_rates) / jvm.rate:.2f}")
 
 
-def report_latency(latencies: dict[str, Latency], suffix: str) -> None:
-    rows = [[name, round(it.p50_ms, 1), round(it.p99_ms, 1)] for name, it in latencies.items()]
+def report_latency(timed: dict[str, Latency], suffix: str) -> None:
+    rows = [[name, round(it.p50_ms, 1), round(it.p99_ms, 1)] for name, it in timed.items()]
     title = f"Latency from the scheduled send time, at {LIVE_RATE:,} events a second"
     print_table(["", "p50 ms", "p99 ms"], rows, title)
-    if OURS.name in latencies and JVM.name in latencies:
-        ratio = latencies[JVM.name].p50_ms / latencies[OURS.name].p50_ms
+    if OURS.name in timed and JVM.name in timed:
+        ratio = timed[JVM.name].p50_ms / timed[OURS.name].p50_ms
         print(f"ratio latency_vs_jvm{suffix} {ratio:.2f}")
 
 
@@ -166,6 +189,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-compare", action="store_false", dest="compare", help="do not compare the answers")
     add("--latency-of", nargs="+", choices=sorted(_COMPARED), default=[OURS.name, JVM.name])
     add("--latency-seconds", type=float, default=10, help="0 leaves latency out")
+    add(
+        "--lead-in-seconds",
+        type=float,
+        default=40,
+        help="before those; a JVM, and the broker, compile their code for small batches meanwhile",
+    )
     add("--parallelism", type=int, nargs="+", help="try these numbers of processes or threads")
     add("--batch-size", type=int, nargs="+", help="try these batch sizes")
     add("--quick", action="store_true", help="few events: too few for a JVM to warm up")
@@ -203,8 +232,7 @@ def main() -> None:
                 race.time(contenders[label], standings[label], compare and number == 0)
                 rate = standings[label].trials[-1].rate
                 print(f"round {number + 1}: {label} {rate:,.0f} a second", file=sys.stderr)
-        for label, contender in contenders.items():
-            race.time_latency(contender, standings[label])
+        race.time_latency(contenders, standings)
     suffix = "_large" if arguments.large else ""
     if arguments.rounds:
         if compare:
@@ -213,8 +241,8 @@ def main() -> None:
         if arguments.large and OURS.name in standings:
             share = median(each.last_tenth_share for each in standings[OURS.name].trials)
             print(f"ratio last_tenth_vs_first {share:.2f}")
-    if latencies := {label: each.latency for label, each in standings.items() if each.latency}:
-        report_latency(latencies, suffix)
+    if timed := {label: each.latency for label, each in standings.items() if each.latency}:
+        report_latency(timed, suffix)
 
 
 if __name__ == "__main__":

@@ -7,19 +7,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import psutil
 
-from benchmarks import workload
 from benchmarks.peers import Contender
 from benchmarks.peers_own_table import tended
 from benchmarks.stream_rig import Run, Table
 
 _LOOK_SECONDS = 0.04
-_STALL_SECONDS = 120
-# For the stopwatch's own clients to connect, and the broker to compile its code for small requests.
-_LEAD_IN_SECONDS = 10
+STALL_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -90,7 +86,7 @@ class Running:
             time.sleep(_LOOK_SECONDS)
             if (now := self._run.answered()) != answered:
                 answered, changed_at = now, time.monotonic()
-            if self.process.poll() is not None or time.monotonic() > changed_at + _STALL_SECONDS:
+            if self.process.poll() is not None or time.monotonic() > changed_at + STALL_SECONDS:
                 log = self._log.read_text()[-4000:]
                 raise RuntimeError(f"{self._name} stopped after {answered} answers:\n{log}")
             yield answered
@@ -132,42 +128,6 @@ def throughput(run: Run, contender: Contender, warm_up: int) -> Throughput:
         raise RuntimeError(f"{contender.name} finished as it warmed up; give it more events")
     rate = events / (progress[-1][1] - progress[0][1])
     return Throughput(rate, {k: 1e6 * v / events for k, v in cpu.items()}, memory_mb, progress)
-
-
-def latency(run: Run, contender: Contender, warm_up: int, rate: int, seconds: float) -> Latency:
-    """Send events on a schedule into an empty feed, and time each from when it was due.
-
-    The contender first works off a backlog of `warm_up` events, and the schedule begins with a
-    lead-in, before `seconds`, that is not counted either.
-    """
-    counted = round(rate * seconds)
-    events = list(workload.events(rate * _LEAD_IN_SECONDS + counted, seed=2))
-    with running(run, contender) as processes:
-        processes.wait_for(run.rig.send(run.feed.topic, workload.events(warm_up, seed=1)))
-        delays = _send_on_schedule(run, events, rate)
-    return Latency.of(delays[-counted:])
-
-
-def _send_on_schedule(run: Run, events: list[bytes], rate: int) -> np.ndarray:
-    applications = map(msgspec.json.decode, events)
-    waiting = {each["application_id"].encode(): index for index, each in enumerate(applications)}
-    producer = run.rig.producer({"linger.ms": 1, "sticky.partitioning.linger.ms": 0})
-    consumer = run.rig.reader(run.topics["decisions"], from_start=False)
-    due = time.perf_counter() + np.arange(len(events)) / rate
-    delays, sent = np.empty(len(events)), 0
-    while waiting:
-        now = time.perf_counter()
-        while sent < len(events) and due[sent] <= now:
-            producer.produce(run.feed.topic, events[sent])
-            sent += 1
-        if now > due[-1] + _STALL_SECONDS:
-            raise RuntimeError(f"{len(waiting)} events were never answered")
-        if (message := consumer.poll(0.001)) is not None:
-            index = waiting.pop(message.key())
-            delays[index] = time.perf_counter() - due[index]
-    producer.flush()
-    consumer.close()
-    return delays
 
 
 def cpu_seconds(parent: psutil.Process) -> float:
