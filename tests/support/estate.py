@@ -19,9 +19,11 @@ from confluent_kafka import (
 
 from scorestream.errors import ScorestreamError
 from scorestream_cli.main import scorestream
+from scorestream_registry.audit.outbox import oldest_messages
 from scorestream_registry.database.connection import open_database, writing
 from scorestream_registry.database.upgrade import upgrade
 from scorestream_registry.model_registry import Registry
+from scorestream_registry.models.catalog import Catalog
 from scorestream_worker.kafka.topics import create_topics
 from scorestream_worker.settings import Cluster, Topics
 from tests.support import SCORESTREAM, environment, run
@@ -195,6 +197,11 @@ class Estate:
             finally:
                 process.kill()
                 print(log.read_text())
+
+    def unpublished(self):
+        """The messages that wait in the outbox."""
+        with self.transaction() as connection:
+            return [each.message for each in oldest_messages(connection, Catalog(), 10**6).messages]
 
     def count(self, relation="audit_log"):
         return self.sql(f"SELECT count(*) FROM {relation}")[0][0]

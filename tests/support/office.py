@@ -92,7 +92,7 @@ class Office(Estate):
 
     def outbox(self):
         """The messages that wait to be published, in order."""
-        return [json.loads(text) for (text,) in self.sql("SELECT message FROM outbox ORDER BY id")]
+        return list(map(json.loads, self.unpublished()))
 
     def dump(self):
         """All that is stored, as bytes: the whole of `pg_dump`, or SQLite's files."""

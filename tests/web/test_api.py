@@ -71,10 +71,10 @@ def test_an_application_gives_what_stands_now_and_an_event_its_own_answer(lender
 
     options = ["--outcome", "approve", "--reason", "Payslips seen"]
     lender.command("audit", "override", "A20", *options, role="underwriter")
-    [(published,)] = lender.sql("SELECT message FROM outbox ORDER BY id DESC LIMIT 1")
+    published = lender.unpublished()[-1]
     final = standing("A20")
     assert (final.json()["outcome"], final.json()["decided_by"]) == ("approve", "underwriter")
-    assert final.text == published
+    assert final.content == published
     assert server.decide(application(20)).content == declined.content
     assert server.client.get(f"{POST}/e20").content == declined.content
 

@@ -57,7 +57,7 @@ def test_the_example_consumer_ends_with_the_final_decisions_in_any_order(tmp_pat
         )
         lender.command("audit", "override", "A2", *options)
         published += desk.settle(application(2, 90_000, event_id="again"), application(1))
-    published += [json.loads(text) for (text,) in lender.sql("SELECT message FROM outbox")]
+    published += map(json.loads, lender.unpublished())
     standing = dict(lender.sql("SELECT application_id, outcome FROM final_decisions"))
     assert standing == {"A1": "approve", "A2": "decline"}
 

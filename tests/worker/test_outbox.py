@@ -53,7 +53,7 @@ def test_a_kill_while_the_outbox_is_published_loses_nothing(lender, prefix, step
 
 def test_a_running_worker_publishes_underwriters_decisions_past_an_entry_that_is_unfit(lender):
     decide_outside(lender, [application(3)])
-    lender.sql("UPDATE outbox SET message = repeat('x', 2000000)")
+    lender.tamper("UPDATE decisions SET event_id = repeat('x', 2000000)")
     lender.send([application(1), application(2, income="lots")])
     with lender.worker() as worker:
         wait_until(lambda: lender.count("dead_letters"))
@@ -69,3 +69,32 @@ def test_a_running_worker_publishes_underwriters_decisions_past_an_entry_that_is
         ("approve", "underwriter")
     }
     assert (latest["A1"]["score"], latest["A2"]["score"]) == (530, None)
+
+
+def test_an_entry_that_cannot_be_read_holds_up_the_later_ones_but_not_the_stream(lender):
+    decided = [decide_outside(lender, [application(number)])[0] for number in (1, 2, 3)]
+    [(reasons,)] = lender.sql("SELECT reasons FROM decisions WHERE event_id = 'e2'")
+    alter = "UPDATE decisions SET reasons = :reasons WHERE event_id = 'e2'"
+    lender.tamper(alter, reasons="secret")
+    lender.send([application(4)])
+
+    refusal = lender.drain(status=2).stderr
+
+    assert "outbox entry 2 cannot be published: a record was altered" in refusal
+    assert "secret" not in refusal
+    assert {each["event_id"] for each in lender.read("decisions")} == {"e1", "e4"}
+    lender.tamper(alter, reasons=reasons)
+    lender.drain()
+    published = [each.value() for each in lender.messages("decisions")]
+    assert [published.count(each) for each in decided] == [1, 1, 1]
+
+
+def test_a_drain_goes_on_past_entries_that_were_erased(lender):
+    decide_outside(lender, [application(number) for number in range(2000)])
+    [last] = decide_outside(lender, [application(2000)])
+    lender.tamper("UPDATE decisions SET erased_by = 1 WHERE event_id <> 'e2000'")
+
+    lender.drain()
+
+    assert [each.value() for each in lender.messages("decisions")] == [last]
+    assert lender.count("outbox") == 0

@@ -5,11 +5,11 @@ from collections.abc import Callable, Set
 from contextlib import ExitStack, closing
 
 from scorestream.errors import Outage
-from scorestream_registry.audit import outbox
 from scorestream_registry.audit.batch import Batch, UnreadBatch
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.history import NoHistory
 from scorestream_registry.audit.origins import KafkaOrigin
+from scorestream_registry.audit.outbox import OutboxHeldUp
 from scorestream_registry.audit.positions import Progress
 from scorestream_registry.audit.recording import Recorded
 from scorestream_registry.database.connection import connect
@@ -30,6 +30,7 @@ _FIRST_RETRY_SECONDS = 0.1
 _LAST_RETRY_SECONDS = 2.0
 _OUTBOX_SECONDS = 0.25
 _OUTBOX_BATCH_SIZE = 2000
+_HELD_UP_SECONDS = 10.0
 
 
 class Worker:
@@ -116,23 +117,32 @@ class Worker:
         self._outputs.commit(self._consumer, progress.next_offsets)
         return recorded
 
-    def _publish_outbox(self) -> int:
-        """Publish, then clear. After a crash between the two, the entries are published again."""
-        with outbox.claimed(self._engine, _OUTBOX_BATCH_SIZE) as entries:
-            if entries:
-                self._outputs.publish_outbox(entries)
-                self._outputs.commit(self._consumer, {})
-        self._outbox_has_more = len(entries) == _OUTBOX_BATCH_SIZE
+    def _publish_outbox(self) -> bool:
+        """Publish, then clear. After a crash between the two, the entries are published again.
+
+        Returns whether there were any. The stream goes on past an outbox that is held up.
+        """
+        self._outbox_has_more = False
+        try:
+            with self._decider.claim_outbox(_OUTBOX_BATCH_SIZE) as claim:
+                if claim.messages:
+                    self._outputs.publish_outbox(claim.messages)
+                    self._outputs.commit(self._consumer, {})
+                    self._metrics.totals["from_outbox"] += len(claim.messages)
+        except OutboxHeldUp as error:
+            if self._settings.drain and self._consumer.is_drained():
+                raise
+            log_problem("outbox_held_up", error, None)
+            self._outbox_due = time.monotonic() + _HELD_UP_SECONDS
+            return False
+        self._outbox_has_more = claim.has_more
         self._outbox_due = time.monotonic() + _OUTBOX_SECONDS
-        if entries:
-            self._metrics.totals["from_outbox"] += len(entries)
-        return len(entries)
+        return bool(claim.entry_ids)
 
     def _is_drained(self) -> bool:
         if not self._consumer.is_drained():
             return False
-        published = self._publish_outbox()
-        if published:
+        if self._publish_outbox():
             return not self._outbox_has_more
         # Another worker may have the claim.
         return self._heartbeat.measure_outbox().count == 0

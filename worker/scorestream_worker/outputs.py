@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 
 from scorestream_registry.audit.origins import Headers, KafkaOrigin, Origin
-from scorestream_registry.audit.outbox import OutboxEntry
+from scorestream_registry.audit.outbox import OutboxMessage
 from scorestream_registry.audit.recording import Recorded
 from scorestream_worker.kafka.clients import KeepWaiting
 from scorestream_worker.kafka.consumer import BatchConsumer
@@ -46,9 +46,9 @@ class Outputs:
             )
         self._publisher.wait()
 
-    def publish_outbox(self, entries: Sequence[OutboxEntry]) -> None:
+    def publish_outbox(self, messages: Sequence[OutboxMessage]) -> None:
         """Return once the brokers have these decisions, each application's in order."""
-        self._publisher.send(self._topics.name("decisions"), map(self._encode_entry, entries))
+        self._publisher.send(self._topics.name("decisions"), map(self._encode_entry, messages))
         self._publisher.wait()
 
     def commit(self, consumer: BatchConsumer, next_offsets: Mapping[int, int]) -> None:
@@ -65,8 +65,8 @@ class Outputs:
         self._tally_publisher.close()
         self._publisher.close()
 
-    def _encode_entry(self, entry: OutboxEntry) -> Keyed:
-        """Other roles write these. One that can never be sent must not hold up the stream."""
+    def _encode_entry(self, entry: OutboxMessage) -> Keyed:
+        """Staff word some of these. One that can never be sent must not hold up the others."""
         try:
             (encoded,) = self._encoder.encode("decisions", [entry])
         except Exception as error:

@@ -65,11 +65,12 @@ CREATE TABLE referral_queue (
 CREATE TABLE outbox (
     id bigint GENERATED ALWAYS AS IDENTITY,
     added_at timestamptz NOT NULL,
-    record uuid NOT NULL,
-    application_id text NOT NULL,
-    message text NOT NULL,
+    records integer NOT NULL,
+    record_keys bytea NOT NULL,
     CONSTRAINT outbox_pkey PRIMARY KEY (id)
 );
+-- Keys are random bytes, not worth an attempt at compression.
+ALTER TABLE outbox ALTER record_keys SET STORAGE EXTERNAL;
 
 CREATE TABLE decision_partitions (
     number integer NOT NULL,

@@ -56,7 +56,6 @@ CREATE TABLE referral_queue (
 CREATE TABLE outbox (
     id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
     added_at DATETIME NOT NULL,
-    record CHAR(32) NOT NULL,
-    application_id TEXT NOT NULL,
-    message TEXT NOT NULL
+    records INTEGER NOT NULL,
+    record_keys BLOB NOT NULL
 );

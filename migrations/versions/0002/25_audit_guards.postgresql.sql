@@ -36,21 +36,15 @@ CREATE TRIGGER rules BEFORE INSERT ON seals FOR EACH ROW EXECUTE FUNCTION check_
 CREATE FUNCTION forget_copies() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    DELETE FROM @schema@.outbox WHERE record IN (SELECT key FROM emptied);
-    IF TG_TABLE_NAME = 'decisions' THEN
-        DELETE FROM @schema@.shadow_scores
-        WHERE (decided_at, key) IN (SELECT decided_at, key FROM emptied);
-        DELETE FROM @schema@.referral_queue
-        WHERE (decided_at, seal, key) IN (SELECT decided_at, seal, key FROM emptied);
-    END IF;
+    DELETE FROM @schema@.shadow_scores
+    WHERE (decided_at, key) IN (SELECT decided_at, key FROM emptied);
+    DELETE FROM @schema@.referral_queue
+    WHERE (decided_at, seal, key) IN (SELECT decided_at, seal, key FROM emptied);
     RETURN NULL;
 END $$;
 
 CREATE TRIGGER forget_copies AFTER UPDATE ON decisions REFERENCING NEW TABLE AS emptied
     EXECUTE FUNCTION forget_copies();
-CREATE TRIGGER forget_copies AFTER UPDATE ON override_records REFERENCING NEW TABLE AS emptied
-    EXECUTE FUNCTION forget_copies();
-CREATE INDEX outbox_record_idx ON outbox (record);
 
 -- One worker at a time publishes the outbox, and the others do not wait for it.
 INSERT INTO locks VALUES ('outbox');
@@ -66,20 +60,14 @@ CREATE FUNCTION check_outbox() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT @schema@.holds_role('worker') THEN
-        IF EXISTS (SELECT FROM added WHERE NOT EXISTS (
-            SELECT FROM @schema@.override_records AS override
-            WHERE override.key = added.record AND override.xmin = pg_current_xact_id()::xid
-                AND override.application_id = added.application_id
-                AND added.message::jsonb @> jsonb_build_object(
-                    'application_id', override.application_id, 'model', override.model,
-                    'outcome', override.outcome, 'decided_by', 'underwriter'
-                )
-        )) THEN
+        -- Anything but one key fails as it is cast.
+        PERFORM FROM @schema@.override_records
+        WHERE key = encode(NEW.record_keys, 'hex')::uuid AND xmin = pg_current_xact_id()::xid;
+        IF NOT FOUND OR NEW.records <> 1 THEN
             RAISE 'only a decision that is on record is published: use `scorestream audit override`';
         END IF;
     END IF;
-    RETURN NULL;
+    RETURN NEW;
 END $$;
 
-CREATE TRIGGER on_record AFTER INSERT ON outbox REFERENCING NEW TABLE AS added
-    EXECUTE FUNCTION check_outbox();
+CREATE TRIGGER on_record BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION check_outbox();

@@ -42,9 +42,4 @@ BEGIN SELECT RAISE(ABORT, 'rows of joint_applicants are only ever added'); END;
 CREATE TRIGGER decisions_forget_copies AFTER UPDATE ON decisions BEGIN
     DELETE FROM shadow_scores WHERE (decided_at, key) = (OLD.decided_at, OLD.key);
     DELETE FROM referral_queue WHERE (decided_at, seal, key) = (OLD.decided_at, OLD.seal, OLD.key);
-    DELETE FROM outbox WHERE record = OLD.key;
 END;
-CREATE TRIGGER override_records_forget_copies AFTER UPDATE ON override_records BEGIN
-    DELETE FROM outbox WHERE record = OLD.key;
-END;
-CREATE INDEX outbox_record_idx ON outbox (record);

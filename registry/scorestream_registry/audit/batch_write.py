@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scorestream_registry.audit.origins import Origin
+from scorestream_registry.audit.outbox import outbox_entry
 from scorestream_registry.audit.rows.inputs import InputLayout
 from scorestream_registry.audit.rows.keys import NewKeys
 from scorestream_registry.audit.tallies import BatchTally, tally_rows
@@ -47,6 +48,8 @@ class BatchRows:
         self.latest_time = opening.time - 1
         """That of the latest row, in microseconds since 2000. A part follows the one before."""
         self.keys = NewKeys()
+        self.outbox_keys: list[bytes] = []
+        """Those of the decisions that a worker is to publish, in order."""
         self.layouts: set[InputLayout] = set()
         self._joins_decisions = is_long and opening.on_postgresql
         self._rows: dict[object, EncodedRows] = {}
@@ -83,6 +86,8 @@ class BatchRows:
         )
         if self.keys and opening.on_postgresql:
             self._rows[audit.event_keys] = self.keys.rows(opening.seal_id)
+        if self.outbox_keys:
+            self._rows[audit.outbox] = outbox_entry(self.outbox_keys, opening.time)
         if letters := self._rows.get(audit.dead_letter_records):
             # In key order, so that two writers cannot deadlock.
             letters.encoded.sort()

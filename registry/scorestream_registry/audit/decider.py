@@ -8,13 +8,14 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import Engine
 
 from scorestream.errors import Outage, ScorestreamError
+from scorestream_registry.audit import outbox
 from scorestream_registry.audit.batch import MAX_ID_CHARACTERS, Batch, UnreadBatch
 from scorestream_registry.audit.history import StoredHistory
 from scorestream_registry.audit.positions import Positions, Progress, record_positions
@@ -144,6 +145,10 @@ class Decider:
             history = StoredHistory(connection, self._catalog)
             stored = history.decided([key]).get(key)
             return history.messages([stored])[stored.key] if stored else None
+
+    def claim_outbox(self, limit: int) -> AbstractContextManager[outbox.Claim]:
+        """What was decided outside the stream, for the caller to publish: see `outbox.claimed`."""
+        return outbox.claimed(self._engine, self._catalog, limit)
 
     def refresh(self, progress: Progress | None = None) -> ProcessReport:
         """Load what is live and check the positions. Call it, then `tend`, about each second."""

@@ -52,7 +52,7 @@ def empty_rows(
 ) -> None:
     """Leave of each row only its key, seal, time and leaf. `erased_by` is the order's seal.
 
-    The database then also drops its shadow scores, and what waits for it in the outbox.
+    The database then also drops a decision's shadow scores, and its place in the referral queue.
     """
     if not leaves:
         return

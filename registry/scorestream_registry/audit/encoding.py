@@ -11,7 +11,6 @@ from scorestream_registry.audit.batch_write import BatchRows
 from scorestream_registry.audit.dead_letters import DeadLetterCause, dead_letter_rows
 from scorestream_registry.audit.history import NoHistory
 from scorestream_registry.audit.messages import after_override, decision_messages, time_json
-from scorestream_registry.audit.outbox import outbox_rows
 from scorestream_registry.audit.routing import Scored
 from scorestream_registry.audit.rows.inputs import encode_inputs
 from scorestream_registry.audit.rows.writing import (
@@ -102,7 +101,7 @@ class PartEncoder:
         for index, earlier in self._overrides.items():
             self.messages[index] = after_override(self.messages[index] or b"", earlier)
         if added:
-            self._add_keys_and_outbox()
+            self._add_keys()
             self._add_referrals()
         return added
 
@@ -157,13 +156,11 @@ class PartEncoder:
         for index, message in zip(scored.indexes, own, strict=True):
             self.messages[index] = message
 
-    def _add_keys_and_outbox(self) -> None:
+    def _add_keys(self) -> None:
         keys = pick(self._keys, self._indexes)
         self._rows.keys.add(self._history.keys_as_stored(keys), self._times(self._indexes))
         if self._part.origin.uses_outbox:
-            ids = pick(self._part.application_ids, self._indexes)
-            messages = pick(self.messages, self._indexes)
-            self._rows.add(outbox_rows(keys, ids, messages, self._opening.time))
+            self._rows.outbox_keys += keys
 
     def _add_referrals(self) -> None:
         indexes = [index for index, earlier in self._overrides.items() if earlier.inputs_changed]

@@ -1,44 +1,59 @@
 """Decisions that were made outside the stream, on their way to Kafka.
 
-A row is added in the transaction that records its decision, and cleared only after a worker has
-published it. So after a crash a decision may be published twice, but never not at all. Erasing a
-decision removes its row.
+An entry is added in the transaction that records its decisions, and cleared only after a worker has
+published them. So after a crash a decision may be published twice, but never not at all. It holds
+only their keys: each message is made from its record, and what has been erased has none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Connection, Engine, delete, func, select
+from sqlalchemy import Connection, Engine, Row, delete, func, select
 
-from scorestream.joining import Column
+from scorestream.errors import Outage, ScorestreamError
+from scorestream_registry.audit.history import StoredHistory
 from scorestream_registry.audit.messages import override_message, stored_messages
 from scorestream_registry.audit.rows import load_decisions, with_keys
 from scorestream_registry.audit.underwriting import StoredOverride, overrides_by_key
-from scorestream_registry.database.bulk import EncodedRows, insert_rows
+from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.connection import is_postgresql, reading, writing
-from scorestream_registry.database.copy_format import row_format, to_microseconds
-from scorestream_registry.database.from_columns import from_columns
+from scorestream_registry.database.copy_format import row_format
 from scorestream_registry.database.schema.audit import outbox
 from scorestream_registry.models.catalog import Catalog
 
-_ADDED = ("added_at", "record", "application_id", "message")
-_OLDEST = select(outbox.c.id, outbox.c.application_id, outbox.c.message).order_by(outbox.c.id)
+_KEY_BYTES = 16
+_ADDED = row_format(outbox, ("added_at", "records", "record_keys"))
+_ANY = select(outbox.c.id).limit(1)
 _CLAIM = select(func.claim_outbox())
 
 _MOST_COUNTED = 1_000
-_FIRST = select(outbox.c.id, outbox.c.added_at).order_by(outbox.c.id).limit(_MOST_COUNTED).cte()
-_HEAD = select(func.count(), func.min(_FIRST.c.added_at), func.max(_FIRST.c.id))
+_FIRST = select(*outbox.c["id", "added_at", "records"]).order_by(outbox.c.id).limit(_MOST_COUNTED)
+_HEAD = _FIRST.cte().c
+_COUNTS = select(
+    func.count(), func.sum(_HEAD.records), func.min(_HEAD.added_at), func.max(_HEAD.id)
+)
 _LAST_ID = select(func.max(outbox.c.id))
 
 
-class OutboxEntry(NamedTuple):
+class OutboxHeldUp(ScorestreamError):
+    """The oldest entry's messages cannot be made. No other may overtake them."""
+
+
+class OutboxMessage(NamedTuple):
     application_id: str
     """The message's key."""
     message: bytes
+
+
+class Claim(NamedTuple):
+    messages: list[OutboxMessage]
+    entry_ids: list[int]
+    has_more: bool
+    """Whether other entries were waiting behind these."""
 
 
 class Backlog(NamedTuple):
@@ -46,23 +61,12 @@ class Backlog(NamedTuple):
     oldest: datetime | None
 
 
-def outbox_rows(
-    keys: list[bytes], application_ids: Column, messages: Column, time: int
-) -> EncodedRows:
-    """Rows to insert with the records that have these keys. `time` is in microseconds."""
-    columns = dict(zip(_ADDED, (time, keys, application_ids, messages), strict=True))
-    return from_columns(row_format(outbox, _ADDED), len(keys), columns)
+_NOTHING = Claim([], [], has_more=False)
 
 
-def add_override(connection: Connection, key: UUID, catalog: Catalog | None = None) -> None:
-    """Have an underwriter's decision published. Call it in the transaction that stores that.
-
-    It needs the version that the underwriter looked at, which `catalog` may already hold.
-    """
-    override = overrides_by_key(connection, [key])[key]
-    message = published_override(connection, override, catalog)
-    time = to_microseconds(override.recorded_at)
-    insert_rows(connection, outbox_rows([key.bytes], override.application_id, message, time))
+def outbox_entry(keys: Sequence[bytes], time: int) -> EncodedRows:
+    """The row to insert with the decisions or the override that have these keys, in order."""
+    return EncodedRows(_ADDED, [_ADDED.encode_one((time, len(keys), b"".join(keys)))])
 
 
 def published_override(
@@ -76,40 +80,83 @@ def published_override(
 
 
 @contextmanager
-def claimed(engine: Engine, limit: int) -> Iterator[list[OutboxEntry]]:
-    """The oldest entries, which are cleared if the block ends without an error.
+def claimed(engine: Engine, catalog: Catalog, limit: int) -> Iterator[Claim]:
+    """The oldest messages, whose entries are cleared if the block ends without an error.
 
     Publish them, and wait until they are delivered, inside the block. One worker at a time has
-    the claim, which keeps them in order. For the others the list is empty.
+    the claim, which keeps them in order. The others get nothing. Raises OutboxHeldUp.
     """
     with engine.connect() as connection:
         # On SQLite a transaction that stayed open would keep every other writer waiting.
         if is_postgresql(connection):
             with connection.begin():
-                rows = connection.execute(_OLDEST.limit(1)).all()
-                if rows:
-                    has_claim = connection.scalar(_CLAIM)
-                    rows = connection.execute(_OLDEST.limit(limit)).all() if has_claim else []
-                yield [OutboxEntry(key, message.encode()) for _, key, message in rows]
-                _clear(connection, [row.id for row in rows])
+                is_ours = connection.scalar(_ANY) and connection.scalar(_CLAIM)
+                claim = oldest_messages(connection, catalog, limit) if is_ours else _NOTHING
+                yield claim
+                _clear(connection, claim.entry_ids)
             return
     with reading(engine) as connection:
-        rows = connection.execute(_OLDEST.limit(limit)).all()
-    yield [OutboxEntry(key, message.encode()) for _, key, message in rows]
-    if rows:
+        claim = oldest_messages(connection, catalog, limit)
+    yield claim
+    if claim.entry_ids:
         with writing(engine) as connection:
-            _clear(connection, [row.id for row in rows])
+            _clear(connection, claim.entry_ids)
+
+
+def oldest_messages(connection: Connection, catalog: Catalog, limit: int) -> Claim:
+    """Whole entries, until they have `limit` decisions or the next one cannot be read."""
+    waiting = connection.execute(_FIRST).all()
+    ids = _ids_up_to(limit, waiting)
+    while ids:
+        try:
+            messages = _messages(connection, catalog, ids)
+        except Outage:
+            raise
+        except Exception as error:
+            if len(ids) == 1:
+                # Only our own errors' text is free of an applicant's values.
+                cause = error if isinstance(error, ScorestreamError) else "a record was altered"
+                raise OutboxHeldUp(f"outbox entry {ids[0]} cannot be published: {cause}") from None
+            ids = ids[: len(ids) // 2]
+        else:
+            return Claim(messages, ids, len(ids) < len(waiting) or len(ids) == _MOST_COUNTED)
+    return _NOTHING
 
 
 def backlog(connection: Connection) -> Backlog:
     """How many decisions wait to be published, and since when. Any role may ask.
 
-    It costs the same however many wait: beyond a thousand, the count is that of the ids in between.
+    It costs the same however many wait: beyond a thousand entries, it is estimated from their ids.
     """
-    count, oldest, last_counted = connection.execute(_HEAD).one()
-    if count == _MOST_COUNTED:
-        count += (connection.scalar(_LAST_ID) or last_counted) - last_counted
-    return Backlog(count, oldest)
+    entries, records, oldest, last_counted = connection.execute(_COUNTS).one()
+    if entries == _MOST_COUNTED:
+        uncounted = (connection.scalar(_LAST_ID) or last_counted) - last_counted
+        records += uncounted * records // entries
+    return Backlog(records or 0, oldest)
+
+
+def _ids_up_to(limit: int, entries: Sequence[Row[Any]]) -> list[int]:
+    ids = []
+    for id, _, records in entries:
+        ids.append(id)
+        limit -= records
+        if limit <= 0:
+            break
+    return ids
+
+
+def _messages(connection: Connection, catalog: Catalog, ids: list[int]) -> list[OutboxMessage]:
+    query = select(outbox.c.record_keys).where(outbox.c.id.in_(ids)).order_by(outbox.c.id)
+    joined = b"".join(connection.scalars(query))
+    keys = [joined[start : start + _KEY_BYTES] for start in range(0, len(joined), _KEY_BYTES)]
+    stored = load_decisions(connection, with_keys(connection, keys))
+    texts = StoredHistory(connection, catalog).messages(stored)
+    found = {each.key.bytes: OutboxMessage(each.application_id, texts[each.key]) for each in stored}
+    others = [UUID(bytes=key) for key in keys if key not in found]
+    for override in overrides_by_key(connection, others).values():
+        message = published_override(connection, override, catalog)
+        found[override.key.bytes] = OutboxMessage(override.application_id, message)
+    return [found[key] for key in keys if key in found]
 
 
 def _clear(connection: Connection, ids: list[int]) -> None:

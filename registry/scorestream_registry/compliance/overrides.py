@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring.checks.wording import wording_fault
-from scorestream_registry.audit import outbox
+from scorestream_registry.audit.outbox import outbox_entry
 from scorestream_registry.compliance.history.records import Decision, Offer, Override
 from scorestream_registry.compliance.history.status import (
     NOTICE_KINDS,
@@ -21,6 +21,8 @@ from scorestream_registry.compliance.history.status import (
 )
 from scorestream_registry.compliance.referrals import drop_closed_referrals
 from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
+from scorestream_registry.database.bulk import insert_rows
+from scorestream_registry.database.copy_format import to_microseconds
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.models.catalog import Catalog
 
@@ -78,7 +80,7 @@ def override(
     ChangedSinceSeen is raised. No batch is decided until the transaction ends, so commit at once.
     """
     words = _checked_words(decision)
-    # The message is worded by the version, which is loaded before scoring is held up.
+    # An offer is checked against the version, which is loaded before scoring is held up.
     for status in load_statuses(connection, [application_id], contents=False):
         if isinstance(status.basis, Decision) and model in (None, status.model):
             catalog.version(connection, status.basis.version_id)
@@ -106,7 +108,7 @@ def override(
                 "model": before.model,
             }
             log.add(override_records, [{"key": key, **about, **content}])
-            outbox.add_override(connection, key, catalog)
+            insert_rows(connection, outbox_entry([key.bytes], to_microseconds(log.time)))
     drop_closed_referrals(connection, before.history.decisions)
     statuses = load_statuses(connection, [application_id], contents=False)
     after = [status for status in statuses if status.basis.key == before.basis.key]

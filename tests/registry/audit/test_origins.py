@@ -11,6 +11,7 @@ from scorestream_registry.audit import outbox
 from scorestream_registry.audit.batch import Application, Batch
 from scorestream_registry.audit.origins import HttpOrigin
 from scorestream_registry.database.connection import connect
+from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.verification import time_slices
 from tests.support.cards import APPROVED, application, card, lending_policy
 from tests.support.desk import Desk
@@ -36,8 +37,8 @@ def over_http(*messages, **options):
 
 
 def waiting(engine):
-    with outbox.claimed(engine, 100) as entries:
-        return [entry.message for entry in entries]
+    with outbox.claimed(engine, Catalog(), 100) as claim:
+        return [each.message for each in claim.messages]
 
 
 def test_a_decision_over_http_is_published_once_through_the_outbox(desk, engine):
@@ -62,11 +63,12 @@ def test_a_decision_over_http_is_published_once_through_the_outbox(desk, engine)
 def test_the_outbox_is_cleared_only_after_delivery_and_in_order(office, desk, engine):
     for number in range(3):
         desk.decider.decide(over_http(application(number)))
-    with pytest.raises(ConnectionError), outbox.claimed(engine, 2):
+    with pytest.raises(ConnectionError), outbox.claimed(engine, Catalog(), 2):
         raise ConnectionError
 
-    with outbox.claimed(engine, 2) as entries:
-        assert [entry.application_id for entry in entries] == ["A0", "A1"]
+    with outbox.claimed(engine, Catalog(), 2) as claim:
+        assert [each.application_id for each in claim.messages] == ["A0", "A1"]
+        assert claim.has_more
         if office.database:
             assert waiting(engine) == []
 

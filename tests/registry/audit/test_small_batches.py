@@ -36,10 +36,10 @@ def test_a_batch_that_fails_while_the_database_checks_it_leaves_nothing(estate, 
 
 def test_a_long_outbox_is_counted_by_its_ids(estate):
     estate.sql(
-        "INSERT INTO outbox (added_at, record, application_id, message) "
-        "SELECT to_timestamp(n), gen_random_uuid(), 'A', '{}' FROM generate_series(1, 2500) AS n"
+        "INSERT INTO outbox (added_at, records, record_keys) "
+        "SELECT to_timestamp(n), 3, '' FROM generate_series(1, 2500) AS n"
     )
     estate.sql("DELETE FROM outbox WHERE id <= 100")
     with estate.transaction("maker") as connection:
         count, oldest = outbox.backlog(connection)
-    assert (count, oldest.timestamp()) == (2400, 101)
+    assert (count, oldest.timestamp()) == (3 * 2400, 101)

@@ -290,8 +290,8 @@ def test_a_batch_does_not_wait_for_a_closed_partition_that_is_being_indexed(serv
         (None, "DELETE FROM event_keys"),
         (
             "underwriter",
-            "INSERT INTO outbox (added_at, record, application_id, message) "
-            "VALUES (now(), gen_random_uuid(), 'A1', '{}')",
+            "INSERT INTO outbox (added_at, records, record_keys) "
+            "VALUES (now(), 1, uuid_send(gen_random_uuid()))",
         ),
     ],
 )

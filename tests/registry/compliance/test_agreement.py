@@ -13,6 +13,7 @@ import pytest
 
 from scorestream_registry.audit import outbox
 from scorestream_registry.database.connection import connect
+from scorestream_registry.models.catalog import Catalog
 from tests.support.cards import application, card
 from tests.support.desk import Desk
 
@@ -125,8 +126,8 @@ class Lender:
         self.expected[id].override(outcome)
 
     def publish_outbox(self, crash_rate=0.4):
-        with suppress(Crash), outbox.claimed(self.engine, 1_000) as entries:
-            self.topic += [entry.message for entry in entries]
+        with suppress(Crash), outbox.claimed(self.engine, Catalog(), 1_000) as claim:
+            self.topic += [each.message for each in claim.messages]
             if self.random.random() < crash_rate:
                 raise Crash
 

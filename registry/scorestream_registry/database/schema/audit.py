@@ -197,7 +197,6 @@ outbox = Table(
     metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), Identity(True), primary_key=True),
     Column("added_at", Time, nullable=False),
-    Column("record", Uuid, nullable=False, index=True),  # The key of a decision or an override.
-    Column("application_id", Text, nullable=False),
-    Column("message", Text, nullable=False),  # JSON
+    Column("records", Integer, nullable=False),
+    Column("record_keys", LargeBinary, nullable=False),  # Of decisions or an override, end to end.
 )

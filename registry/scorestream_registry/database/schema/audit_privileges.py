@@ -46,7 +46,7 @@ allow("SELECT", on=["shadow_scores", "tallies"], to=[Role.AUDITOR, Role.PRIVACY]
 
 allow("INSERT", on="outbox", to=[Role.WORKER, Role.UNDERWRITER, Role.PRIVACY])
 allow("SELECT, DELETE", on="outbox", to=Role.WORKER)
-allow("SELECT (id, added_at)", on="outbox", to=EVERY_ROLE)
+allow("SELECT (id, added_at, records)", on="outbox", to=EVERY_ROLE)
 
 # The monitor runs as a worker. Erasure rolls tallies up too, and removes loan outcomes.
 allow("SELECT", on="tallies", to=Role.WORKER)
