@@ -8,22 +8,26 @@ import numpy as np
 
 from scorestream.pmml.native.code import Code
 from scorestream.pmml.native.memory import Integers
-from scorestream.pmml.native.python_objects import append_bytes, call_api, python_function
+from scorestream.pmml.native.python_objects import (
+    append_bytes,
+    call_api,
+    constant_object,
+    python_function,
+)
 from scorestream.pmml.native.registers import Integer, Variable
 
 _LENGTH_BYTES = 4
+_CURSOR_BYTES = 8
 
 
-def fields_by_column(rows: list[bytes], start: int, width: int) -> list[bytes]:
-    """Return each column's fields end to end. Every row has `width` of them, from `start` on."""
-    columns: list[bytes] = []
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    ends = sizes.cumsum()
-    cursors = ends - sizes + start
-    joined = b"".join(rows)
-    column = bytearray(len(joined))
-    _compiled()(0, joined, len(rows), width, cursors.ctypes.data, ends.ctypes.data, column, columns)
-    if cursors.tobytes() != ends.tobytes():
+def fields_by_column(rows: list[bytes], start: int, width: int) -> list[bytes | None]:
+    """Return each column's fields end to end, or None if all are null.
+
+    Every row has `width` of them, from `start` on.
+    """
+    columns: list[bytes | None] = []
+    memory = bytearray(_CURSOR_BYTES * len(rows) + sum(map(len, rows)))
+    if not _compiled()(0, rows, start, width, memory, columns):
         raise ValueError(f"a row does not have {width} fields")
     return columns
 
@@ -31,26 +35,36 @@ def fields_by_column(rows: list[bytes], start: int, width: int) -> list[bytes]:
 @cache
 def _compiled() -> Callable[..., int]:
     """A field that would pass the end of its row is not copied, and puts the cursor past it."""
-    code = Code(7)
-    joined, rows, width, cursor_memory, end_memory, column, columns = code.parameters
-    source = call_api("PyBytes_AsString", joined)
-    target = call_api("PyByteArray_AsString", column)
-    cursors = Integers(cursor_memory)
+    code = Code(5)
+    rows, start, width, memory, columns = code.parameters
+    count = call_api("PyList_Size", rows)
+    cursors = Integers(call_api("PyByteArray_AsString", memory))
+    target = cursors.address + count * _CURSOR_BYTES
     with code.loop(width):
-        used = Variable(code.integer(0))
-        with code.loop(rows, used) as row:
-            cursor = cursors[row]
-            end = Integers(end_memory)[row]
+        used, values = (Variable(code.integer(0)) for _ in range(2))
+        with code.loop(count, used, values) as number:
+            row = call_api("PyList_GetItem", rows, number)
+            field = call_api("PyBytes_AsString", row) + start + cursors[number]
+            room = call_api("PyBytes_Size", row) - start - cursors[number]
             size = Variable(code.integer(_LENGTH_BYTES))
-            with code.when(cursor + _LENGTH_BYTES <= end, size):
-                sent = Integers(source + cursor, np.int32)[0]
+            with code.when(room >= _LENGTH_BYTES, size, values):
+                sent = Integers(field, np.int32)[0]
                 length = code.call(Integer, "llvm.bswap.i64", sent) >> 32
                 size.value += sent.equals(-1).choose_integer(0, length)
-            with code.when(cursor + size.value <= end, used):
-                code.call(Integer, "memcpy", target + used.value, source + cursor, size.value)
+                values.value += sent.differs(-1).count()
+            with code.when(size.value <= room, used):
+                code.call(Integer, "memcpy", target + used.value, field, size.value)
                 used.value += size.value
-            cursors[row] = cursor + size.value
-        append_bytes(columns, target, used.value)
+            cursors[number] += size.value
+        with code.when(values.value.equals(0)):
+            call_api("PyList_Append", columns, constant_object(code, None))
+        with code.when(values.value.differs(0)):
+            append_bytes(columns, target, used.value)
+    are_whole = Variable(code.flag(True))
+    with code.loop(count, are_whole) as number:
+        size_of_row = call_api("PyBytes_Size", call_api("PyList_GetItem", rows, number))
+        are_whole.value &= size_of_row.equals(start + cursors[number])
     word = ctypes.c_int64
     passed = ctypes.py_object
-    return python_function(code.compile(0), word, word, passed, *[word] * 4, passed, passed)
+    machine_code = code.compile(are_whole.value.count())
+    return python_function(machine_code, word, word, passed, word, word, passed, passed)

@@ -95,7 +95,9 @@ def test_fields_are_regrouped_by_column(table):
     columns = [(Form.TEXT_FIELD, [row[place] for row in table]) for place in range(3)]
     rows = join_rows(len(table), [(Form.TEXT, b"head"), *columns])
     expected = [b"".join(join_rows(len(table), [column])) for column in columns]
-    assert fields_by_column(rows, len(b"head"), 3) == expected
+    nulls = b"\xff" * 4 * len(table)
+    found = fields_by_column(rows, len(b"head"), 3)
+    assert found == [None if column == nulls else column for column in expected]
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ class Desk:
     def heartbeat(self):
         """Do a worker's upkeep, and return the versions that are ready."""
         report = self.decider.refresh()
+        self.decider.forget_feature_names()
         self.decider.tend(report)
         return report.in_use
 

@@ -51,8 +51,9 @@ class Worker:
             self._outputs = stack.enter_context(closing(Outputs(settings, self._keep_waiting)))
             consumer = BatchConsumer(settings.cluster, settings.drain, self._keep_waiting)
             self._consumer = stack.enter_context(closing(consumer))
+            heartbeat = Heartbeat(self._engine, self._decider, metrics)
+            self._heartbeat = stack.enter_context(closing(heartbeat))
             self._resources = stack.pop_all()
-        self._heartbeat = Heartbeat(self._engine, self._decider, metrics)
 
     def run(self) -> None:
         """Work until told to stop or, when draining, until the input and the outbox are done."""

@@ -60,7 +60,7 @@ BEGIN
     VALUES (number, clock_timestamp(), is_indexed, full_bytes, clock_timestamp(), 0, clock_timestamp());
 END $$;
 
--- Workers call this every second or so, each time in a transaction of its own. It answers 'again'
+-- Workers call this every few seconds, each time in a transaction of its own. It answers 'again'
 -- if it has made a partition, and 'index' if one waits for index_decisions().
 --
 -- In ordinary traffic a partition has its indexes from the start, and stays open for a month.

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -80,7 +79,7 @@ class Application(msgspec.Struct, gc=False):
         return InvalidApplication("invalid_field", "applicants", f"applicants {cause}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Batch:
     """Messages that are decided and recorded together, in one transaction."""
 
@@ -90,17 +89,15 @@ class Batch:
     unreadable: Mapping[int, InvalidApplication] = field(default_factory=dict)
     skipped: Set[int] = frozenset()
     """Messages that are no applications, such as deletions. They are only counted."""
+    application_ids: list[str] = field(init=False)
+    has_applicant_lists: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.application_ids = [each.application_id for each in self.applications]
+        self.has_applicant_lists = any(map(attrgetter("applicants"), self.applications))
 
     def __len__(self) -> int:
         return len(self.applications)
-
-    @cached_property
-    def application_ids(self) -> list[str]:
-        return [each.application_id for each in self.applications]
-
-    @cached_property
-    def has_applicant_lists(self) -> bool:
-        return any(map(attrgetter("applicants"), self.applications))
 
     def parts(self, _size: int) -> Iterator["Batch"]:
         """It has been read already, so nothing is gained by cutting it."""

@@ -53,6 +53,13 @@ class ProcessReport(NamedTuple):
     in_use: list[InUse]
     feature_names: Mapping[str, set[str]]
 
+    def has_news_since(self, earlier: "ProcessReport") -> bool:
+        """Whether it says anything that `status` or `deploy` would not know from the other."""
+        return (self.partitions, self.in_use) != (earlier.partitions, earlier.in_use) or any(
+            names - earlier.feature_names.get(model, set())
+            for model, names in self.feature_names.items()
+        )
+
 
 class Decider:
     """Makes one decision for each model and event_id, and records it before anyone hears of it.
@@ -151,7 +158,7 @@ class Decider:
         return outbox.claimed(self._engine, self._catalog, limit)
 
     def refresh(self, progress: Progress | None = None) -> ProcessReport:
-        """Load what is live and check the positions. Call it, then `tend`, about each second."""
+        """Load what is live and check the positions. Call it about each second."""
         with reading(self._engine) as connection:
             if progress:
                 Positions(connection, progress.stream).check_no_gap(progress.starts)
@@ -164,9 +171,11 @@ class Decider:
         ]
         group = progress.stream.consumer_group if progress else "http"
         partitions = sorted(progress.starts) if progress else []
-        report = ProcessReport(group, partitions, in_use, self._feature_names)
+        return ProcessReport(group, partitions, in_use, self._feature_names)
+
+    def forget_feature_names(self) -> None:
+        """Leave the names so far to the latest report. Call this before `tend` is given that."""
         self._feature_names = defaultdict(set)
-        return report
 
     def tend(self, report: ProcessReport) -> None:
         """Tell `status` and `deploy` what this process sees, and do the database's upkeep.
@@ -185,8 +194,7 @@ class Decider:
         if are_news:
             self._noted_names = names
             self._names_due = time.monotonic() + _SAME_NAMES_SECONDS
-        if self._partitions.tend():
-            self._store.drop_seal_id()
+        self._partitions.tend()
         roll_neglected_tallies(self._engine)
 
     def reset_after_outage(self) -> None:

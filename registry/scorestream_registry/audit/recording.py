@@ -67,13 +67,15 @@ def decide_batch(
     `reached` has, by partition, the offset below which messages are being read again.
     """
     recording = Recording(batch, opening, history, reached)
-    for number, part in enumerate(batch.parts(history.part_size)):
+    for part in batch.parts(history.part_size):
         recording.add(part)
-        # An event that is new in two parts is decided once only if they are read together.
-        if number and recording.rows.keys.share_a_short_key():
-            recording = Recording(batch, opening, history, reached)
-            recording.add(batch.whole())
+        # Looking after every part would take time by the square of their number.
+        if recording.parts.bit_count() == 1 and recording.has_a_key_twice():
             break
+    # An event that is new in two parts is decided once only if they are read together.
+    if recording.has_a_key_twice():
+        recording = Recording(batch, opening, history, reached)
+        recording.add(batch.whole())
     return recording.seal(), recording.recorded
 
 
@@ -95,10 +97,16 @@ class Recording:
         self.inserted_scores: dict[Version, list[Scores]] = defaultdict(list)
         self.repeated_dead_letters = 0
         self.skipped = 0
+        self.parts = 0
 
     def add(self, part: Batch) -> None:
         """Decide the messages that come next."""
+        self.parts += 1
         _Part(part, self, self._history, self._reached).decide()
+
+    def has_a_key_twice(self) -> bool:
+        """Whether two parts would add the same short key."""
+        return self.parts > 1 and self.rows.keys.share_a_short_key()
 
     def seal(self) -> BatchWrite:
         """The seal's summary accounts for every message that did not become a row."""

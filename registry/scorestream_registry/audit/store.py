@@ -98,10 +98,6 @@ class Store:
         if pipeline:
             pipeline.close()
 
-    def drop_seal_id(self) -> None:
-        """The id that is kept for the next batch belongs to a partition that has been closed."""
-        self._next_seal_id = None
-
     def record_if_ordinary(self, batch: Batch | UnreadBatch) -> Recorded | None:
         """Returns None, having stored nothing, if the batch is not an ordinary one."""
         origin = batch.origin

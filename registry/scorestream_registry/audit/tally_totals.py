@@ -54,7 +54,7 @@ def roll_tallies(connection: Connection) -> None:
 def roll_neglected_tallies(engine: Engine) -> None:
     """Roll up a few of the tallies that no monitor has taken in time, so that they stay bounded.
 
-    Scoring waits meanwhile, so it gives up at once if someone else is rolling.
+    It gives up at once if someone else is rolling.
     """
     for _ in range(_MOST_ROLLS_AT_ONCE):
         with reading(engine) as connection:

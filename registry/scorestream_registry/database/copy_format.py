@@ -53,14 +53,14 @@ _KINDS: list[tuple[type, Kind]] = [
     (sa.Text, Kind.TEXT),
     (sa.LargeBinary, Kind.BYTES),
 ]
-# The kinds that are numbers, each with its code for `struct`.
-_NUMBER_CODES = {
-    Kind.TIME: ">q",
-    Kind.BIG_INTEGER: ">q",
-    Kind.INTEGER: ">i",
-    Kind.DOUBLE: ">d",
-    Kind.BOOLEAN: ">?",
-    Kind.DATE: ">i",
+# The kinds that are numbers, each with its field: the length, and then the number.
+_NUMBER_FIELDS = {
+    Kind.TIME: struct.Struct("!iq"),
+    Kind.BIG_INTEGER: struct.Struct("!iq"),
+    Kind.INTEGER: struct.Struct("!ii"),
+    Kind.DOUBLE: struct.Struct("!id"),
+    Kind.BOOLEAN: struct.Struct("!i?"),
+    Kind.DATE: struct.Struct("!ii"),
 }
 
 Plain = bytes | str | float | None
@@ -77,17 +77,21 @@ class RowFormat:
         self.kinds = [kind_of(column) for column in self.columns]
         self.start = _COUNT.pack(len(self.names))
         """How every row begins."""
-        self._fields = [
-            _NumberField(_NUMBER_CODES[kind]) if kind in _NUMBER_CODES else _BytesField()
-            for kind in self.kinds
-        ]
+        self._numbers = [_NUMBER_FIELDS.get(kind) for kind in self.kinds]
 
     def encode_one(self, values: Iterable[object]) -> bytes:
         """Encode a row from its Python values in order, as a query returns them."""
-        fields = zip(self._fields, values, strict=True)
-        return self.start + b"".join(
-            [NULL if value is None else field.encode(to_plain(value)) for field, value in fields]
-        )
+        parts = [self.start]
+        for number, value in zip(self._numbers, values, strict=True):
+            plain: Any = value if type(value) in _PLAIN_TYPES else to_plain(value)
+            if plain is None:
+                parts.append(NULL)
+            elif number:
+                parts.append(number.pack(number.size - _LENGTH.size, plain))
+            else:
+                content = plain.encode() if isinstance(plain, str) else plain
+                parts += _LENGTH.pack(len(content)), content
+        return b"".join(parts)
 
     def encode_records(self, records: Iterable[Mapping[str, object]]) -> list[bytes]:
         """Encode rows from their Python values by name. A value that is not given is null."""
@@ -96,8 +100,8 @@ class RowFormat:
     def decode(self, row: bytes) -> list[Plain]:
         """The plain values of an encoded row. Text stays bytes."""
         return [
-            None if content == NULL else field.decode(content[_LENGTH.size :])
-            for field, content in zip(self._fields, split_row(row), strict=True)
+            None if field == NULL else number.unpack(field)[1] if number else field[_LENGTH.size :]
+            for number, field in zip(self._numbers, _split_row(row), strict=True)
         ]
 
 
@@ -132,7 +136,7 @@ def from_microseconds(microseconds: int) -> datetime:
     return EPOCH + microseconds * _MICROSECOND
 
 
-def split_row(row: bytes) -> list[bytes]:
+def _split_row(row: bytes) -> list[bytes]:
     """Each field of an encoded row, with its length before it."""
     fields = []
     length_at = _LENGTH.unpack_from
@@ -151,25 +155,3 @@ def without_null_tail(row: bytes, kept_fields: int) -> bytes:
     if not tail or not row.endswith(tail):
         return row
     return _COUNT.pack(kept_fields) + row[_COUNT.size : -len(tail)]
-
-
-class _NumberField:
-    def __init__(self, code: str) -> None:
-        self._number = struct.Struct(code)
-        self._length = _LENGTH.pack(self._number.size)
-
-    def encode(self, value: Plain) -> bytes:
-        return self._length + self._number.pack(value)
-
-    def decode(self, content: bytes) -> Plain:
-        number: float = self._number.unpack(content)[0]
-        return number
-
-
-class _BytesField:
-    def encode(self, value: Any) -> bytes:
-        content: bytes = value.encode() if isinstance(value, str) else value
-        return _LENGTH.pack(len(content)) + content
-
-    def decode(self, content: bytes) -> Plain:
-        return content

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 from psycopg import postgres
@@ -10,7 +11,7 @@ from psycopg.pq import Format
 
 from scorestream.joining import fields_by_column
 from scorestream_registry.database.bulk import EncodedRows
-from scorestream_registry.database.copy_format import NULL, Kind, RowFormat, split_row
+from scorestream_registry.database.copy_format import NULL, Kind, RowFormat
 
 # A COPY is quicker for each row, but slower to start, and needs a round trip of its own.
 MOST_ROWS_TO_INSERT = 200
@@ -26,8 +27,10 @@ _TYPE_NAMES = {
     Kind.TEXT: "text",
     Kind.BYTES: "bytea",
 }
-# Dimensions, whether there may be nulls, the elements' type, their number, and the first index.
-_ARRAY_START = struct.Struct("!5i")
+_LENGTH_BYTES = len(NULL)
+# Dimensions, whether there may be nulls, and the elements' type. Then their number and first index.
+_ARRAY_START = struct.Struct("!3i")
+_ARRAY_SIZE = struct.Struct("!2i")
 
 
 class Statement(NamedTuple):
@@ -42,21 +45,15 @@ def needs_copy(rows: EncodedRows) -> bool:
 
 def insert_statement(schema: str, rows: EncodedRows) -> Statement:
     """Several rows are sent as an array for each column, so that one plan serves any number."""
-    count = len(rows.encoded)
-    if count == 1:
-        fields = [
-            None if each == NULL else each[len(NULL) :] for each in split_row(rows.encoded[0])
-        ]
-        return Statement(_insert_one(schema, rows.format), fields, Format.BINARY)
-    columns = fields_by_column(rows.encoded, len(rows.format.start), len(rows.format.names))
-    all_null = NULL * count
-    places = tuple([place for place, column in enumerate(columns) if column != all_null])
-    sql, types = _insert_many(schema, rows.format, places)
-    arrays = [
-        _ARRAY_START.pack(1, 1, element_type, count, 1) + columns[place]
-        for place, element_type in zip(places, types, strict=True)
-    ]
-    return Statement(sql, arrays, Format.BINARY)
+    row_format, encoded, _ = rows
+    columns = fields_by_column(encoded, len(row_format.start), len(row_format.names))
+    if len(encoded) == 1:
+        fields = [column and column[_LENGTH_BYTES:] for column in columns]
+        return Statement(_insert_one(schema, row_format), fields, Format.BINARY)
+    sql, starts = _insert_many(schema, row_format, bytes(map(bool, columns)))
+    size = _ARRAY_SIZE.pack(len(encoded), 1)
+    arrays = map(size.join, zip(starts, filter(None, columns), strict=True))
+    return Statement(sql, list(arrays), Format.BINARY)
 
 
 def copy_sql(schema: str, row_format: RowFormat) -> bytes:
@@ -72,16 +69,15 @@ def _insert_one(schema: str, row_format: RowFormat) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _insert_many(
-    schema: str, row_format: RowFormat, places: tuple[int, ...]
-) -> tuple[bytes, list[int]]:
-    """The SQL for the columns at these places, and the number of each one's type."""
-    types = [_TYPE_NAMES[row_format.kinds[place]] for place in places]
+def _insert_many(schema: str, row_format: RowFormat, are_given: bytes) -> tuple[bytes, list[bytes]]:
+    """The SQL for the columns that are flagged as given, and how each one's array starts."""
+    types = [_TYPE_NAMES[kind] for kind in compress(row_format.kinds, are_given)]
     arrays = ", ".join(
         f"pg_catalog.unnest(${number}::pg_catalog.{name}[])" for number, name in enumerate(types, 1)
     )
-    target = _target(schema, row_format, [row_format.names[place] for place in places])
-    return f"INSERT INTO {target} SELECT {arrays}".encode(), [postgres.types[t].oid for t in types]
+    target = _target(schema, row_format, list(compress(row_format.names, are_given)))
+    starts = [_ARRAY_START.pack(1, 1, postgres.types[name].oid) for name in types]
+    return f"INSERT INTO {target} SELECT {arrays}".encode(), starts
 
 
 def _target(schema: str, row_format: RowFormat, names: Sequence[str]) -> str:

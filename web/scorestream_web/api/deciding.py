@@ -18,7 +18,7 @@ from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import live_deployments
 from scorestream_web.api.answers import Answer, answers_to
 from scorestream_worker.dead_letter_log import log_dead_letters
-from scorestream_worker.heartbeat import BackgroundHeartbeat, log_problem
+from scorestream_worker.heartbeat import Heartbeat, log_problem
 from scorestream_worker.logs import log
 from scorestream_worker.messages.decoding import ApplicationReader
 from scorestream_worker.metrics import Metrics
@@ -45,7 +45,7 @@ class HttpDecider:
         self._name = name
         self._publish = publish
         self._metrics = metrics
-        self._heartbeat = BackgroundHeartbeat(self._engine, self._decider, metrics)
+        self._heartbeat = Heartbeat(self._engine, self._decider, metrics)
         self._catalog = Catalog()
         self._outage: str | None = None
 
@@ -107,7 +107,7 @@ class HttpDecider:
             self._catalog.forget()
 
     def close(self) -> None:
-        self._heartbeat.wait()
+        self._heartbeat.close()
         self._decider.close()
         log.info("stopped", **self._metrics.totals)
 

@@ -23,20 +23,19 @@ class PartitionKeeper:
         self._on_failure = on_failure
         self._indexing: threading.Thread | None = None
 
-    def tend(self) -> bool:
-        """Call this every second or so. Returns whether a new partition was opened."""
-        opened = False
+    def tend(self) -> None:
+        """Call this every few seconds, and each second under a backlog."""
         try:
-            while (answer := self._ask()) == "again":
-                opened = True
+            answer = self._ask()
+            while answer == "again":
+                answer = self._ask()
         except ScorestreamError as error:
             self._on_failure(error)
-            return opened
+            return
         if answer == "index" and not (self._indexing and self._indexing.is_alive()):
             # The thread only waits for the server, on a connection of its own.
             self._indexing = threading.Thread(target=self._index, name="index decisions")
             self._indexing.start()
-        return opened
 
     def close(self) -> None:
         """Wait for the indexes that are being built."""
