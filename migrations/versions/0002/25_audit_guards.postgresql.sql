@@ -59,15 +59,16 @@ END $$;
 CREATE FUNCTION check_outbox() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF NOT @schema@.holds_role('worker') THEN
-        -- Anything but one key fails as it is cast.
-        PERFORM FROM @schema@.override_records
-        WHERE key = encode(NEW.record_keys, 'hex')::uuid AND xmin = pg_current_xact_id()::xid;
-        IF NOT FOUND OR NEW.records <> 1 THEN
-            RAISE 'only a decision that is on record is published: use `scorestream audit override`';
-        END IF;
+    -- Anything but one key fails as it is cast.
+    PERFORM FROM @schema@.override_records
+    WHERE key = encode(NEW.record_keys, 'hex')::uuid AND xmin = pg_current_xact_id()::xid;
+    IF NOT FOUND OR NEW.records <> 1 THEN
+        RAISE 'only a decision that is on record is published: use `scorestream audit override`';
     END IF;
     RETURN NEW;
 END $$;
 
-CREATE TRIGGER on_record BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION check_outbox();
+-- Only workers may clear the outbox, and asking that costs each batch less than holds_role would.
+CREATE TRIGGER on_record BEFORE INSERT ON outbox FOR EACH ROW
+    WHEN (NOT pg_catalog.has_table_privilege('outbox'::regclass, 'DELETE'))
+    EXECUTE FUNCTION check_outbox();

@@ -94,6 +94,8 @@ class PartEncoder:
             NewDecisions(scored, pick(self._keys, scored.indexes), self._times(scored.indexes))
             for scored in self._new
         ]
+        if added:
+            self._add_keys()
         for new in added:
             applications = pick(self._part.applications, new.scored.indexes)
             self._add_rows(new, applications)
@@ -101,7 +103,6 @@ class PartEncoder:
         for index, earlier in self._overrides.items():
             self.messages[index] = after_override(self.messages[index] or b"", earlier)
         if added:
-            self._add_keys()
             self._add_referrals()
         return added
 
@@ -158,7 +159,7 @@ class PartEncoder:
 
     def _add_keys(self) -> None:
         keys = pick(self._keys, self._indexes)
-        self._rows.keys.add(self._history.keys_as_stored(keys), self._times(self._indexes))
+        self._rows.add_keys(self._history.keys_as_stored(keys), self._times(self._indexes))
         if self._part.origin.uses_outbox:
             self._rows.outbox_keys += keys
 

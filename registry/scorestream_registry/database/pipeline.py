@@ -7,6 +7,7 @@ the driver has found no pooler, so it works through one in transaction mode.
 import itertools
 import select
 import time
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,7 +62,8 @@ def insert_all(connection: Connection, inserts: Sequence[EncodedRows]) -> None:
 class Pipeline:
     """A connection on which statements are sent together. It raises our errors, not the driver's.
 
-    A transaction of its own is `begin`, perhaps `send_now`, and then `commit` or `roll_back`.
+    A transaction of its own is `begin`, perhaps `send_now` and `send_ahead`, and then `commit` or
+    `roll_back`.
     """
 
     def __init__(self, connection: Connection, *, prepares: bool = True) -> None:
@@ -74,7 +76,7 @@ class Pipeline:
         if prepares and driver.prepare_threshold is not None:
             self._prepared = connection.info.setdefault("pipeline statements", {})
         self._unsent: list[Statement] = []
-        self._unanswered: _Sent | None = None
+        self._unanswered: deque[_Sent] = deque()
         self._results: list[PGresult] = []
         self._began_at_ns = 0
 
@@ -93,7 +95,14 @@ class Pipeline:
     def send_now(self) -> None:
         """Send the opening query ahead of the rows, and leave the server to work on it."""
         try:
-            self._unanswered = _send(self._server, self._prepared, self._take_unsent())
+            self._send(self._take_unsent())
+        except BaseException as error:
+            raise self._failure(error) from None
+
+    def send_ahead(self, rows: EncodedRows) -> None:
+        """After `send_now`, leave the server to insert a few rows. `commit` says if it could."""
+        try:
+            self._send([insert_statement(self.schema, rows)])
         except BaseException as error:
             raise self._failure(error) from None
 
@@ -130,11 +139,22 @@ class Pipeline:
             self._began_at_ns = time.monotonic_ns()
         return unsent
 
+    def _send(self, statements: Sequence[Statement]) -> None:
+        if not self._results:
+            # No row may follow an opening that failed: it could be outside any transaction.
+            self._collect_answers()
+        self._unanswered.append(_send(self._server, self._prepared, statements))
+
     def _collect_answers(self) -> None:
-        """No row may follow an opening that failed: it could be outside any transaction."""
-        if sent := self._unanswered:
-            self._unanswered = None
-            self._results += _receive(self._server, self._prepared, sent)
+        """Wait for all that has been sent, and raise the first error."""
+        if not self._unanswered:
+            return
+        results = []
+        while self._unanswered:
+            results += _receive(self._server, self._prepared, self._unanswered.popleft())
+        self._server.exit_pipeline_mode()
+        _raise_first_error(results)
+        self._results += results
 
     def _insert(
         self, before: list[Statement], inserts: Sequence[EncodedRows], after: list[Statement]
@@ -147,10 +167,9 @@ class Pipeline:
         ]
         if not large:
             statements += after
-        self._collect_answers()
         if statements:
-            self._unanswered = _send(self._server, self._prepared, statements)
-            self._collect_answers()
+            self._send(statements)
+        self._collect_answers()
         if large:
             _copy(self._server, self.schema, inserts[first_copied:], after)
 
@@ -186,7 +205,7 @@ def _send(server: PGconn, prepared: Prepared | None, statements: Sequence[Statem
 
 
 def _receive(server: PGconn, prepared: Prepared | None, sent: _Sent) -> list[PGresult]:
-    """Wait for a result for each statement that was sent, and raise the first error."""
+    """Wait for the results of the statements that were sent together, errors among them."""
     # Each statement's result is followed by None, and the last of all is that of the sync.
     results = [result for _ in range(2 * sent.commands + 1) if (result := _next_result(server))]
     for position, (sql, name) in sent.being_prepared.items():
@@ -196,10 +215,10 @@ def _receive(server: PGconn, prepared: Prepared | None, sent: _Sent) -> list[PGr
     if not results or results[-1].status != ExecStatus.PIPELINE_SYNC:
         _raise_first_error(results)
         raise psycopg.OperationalError("the server closed the connection")
-    server.exit_pipeline_mode()
-    _raise_first_error(results)
     return [
-        result for position, result in enumerate(results) if position not in sent.being_prepared
+        result
+        for position, result in enumerate(results)
+        if position not in sent.being_prepared or result.status == ExecStatus.FATAL_ERROR
     ]
 
 
