@@ -6,8 +6,7 @@ import os
 import sys
 
 # How many new objects start a collection. Python's default is 700.
-_COMMAND_THRESHOLD = 20_000
-_BATCH_THRESHOLD = 200_000
+_COLLECTION_THRESHOLD = 200_000
 
 # The numbers of two settings of glibc's mallopt, and the most that it allows for the second.
 _M_TRIM_THRESHOLD = -1
@@ -33,7 +32,7 @@ def prepare_process() -> None:
     # Our matrices are small, and each idle BLAS thread spins on a core while we import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, and what is left at exit need not be searched.
-    gc.set_threshold(_COMMAND_THRESHOLD)
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     atexit.register(gc.freeze)
 
 
@@ -57,7 +56,6 @@ def prepare_for_batches() -> None:
     """
     prepare_process()
     gc.freeze()
-    gc.set_threshold(_BATCH_THRESHOLD)
 
 
 def free_failed_batches() -> None:

@@ -115,9 +115,7 @@ def score_table(
     names = [each.name for each in inputs]
     columns = list(dict.fromkeys([*names, *keep]))
     typed = set(names) - set(keep)
-    runs = prefetched(
-        table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions, typed=typed)
-    )
+    runs = table.rows(columns, numeric, inputs=inputs, skip_captions=skip_captions, typed=typed)
     if not names:
         # A batch without columns does not know its length.
         return (_scored(r, model.score_records([{}] * len(r), outputs=outputs)) for r in runs)

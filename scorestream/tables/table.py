@@ -18,6 +18,7 @@ from scorestream.tables.formats.json_lines import JsonLines
 from scorestream.tables.formats.packed import TableFile
 from scorestream.tables.formats.text_file import TextFile
 from scorestream.tables.header import columns_named, loose
+from scorestream.tables.prefetch import prefetched
 from scorestream.tables.rows import Rows, Sheet, Source, bad_row
 from scorestream.tables.sums import holds_sums
 
@@ -141,10 +142,11 @@ class InputTable:
                 raise ScorestreamError(f"{self.path} has a column {column}, but none for {name}")
         numeric = {*numeric, *(field.name for field in inputs if field.numeric)}
         respelt = {loose(name) for name in numeric if name not in found}
+        is_csv = isinstance(self._source, Delimited)
         reader = CellReader(
             self._source,
             numeric=frozenset(name for name in found if name in numeric or loose(name) in respelt),
-            typed=typed if isinstance(self._source, Delimited) else (),
+            typed=typed if is_csv else (),
             # JSON Lines are read as messages are, which have a null of their own.
             inputs={} if self.is_json else {field.name: field for field in inputs},
             decimal=self._decimal,
@@ -157,7 +159,7 @@ class InputTable:
             runs = self._with_captions_marked(captioned, list(found), skip_captions)
         else:
             runs = self._source.rows(found)
-        return map(reader.read, filter(len, runs))
+        return map(reader.read, prefetched(filter(len, runs)) if is_csv else filter(len, runs))
 
     def _runs_and_captions(
         self, columns: dict[str, str], floats: Callable[[], Collection[str]] = tuple

@@ -8,6 +8,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
 from functools import reduce
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from scorestream.errors import InvalidApplication, ScorestreamError
 from scorestream.tables.formats.text_file import UNDECODABLE, UNDECODABLE_PROBLEM, TextFile
 from scorestream.tables.header import HEAD_ROWS, Header, filled_width, find_header, numbered_header
 from scorestream.tables.numbers import are_plain_numbers
+from scorestream.tables.prefetch import prefetched
 from scorestream.tables.rows import (
     BlankFirstRows,
     Cells,
@@ -36,8 +38,19 @@ from scorestream.tables.rows import (
 SEPARATORS = ",;\t|"
 MOST_LINES_IN_A_ROW = 200
 
+# Arrow goes through a piece once for each column, so it should stay in the processor's cache.
+_PIECE_BYTES = 2**20
 _SPACE = " "
 _PADDING = re.compile(r"^ +| +$| +(?= )", re.MULTILINE)
+
+
+class _Block(NamedTuple):
+    """Whole lines of the file."""
+
+    text: str
+    data: bytes
+    """The same in UTF-8."""
+    lines: int
 
 
 class _Layout(NamedTuple):
@@ -87,19 +100,20 @@ class Delimited:
         than text. They do if their cells in that run are all blank or finite numbers.
         """
         positions = {name: self._positions[column] for name, column in columns.items()}
-        with self._file.open() as (text, progress):
+        with self._file.open() as (text, progress), ExitStack() as reading:
             for _ in range(self._header_lines):
                 self._file.read_line(text)
             line = self._header_lines + 1
-            blocks = self._file.blocks(text)
+            # The next block is read and decoded while Arrow parses this one.
+            blocks = prefetched(map(self._prepared, self._file.blocks(text)), ahead=1)
+            reading.callback(blocks.close)
             carried = ""
-            while block := carried + (fresh := next(blocks, "")):
-                block = unicodedata.normalize("NFC", block)
-                if self._separator == _SPACE and '"' not in block:
-                    block = _PADDING.sub("", block)
+            while (fresh := next(blocks, None)) or carried:
+                if fresh and not carried:
+                    block, data, count = fresh
+                else:
+                    block, data, count = self._prepared(carried + (fresh.text if fresh else ""))
                 carried = ""
-                data = block.encode()
-                count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 rows = None
                 if self._suits_arrow(block, data):
                     rows = self._by_block(
@@ -135,6 +149,13 @@ class Delimited:
         if len(rows) * max(map(len, rows)) > most_cells:
             raise ScorestreamError(f"{path} has over {most_cells:,} cells")
         return Sheet(None, rows, decimal_mark="." if self.point_is_decimal else None)
+
+    def _prepared(self, text: str) -> _Block:
+        text = unicodedata.normalize("NFC", text)
+        if self._separator == _SPACE and '"' not in text:
+            text = _PADDING.sub("", text)
+        data = text.encode()
+        return _Block(text, data, int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))))
 
     def _suits_arrow(self, block: str, data: bytes) -> bool:
         """Say whether a block was decoded whole, and has no quote that Arrow would misread."""
@@ -203,11 +224,13 @@ class Delimited:
         types = {name: pa.float64() if int(name) in floats else pa.string() for name in names}
         # A quote left open on the last line swallows this extra row, and so is noticed.
         data = block + (self._separator * (len(names) - 1) + "\n").encode()
+        # Arrow cuts its pieces at any line break, and cannot tell one that is within quotes.
+        piece_bytes = len(data) + 1 if b'"' in block else _PIECE_BYTES
         try:
             parsed = pyarrow.csv.read_csv(
                 pa.BufferReader(data),  # type: ignore[arg-type]
                 pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(data) + 1
+                    column_names=names, use_threads=False, block_size=piece_bytes
                 ),
                 pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
