@@ -101,7 +101,7 @@ def settled_entries(
             own.where(clock_starts.c.application_id.in_(application_ids))
         ).all()
         query = query.where(
-            notice_queue.c.started_on.in_({_day(row.started_at) for row in rows}),
+            notice_queue.c.started_on.in_({utc_day(row.started_at) for row in rows}),
             notice_queue.c.seal.in_({row.seal for row in rows}),
         )
     unsettled = _unsettled_records(connection, None)
@@ -189,7 +189,7 @@ def _places(
     )
     wanted = {entry[:2] for entry in entries}
     places = (
-        QueuePlace(_day(row.started_at), row.seal, row.application_id, row.key)
+        QueuePlace(utc_day(row.started_at), row.seal, row.application_id, row.key)
         for row in connection.execute(query)
     )
     return sorted(place for place in places if place[:2] in wanted)
@@ -202,5 +202,5 @@ def _latest_key(status: ApplicationStatus) -> UUID:
     return status.basis.key
 
 
-def _day(moment: datetime) -> date:
+def utc_day(moment: datetime) -> date:
     return moment.astimezone(UTC).date()

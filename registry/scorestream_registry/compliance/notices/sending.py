@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import InputTable, parse_time, read_table
@@ -20,8 +20,9 @@ from scorestream_registry.compliance.notices.letters import (
     letters_by_key_prefix,
     letters_of_applications,
 )
-from scorestream_registry.compliance.notices.queue import drop_entries, settled_entries
+from scorestream_registry.compliance.notices.queue import drop_entries, settled_entries, utc_day
 from scorestream_registry.compliance.staff_actions import ActionLog, locked_action_log
+from scorestream_registry.database.bulk import has_text
 from scorestream_registry.database.connection import writing
 from scorestream_registry.database.schema.notices import sendings
 
@@ -51,7 +52,7 @@ class SentReport:
 
     recorded: int = 0
     repeated: int = 0
-    """Rows of a manifest that the log had already."""
+    """Those that the log had already."""
     not_recorded: list[NotRecorded] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -95,7 +96,9 @@ def record_sent(
         for sending in new:
             if bad_time := _time_problem(sending, log.time):
                 raise ScorestreamError(f"{sending.letter.application_id}: --at {bad_time}")
-        _store(log, new, report)
+        unrecorded = _without_retries(connection, new)
+        report.repeated = len(new) - len(unrecorded)
+        _store(log, unrecorded, report)
     return report
 
 
@@ -122,6 +125,21 @@ def record_manifest(
         with writing(engine) as connection, locked_action_log(connection) as log:
             _store(log, _manifest_sendings(log, some_rows, at, channel, report), report)
     return report
+
+
+def _without_retries(connection: Connection, new: list[_Sending]) -> list[_Sending]:
+    """A letter may go out again, but not on the same day by the same channel."""
+    application_ids = {each.letter.application_id for each in new if each.letter.sent_at}
+    query = select(*sendings.c["notice", "sent_at", "channel"])
+    rows = connection.execute(
+        query.where(has_text(connection, sendings.c.application_id, application_ids))
+    )
+    recorded = {(key, utc_day(sent_at), channel) for key, sent_at, channel in rows}
+    return [
+        each
+        for each in new
+        if (each.letter.key, utc_day(each.sent_at), each.channel) not in recorded
+    ]
 
 
 def _latest_letters(
@@ -204,7 +222,7 @@ def _row_sending(
 
 def _time_problem(sending: _Sending, now: datetime) -> str | None:
     issued_on = sending.letter.issued_at.date()
-    if sending.sent_at > now or sending.sent_at.astimezone(UTC).date() < issued_on:
+    if sending.sent_at > now or utc_day(sending.sent_at) < issued_on:
         return f"must lie between {issued_on}, when the notice was issued, and now"
     return None
 
@@ -215,7 +233,7 @@ def _store(log: ActionLog, new: list[_Sending], report: SentReport) -> None:
         ids = {"application_id": letter.application_id, "applicant_id": letter.applicant_id}
         rows.append({**ids, "notice": letter.key, "sent_at": sent_at, "channel": channel})
         name = f"{letter.application_id} ({letter.letter_id})"
-        if min(letter.sent_at or sent_at, sent_at).astimezone(UTC).date() > letter.due_on:
+        if utc_day(min(letter.sent_at or sent_at, sent_at)) > letter.due_on:
             report.warnings.append(f"{name} went out late: it was due by {letter.due_on}")
         if letter.state == "withdrawn":
             report.warnings.append(f"{name} went out, but another decision now stands")

@@ -170,6 +170,16 @@ def test_only_an_issued_notice_can_be_sent_and_not_at_an_impossible_time(embedde
     assert embedded.count("sendings") == 0
 
 
+def test_a_retry_records_no_second_sending_but_another_channel_does(office):
+    office.decide(application(1))
+    office("notice issue A1")
+
+    for channel in ("post", "post", "email"):
+        office("notice sent A1 --channel", channel)
+
+    assert sorted(office.sql("SELECT channel FROM sendings")) == [("email",), ("post",)]
+
+
 def test_an_overriding_decline_carries_the_reasons_of_each_stage_that_failed(office):
     office.decide(
         application(1, **REFERRED),
