@@ -75,7 +75,7 @@ def test_the_default_model_is_part_of_a_shape():
     message = {name: value for name, value in application(1).items() if name != "model"}
     decode = having_seen(message, default_model="card")
     [read] = decode(message).applications
-    assert (read.model, read.features) == ("card", ("rent", 20_000))
+    assert (read.model, read.features) == ("card", (20_000, "rent"))
     assert decode(application(1)).applications[0].model == "loan"
 
 

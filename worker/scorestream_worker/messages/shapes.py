@@ -33,6 +33,7 @@ class Names(NamedTuple):
     """The keys of some objects."""
 
     seen: tuple[str, ...]
+    """As they came. For a key in another order, msgspec looks through all of a Struct's names."""
     optional: frozenset[str]
     """Those that some of the objects lacked."""
 
@@ -136,7 +137,7 @@ class ShapeLearner:
 
     def _names(self, counts: Counter[str]) -> Names:
         optional = frozenset(name for name, count in counts.items() if count < self._count)
-        return Names(tuple(sorted(counts)), optional)
+        return Names(tuple(counts), optional)
 
 
 @lru_cache(maxsize=8)
