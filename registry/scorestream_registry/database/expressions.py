@@ -27,21 +27,21 @@ from sqlalchemy.types import TypeEngine
 from scorestream_registry.database.connection import is_postgresql
 
 
-class in_utc(FunctionElement[datetime]):
-    """A stored time as a UTC clock shows it, whatever the session's time zone."""
+class month_of(FunctionElement[datetime]):
+    """The first moment of a stored time's month in UTC, whatever the session's time zone."""
 
     type = DateTime()
     inherit_cache = True
 
 
-@compiles(in_utc, "postgresql")
-def _in_utc_on_postgresql(element: in_utc, compiler: SQLCompiler, **options: Any) -> str:
-    return f"({compiler.process(element.clauses, **options)} AT TIME ZONE 'UTC')"
+@compiles(month_of, "postgresql")
+def _month_of_on_postgresql(element: month_of, compiler: SQLCompiler, **options: Any) -> str:
+    return f"date_trunc('month', {compiler.process(element.clauses, **options)} AT TIME ZONE 'UTC')"
 
 
-@compiles(in_utc)
-def _in_utc_on_sqlite(element: in_utc, compiler: SQLCompiler, **options: Any) -> str:
-    return compiler.process(element.clauses, **options)
+@compiles(month_of)
+def _month_of_on_sqlite(element: month_of, compiler: SQLCompiler, **options: Any) -> str:
+    return f"datetime({compiler.process(element.clauses, **options)}, 'start of month')"
 
 
 def insert_for(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

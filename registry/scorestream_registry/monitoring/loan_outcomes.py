@@ -9,20 +9,18 @@ from typing import NamedTuple
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Integer,
     Subquery,
     case,
-    cast,
     delete,
-    extract,
     func,
     select,
 )
 
 from scorestream.errors import ScorestreamError
+from scorestream.reports.vintages import month_number
 from scorestream.tables import parse_time
 from scorestream_registry.audit.rows import decisions
-from scorestream_registry.database.expressions import in_utc, insert_for, json_rows
+from scorestream_registry.database.expressions import insert_for, json_rows, month_of
 from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.database.session import lock
 from scorestream_registry.models.versions import VersionId
@@ -51,25 +49,21 @@ def reported_loans(
 ) -> dict[int, ReportedLoans]:
     """Return a version's chosen loans, by the `month_number` of their decision."""
     loans = loan_outcomes.c
-    decided = _month_number(loans.decided_at).label("decided")
-    observed = _month_number(loans.observed_at).label("observed")
+    decided = month_of(loans.decided_at).label("decided")
+    gone_bad = case((loans.bad, month_of(loans.observed_at))).label("gone_bad")
     rows = connection.execute(
-        select(decided, observed, loans.bad, func.count())
+        select(decided, gone_bad, func.count())
         .where(version.matches(loan_outcomes), chosen)
-        .group_by("decided", "observed", loans.bad)
+        .group_by("decided", "gone_bad")
     )
     months: dict[int, ReportedLoans] = {}
-    for decided_in, observed_in, bad, count in rows:
-        month = months.setdefault(decided_in, ReportedLoans())
+    for decided_in, bad_in, count in rows:
+        number = month_number(decided_in.replace(tzinfo=UTC))
+        month = months.setdefault(number, ReportedLoans())
         month.count += count
-        if bad:
-            month.bads[max(observed_in - decided_in, 0)] += count
+        if bad_in:
+            month.bads[max(month_number(bad_in.replace(tzinfo=UTC)) - number, 0)] += count
     return months
-
-
-def _month_number(time: ColumnElement[datetime]) -> ColumnElement[int]:
-    utc = in_utc(time)
-    return cast(extract("year", utc) * 12 + extract("month", utc) - 1, Integer)
 
 
 def observation_time(
