@@ -104,6 +104,18 @@ def unindexed_decisions(run: Run) -> int:
         return connection.execute(query).fetchone()[0]
 
 
+def undo_latest_indexes(run: Run) -> None:
+    """Go back to a backlog's worst moment, when two full partitions wait for their indexes."""
+    latest = (
+        "UPDATE decision_partitions SET is_indexed = false WHERE is_indexed "
+        "AND number >= (SELECT max(number) - 2 FROM decision_partitions) RETURNING number"
+    )
+    with psycopg.connect(run.database.url) as owner:
+        for (number,) in owner.execute(latest).fetchall():
+            for column in ("application_id", "applicant_id"):
+                owner.execute(f"DROP INDEX decisions_{number}_{column}_idx")
+
+
 def end_backlog(run: Run) -> None:
     """Have the last partitions indexed, as workers do after half a quiet minute."""
     engine = connect(run.database.url_for("worker"))
@@ -142,6 +154,7 @@ def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     assert (verified["intact_by_table"]["decisions"], verified["findings"]) == (first, [])
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
 
+    undo_latest_indexes(run)
     title = f"Look-ups while {unindexed_decisions(run):,} decisions have no indexes"
     print_timings(look_ups(run.database), title)
     end_backlog(run)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from scorestream.errors import ScorestreamError
 from scorestream.tables import read_table, write_table
-from scorestream.tables.formats import text_file
+from scorestream.tables.formats import csv, text_file
 
 CLEAN = "id,annual_inc,home\n007,35000.5,Propriété\n008,,NA\n"
 ROWS = [
@@ -135,13 +135,15 @@ def test_a_row_of_totals_is_not_an_applicant(save):
 @given(
     st.lists(st.tuples(*[st.text('ab1,;" \n', max_size=5).map(str.strip)] * 2), max_size=250),
     st.integers(20, 400),
+    st.integers(5, 100),
 )
-def test_what_is_written_reads_back_wherever_the_blocks_end(tmp_path_factory, rows, block):
+def test_what_is_written_reads_back_wherever_the_blocks_end(tmp_path_factory, rows, block, piece):
     path = tmp_path_factory.getbasetemp() / "round.csv"
     with write_table(path, ["x", "y"]) as writer:
         writer.write_rows(rows)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_file, "LARGEST_BLOCK", block)
+        patch.setattr(csv, "_PIECE_BYTES", piece)
         found = [cells for _, cells in places(read_table(path, expected=["x", "y"]))]
     assert found == [[cell or None for cell in row] for row in rows if any(row)]
 

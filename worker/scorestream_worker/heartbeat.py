@@ -48,7 +48,7 @@ class Heartbeat:
         self._warning_due = 0.0
 
     def is_due(self) -> bool:
-        return time.monotonic() >= self._beat_due
+        return self._tended is None or time.monotonic() >= self._beat_due
 
     def make_due(self) -> None:
         self._beat_due = self._tend_due = 0.0
@@ -95,7 +95,6 @@ class Heartbeat:
             self._tend(report)
         except Exception:
             self._tended = None
-            self.make_due()
 
     def _tend(self, report: ProcessReport) -> None:
         self._decider.tend(report)
