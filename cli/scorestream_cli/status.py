@@ -63,7 +63,8 @@ def status(as_json: bool) -> None:
     if found.outbox.unattended:
         say(
             f"Warning: nobody is publishing the outbox, where decisions have waited since "
-            f"{cell(found.outbox.oldest)}. Start a worker, or run `scorestream worker --drain`."
+            f"{cell(found.outbox.oldest)}. Start a worker, or run `scorestream worker --drain`. "
+            "If one is running, its log says why."
         )
     warn_of_missing_fixes(found.versions)
 

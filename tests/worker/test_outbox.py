@@ -80,7 +80,7 @@ def test_an_entry_that_cannot_be_read_holds_up_the_later_ones_but_not_the_stream
 
     refusal = lender.drain(status=2).stderr
 
-    assert "outbox entry 2 cannot be published: a record was altered" in refusal
+    assert "outbox entry 2 cannot be published: a record is damaged" in refusal
     assert "secret" not in refusal
     assert {each["event_id"] for each in lender.read("decisions")} == {"e1", "e4"}
     lender.tamper(alter, reasons=reasons)
@@ -98,3 +98,11 @@ def test_a_drain_goes_on_past_entries_that_were_erased(lender):
 
     assert [each.value() for each in lender.messages("decisions")] == [last]
     assert lender.count("outbox") == 0
+
+
+def test_a_record_that_is_missing_is_not_taken_for_an_erased_one(lender):
+    decide_outside(lender, [application(1)])
+    lender.tamper("DELETE FROM decisions")
+
+    assert "a record is missing" in lender.drain(status=2).stderr
+    assert lender.count("outbox") == 1

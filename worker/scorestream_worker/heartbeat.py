@@ -114,7 +114,7 @@ class Heartbeat:
                 "outbox_not_published",
                 count=backlog.count,
                 oldest_seconds=round(age_seconds),
-                fix="start a worker that can reach Kafka, or set [serve] publish = false",
+                fix="start a worker, or see its log. Without Kafka, set [serve] publish = false",
             )
             self._warning_due = time.monotonic() + _OVERDUE_SECONDS
         return backlog

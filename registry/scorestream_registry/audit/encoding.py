@@ -101,7 +101,7 @@ class PartEncoder:
             self._add_rows(new, applications)
             self._put_messages(new, applications)
         for index, earlier in self._overrides.items():
-            self.messages[index] = after_override(self.messages[index] or b"", earlier)
+            self.messages[index] = after_override(self.messages[index] or b"", earlier.outlasting)
         if added:
             self._add_referrals()
         return added

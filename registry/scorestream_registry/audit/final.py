@@ -38,5 +38,5 @@ def final_message(
     if override:
         stored = overrides_by_key(connection, [override])[override]
         return published_override(connection, stored, catalog)
-    found = load_decisions(connection, with_keys(connection, [decision.bytes]))
+    found = load_decisions(connection, with_keys(connection, [decision.bytes]), inputs=False)
     return StoredHistory(connection, catalog).messages(found)[decision]

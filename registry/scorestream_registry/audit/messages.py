@@ -14,7 +14,7 @@ from scorestream.scoring import Scores
 from scorestream_registry.audit.batch import Application, Batch
 from scorestream_registry.audit.rows import StoredDecision
 from scorestream_registry.audit.score_columns import from_rows
-from scorestream_registry.audit.underwriting import EarlierOverride, StoredOverride
+from scorestream_registry.audit.underwriting import StoredOverride
 from scorestream_registry.models.catalog import Version
 from scorestream_registry.models.versions import VersionId
 
@@ -50,11 +50,12 @@ def decision_messages(
 def stored_messages(
     stored: Sequence[StoredDecision],
     version_of: Callable[[VersionId], Version],
-    overrides: Mapping[UUID, StoredOverride],
+    overrides: Mapping[UUID, StoredOverride] | None,
 ) -> dict[UUID, bytes]:
     """By key, the very bytes that were published when each was decided.
 
-    `overrides` has those that the decisions name. One that is left out is not applied.
+    `overrides` has those that the decisions name, unless they are erased. With None, each message
+    is the model's own.
     """
     by_version = defaultdict(list)
     for decision in stored:
@@ -67,23 +68,26 @@ def stored_messages(
         texts = {moment: time_json(moment) for moment in {row.decided_at for row in rows}}
         own = decision_messages(version, rows, scores, [texts[row.decided_at] for row in rows])
         for row, message in zip(rows, own, strict=True):
-            if row.override and row.override in overrides:
-                earlier = EarlierOverride(overrides[row.override], bool(row.inputs_changed))
-                message = after_override(message, earlier)
+            if row.override and overrides is not None:
+                outlasting = None if row.inputs_changed else overrides.get(row.override)
+                message = after_override(message, outlasting)
             messages[row.key] = message
     return messages
 
 
-def after_override(message: bytes, earlier: EarlierOverride) -> bytes:
-    """A model's decision on an application that an underwriter had already decided."""
+def after_override(message: bytes, outlasting: StoredOverride | None) -> bytes:
+    """A model's decision on an application that an underwriter had already decided.
+
+    Unless their decision outlasts it, the application goes back to an underwriter.
+    """
     members = _decode(message)
-    if not earlier.inputs_changed:
-        return _encode(_decided_by_underwriter(members, earlier.override))
+    if outlasting:
+        return _encode(_decided_by_underwriter(members, outlasting))
     if members["outcome"] == "approve" and members["reasons"]:
         members["reasons"] = []
     if "offer" in members:
         members["offer"] = None
-    return _encode(members | {"outcome": earlier.outcome})
+    return _encode(members | {"outcome": "refer"})
 
 
 def override_message(override: StoredOverride, basis: bytes | None) -> bytes:

@@ -5,24 +5,25 @@ published them. So after a crash a decision may be published twice, but never no
 only their keys: each message is made from its record, and what has been erased has none.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Connection, Engine, Row, delete, func, select
+from sqlalchemy import Connection, Engine, delete, func, select, union_all
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit.history import StoredHistory
 from scorestream_registry.audit.messages import override_message, stored_messages
-from scorestream_registry.audit.rows import load_decisions, with_keys
+from scorestream_registry.audit.rows import decisions, load_decisions, with_keys
 from scorestream_registry.audit.underwriting import StoredOverride, overrides_by_key
-from scorestream_registry.database.bulk import EncodedRows
+from scorestream_registry.database.bulk import EncodedRows, has_key
 from scorestream_registry.database.connection import is_postgresql, reading, writing
 from scorestream_registry.database.copy_format import row_format
 from scorestream_registry.database.schema.audit import outbox
+from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.models.catalog import Catalog
 
 _KEY_BYTES = 16
@@ -30,9 +31,10 @@ _ADDED = row_format(outbox, ("added_at", "records", "record_keys"))
 _ANY = select(outbox.c.id).limit(1)
 _CLAIM = select(func.claim_outbox())
 
-_MOST_COUNTED = 1_000
-_FIRST = select(*outbox.c["id", "added_at", "records"]).order_by(outbox.c.id).limit(_MOST_COUNTED)
-_HEAD = _FIRST.cte().c
+_MOST_CLAIMED = 1_000
+_MOST_COUNTED = 50_000
+_OLDEST = select(*outbox.c["id", "added_at", "records"]).order_by(outbox.c.id)
+_HEAD = _OLDEST.limit(_MOST_COUNTED).cte().c
 _COUNTS = select(
     func.count(), func.sum(_HEAD.records), func.min(_HEAD.added_at), func.max(_HEAD.id)
 )
@@ -74,8 +76,10 @@ def published_override(
 ) -> bytes:
     """The message of an underwriter's decision."""
     version_of = partial((catalog or Catalog()).version, connection)
-    found = load_decisions(connection, with_keys(connection, [override.decision.bytes]))
-    basis = stored_messages(found, version_of, {}).get(override.decision)
+    found = load_decisions(
+        connection, with_keys(connection, [override.decision.bytes]), inputs=False
+    )
+    basis = stored_messages(found, version_of, None).get(override.decision)
     return override_message(override, basis)
 
 
@@ -105,7 +109,7 @@ def claimed(engine: Engine, catalog: Catalog, limit: int) -> Iterator[Claim]:
 
 def oldest_messages(connection: Connection, catalog: Catalog, limit: int) -> Claim:
     """Whole entries, until they have `limit` decisions or the next one cannot be read."""
-    waiting = connection.execute(_FIRST).all()
+    waiting = connection.execute(_OLDEST.limit(_MOST_CLAIMED)).all()
     ids = _ids_up_to(limit, waiting)
     while ids:
         try:
@@ -115,27 +119,26 @@ def oldest_messages(connection: Connection, catalog: Catalog, limit: int) -> Cla
         except Exception as error:
             if len(ids) == 1:
                 # Only our own errors' text is free of an applicant's values.
-                cause = error if isinstance(error, ScorestreamError) else "a record was altered"
+                cause = error if isinstance(error, ScorestreamError) else "a record is damaged"
                 raise OutboxHeldUp(f"outbox entry {ids[0]} cannot be published: {cause}") from None
             ids = ids[: len(ids) // 2]
         else:
-            return Claim(messages, ids, len(ids) < len(waiting) or len(ids) == _MOST_COUNTED)
+            return Claim(messages, ids, len(ids) < len(waiting) or len(ids) == _MOST_CLAIMED)
     return _NOTHING
 
 
 def backlog(connection: Connection) -> Backlog:
     """How many decisions wait to be published, and since when. Any role may ask.
 
-    It costs the same however many wait: beyond a thousand entries, it is estimated from their ids.
+    So that the cost is bounded, the entries past the first 50,000 count as one decision each.
     """
     entries, records, oldest, last_counted = connection.execute(_COUNTS).one()
     if entries == _MOST_COUNTED:
-        uncounted = (connection.scalar(_LAST_ID) or last_counted) - last_counted
-        records += uncounted * records // entries
+        records += (connection.scalar(_LAST_ID) or last_counted) - last_counted
     return Backlog(records or 0, oldest)
 
 
-def _ids_up_to(limit: int, entries: Sequence[Row[Any]]) -> list[int]:
+def _ids_up_to(limit: int, entries: Iterable[Sequence[Any]]) -> list[int]:
     ids = []
     for id, _, records in entries:
         ids.append(id)
@@ -149,14 +152,27 @@ def _messages(connection: Connection, catalog: Catalog, ids: list[int]) -> list[
     query = select(outbox.c.record_keys).where(outbox.c.id.in_(ids)).order_by(outbox.c.id)
     joined = b"".join(connection.scalars(query))
     keys = [joined[start : start + _KEY_BYTES] for start in range(0, len(joined), _KEY_BYTES)]
-    stored = load_decisions(connection, with_keys(connection, keys))
+    stored = load_decisions(connection, with_keys(connection, keys), inputs=False)
     texts = StoredHistory(connection, catalog).messages(stored)
     found = {each.key.bytes: OutboxMessage(each.application_id, texts[each.key]) for each in stored}
     others = [UUID(bytes=key) for key in keys if key not in found]
     for override in overrides_by_key(connection, others).values():
         message = published_override(connection, override, catalog)
         found[override.key.bytes] = OutboxMessage(override.application_id, message)
+    _require_erased(connection, [key for key in keys if key not in found])
     return [found[key] for key in keys if key in found]
+
+
+def _require_erased(connection: Connection, keys: list[bytes]) -> None:
+    """An erasure leaves a record's key behind."""
+    if not keys:
+        return
+    emptied = union_all(
+        select(decisions.c.key).where(with_keys(connection, keys)),
+        select(override_records.c.key).where(has_key(connection, override_records.c.key, keys)),
+    )
+    if len(connection.execute(emptied).all()) < len(keys):
+        raise ScorestreamError("a record is missing")
 
 
 def _clear(connection: Connection, ids: list[int]) -> None:

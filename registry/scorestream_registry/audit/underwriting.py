@@ -50,9 +50,9 @@ class EarlierOverride(NamedTuple):
     inputs_changed: bool
 
     @property
-    def outcome(self) -> str:
-        """What is published for the event: changed inputs go back to an underwriter."""
-        return "refer" if self.inputs_changed else self.override.outcome
+    def outlasting(self) -> StoredOverride | None:
+        """The override, if it stands for the event too. It does not outlast changed inputs."""
+        return None if self.inputs_changed else self.override
 
 
 def overrides_by_key(connection: Connection, keys: Collection[UUID]) -> dict[UUID, StoredOverride]:

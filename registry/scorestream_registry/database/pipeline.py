@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import psycopg
-from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGconn, PGresult
 from sqlalchemy import Connection
 
@@ -23,7 +23,7 @@ from scorestream_registry.database.errors import translate
 from scorestream_registry.database.inserts import Statement, copy_sql, insert_statement, needs_copy
 
 _COPY_PIECE_BYTES = 128 * 1024
-
+_CLOSED = "the server closed the connection"
 
 Prepared = dict[bytes, bytes]
 """The names of a session's prepared statements, by their SQL."""
@@ -175,6 +175,10 @@ class Pipeline:
 
     def _failure(self, error: BaseException) -> BaseException:
         """Return what to raise. A connection that is left within an exchange is thrown away."""
+        is_libpq_error = isinstance(error, psycopg.OperationalError) and not error.sqlstate
+        if is_libpq_error and self._server.status == ConnStatus.BAD:
+            # libpq may only say that it has left pipeline mode.
+            error = psycopg.OperationalError(_CLOSED)
         if self._server.transaction_status in _BUSY or self._server.pipeline_status:
             self._connection.invalidate()
         # The driver drops every prepared statement when it rolls back.
@@ -214,7 +218,7 @@ def _receive(server: PGconn, prepared: Prepared | None, sent: _Sent) -> list[PGr
             prepared[sql] = name
     if not results or results[-1].status != ExecStatus.PIPELINE_SYNC:
         _raise_first_error(results)
-        raise psycopg.OperationalError("the server closed the connection")
+        raise psycopg.OperationalError(_CLOSED)
     return [
         result
         for position, result in enumerate(results)

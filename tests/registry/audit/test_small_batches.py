@@ -53,12 +53,12 @@ def test_rows_sent_ahead_are_not_stored_when_the_session_has_lost_its_statements
     estate.command("audit", "verify")
 
 
-def test_a_long_outbox_is_counted_by_its_ids(estate):
+def test_the_end_of_a_long_outbox_is_counted_by_its_ids(estate):
     estate.sql(
         "INSERT INTO outbox (added_at, records, record_keys) "
-        "SELECT to_timestamp(n), 3, '' FROM generate_series(1, 2500) AS n"
+        "SELECT to_timestamp(n), 3, '' FROM generate_series(1, 50500) AS n"
     )
     estate.sql("DELETE FROM outbox WHERE id <= 100")
     with estate.transaction("maker") as connection:
         count, oldest = outbox.backlog(connection)
-    assert (count, oldest.timestamp()) == (3 * 2400, 101)
+    assert (count, oldest.timestamp()) == (3 * 50_000 + 400, 101)

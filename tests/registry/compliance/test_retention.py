@@ -291,6 +291,46 @@ def test_erasing_one_joint_applicant_leaves_the_others_report(office):
     office("audit verify")
 
 
+ALONE = {"applicant_id": "first-person"}
+TOGETHER = {"applicants": [ALONE, {"applicant_id": "second-person"}]}
+NOBODY = {}
+
+
+@pytest.mark.parametrize(
+    ("steps", "standing"),
+    [
+        ([NOBODY | APPROVED, "decline", TOGETHER | APPROVED], ("decline", "underwriter")),
+        ([TOGETHER | APPROVED, "decline", NOBODY | APPROVED], ("decline", "underwriter")),
+        ([TOGETHER | APPROVED, NOBODY], ("decline", "model")),
+        ([ALONE | APPROVED, "decline", TOGETHER | APPROVED, "decline"], ("decline", "underwriter")),
+    ],
+)
+def test_erasing_one_applicant_changes_no_answer_to_another(office, steps, standing):
+    office.lift_retention()
+    for number, step in enumerate(steps):
+        if step == "decline":
+            office("audit override A1 --outcome decline --reason Fraud --notice-reason Unverified")
+        else:
+            last_event = application(number, application_id="A1", **step)
+            [answer] = office.decide(last_event).messages
+    office.notify("A1")
+
+    erased = answers(office, "audit erase --applicant first-person --reason Request")
+
+    assert erased == {"A1": "erased"}
+    assert b"first-person" not in office.dump()
+    assert office.final() == {("A1", "second-person"): standing}
+    assert office.decide(last_event).messages == [answer]
+    assert office.json("notice due") == []
+    office("audit explain A1")
+
+    office("audit erase --applicant second-person --reason Request")
+
+    assert office.sql("SELECT count(*) FROM decisions WHERE erased_by IS NULL") == [(0,)]
+    assert office.count("overrides") == office.count("notices") == 0
+    office("audit verify")
+
+
 def test_judging_a_purge_reads_no_payload_and_a_history_only_the_start_of_one(embedded):
     embedded.decide(application(1, income="plenty"), b"not JSON")
     statements = []

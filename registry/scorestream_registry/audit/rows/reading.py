@@ -48,19 +48,25 @@ class StoredDecision(NamedTuple):
     override: UUID | None
     inputs_changed: bool | None
     inputs: dict[str, Any]
-    """Empty if what is stored cannot be read."""
+    """Empty if they were not asked for, or if what is stored cannot be read."""
 
     @property
     def version_id(self) -> VersionId:
         return VersionId(self.model, self.version)
 
 
-def load_decisions(connection: Connection, *where: ColumnElement[bool]) -> list[StoredDecision]:
+def load_decisions(
+    connection: Connection, *where: ColumnElement[bool], inputs: bool = True
+) -> list[StoredDecision]:
     """The unerased decisions that meet conditions on `decisions`, other than on `inputs`.
 
     It is several times quicker than selecting `inputs` from the view.
     """
-    return _decisions(connection.execute(_query(where)).all(), InputReader(connection))
+    query = _query(where)
+    if not inputs:
+        query = query.with_only_columns(*_STORED[StoredDecision._fields[:-1]])
+        return [StoredDecision._make((*row, {})) for row in connection.execute(query)]
+    return _decisions(connection.execute(query).all(), InputReader(connection))
 
 
 def stream_decisions(
