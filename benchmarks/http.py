@@ -208,7 +208,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--connections", type=int, default=64)
     add("--warm-up", type=int, default=36, help="seconds for the JVM, which needs this many")
     add("--seconds", type=int, default=2, help="timed in each round")
-    add("--rounds", type=int, default=5)
+    add("--rounds", type=int, default=9)
     add("--latency-seconds", type=int, default=10, help="0 leaves latency out")
     add("--processes", type=int, nargs="+", default=[1, 2], help="ours; the best counts")
     add(
