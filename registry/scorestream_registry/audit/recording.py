@@ -298,12 +298,17 @@ class _Part:
 
     def _count(self, scored: list[Scored], new: list[Scored]) -> None:
         """Only what this batch really inserts is counted, so nothing is counted twice."""
-        inserted: set[int] | None = None
-        if new is not scored:
-            inserted = set(self._new_letters.values()).union(*(each.indexes for each in new))
+        decided = None if new is scored else set[int]().union(*(each.indexes for each in new))
+        refused = set(self._new_letters.values())
         for each in scored:
             scores = each.scores
-            if inserted is not None and not inserted.issuperset(each.indexes):
-                scores = scores.take([index in inserted for index in each.indexes])
+            if decided is not None and not decided.issuperset(each.indexes):
+                # A conflicting event has a score, but is neither a decision nor the model's error.
+                scores = scores.take(
+                    [
+                        index in decided or (index in refused and row in scores.errors)
+                        for row, index in enumerate(each.indexes)
+                    ]
+                )
             if len(scores):
                 self._recording.inserted_scores[each.version].append(scores)

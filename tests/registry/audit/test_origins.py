@@ -214,3 +214,13 @@ def test_decisions_a_microsecond_apart_verify_wherever_the_log_is_sliced(embedde
     embedded.notify("A1")
     embedded("audit erase A1 --reason Request --retention-months 0")
     assert embedded.json("audit verify")["intact_by_table"]["decisions"] == 2
+
+
+def test_only_what_a_batch_stores_as_decided_or_unscorable_is_tallied(desk):
+    conflicts = [application(1, income=income) for income in (30_000, 40_000)]
+    batch = [application(1), *conflicts, application(1), *[application(2, "lots")] * 2]
+
+    recorded = desk.decider.decide(over_http(*batch))
+
+    [counted] = recorded.tallies
+    assert (counted.tally.volume, counted.tally.outcomes[2], counted.tally.errors) == (1, 1, 1)
