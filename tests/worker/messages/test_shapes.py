@@ -71,6 +71,14 @@ def test_a_new_shape_is_learnt_when_the_producer_changes():
     assert (read.model, read.feature_names, read.features) == ("card", ("age", "home"), (30, None))
 
 
+def test_many_keys_are_learnt_again_when_they_come_in_another_order():
+    names = [f"input_{number}" for number in range(100)]
+    decode = having_seen(application(1, features=dict.fromkeys(names, 1)))
+    turned = application(1, features=dict.fromkeys(reversed(names), 1))
+    decode(*[turned] * 2 * MESSAGES_TO_LEARN_FROM)
+    assert decode(turned).applications[0].feature_names == tuple(reversed(names))
+
+
 def test_the_default_model_is_part_of_a_shape():
     message = {name: value for name, value in application(1).items() if name != "model"}
     decode = having_seen(message, default_model="card")

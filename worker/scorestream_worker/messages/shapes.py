@@ -7,8 +7,8 @@ messages, and judges none: what it declines is read in the general way, which it
 from collections import Counter, deque
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain, repeat
-from operator import attrgetter, countOf
+from itertools import chain, pairwise, repeat, starmap
+from operator import attrgetter, countOf, gt
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -24,6 +24,9 @@ MESSAGES_TO_LEARN_FROM = 500
 _MOST_NAME_CHARACTERS = 20_000
 # With more, the names are data, and the next messages will have other ones.
 _MOST_NAMES_SEEN_ONCE = 10
+# Each key that comes before its turn costs a search of all the names. Beyond this many in a
+# message, the general reader is quicker.
+_MOST_KEYS_OUT_OF_TURN = 50
 _SCALAR = int | float | str | bool | None
 _OWN_MEMBERS = {field.name: field.type for field in msgspec.structs.fields(Application)}
 _NEVER_NULL = ("event_id", "application_id", "model", "features")
@@ -44,12 +47,20 @@ class ShapedBlock(NamedTuple):
     """The key of each nested object that has just one member."""
 
 
+class _FeatureNames(msgspec.Struct):
+    features: dict[str, msgspec.Raw]
+
+
+_decode_names = msgspec.json.Decoder(_FeatureNames).decode
+
+
 class Shape:
     """Reads messages in our own form that have these members, and these features, all scalar."""
 
     def __init__(self, members: Names, features: Names, models: tuple[str, ...]) -> None:
         """If `model` is no member, the one name in `models` is the default."""
         self._features = features
+        self._places = {name: place for place, name in enumerate(features.seen)}
         attributes = {
             name: name if name in _OWN_MEMBERS else f"other_{number}"
             for number, name in enumerate(members.seen)
@@ -83,6 +94,8 @@ class Shape:
     def read(self, payloads: Sequence[bytes]) -> ShapedBlock | None:
         """Return the applications, or None if any message has another shape or may have a fault."""
         try:
+            if self._is_in_another_order(payloads[0]):
+                return None
             applications: list[Any] = list(map(self._decode, payloads))
         except DECODE_ERRORS:
             return None
@@ -99,6 +112,12 @@ class Shape:
         if lone_keys is None or not has_plausible_times(applications):
             return None
         return ShapedBlock(applications, lone_keys)
+
+    def _is_in_another_order(self, payload: bytes) -> bool:
+        if len(self._places) <= _MOST_KEYS_OUT_OF_TURN:
+            return False
+        places = map(self._places.get, _decode_names(payload).features, repeat(0))
+        return sum(starmap(gt, pairwise(places))) > _MOST_KEYS_OUT_OF_TURN
 
 
 class ShapeLearner:
