@@ -1,5 +1,6 @@
 """What the audit log already holds about the messages of a batch."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from uuid import UUID
 
@@ -76,6 +77,8 @@ class StoredHistory(NoHistory):
         self._connection = connection
         self._catalog = catalog
         self._taken = TakenKeys(connection, ())
+        self._versions: dict[VersionId, Version] = {}
+        self._named_in_batch: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
         self._taken = TakenKeys(self._connection, keys)
@@ -103,6 +106,9 @@ class StoredHistory(NoHistory):
         latest = {}
         for index in indexes if by_application else ():
             application = applications[index]
+            if application.application_id in by_application:
+                named = self._named_in_batch[application.application_id, application.model]
+                named.update(application.applicant_ids())
             for override in by_application.get(application.application_id, ()):
                 if override.is_about(application):
                     latest[index] = override
@@ -115,7 +121,7 @@ class StoredHistory(NoHistory):
             unchanged = (
                 basis is not None
                 and self._has_inputs(basis, applications[index])
-                and _names_the_same(applications[index], people[basis.key])
+                and self._is_about_the_same(applications[index], people[basis.key])
             )
             earlier[index] = EarlierOverride(override, inputs_changed=not unchanged)
         return earlier
@@ -179,18 +185,29 @@ class StoredHistory(NoHistory):
                 people[key].add(applicant_id)
         return people
 
+    def _is_about_the_same(self, application: Application, people: set[str]) -> bool:
+        """Whether nobody has joined or left. To name people at last changes nothing.
+
+        An event that names nobody is about all who have been named, so these must be all of them.
+        """
+        if not people:
+            return True
+        if named := application.applicant_ids():
+            return people == set(named)
+        id = application.application_id
+        own = (decisions.c.application_id == id) & (decisions.c.model == application.model)
+        earlier = self._people_of(load_decisions(self._connection, own, inputs=False))
+        return people >= self._named_in_batch[id, application.model].union(*earlier.values())
+
     def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
         model = self._version(stored.version_id).model
         return model.same_inputs(stored.inputs, application.feature_dict())
 
     def _version(self, id: VersionId) -> Version:
-        return self._catalog.version(self._connection, id)
-
-
-def _names_the_same(application: Application, people: set[str]) -> bool:
-    """Whether nobody has joined or left. To name people at last, or nobody, changes nothing."""
-    named = set(application.applicant_ids())
-    return not named or not people or named == people
+        """A batch may have more versions than the catalog keeps."""
+        if id not in self._versions:
+            self._versions[id] = self._catalog.version(self._connection, id)
+        return self._versions[id]
 
 
 def is_same_subject(

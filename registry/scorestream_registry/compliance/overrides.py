@@ -171,6 +171,12 @@ def _chosen(
     apart = [s for s in own if s.model == chosen.model and s.basis.key != chosen.basis.key]
     if any(s.applicant_id not in (None, chosen.applicant_id) for s in apart):
         raise ScorestreamError("its applicants were decided apart: choose one with --applicant")
+    sharing = {s.applicant_id for s in statuses if s.basis.key == chosen.basis.key}
+    if applicant_id and len(sharing) > 1 and chosen.basis.key not in chosen.history.joint_parts:
+        raise ScorestreamError(
+            "its latest decision names nobody, and so stands for several applicants: leave out "
+            "--applicant to decide for all, or first send a correction that names this one"
+        )
     return chosen
 
 

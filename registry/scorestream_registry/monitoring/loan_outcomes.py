@@ -142,10 +142,20 @@ def _with_decisions(reported: Subquery) -> Subquery:
     )
 
 
-def forget_outcomes(connection: Connection, application_ids: Collection[str]) -> None:
-    """Delete these applications' outcomes. Call it in the transaction that erases them."""
+def forget_outcomes(
+    connection: Connection,
+    application_ids: Collection[str],
+    decided_at: Collection[datetime] | None = None,
+) -> None:
+    """Delete these applications' outcomes. Call it in the transaction that erases them.
+
+    With `decided_at`, only those go that stand beside the decisions of these times.
+    """
     lock(connection, _ERASURE_LOCK)
+    statement = delete(loan_outcomes)
+    if decided_at is not None:
+        statement = statement.where(loan_outcomes.c.decided_at.in_(decided_at))
     ids = list(application_ids)
     for start in range(0, len(ids), _IDS_AT_A_TIME):
         chosen = loan_outcomes.c.application_id.in_(ids[start : start + _IDS_AT_A_TIME])
-        connection.execute(delete(loan_outcomes).where(chosen))
+        connection.execute(statement.where(chosen))

@@ -293,7 +293,21 @@ def test_erasing_one_joint_applicant_leaves_the_others_report(office):
 
 ALONE = {"applicant_id": "first-person"}
 TOGETHER = {"applicants": [ALONE, {"applicant_id": "second-person"}]}
+OTHER = {"applicant_id": "second-person"}
 NOBODY = {}
+UNREADABLE = {"income": "plenty"}
+
+
+def take_steps(office, steps):
+    """Send events on A1, and override it. Return the last event and its answer."""
+    for number, step in enumerate(steps):
+        if isinstance(step, str):
+            words = "--notice-reason Unverified" * step.startswith("decline")
+            office(f"audit override A1 --reason Checked {words} --outcome {step}")
+        else:
+            last_event = application(number, application_id="A1", **step)
+            [answer] = office.decide(last_event).messages
+    return last_event, answer
 
 
 @pytest.mark.parametrize(
@@ -307,12 +321,7 @@ NOBODY = {}
 )
 def test_erasing_one_applicant_changes_no_answer_to_another(office, steps, standing):
     office.lift_retention()
-    for number, step in enumerate(steps):
-        if step == "decline":
-            office("audit override A1 --outcome decline --reason Fraud --notice-reason Unverified")
-        else:
-            last_event = application(number, application_id="A1", **step)
-            [answer] = office.decide(last_event).messages
+    last_event, answer = take_steps(office, steps)
     office.notify("A1")
 
     erased = answers(office, "audit erase --applicant first-person --reason Request")
@@ -329,6 +338,46 @@ def test_erasing_one_applicant_changes_no_answer_to_another(office, steps, stand
     assert office.sql("SELECT count(*) FROM decisions WHERE erased_by IS NULL") == [(0,)]
     assert office.count("overrides") == office.count("notices") == 0
     office("audit verify")
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [
+            OTHER | UNREADABLE,
+            "approve",
+            TOGETHER | UNREADABLE,
+            "withdrawn --applicant first-person",
+        ],
+        [TOGETHER | UNREADABLE],
+        [ALONE | APPROVED, OTHER | APPROVED, NOBODY | UNREADABLE],
+    ],
+)
+def test_a_dead_letter_that_another_applicant_depends_on_goes_only_with_all(embedded, steps):
+    embedded.lift_retention()
+    take_steps(embedded, steps)
+    before = embedded.final(), embedded.json("notice due")
+
+    refusal = embedded("audit erase --applicant first-person --reason Request")
+
+    assert "Erase the whole application" in refusal.stdout
+    assert (embedded.final(), embedded.json("notice due")) == before
+    assert answers(embedded, "audit erase A1 --reason Request") == {"A1": "erased"}
+
+
+def test_a_correction_goes_with_the_only_person_named_before_it_but_no_others_loan_does(embedded):
+    embedded.lift_retention()
+    unnamed = APPROVED | {"credit_report": REPORT | {"provider": "first-provider"}}
+    take_steps(embedded, [ALONE | APPROVED, unnamed, OTHER | APPROVED])
+    with embedded.transaction() as connection:
+        record_outcomes(connection, [LoanOutcome("A1", False, datetime.now(UTC))])
+
+    embedded("audit erase --applicant first-person --reason Request")
+
+    assert not re.search(b"first-person|first-provider", embedded.dump())
+    assert embedded.count("loan_outcomes") == 1
+    embedded("audit erase --applicant second-person --reason Request")
+    assert embedded.count("loan_outcomes") == 0
 
 
 def test_judging_a_purge_reads_no_payload_and_a_history_only_the_start_of_one(embedded):

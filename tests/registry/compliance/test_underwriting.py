@@ -283,3 +283,43 @@ def test_an_override_that_is_left_open_neither_stops_scoring_nor_commits_late(se
 
     assert served.count() == 2
     assert (served.final(), served.outbox()) == ({("A1", None): ("approve", "model")}, [])
+
+
+def sent_for(person, number, **inputs):
+    named = {"applicant_id": person} if person else {}
+    return application(number, application_id="A1", **named, **inputs)
+
+
+def test_an_event_that_names_nobody_gives_nobody_the_override_of_another(office):
+    office.decide(sent_for("Q", 1, **APPROVED))
+    office("audit override A1 --outcome decline --reason Fraud --notice-reason Unverified")
+    office.decide(sent_for("P", 2, **APPROVED))
+    office("audit override A1 --applicant P --outcome approve --reason Checked")
+
+    [answer] = office.decide(sent_for(None, 3, **APPROVED)).messages
+
+    assert json.loads(answer)["outcome"] == "refer"
+    assert set(office.final().values()) == {("refer", "model")}
+    owed = {(row["applicant_id"], row["waiting_for"]) for row in office.json("notice due")}
+    assert owed == {("P", "underwriter"), ("Q", "underwriter"), ("Q", "notice")}
+
+
+def test_a_person_named_in_the_same_batch_does_not_get_the_override_of_another(embedded):
+    embedded.decide(sent_for("P", 1, **APPROVED))
+    embedded("audit override A1 --outcome decline --reason Fraud --notice-reason Unverified")
+    embedded.decide(sent_for(None, 2, **APPROVED))
+    assert embedded.final() == {("A1", "P"): ("decline", "underwriter")}
+
+    embedded.decide(sent_for("Q", 3, **APPROVED), sent_for(None, 4, **APPROVED))
+
+    assert embedded.final()["A1", "Q"] == ("refer", "model")
+
+
+def test_an_override_for_one_applicant_is_refused_where_it_would_decide_for_another(embedded):
+    embedded.decide(*(sent_for(person, n, **REFERRED) for n, person in enumerate(["P", "Q", None])))
+    withdraw = "audit override A1 --outcome withdrawn --reason Phoned"
+
+    assert "several applicants" in embedded(withdraw, "--applicant", "P", status=2).stderr
+
+    embedded(withdraw)
+    assert set(embedded.final().values()) == {("withdrawn", "underwriter")}

@@ -158,13 +158,21 @@ class ApplicationStatus:
             return self
         if self.override or not isinstance(self.basis, Decision) or not self.basis.inputs_changed:
             return None
-        earlier = next((o for o in self.history.overrides if o.key == self.basis.override), None)
-        basis = self.history.scored_or_refused.get(earlier.decision) if earlier else None
-        if earlier is None or basis is None or earlier.outcome == "incomplete":
+        earlier = next(filter(self._came_before_basis, reversed(self.history.overrides)), None)
+        if earlier is None or earlier.outcome == "incomplete":
             return None
-        if not {None, self.applicant_id} & {*self.history.people_of(basis)}:
-            return None
+        basis = self.history.scored_or_refused[earlier.decision]
         return replace(self, outcome=earlier.outcome, basis=basis, override=earlier).adverse_action
+
+    def _came_before_basis(self, override: Override) -> bool:
+        """Whether an underwriter decided for this applicant and model, before the latest event."""
+        looked_at = self.history.scored_or_refused.get(override.decision)
+        return (
+            looked_at is not None
+            and override.recorded_at < self.basis.recorded_at
+            and override.model in (None, self.basis.model)
+            and not {None, self.applicant_id}.isdisjoint(self.history.people_of(looked_at))
+        )
 
     @cached_property
     def pending_steps(self) -> tuple[PendingStep, ...]:

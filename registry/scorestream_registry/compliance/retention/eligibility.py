@@ -12,6 +12,9 @@ from scorestream_registry.compliance.retention.holds import StandingHolds
 from scorestream_registry.compliance.retention.period import REGULATION_B_MONTHS, add_months
 
 _LOAN_OUTCOMES = ("approve", "counteroffer")
+_NEEDED_BY_OTHERS = (
+    "retained: another applicant's outcome rests on these records. Erase the whole application"
+)
 
 ErasureStatus = Literal["erased", "erasable", "held", "retained"]
 
@@ -45,7 +48,11 @@ class RetentionPolicy:
         self._holds = holds
 
     def judge(
-        self, history: ApplicationHistory, statuses: Sequence[ApplicationStatus], records: int
+        self,
+        history: ApplicationHistory,
+        statuses: Sequence[ApplicationStatus],
+        records: int,
+        are_needed_by_others: bool,
     ) -> ErasureResult:
         """Judge the whole application, even if only `records` of its records are to go."""
         request = self._request
@@ -64,6 +71,8 @@ class RetentionPolicy:
             return result("retained", f"retained until {earliest} or later: {unfinished}", earliest)
         if months and request.today <= last_day:
             return result("retained", f"retained until {last_day}", last_day)
+        if are_needed_by_others:
+            return result("retained", _NEEDED_BY_OTHERS)
         if request.dry_run:
             return result("erasable", "would be erased")
         return result("erased", "erased")

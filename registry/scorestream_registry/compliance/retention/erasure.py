@@ -30,8 +30,8 @@ from scorestream_registry.compliance.retention.eligibility import (
 from scorestream_registry.compliance.retention.erasure_orders import order_erasure
 from scorestream_registry.compliance.retention.holds import EVERYTHING, StandingHolds
 from scorestream_registry.compliance.retention.period import add_months
+from scorestream_registry.compliance.retention.sharing import erasable_part, is_needed_by_others
 from scorestream_registry.compliance.retention.traces import (
-    erasable_part,
     keys_to_empty,
     with_stray_dead_letters,
 )
@@ -153,7 +153,8 @@ def _judge(
     for whole, statuses in zip(with_strays, statuses_of(connection, histories), strict=True):
         part = erasable_part(whole, subject)
         records = sum(map(len, part.by_table().values()))
-        judged.append((policy.judge(whole, statuses, records), part))
+        is_needed = is_needed_by_others(part, whole, statuses, subject)
+        judged.append((policy.judge(whole, statuses, records, is_needed), part))
     return judged
 
 
@@ -174,13 +175,14 @@ def _remove(
         reason = _without(_ids_in(parts), reason)
     kind = "purge" if subject == EVERYTHING else "erase"
     order_erasure(log, keys, kind=kind, reason=reason, retention_months=request.months)
-    # A joint decision that stays for another applicant keeps its loan outcome.
-    gone = {
-        part.application_id
-        for part in parts
-        if part.application_id and (part.decisions or part.dead_letters)
-    }
-    forget_outcomes(connection, gone)
+    applications = [part for part in parts if part.application_id]
+    if subject.applicant_id is None:
+        forget_outcomes(connection, [str(part.application_id) for part in applications])
+    else:
+        # A decision that stays for another applicant keeps its loan outcome.
+        for part in applications:
+            times = [decision.decided_at for decision in part.decisions]
+            forget_outcomes(connection, [str(part.application_id)], decided_at=times)
     roll_tallies(connection)
 
 

@@ -26,44 +26,6 @@ Keys = dict[Table, list[UUID]]
 _IDS_AT_A_TIME = 5_000
 
 
-def erasable_part(history: ApplicationHistory, subject: Subject) -> ApplicationHistory:
-    """The subject's records, less those on which another applicant's outcome rests."""
-    own = history.of(subject)
-    if subject.applicant_id is None:
-        return own
-    kept = _needed_by_others(history, subject.applicant_id)
-    letters = {each.key for each in own.notices if each.about in kept and not each.applicant_id}
-    return replace(
-        own,
-        decisions=[each for each in own.decisions if each.key not in kept],
-        overrides=[each for each in own.overrides if each.key not in kept],
-        notices=[each for each in own.notices if each.key not in letters],
-        sendings=[each for each in own.sendings if each.notice not in letters],
-    )
-
-
-def _needed_by_others(history: ApplicationHistory, applicant_id: str) -> set[UUID]:
-    """The keys of the others' decisions, and of the overrides that apply to those."""
-    not_others = (None, applicant_id)
-    own_overrides = {each.key for each in history.overrides if each.applicant_id == applicant_id}
-    # A correction that names nobody stands for all who were named before it.
-    standing = {
-        row.decision
-        for row in history.final
-        if row.applicant_id not in not_others and row.override not in own_overrides
-    }
-    decisions = [
-        each
-        for each in history.decisions
-        if each.key in standing or not set(history.people_of(each)).issubset(not_others)
-    ]
-    # An underwriter's decision outlasts later events that have the same inputs.
-    outlasting = {each.override for each in decisions if not each.inputs_changed}
-    kept = {each.key for each in decisions}
-    kept |= {each.decision for each in history.overrides if each.key in outlasting}
-    return kept | {each.key for each in history.overrides if each.decision in kept}
-
-
 def with_stray_dead_letters(
     connection: Connection, histories: Sequence[ApplicationHistory]
 ) -> list[ApplicationHistory]:

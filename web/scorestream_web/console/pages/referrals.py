@@ -71,8 +71,11 @@ def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) 
     ]
     panels = []
     for record, status in by_record.items():
-        about = {"id": application_id, "model": status.model, "applicant": status.applicant_id}
         people = [each.applicant_id for each in statuses if each.record == record]
+        # One form decides for all who share a record. It names one only to tell it from others.
+        is_for_all = len(people) == sum(each.model == status.model for each in statuses)
+        applicant_id = None if is_for_all and len(people) > 1 else status.applicant_id
+        about = {"id": application_id, "model": status.model, "applicant": applicant_id}
         which = ", ".join(filter(None, [status.model, *people]))
         title = f"Your decision: {which}" if len(statuses) > 1 else "Your decision"
         form = Form("/override", "Record the decision", fields, about, seen=record)
