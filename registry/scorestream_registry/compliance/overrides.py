@@ -172,7 +172,8 @@ def _chosen(
     if any(s.applicant_id not in (None, chosen.applicant_id) for s in apart):
         raise ScorestreamError("its applicants were decided apart: choose one with --applicant")
     sharing = {s.applicant_id for s in statuses if s.basis.key == chosen.basis.key}
-    if applicant_id and len(sharing) > 1 and chosen.basis.key not in chosen.history.joint_parts:
+    groups = ({part.applicant_id for part in each} for each in chosen.history.joint_parts.values())
+    if applicant_id and len(sharing) > 1 and not any(map(sharing.issubset, groups)):
         raise ScorestreamError(
             "its latest decision names nobody, and so stands for several applicants: leave out "
             "--applicant to decide for all, or first send a correction that names this one"
