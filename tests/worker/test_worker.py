@@ -70,12 +70,14 @@ def test_poison_becomes_dead_letters_and_the_partition_moves_on(lender):
 def test_a_second_group_republishes_what_is_stored_and_records_nothing_twice(lender):
     lender.send([application(1), application(2, income="lots")])
     lender.drain()
+    tallies = lender.sql("SELECT * FROM tallies ORDER BY seal")
     lender.release("loan", card(cutoff=500))
     lender.drain(env={"SCORESTREAM_KAFKA_GROUP_ID": lender.cluster.group + "-again"})
     for purpose in ("decisions", "dead_letters"):
         first, second = (message.value() for message in lender.messages(purpose))
         assert first == second
-    assert (lender.count(), lender.count("dead_letters"), lender.count("tallies")) == (1, 1, 1)
+    assert (lender.count(), lender.count("dead_letters")) == (1, 1)
+    assert lender.sql("SELECT * FROM tallies ORDER BY seal") == tallies != []
 
 
 def test_the_model_flag_supplies_a_missing_model_and_filters_nothing(lender):

@@ -228,6 +228,8 @@ def tend(office, desk, change):
     office.sql(f"UPDATE decision_partitions SET measured_at = now() - interval '1 s', {change}")
     desk.heartbeat()
     desk.decider._partitions.close()
+    # Or its next batch would still go into the partition that was open before.
+    desk.decider._store.forget()
 
 
 def test_a_backlog_is_indexed_in_bulk_and_ordinary_traffic_as_it_comes(served, desk):
