@@ -9,8 +9,10 @@ from starlette.types import Send
 
 from scorestream_registry.audit.recording import Recorded
 
+Header = tuple[bytes, bytes]
+
 _HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
-_HEADERS_BY_STATUS: dict[int, list[tuple[bytes, bytes]]] = {
+_HEADERS_BY_STATUS: dict[int, list[Header]] = {
     HTTPStatus.UNAUTHORIZED: [(b"www-authenticate", b"Bearer")],
     HTTPStatus.SERVICE_UNAVAILABLE: [(b"retry-after", b"1")],
     # The rest of the body is not worth reading.
@@ -27,18 +29,18 @@ class Answer(NamedTuple):
     status: int
     body: bytes
 
-    def headers(self) -> list[tuple[bytes, bytes]]:
-        length = b"content-length", b"%d" % len(self.body)
-        return [*_HEADERS, length, *_HEADERS_BY_STATUS.get(self.status, ())]
-
     async def send_to(self, send: Send) -> None:
-        await send(
-            {"type": "http.response.start", "status": self.status, "headers": self.headers()}
-        )
+        headers = [*headers_for(self.status), (b"content-length", b"%d" % len(self.body))]
+        await send({"type": "http.response.start", "status": self.status, "headers": headers})
         await send({"type": "http.response.body", "body": self.body})
 
 
 Reply = Callable[[Answer], None]
+
+
+def headers_for(status: int) -> list[Header]:
+    """Return the headers of every answer with this status, but for its length."""
+    return _HEADERS + _HEADERS_BY_STATUS.get(status, [])
 
 
 def refusal(status: int, code: str, message: str) -> Answer:

@@ -7,12 +7,13 @@ upgrade, and so words every refusal and sees to slow, chunked and pipelined requ
 
 import asyncio
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from scorestream_web.api.answers import Answer, Reply
+from scorestream_web.api.answers import Answer, Header, Reply, headers_for
 from scorestream_web.api.requests import Headers
 
 Accept = Callable[[str, Headers, bytes, Reply], bool]
@@ -20,6 +21,7 @@ Accept = Callable[[str, Headers, bytes, Reply], bool]
 
 # Many clients send the head and the body apart.
 _BODY_SECONDS = 0.02
+_CLOSING = [(b"connection", b"close")]
 _NOT_PLAIN = (b"expect", b"transfer-encoding")
 
 
@@ -33,6 +35,13 @@ def _without_upgrade(data: bytes) -> bytes:
     head, blank_line, rest = data.partition(b"\r\n\r\n")
     lines = [line for line in head.split(b"\r\n") if not line.lower().startswith(b"upgrade:")]
     return b"\r\n".join(lines) + blank_line + rest if blank_line else data
+
+
+@lru_cache(maxsize=16)
+def _head(status: int, *headers: Header) -> bytes:
+    """Only the date changes, once a second."""
+    lines = (b"%b: %b\r\n" % header for header in (*headers, *headers_for(status)))
+    return STATUS_LINE[status] + b"".join(lines)
 
 
 class _Request:
@@ -148,11 +157,10 @@ class _ShortcutProtocol(HttpToolsProtocol):
         self._awaits_answer = False
         if self.transport.is_closing():
             return
-        headers = self.server_state.default_headers + answer.headers()
-        if self._is_stopping:
-            headers.append((b"connection", b"close"))
-        lines = b"\r\n".join(map(b": ".join, headers))
-        self.transport.write(b"%b%b\r\n\r\n%b" % (STATUS_LINE[answer.status], lines, answer.body))
+        headers = self.server_state.default_headers
+        head = _head(answer.status, *headers, *(_CLOSING if self._is_stopping else ()))
+        body = answer.body
+        self.transport.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
         if self._is_stopping:
             self.transport.close()
             return
