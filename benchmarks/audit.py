@@ -94,26 +94,23 @@ def timed(run: Run, *arguments: str) -> Timed:
     return Timed(time.perf_counter() - started, peak / 1e6, output.read_text())
 
 
-def unindexed_decisions(run: Run) -> int:
-    query = (
-        "SELECT count(*) FROM decisions WHERE seal >= "
-        "(SELECT first_seal_of_partition(min(number)) "
-        "FROM decision_partitions WHERE NOT is_indexed)"
-    )
-    with psycopg.connect(run.database.url) as connection:
-        return connection.execute(query).fetchone()[0]
+def undo_indexes(run: Run) -> int:
+    """Go back to a backlog's worst moment, and return how many decisions then have no indexes.
 
-
-def undo_latest_indexes(run: Run) -> None:
-    """Go back to a backlog's worst moment, when two full partitions wait for their indexes."""
-    latest = (
-        "UPDATE decision_partitions SET is_indexed = false WHERE is_indexed "
-        "AND number >= (SELECT max(number) - 2 FROM decision_partitions) RETURNING number"
+    That is when two partitions are full. A third would get its indexes from the start.
+    """
+    fullest = (
+        "UPDATE decision_partitions SET is_indexed = false WHERE number IN "
+        "(SELECT number FROM decision_partitions ORDER BY measured_bytes DESC LIMIT 2) "
+        "RETURNING number"
     )
+    decisions = 0
     with psycopg.connect(run.database.url) as owner:
-        for (number,) in owner.execute(latest).fetchall():
+        for (number,) in owner.execute(fullest).fetchall():
             for column in ("application_id", "applicant_id"):
                 owner.execute(f"DROP INDEX decisions_{number}_{column}_idx")
+            decisions += owner.execute(f"SELECT count(*) FROM decisions_{number}").fetchone()[0]
+    return decisions
 
 
 def end_backlog(run: Run) -> None:
@@ -154,8 +151,8 @@ def measure(run: Run, rounds: list[int]) -> dict[str, float]:
     assert (verified["intact_by_table"]["decisions"], verified["findings"]) == (first, [])
     rates += [fill(run, count, seed) for seed, count in enumerate(rounds[1:], 1)]
 
-    undo_latest_indexes(run)
-    title = f"Look-ups while {unindexed_decisions(run):,} decisions have no indexes"
+    end_backlog(run)
+    title = f"Look-ups while {undo_indexes(run):,} decisions have no indexes"
     print_timings(look_ups(run.database), title)
     end_backlog(run)
     print_timings(look_ups(run.database), "Look-ups once all have")

@@ -1,7 +1,7 @@
 """The share of its plain throughput that the worker keeps on other formats and on untidy traffic.
 
-Every case carries the same applications. Plain JSON runs first and last, and each case is compared
-with the mean of those two runs.
+Every case carries the same applications. Plain JSON warms the broker up, and then runs first and
+last. Each case is compared with the mean of those two runs.
 
 Example:
   python -m benchmarks.formats --only avro mapped --events 100000
@@ -21,7 +21,7 @@ import pyarrow as pa
 from benchmarks import workload
 from benchmarks.peers import OURS
 from benchmarks.stream_measure import Throughput, throughput
-from benchmarks.stream_rig import PARTITIONS, Feed, Rig, fresh_rig
+from benchmarks.stream_rig import PARTITIONS, RUNS_TO_WARM_THE_BROKER, Feed, Rig, fresh_rig
 from scorestream.scoring import load
 from scorestream_cli.common.output import print_table
 from tests.support.producers import record
@@ -178,7 +178,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", nargs="+", metavar="CASE", help="as the ratios name them")
-    parser.add_argument("--events", type=int, default=120_000, help="in each run")
+    parser.add_argument("--events", type=int, default=240_000, help="in each run")
     parser.add_argument("--quick", action="store_const", const=60_000, dest="events")
     arguments = parser.parse_args()
     results = {}
@@ -187,6 +187,9 @@ def main() -> None:
     with fresh_rig() as rig, running_registry() as registry:
         known = cases(rig, registry)
         chosen = arguments.only or list(known)
+        feeds[plain] = rig.feed(plain(workload.applications(arguments.events)))
+        for _ in range(RUNS_TO_WARM_THE_BROKER):
+            measure(rig, Case(plain), feeds[plain])
         for name in ["plain", *chosen, "plain"]:
             case = Case(plain) if name == "plain" else known[name]
             if case.events not in feeds:

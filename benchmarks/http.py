@@ -43,6 +43,14 @@ _LEAD_IN_SECONDS = 1
 _SETTLE_SECONDS = 3
 _START_SECONDS = 120
 _OUR_WARM_UP_SECONDS = 2
+_FILL_THE_BUFFERS = """
+CREATE TABLE filling (page text);
+ALTER TABLE filling ALTER page SET STORAGE PLAIN;
+INSERT INTO filling SELECT repeat('x', 8000)
+FROM generate_series(1, (SELECT setting::integer FROM pg_settings WHERE name = 'shared_buffers'));
+DROP TABLE filling;
+CHECKPOINT;
+"""
 _QUICK = {"warm_up": 3, "seconds": 3, "rounds": 1, "latency_seconds": 1}
 
 
@@ -104,6 +112,8 @@ def load(rig: Rig, variant: Variant, connections: int, seconds: int) -> Flood:
 
 
 def time_round(rig: Rig, variant: Variant, connections: int, seconds: int) -> None:
+    """The lead-in wakes a server that has been idle, and has the JVM open its connections."""
+    load(rig, variant, connections, _LEAD_IN_SECONDS)
     cpu_since = _cpu_meter(rig, variant.server.process)
     done = load(rig, variant, connections, seconds)
     variant.cpu_seconds.update(cpu_since())
@@ -119,6 +129,11 @@ def time_latency(server: Server, seconds: int) -> tuple[Latency | None, list[Dec
     decisions = [msgspec.json.decode(answer, type=Decision) for answer in answers]
     server.answered.update(decision.event_id for decision in decisions)
     return Latency.of(delays[-counted:]) if counted else None, decisions
+
+
+def _warm_the_database(rig: Rig) -> None:
+    """A new server also pays for first touching its buffers, and for making its WAL files."""
+    rig.postgres.execute(_FILL_THE_BUFFERS)
 
 
 def _settle(rig: Rig) -> None:
@@ -208,7 +223,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--connections", type=int, default=64)
     add("--warm-up", type=int, default=36, help="seconds for the JVM, which needs this many")
     add("--seconds", type=int, default=2, help="timed in each round")
-    add("--rounds", type=int, default=9)
+    add("--rounds", type=int, default=7)
     add("--latency-seconds", type=int, default=10, help="0 leaves latency out")
     add("--processes", type=int, nargs="+", default=[1, 2], help="ours; the best counts")
     add(
@@ -251,6 +266,8 @@ def main() -> None:
     latencies = {}
     answers = set()
     with fresh_rig() as rig, ExitStack() as servers:
+        if not arguments.quick:
+            _warm_the_database(rig)
         variants = list(start_variants(rig, servers, arguments))
         # A lone request needs one process and one connection, so any variant would do.
         for name in arguments.only:

@@ -21,7 +21,7 @@ from benchmarks.peers_own_table import seconds_to_finish_indexes
 from benchmarks.stream_answers import Answers, answers, check_complete, check_equal
 from benchmarks.stream_latency import Entrant, latencies
 from benchmarks.stream_measure import Latency, Throughput, running, throughput
-from benchmarks.stream_rig import Feed, Rig, Run, Table, fresh_rig
+from benchmarks.stream_rig import RUNS_TO_WARM_THE_BROKER, Feed, Rig, Run, Table, fresh_rig
 from scorestream_cli.common.output import print_table
 
 LIVE_RATE = 1000
@@ -185,7 +185,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     add("--events", type=int, default=600_000, help="timed events in each run")
     add("--warm-up", type=int, default=200_000, help="events before those; a JVM needs this many")
-    add("--rounds", type=int, default=2, help="0 leaves throughput out")
+    add("--rounds", type=int, default=3, help="0 leaves throughput out")
     add("--no-compare", action="store_false", dest="compare", help="do not compare the answers")
     add("--latency-of", nargs="+", choices=sorted(_COMPARED), default=[OURS.name, JVM.name])
     add("--latency-seconds", type=float, default=10, help="0 leaves latency out")
@@ -223,8 +223,7 @@ def main() -> None:
     standings = {label: Standing() for label in contenders}
     with fresh_rig() as rig:
         race = Race(rig, arguments)
-        if arguments.rounds > 1:
-            # Not counted: the first run on a new broker also pays for compiling the broker's code.
+        for _ in range(RUNS_TO_WARM_THE_BROKER if arguments.rounds > 1 else 0):
             race.time(next(iter(contenders.values())), Standing(), compare=False)
         for number in range(arguments.rounds):
             # Every other round runs backwards, so that no contender always follows the same one.

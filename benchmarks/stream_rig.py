@@ -31,6 +31,8 @@ from scorestream_registry.database.upgrade import upgrade
 SCORESTREAM = [sys.executable, "-m", "scorestream_cli"]
 PARTITIONS = 6
 COMPRESSION = "lz4"
+RUNS_TO_WARM_THE_BROKER = 3
+"""The first runs on a new broker also pay for compiling its code, and so are not counted."""
 # Long enough for all of a contender's processes to join before partitions are first dealt out.
 _BROKER_SETTINGS = {"group.initial.rebalance.delay.ms": 1000}
 _TOPIC_LOOKS = 600
