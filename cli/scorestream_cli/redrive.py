@@ -61,7 +61,7 @@ def redrive(
         columns = ["Code", "To resubmit" if dry_run else "Resubmitted", "Decided since", "Copies"]
         print_table([*columns, "Hopeless"], map(msgspec.structs.astuple, summary))
     if not summary:
-        say(f"No dead letter from {topic} matches.")
+        say(f"No dead letter from {topic} matches. Those of HTTP requests are never redriven.")
         sys.exit(1)
     count = sum(each.resubmitted for each in summary)
     say(f"{'Would resubmit' if dry_run else 'Resubmitted'} {count:,} to {topic}.")
