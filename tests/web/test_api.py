@@ -159,6 +159,24 @@ def test_another_address_needs_a_token(lender):
     assert "SCORESTREAM_SERVE_TOKEN" in refused.stderr
 
 
+def test_a_login_without_the_worker_role_is_told_so_without_a_traceback(lender):
+    refused = lender.run("serve", "--port", "0", role="auditor", status=2)
+    assert "worker" in refused.stderr
+    assert "Traceback" not in refused.stderr
+
+
+def test_a_retry_after_a_deployment_gets_the_first_answer(tmp_path, postgres_database):
+    estate = Estate(tmp_path, postgres_database)
+    estate.release("loan", card())
+    sent = application(1) | {"features": {"income": 90_000}}
+    with api(estate) as server:
+        first = server.decide(sent)
+        estate.release("loan", card(income="salary"))
+        assert server.decide(application(2)).json()["version"] == 2
+        assert server.decide(sent).content == first.content
+    assert estate.count("dead_letters") == 0
+
+
 def test_a_token_a_limit_and_a_clean_drain_on_sqlite(tmp_path):
     estate = Estate(tmp_path)
     estate.release("loan", card())

@@ -13,20 +13,27 @@ LEFT JOIN joint_applicants AS joint ON decisions.applicants IS NOT NULL
     AND joint.application_id = decisions.application_id AND joint.decision = decisions.key
 WHERE decisions.erased_by IS NULL;
 
--- The same rows, in a form that finds them by the indexes on applicant_id too. A join cannot look
--- rows up in it, so it is only what a query starts from.
+-- PostgreSQL expects an applicant to have a row in every partition. While two partitions have no
+-- indexes, it would rather read the whole log than scan those for each such row. A comparison with
+-- this zero, which LIMIT hides from it, is always true and cuts its estimate to a third.
+CREATE VIEW hidden_zero AS SELECT 0 AS zero LIMIT 1;
+
+-- The rows of applicant_decisions, in a form that finds them by the indexes on applicant_id too.
+-- A join cannot look rows up in it, so it is only what a query starts from.
 CREATE VIEW indexed_applicant_decisions AS
 SELECT application_id, model, applicant_id,
     key, event_id, version, score, outcome, reasons, override, inputs_changed, decided_at, seal,
     coalesce(source_offset, 0) AS source_offset, coalesce(source_partition, 0) AS source_partition
 FROM decisions
+JOIN hidden_zero ON seal + zero >= seal
 WHERE erased_by IS NULL AND applicants IS NULL
 UNION ALL
 SELECT joint.application_id, model, joint.applicant_id,
     decisions.key, event_id, version, score, outcome, reasons, override, inputs_changed,
     decided_at, decisions.seal, coalesce(source_offset, 0), coalesce(source_partition, 0)
 FROM joint_applicants AS joint
-JOIN decisions ON decisions.application_id = joint.application_id AND decisions.key = joint.decision
+JOIN decisions ON decisions.applicants IS NOT NULL
+    AND decisions.application_id = joint.application_id AND decisions.key = joint.decision
 WHERE decisions.erased_by IS NULL;
 
 -- For each application, model and applicant: the last decision that names them or names nobody.

@@ -25,6 +25,7 @@ DO $do$ BEGIN EXECUTE format(
             override_records AS NOT MATERIALIZED (
                 SELECT * FROM @schema@.override_records WHERE application_id = ANY (application_ids)
             ),
+            hidden_zero AS NOT MATERIALIZED (SELECT 0 AS zero),
             applicant_decisions AS NOT MATERIALIZED (%s),
             indexed_applicant_decisions AS NOT MATERIALIZED (%s),
             latest_decisions AS NOT MATERIALIZED (%s)

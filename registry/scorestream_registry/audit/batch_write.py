@@ -42,6 +42,8 @@ class BatchWrite(NamedTuple):
     inserts: list[EncodedRows]
     layouts: set[InputLayout]
     seal: Seal
+    refused_events: list[bytes]
+    """The keys of the events that its new dead letters name."""
 
 
 class BatchRows:
@@ -56,6 +58,7 @@ class BatchRows:
         self.outbox_keys: list[bytes] = []
         """Those of the decisions that a worker is to publish, in order."""
         self.layouts: set[InputLayout] = set()
+        self.refused_events: list[bytes] = []
         self._joins_decisions = is_long and opening.on_postgresql
         self._rows: dict[object, EncodedRows] = {}
         self._leaves: dict[str, bytearray] = {}
@@ -107,4 +110,4 @@ class BatchRows:
             letters.encoded.sort()
         own = [self._rows[table] for table in _ORDER if table in self._rows]
         inserts = [seal.as_rows(), *([tally_rows(tallies)] if tallies else []), *own]
-        return BatchWrite(inserts, self.layouts, seal)
+        return BatchWrite(inserts, self.layouts, seal, self.refused_events)

@@ -207,7 +207,8 @@ class Decider:
     def close(self) -> None:
         self._partitions.close()
         self._store.disconnect()
-        with suppress(DatabaseUnavailable), writing(self._engine) as connection:
+        # Whatever stopped the process, such as a missing role, would only be raised again here.
+        with suppress(ScorestreamError), writing(self._engine) as connection:
             forget_worker(connection, self._name)
             note_feature_names(connection, self._feature_names)
         self._engine.dispose()

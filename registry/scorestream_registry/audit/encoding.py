@@ -115,6 +115,7 @@ class PartEncoder:
         indexes = list(indexes_by_key.values())
         times = list(map(self._time, indexes))
         self._rows.add(dead_letter_rows(self._part, indexes_by_key, causes, seal_id, times))
+        self._rows.refused_events += pick(self._keys, indexes)
         applications = pick(self._part.applications, indexes)
         records = list(zip(indexes_by_key, times, applications, strict=True))
         self._rows.add(joint_applicant_rows(records, seal_id))

@@ -147,7 +147,12 @@ class _Part:
 
     def decide(self) -> None:
         readable = self._readable()
-        stored = self._history.decided(pick(self._keys, readable))
+        stored = self._history.decided(self._keys)
+        self._causes |= {
+            index: DeadLetterCause(ERASED)
+            for index in self._causes
+            if self._keys[index] in stored and stored[self._keys[index]] is None
+        }
         undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
         scored = self._score(self._unless_refused_before(undecided))
         new = self._first_of_each_key(scored)

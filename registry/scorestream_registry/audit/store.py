@@ -24,6 +24,7 @@ from scorestream_registry.audit.positions import Positions, Progress, record_pos
 from scorestream_registry.audit.recording import Recorded, decide_batch
 from scorestream_registry.audit.rows import key_secret
 from scorestream_registry.audit.rows.inputs import InputLayout, store_layouts
+from scorestream_registry.audit.rows.keys import short_keys
 from scorestream_registry.database.bulk import insert_rows
 from scorestream_registry.database.connection import is_postgresql, writing
 from scorestream_registry.database.copy_format import from_microseconds, to_microseconds
@@ -32,6 +33,7 @@ from scorestream_registry.models.catalog import Catalog, LiveModels
 from scorestream_registry.seals.sealing import ChainHead, chain_head, next_seal_id
 
 if TYPE_CHECKING:
+    from scorestream_registry.database.inserts import Statement
     from scorestream_registry.database.pipeline import Pipeline
 
 _NO_HISTORY = NoHistory()
@@ -169,7 +171,8 @@ class Store:
     def _commit(self, pipeline: "Pipeline", write: BatchWrite) -> None:
         # If the answer is lost, the id may or may not have been used.
         self._next_seal_id = None
-        (next_id, began_at, blocker), sent_at = pipeline.commit(write.inserts)
+        checks = [_require_new_events(pipeline.schema, write)] if write.refused_events else []
+        (next_id, began_at, blocker), sent_at = pipeline.commit(write.inserts, checks)
         self.refusals_in_a_row = 0
         self._next_seal_id = int(next_id or 0)
         self._clock.observe(int(began_at or 0), sent_at // 1000)
@@ -237,6 +240,14 @@ def _moves(progress: Progress | None) -> tuple[list[int], list[int], list[int]]:
         return [], [], []
     ends = progress.next_offsets
     return list(ends), [progress.starts[each].offset for each in ends], list(ends.values())
+
+
+def _require_new_events(schema: str, write: BatchWrite) -> "Statement":
+    # The driver is slow to import, and SQLite does not need it.
+    from scorestream_registry.database.inserts import Statement
+
+    arguments = [_array(short_keys(write.refused_events)), b"%d" % write.seal.id]
+    return Statement(f"SELECT {schema}require_new_events($1, $2)".encode(), arguments)
 
 
 def _array(numbers: list[int]) -> bytes:

@@ -106,10 +106,12 @@ class Pipeline:
         except BaseException as error:
             raise self._failure(error) from None
 
-    def commit(self, inserts: Sequence[EncodedRows]) -> StatementResult:
-        """Insert rows and commit, all or nothing, and return the opening query's row."""
+    def commit(
+        self, inserts: Sequence[EncodedRows], checks: Sequence[Statement] = ()
+    ) -> StatementResult:
+        """Run the checks, insert and commit, all or nothing. Return the opening query's row."""
         try:
-            self._insert(self._take_unsent(), inserts, [_COMMIT])
+            self._insert([*self._take_unsent(), *checks], inserts, [_COMMIT])
         except BaseException as error:
             raise self._failure(error) from None
         row = self._results[1]

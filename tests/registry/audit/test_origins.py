@@ -184,6 +184,30 @@ def test_an_erased_dead_letter_that_its_producer_sends_again_stays_erased(office
         assert "could be decided again" in office("audit verify", status=1).stdout
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"features": {"income": "lots"}},
+        {"submitted_at": "soon"},
+        {"applicants": [{"applicant_id": "marked"}]},
+        {"features": None},
+    ],
+    ids=str,
+)
+def test_an_erased_event_is_not_stored_again_as_a_dead_letter(office, desk, damage):
+    sent = application(1, 90_000, applicant_id="marked")
+    desk.offsets = itertools.count()
+    desk.decide(sent)
+    office.lift_retention()
+    office("audit erase --applicant marked --reason Request --retention-months 0")
+    # After a new application, the next batch is taken for an ordinary one.
+    desk.decide(application(2))
+
+    assert desk.settle(sent | damage) == [None]
+    assert b"marked" not in office.dump()
+    office("audit verify")
+
+
 def test_a_purged_message_that_named_nobody_is_a_dead_letter_again(office, desk):
     desk.decide(b"not JSON", b"")
     office.lift_retention()

@@ -107,6 +107,31 @@ def test_what_a_worker_remembers_never_outlives_a_deployment_or_an_override(serv
     assert desk.settle(application(1) | {"event_id": "again"}) == [again]
 
 
+@pytest.mark.parametrize("company", [0, 250])
+def test_an_ordinary_batch_makes_no_dead_letter_of_a_repeat(served, desk, company):
+    def settle(message, batch):
+        others = [application(f"{batch}-{n}") for n in range(company)]
+        # Whatever came before, the next batch is taken for an ordinary one.
+        desk.decider._batches_with_lookup = 0
+        return desk.settle(message, *others)[0]
+
+    sent = application(1) | {"features": {"income": 1}}
+    first = settle(sent, "a")
+    assert settle(application(1, "lots"), "b") == "conflicting_event"
+    served.release("loan", card(income="salary"))
+    settle(application(2), "c")
+    assert settle(sent, "d") == first
+    assert served.sql("SELECT code FROM dead_letters") == [("conflicting_event",)]
+
+
+def test_a_dead_letter_of_a_new_event_leaves_a_batch_ordinary(served, desk, transactions):
+    for number in range(5):
+        sent = [application(number, "lots"), application(number), b"{" * (number + 1)]
+        assert desk.settle(*sent)[::2] == ["invalid_value", "malformed_message"]
+    # A batch that is held up for a second, as on a busy machine, is decided again.
+    assert len(transactions) < 5
+
+
 def test_recorded_time_goes_on_when_the_clock_has_stepped_back(served, desk):
     ahead = datetime.now(UTC) + timedelta(seconds=60)
     served.tamper("UPDATE seals SET sealed_at = :ahead WHERE chain = 'registry'", ahead=ahead)

@@ -6,7 +6,7 @@ a billion keys two may well share those. The later one is then stored with its h
 
 import struct
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from hashlib import sha256
 
@@ -64,6 +64,10 @@ def event_keys(secret: bytes, applications: Sequence[Application]) -> list[bytes
     return keys
 
 
+def short_keys(keys: Iterable[bytes]) -> list[int]:
+    return [_HALVES.unpack(key)[0] for key in keys]
+
+
 class TakenKeys:
     """What the database says about some keys."""
 
@@ -87,8 +91,7 @@ class TakenKeys:
     def _look_up(self, keys_as_stored: dict[bytes, bytes]) -> None:
         if not keys_as_stored:
             return
-        short_keys = [_HALVES.unpack(key)[0] for key in keys_as_stored]
-        found = self._connection.execute(_BY_SHORT_KEY, {"short_keys": short_keys})
+        found = self._connection.execute(_BY_SHORT_KEY, {"short_keys": short_keys(keys_as_stored)})
         for short_key, rest, seal, decided_at in found.all():
             stored = _HALVES.pack(short_key, rest)
             self._short_keys.add(stored[:8])
@@ -153,8 +156,8 @@ class NewKeys:
             self._times.extend(decided_at)
 
     def share_a_short_key(self) -> bool:
-        short_keys = np.sort(np.frombuffer(self._keys, np.int64)[::2])
-        return bool((short_keys[1:] == short_keys[:-1]).any())
+        in_order = np.sort(np.frombuffer(self._keys, np.int64)[::2])
+        return bool((in_order[1:] == in_order[:-1]).any())
 
     def rows(self, seal: int) -> EncodedRows:
         """In key order: two writers that share keys then wait in turn, and cannot deadlock."""
