@@ -51,8 +51,8 @@ def prepare_for_files() -> None:
 def prepare_for_batches() -> None:
     """As `prepare_process`, for one that goes on to work through batches of applications.
 
-    A batch is tens of thousands of short-lived objects without cycles, so it needs no collector.
-    Such a process must call `free_failed_batches` now and then.
+    The collector seldom runs, which suits batches: their many objects have no cycles. So such a
+    process must call `free_failed_batches` now and then.
     """
     prepare_process()
     gc.freeze()

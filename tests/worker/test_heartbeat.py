@@ -56,7 +56,7 @@ def test_it_is_tended_early_only_for_news_or_a_backlog(process):
     assert [process.tends(), process.tends()] == [True, False]
 
 
-def test_a_failure_in_the_background_reaches_the_caller_at_the_next_beat(process, monkeypatch):
+def test_a_failure_in_the_background_is_logged_and_raised_next_beat(process, monkeypatch, capsys):
     def fail(_report):
         raise DatabaseUnavailable("gone")
 
@@ -64,6 +64,7 @@ def test_a_failure_in_the_background_reaches_the_caller_at_the_next_beat(process
     with monkeypatch.context() as patch:
         patch.setattr(process.desk.decider, "tend", fail)
         assert not process.tends()
+        assert "tending_failed" in capsys.readouterr().err
         assert process.heartbeat.is_due()
         with pytest.raises(DatabaseUnavailable):
             process.heartbeat.beat()

@@ -62,7 +62,7 @@ def test_a_running_worker_publishes_underwriters_decisions_past_an_entry_that_is
             lender.command("audit", "override", id, *options, role="underwriter")
         wait_until(lambda: len(lender.read("decisions")) == 3)
 
-    assert "outbox_entry_dropped" in worker.log.read_text()
+    assert "outbox_message_dropped" in worker.log.read_text()
     validate("decision", lender.read("decisions"))
     latest = {each["application_id"]: each for each in lender.read("decisions")}
     assert {(d["outcome"], d["decided_by"]) for d in latest.values()} == {
@@ -80,13 +80,24 @@ def test_an_entry_that_cannot_be_read_holds_up_the_later_ones_but_not_the_stream
 
     refusal = lender.drain(status=2).stderr
 
-    assert "outbox entry 2 cannot be published: a record is damaged" in refusal
+    assert "outbox entry 2 cannot be published: reading it raised DecodeError at " in refusal
     assert "secret" not in refusal
     assert {each["event_id"] for each in lender.read("decisions")} == {"e1", "e4"}
     lender.tamper(alter, reasons=reasons)
     lender.drain()
     published = [each.value() for each in lender.messages("decisions")]
     assert [published.count(each) for each in decided] == [1, 1, 1]
+
+
+def test_an_sql_error_in_reading_entries_is_named_and_not_taken_for_an_outage(lender):
+    for number in (1, 2):
+        decide_outside(lender, [application(number)])
+    lender.sql("ALTER TABLE outbox RENAME COLUMN record_keys TO other_keys")
+
+    refusal = lender.drain(status=2).stderr
+
+    assert "outbox entry 1 cannot be published" in refusal
+    assert "record_keys" in refusal
 
 
 def test_a_drain_goes_on_past_entries_that_were_erased(lender):

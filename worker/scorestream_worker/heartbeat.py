@@ -93,7 +93,8 @@ class Heartbeat:
     def _try_to_tend(self, report: ProcessReport) -> None:
         try:
             self._tend(report)
-        except Exception:
+        except Exception as error:
+            log_problem("tending_failed", error, None)
             self._tended = None
 
     def _tend(self, report: ProcessReport) -> None:

@@ -48,7 +48,9 @@ class Outputs:
 
     def publish_outbox(self, messages: Sequence[OutboxMessage]) -> None:
         """Return once the brokers have these decisions, each application's in order."""
-        self._publisher.send(self._topics.name("decisions"), map(self._encode_entry, messages))
+        self._publisher.send(
+            self._topics.name("decisions"), map(self._encode_from_outbox, messages)
+        )
         self._publisher.wait()
 
     def commit(self, consumer: BatchConsumer, next_offsets: Mapping[int, int]) -> None:
@@ -65,15 +67,15 @@ class Outputs:
         self._tally_publisher.close()
         self._publisher.close()
 
-    def _encode_entry(self, entry: OutboxMessage) -> Keyed:
+    def _encode_from_outbox(self, waiting: OutboxMessage) -> Keyed:
         """Staff word some of these. One that can never be sent must not hold up the others."""
         try:
-            (encoded,) = self._encoder.encode("decisions", [entry])
+            (encoded,) = self._encoder.encode("decisions", [waiting])
         except Exception as error:
-            log.error("outbox_entry_dropped", **redacted_traceback(error))
+            log.error("outbox_message_dropped", **redacted_traceback(error))
             return None, None
-        if len(entry.application_id) + len(entry.message) > MAX_MESSAGE_BYTES:
-            log.error("outbox_entry_dropped", size_bytes=len(entry.message))
+        if len(waiting.application_id) + len(waiting.message) > MAX_MESSAGE_BYTES:
+            log.error("outbox_message_dropped", size_bytes=len(waiting.message))
             return None, None
         return encoded
 

@@ -72,6 +72,7 @@ class BatchRows:
         """Add keys before their decisions: all writers wait for each other in that order."""
         self.keys.add(keys_as_stored, decided_at)
         if send := self.opening.send_ahead:
+            assert len(self.keys) == len(keys_as_stored), "only a batch of one part is sent ahead"
             send(self.keys.rows(self.opening.seal_id))
 
     def add(self, rows: EncodedRows) -> None:

@@ -174,7 +174,10 @@ class Decider:
         return ProcessReport(group, partitions, in_use, self._feature_names)
 
     def forget_feature_names(self) -> None:
-        """Leave the names so far to the latest report. Call this before `tend` is given that."""
+        """Start a new collection of the features' names. Call it between `refresh` and `tend`.
+
+        The report holds the old one, which `decide` must not change while `tend` reads it.
+        """
         self._feature_names = defaultdict(set)
 
     def tend(self, report: ProcessReport) -> None:

@@ -36,6 +36,9 @@ class NoHistory:
     part_size = 320
     """How many messages of a long batch are decided at a time."""
 
+    def start_over(self) -> None:
+        """Forget the batch's own messages, which will be decided again from the first."""
+
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
         """The decision of each key that has one, or None if that or its dead letter was erased."""
         return {}
@@ -80,6 +83,9 @@ class StoredHistory(NoHistory):
         self._versions: dict[VersionId, Version] = {}
         self._named_in_batch: dict[tuple[str, str], set[str]] = defaultdict(set)
 
+    def start_over(self) -> None:
+        self._named_in_batch.clear()
+
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
         self._taken = TakenKeys(self._connection, keys)
         seen = self._taken.seen | erased_keys(self._connection, keys)
@@ -106,9 +112,6 @@ class StoredHistory(NoHistory):
         latest = {}
         for index in indexes if by_application else ():
             application = applications[index]
-            if application.application_id in by_application:
-                named = self._named_in_batch[application.application_id, application.model]
-                named.update(application.applicant_ids())
             for override in by_application.get(application.application_id, ()):
                 if override.is_about(application):
                     latest[index] = override
@@ -116,14 +119,19 @@ class StoredHistory(NoHistory):
         bases = self._by_key({override.decision for override in latest.values()})
         people = self._people_of(bases.values())
         earlier = {}
-        for index, override in latest.items():
-            basis = bases.get(override.decision)
-            unchanged = (
-                basis is not None
-                and self._has_inputs(basis, applications[index])
-                and self._is_about_the_same(applications[index], people[basis.key])
-            )
-            earlier[index] = EarlierOverride(override, inputs_changed=not unchanged)
+        for index in indexes if by_application else ():
+            application = applications[index]
+            if application.application_id in by_application:
+                named = self._named_in_batch[application.application_id, application.model]
+                named.update(application.applicant_ids())
+            if index in latest:
+                basis = bases.get(latest[index].decision)
+                unchanged = (
+                    basis is not None
+                    and self._has_inputs(basis, application)
+                    and self._is_about_the_same(application, basis, people[basis.key])
+                )
+                earlier[index] = EarlierOverride(latest[index], inputs_changed=not unchanged)
         return earlier
 
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
@@ -185,19 +193,29 @@ class StoredHistory(NoHistory):
                 people[key].add(applicant_id)
         return people
 
-    def _is_about_the_same(self, application: Application, people: set[str]) -> bool:
-        """Whether nobody has joined or left. To name people at last changes nothing.
+    def _is_about_the_same(
+        self, application: Application, basis: StoredDecision, people: set[str]
+    ) -> bool:
+        """Whether nobody has joined or left since `basis`, which names `people`.
 
-        An event that names nobody is about all who have been named, so these must be all of them.
+        An event that names nobody is about all who were named before it. If there are none,
+        to name people at last changes nothing.
         """
-        if not people:
-            return True
-        if named := application.applicant_ids():
-            return people == set(named)
+        named = set(application.applicant_ids())
+        if people and named:
+            return people == named
         id = application.application_id
         own = (decisions.c.application_id == id) & (decisions.c.model == application.model)
-        earlier = self._people_of(load_decisions(self._connection, own, inputs=False))
-        return people >= self._named_in_batch[id, application.model].union(*earlier.values())
+        stored = load_decisions(self._connection, own, inputs=False)
+        by_key = self._people_of(stored)
+        people = people or {
+            person
+            for each in stored
+            if each.decided_at <= basis.decided_at
+            for person in by_key[each.key]
+        }
+        named = named or self._named_in_batch[id, application.model].union(*by_key.values())
+        return not people or people >= named
 
     def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
         model = self._version(stored.version_id).model

@@ -5,8 +5,9 @@ published them. So after a crash a decision may be published twice, but never no
 only their keys: each message is made from its record, and what has been erased has none.
 """
 
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -113,14 +114,15 @@ def oldest_messages(connection: Connection, catalog: Catalog, limit: int) -> Cla
     ids = _ids_up_to(limit, waiting)
     while ids:
         try:
-            messages = _messages(connection, catalog, ids)
+            # After an error PostgreSQL refuses all else in the transaction, back to a savepoint.
+            with connection.begin_nested() if is_postgresql(connection) else nullcontext():
+                messages = _messages(connection, catalog, ids)
         except Outage:
             raise
         except Exception as error:
             if len(ids) == 1:
-                # Only our own errors' text is free of an applicant's values.
-                cause = error if isinstance(error, ScorestreamError) else "a record is damaged"
-                raise OutboxHeldUp(f"outbox entry {ids[0]} cannot be published: {cause}") from None
+                message = f"outbox entry {ids[0]} cannot be published: {_cause(error)}"
+                raise OutboxHeldUp(message) from None
             ids = ids[: len(ids) // 2]
         else:
             return Claim(messages, ids, len(ids) < len(waiting) or len(ids) == _MOST_CLAIMED)
@@ -136,6 +138,14 @@ def backlog(connection: Connection) -> Backlog:
     if entries == _MOST_COUNTED:
         records += (connection.scalar(_LAST_ID) or last_counted) - last_counted
     return Backlog(records or 0, oldest)
+
+
+def _cause(error: Exception) -> str:
+    """Only our own errors' text is free of an applicant's values."""
+    if isinstance(error, ScorestreamError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"reading it raised {type(error).__name__} at {place.filename}:{place.lineno}"
 
 
 def _ids_up_to(limit: int, entries: Iterable[Sequence[Any]]) -> list[int]:

@@ -1,7 +1,7 @@
 """Deciding a batch: what becomes of each of its messages.
 
-Each message ends as a new decision, a repeat of a stored one, or a dead letter. Nothing here
-writes to the database, so a batch can simply be decided again if its rows are refused.
+Each message ends as a new decision, a repeat of a stored one, or a dead letter. Nothing is
+committed here, so a batch can simply be decided again if its rows are refused.
 """
 
 from collections import defaultdict
@@ -74,6 +74,7 @@ def decide_batch(
             break
     # An event that is new in two parts is decided once only if they are read together.
     if recording.has_a_key_twice():
+        history.start_over()
         recording = Recording(batch, opening, history, reached)
         recording.add(batch.whole())
     return recording.seal(), recording.recorded

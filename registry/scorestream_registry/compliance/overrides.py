@@ -76,8 +76,9 @@ def override(
 ) -> OverrideResult | None:
     """Record and publish the decision. Returns None if the application is unknown.
 
-    `seen` is the `record` of the status that the underwriter read. If another now stands,
-    ChangedSinceSeen is raised. No batch is decided until the transaction ends, so commit at once.
+    `seen` is the `record` of the status that the underwriter read, and so also says whose it is.
+    If another now stands, ChangedSinceSeen is raised. No batch is decided until the transaction
+    ends, so commit at once.
     """
     words = _checked_words(decision)
     # An offer is checked against the version, which is loaded before scoring is held up.
@@ -86,7 +87,7 @@ def override(
             catalog.version(connection, status.basis.version_id)
     with locked_action_log(connection, pause_decisions=True) as log:
         statuses = load_statuses(connection, [application_id], contents=False, inputs=True)
-        if (before := _chosen(statuses, model, applicant_id)) is None:
+        if (before := _chosen(statuses, model, applicant_id, seen)) is None:
             return None
         offer = _offer(before, decision)
         content = {
@@ -156,10 +157,12 @@ def _checked_words(decision: UnderwriterDecision) -> list[str]:
 
 
 def _chosen(
-    statuses: list[ApplicationStatus], model: str | None, applicant_id: str | None
+    statuses: list[ApplicationStatus], model: str | None, applicant_id: str | None, seen: str | None
 ) -> ApplicationStatus | None:
     """The status that is meant. People who applied together share one decision."""
     own = [s for s in statuses if applicant_id in (None, s.applicant_id)]
+    if applicant_id is None:
+        own = [s for s in own if seen in _records_of(s)] or own
     chosen = status_for_model(own, model)
     if chosen is None:
         if statuses:
@@ -170,15 +173,24 @@ def _chosen(
         return None
     apart = [s for s in own if s.model == chosen.model and s.basis.key != chosen.basis.key]
     if any(s.applicant_id not in (None, chosen.applicant_id) for s in apart):
+        _require_unchanged(max(chosen, *apart, key=lambda status: status.decided_at), seen)
         raise ScorestreamError("its applicants were decided apart: choose one with --applicant")
     sharing = {s.applicant_id for s in statuses if s.basis.key == chosen.basis.key}
     groups = ({part.applicant_id for part in each} for each in chosen.history.joint_parts.values())
     if applicant_id and len(sharing) > 1 and not any(map(sharing.issubset, groups)):
         raise ScorestreamError(
-            "its latest decision names nobody, and so stands for several applicants: leave out "
-            "--applicant to decide for all, or first send a correction that names this one"
+            "its latest decision names nobody, and so stands for several applicants: to decide "
+            f"for them all, give --seen {chosen.record} in place of --applicant. Or first send a "
+            "correction that names this one"
         )
     return chosen
+
+
+def _records_of(status: ApplicationStatus) -> set[str]:
+    """Each `record` that the status has had since the model's latest decision."""
+    key = status.basis.key
+    overrides = (each.key.hex for each in status.history.overrides if each.decision == key)
+    return {key.hex, status.record, *overrides}
 
 
 def _offer(before: ApplicationStatus, decision: UnderwriterDecision) -> Offer:

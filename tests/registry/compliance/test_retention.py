@@ -351,9 +351,11 @@ def test_erasing_one_applicant_changes_no_answer_to_another(office, steps, stand
         ],
         [TOGETHER | UNREADABLE],
         [ALONE | APPROVED, OTHER | APPROVED, NOBODY | UNREADABLE],
+        [NOBODY, OTHER | UNREADABLE, ALONE | APPROVED],
+        [OTHER | UNREADABLE, NOBODY | APPROVED, ALONE | APPROVED],
     ],
 )
-def test_a_dead_letter_that_another_applicant_depends_on_goes_only_with_all(embedded, steps):
+def test_a_record_that_another_applicant_depends_on_goes_only_with_all(embedded, steps):
     embedded.lift_retention()
     take_steps(embedded, steps)
     before = embedded.final(), embedded.json("notice due")

@@ -124,6 +124,14 @@ class ApplicationHistory:
         parts = self.joint_parts.get(record.key)
         return [part.applicant_id for part in parts] if parts else [record.applicant_id]
 
+    def people_meant_by(self, record: Decision | StoredDeadLetter) -> set[str]:
+        """Those whom a record names. A decision that names nobody means those named before it."""
+        records = [record]
+        if isinstance(record, Decision) and not any(self.people_of(record)):
+            own = (each for each in self.decisions if each.model == record.model)
+            records += [each for each in own if each.recorded_at <= record.recorded_at]
+        return {person for each in records for person in self.people_of(each) if person}
+
     def sent_at(self, notice: Notice) -> datetime | None:
         """When the notice first went out."""
         return min((s.sent_at for s in self.sendings if s.notice == notice.key), default=None)

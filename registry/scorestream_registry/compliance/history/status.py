@@ -167,12 +167,11 @@ class ApplicationStatus:
     def _came_before_basis(self, override: Override) -> bool:
         """Whether an underwriter decided for this applicant and model, before the latest event."""
         looked_at = self.history.scored_or_refused.get(override.decision)
-        return (
-            looked_at is not None
-            and override.recorded_at < self.basis.recorded_at
-            and override.model in (None, self.basis.model)
-            and not {None, self.applicant_id}.isdisjoint(self.history.people_of(looked_at))
-        )
+        if looked_at is None or override.model not in (None, self.basis.model):
+            return False
+        people = self.history.people_meant_by(looked_at)
+        is_about_them = not people or self.applicant_id in people
+        return is_about_them and override.recorded_at < self.basis.recorded_at
 
     @cached_property
     def pending_steps(self) -> tuple[PendingStep, ...]:

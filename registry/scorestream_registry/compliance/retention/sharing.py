@@ -51,7 +51,15 @@ def is_needed_by_others(
         for each in history.decisions
         if each.key not in going and each.override and not each.inputs_changed
     ]
-    return not going.isdisjoint(needed)
+    return not going.isdisjoint(needed) or _leaves_only_unnamed_decisions(history, going)
+
+
+def _leaves_only_unnamed_decisions(history: ApplicationHistory, going: set[UUID]) -> bool:
+    """Such a decision would stand again, for whoever is named in a dead letter."""
+    losing = {each.model for each in history.decisions if each.key in going}
+    kept = [each for each in history.decisions if each.model in losing and each.key not in going]
+    with_names = {each.model for each in kept if any(history.people_of(each))}
+    return any(each.model not in with_names for each in kept)
 
 
 def _decisions_about_others(history: ApplicationHistory, applicant_id: str) -> set[UUID]:

@@ -72,9 +72,8 @@ def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) 
     panels = []
     for record, status in by_record.items():
         people = [each.applicant_id for each in statuses if each.record == record]
-        # One form decides for all who share a record. It names one only to tell it from others.
-        is_for_all = len(people) == sum(each.model == status.model for each in statuses)
-        applicant_id = None if is_for_all and len(people) > 1 else status.applicant_id
+        # One form decides for all who share a record.
+        applicant_id = status.applicant_id if len(people) == 1 else None
         about = {"id": application_id, "model": status.model, "applicant": applicant_id}
         which = ", ".join(filter(None, [status.model, *people]))
         title = f"Your decision: {which}" if len(statuses) > 1 else "Your decision"

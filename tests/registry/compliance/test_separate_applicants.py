@@ -1,0 +1,128 @@
+"""People who are sent apart under one application, and events on it that name nobody."""
+
+import json
+import random
+from contextlib import closing, suppress
+
+import pytest
+
+from scorestream.errors import ScorestreamError
+from scorestream_registry.audit_log import ChangedSinceSeen
+from tests.support.cards import application
+from tests.support.desk import Desk
+from tests.support.office import APPROVED, REFERRED
+
+DECLINE = "audit override A1 --outcome decline --reason Fraud --notice-reason Unverified"
+UNREADABLE = {"income": "plenty"}
+
+
+def sent_for(person, number, **inputs):
+    named = {"applicant_id": person} if person else {}
+    return application(number, application_id="A1", **named, **inputs)
+
+
+def owed(office):
+    return {(row["applicant_id"], row["waiting_for"]) for row in office.json("notice due")}
+
+
+def test_an_event_that_names_nobody_gives_nobody_the_override_of_another(office):
+    office.decide(sent_for("Q", 1, **APPROVED))
+    office(DECLINE)
+    office.decide(sent_for("P", 2, **APPROVED))
+    office("audit override A1 --applicant P --outcome approve --reason Checked")
+
+    [answer] = office.decide(sent_for(None, 3, **APPROVED)).messages
+
+    assert json.loads(answer)["outcome"] == "refer"
+    assert set(office.final().values()) == {("refer", "model")}
+    assert owed(office) == {("P", "underwriter"), ("Q", "underwriter"), ("Q", "notice")}
+
+
+def test_a_person_named_in_the_same_batch_does_not_get_the_override_of_another(embedded):
+    embedded.decide(sent_for("P", 1, **APPROVED))
+    embedded(DECLINE)
+    embedded.decide(sent_for(None, 2, **APPROVED))
+    assert embedded.final() == {("A1", "P"): ("decline", "underwriter")}
+
+    embedded.decide(sent_for("Q", 3, **APPROVED), sent_for(None, 4, **APPROVED))
+
+    assert embedded.final()["A1", "Q"] == ("refer", "model")
+
+
+def test_an_override_for_one_applicant_is_refused_where_it_would_decide_for_another(embedded):
+    embedded.decide(*(sent_for(person, n, **REFERRED) for n, person in enumerate(["P", "Q", None])))
+    withdraw = "audit override A1 --outcome withdrawn --reason Phoned"
+
+    assert "several applicants" in embedded(withdraw, "--applicant", "P", status=2).stderr
+
+    embedded(withdraw)
+    assert set(embedded.final().values()) == {("withdrawn", "underwriter")}
+
+
+def test_a_person_named_later_in_the_batch_does_not_undo_an_override(embedded):
+    embedded.decide(sent_for("P", 1, **APPROVED))
+    embedded(DECLINE)
+
+    embedded.decide(sent_for(None, 2, **APPROVED), sent_for("Q", 3, **APPROVED))
+
+    assert embedded.final()["A1", "P"] == ("decline", "underwriter")
+
+
+def test_a_newcomer_does_not_get_the_override_of_a_decision_that_names_nobody(office):
+    office.decide(sent_for("P", 1, **REFERRED), sent_for(None, 2, **REFERRED))
+    office(DECLINE)
+
+    office.decide(sent_for("P", 3, **REFERRED), sent_for("Q", 4, **REFERRED))
+
+    assert office.final() == {
+        ("A1", "P"): ("decline", "underwriter"),
+        ("A1", "Q"): ("refer", "model"),
+    }
+    assert owed(office) == {("P", "notice"), ("Q", "underwriter")}
+
+
+def test_a_shared_decision_is_chosen_by_its_record_when_a_third_person_is_apart(embedded):
+    embedded.decide(*(sent_for(who, n, **REFERRED) for n, who in enumerate(["P", "Q", None, "R"])))
+    refusal = embedded(DECLINE, "--applicant", "P", status=2).stderr
+    record = refusal.partition("--seen ")[2].split()[0]
+
+    for _attempt in range(2):
+        embedded(DECLINE, "--seen", record)
+
+    assert embedded.final() == {
+        ("A1", "P"): ("decline", "underwriter"),
+        ("A1", "Q"): ("decline", "underwriter"),
+        ("A1", "R"): ("refer", "model"),
+    }
+    assert embedded.count("override_records") == 1
+    embedded.decide(sent_for("P", 4, **APPROVED), sent_for("Q", 5, **APPROVED))
+    with embedded.audit_log("underwriter") as log, pytest.raises(ChangedSinceSeen):
+        log.override("A1", "approve", "Checked", seen=record)
+
+
+def play(desk, log, id, seed, *, in_batches):
+    """Send a made-up history of events and overrides, and return each event's outcome."""
+    rng = random.Random(seed)
+    outcomes = []
+    for turn in range(3):
+        events = []
+        for number in range(rng.randint(1, 3)):
+            person = rng.choice([None, f"{id}-P", f"{id}-Q"])
+            inputs = rng.choice([APPROVED, APPROVED, APPROVED, UNREADABLE])
+            ids = {"application_id": id, "event_id": f"{id}-{turn}-{number}"}
+            events.append(sent_for(person, 0, **inputs) | ids)
+        for batch in [events] if in_batches else [[event] for event in events]:
+            outcomes += [m and json.loads(m)["outcome"] for m in desk.decide(*batch).messages]
+        person = rng.choice([None, f"{id}-P", f"{id}-Q"])
+        with suppress(ScorestreamError):
+            log.override(id, "withdrawn", "Phoned", applicant_id=person)
+    return outcomes
+
+
+def test_no_outcome_depends_on_where_a_batch_ends(embedded):
+    with closing(Desk(embedded)) as desk, embedded.audit_log("underwriter") as log:
+        apart = [play(desk, log, f"A{seed}", seed, in_batches=False) for seed in range(25)]
+        together = [play(desk, log, f"B{seed}", seed, in_batches=True) for seed in range(25)]
+
+    assert together == apart
+    assert set().union(*apart) == {None, "approve", "refer", "withdrawn"}
