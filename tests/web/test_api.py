@@ -89,6 +89,7 @@ def test_people_who_were_decided_apart_are_never_given_each_others_outcome(serve
     server.decide(application(21, income=90_000, applicant_id="P2", event_id="e21b"))
     assert code_of(server.client.get(url)) == (409, "several_applicants")
     assert server.client.get(url, params={"applicant_id": "P1"}).content == first.content
+    assert code_of(server.client.get(url, params={"applicant": "P1"})) == (400, "unknown_parameter")
 
     joint = server.decide(application(22, applicants=[{"applicant_id": p} for p in ("P1", "P2")]))
     assert server.client.get("/v1/models/loan/applications/A22").content == joint.content
@@ -159,6 +160,25 @@ def test_another_address_needs_a_token(lender):
     assert "SCORESTREAM_SERVE_TOKEN" in refused.stderr
 
 
+def test_an_empty_token_file_does_not_turn_the_token_off(tmp_path, lender):
+    (tmp_path / "token").write_text("\n")
+    env = {"SCORESTREAM_SERVE_TOKEN_FILE": str(tmp_path / "token")}
+    refused = lender.run("serve", "--port", "0", role="worker", status=2, env=env)
+    assert "token of [serve] is blank" in refused.stderr
+
+
+def test_an_erased_event_is_known_by_the_model_in_its_url(tmp_path):
+    estate = Estate(tmp_path)
+    estate.release("loan", card())
+    sent = without_model(1, income=90_000, applicant_id="P1")
+    with api(estate) as server:
+        server.decide(sent)
+        estate.command("audit", "erase", "A1", "--reason", "Request", "--retention-months", "0")
+        for damage in {"application_id": None}, {"model": "other"}, {"model": 5}:
+            assert code_of(server.decide(sent | damage)) == (410, "erased")
+    assert estate.count("dead_letters") == 0
+
+
 def test_a_login_without_the_worker_role_is_told_so_without_a_traceback(lender):
     refused = lender.run("serve", "--port", "0", role="auditor", status=2)
     assert "worker" in refused.stderr
@@ -197,6 +217,7 @@ def test_a_token_a_limit_and_a_clean_drain_on_sqlite(tmp_path):
     with api(estate, env=env) as server, half_sent(server, 2) as (connection, body):
         busy = server.decide(application(3))
         assert (*code_of(busy), busy.headers["Retry-After"]) == (503, "busy", "1")
+        assert wait_until(lambda: server.events("busy"))[0]["refused"] == 1
         server.process.terminate()
         connection.sendall(body)
         assert connection.recv(100).startswith(b"HTTP/1.1 200")
@@ -219,6 +240,8 @@ def test_an_outage_is_a_503_and_never_a_dead_letter(tmp_path):
                     "1",
                 )
                 assert server.client.get("/live").status_code == 200
+                assert "may be frozen" in server.events("waiting")[0]["cause"]
+                wait_until(lambda: "waiting for the database" in server.client.get("/ready").text)
             finally:
                 postgres.process.thaw()
             wait_until(lambda: server.decide(application(1)).status_code == 200)

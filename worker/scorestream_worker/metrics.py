@@ -145,7 +145,11 @@ class Metrics:
         self.still_alive()
         if outage is None:
             self._last_success.set_to_current_time()
-        else:
+        self.waiting_for(outage)
+
+    def waiting_for(self, outage: Outage | None) -> None:
+        """Count an outage and export its cause, or with None say that there is none."""
+        if outage:
             self._outages.inc()
         cause = _cause_of(outage) if outage else None
         if cause != self._cause:

@@ -56,7 +56,7 @@ class PartEncoder:
             new[0].indexes if len(new) == 1 else sorted(i for s in new for i in s.indexes)
         )
         self._delays = self._delays_of_later_messages(unstored)
-        self._overrides = history.earlier_overrides(part.applications, self._indexes)
+        self._overrides = history.earlier_overrides(part.applications, new)
         self._first_time = rows.latest_time + 1
         rows.latest_time = self._first_time + max(self._delays.values(), default=0)
         self.messages: list[bytes | None] = [None] * len(keys)

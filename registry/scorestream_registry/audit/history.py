@@ -12,6 +12,7 @@ from scorestream_registry.audit.dead_letters import stored_errors
 from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
 from scorestream_registry.audit.messages import stored_messages
 from scorestream_registry.audit.origins import Origin
+from scorestream_registry.audit.routing import Scored
 from scorestream_registry.audit.rows import (
     StoredDecision,
     TakenKeys,
@@ -56,9 +57,9 @@ class NoHistory:
         return []
 
     def earlier_overrides(
-        self, applications: Sequence[Application], indexes: Sequence[int]
+        self, applications: Sequence[Application], new: Sequence[Scored]
     ) -> Mapping[int, EarlierOverride]:
-        """By index, the latest override on each of these applications that has one."""
+        """By index, the latest override on each newly scored application that has one."""
         return {}
 
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
@@ -105,30 +106,32 @@ class StoredHistory(NoHistory):
         return erased_copies(self._connection, secret, origin, indexes)
 
     def earlier_overrides(
-        self, applications: Sequence[Application], indexes: Sequence[int]
+        self, applications: Sequence[Application], new: Sequence[Scored]
     ) -> Mapping[int, EarlierOverride]:
-        ids = {applications[index].application_id for index in indexes}
+        scored_by = {index: each.version for each in new for index in each.indexes}
+        ids = {applications[index].application_id for index in scored_by}
         by_application = overrides_by_application(self._connection, ids)
+        indexes = sorted(i for i in scored_by if applications[i].application_id in by_application)
         latest = {}
-        for index in indexes if by_application else ():
-            application = applications[index]
-            for override in by_application.get(application.application_id, ()):
-                if override.is_about(application):
+        for index in indexes:
+            for override in by_application[applications[index].application_id]:
+                if override.is_about(applications[index]):
                     latest[index] = override
                     break
         bases = self._by_key({override.decision for override in latest.values()})
         people = self._people_of(bases.values())
         earlier = {}
-        for index in indexes if by_application else ():
+        for index in indexes:
             application = applications[index]
-            if application.application_id in by_application:
-                named = self._named_in_batch[application.application_id, application.model]
-                named.update(application.applicant_ids())
+            named = self._named_in_batch[application.application_id, application.model]
+            named.update(application.applicant_ids())
             if index in latest:
                 basis = bases.get(latest[index].decision)
                 unchanged = (
                     basis is not None
                     and self._has_inputs(basis, application)
+                    # The version that is live now may read other inputs.
+                    and scored_by[index].model.same_inputs(basis.inputs, application.feature_dict())
                     and self._is_about_the_same(application, basis, people[basis.key])
                 )
                 earlier[index] = EarlierOverride(latest[index], inputs_changed=not unchanged)
@@ -136,15 +139,18 @@ class StoredHistory(NoHistory):
 
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
         """A repeat is answered from the log, even if what is live now could not score it."""
+        decided = [stored for _, stored in repeats]
+        people = self._people_of(decided)
         same = [
-            is_same_subject(application, stored.application_id, stored.applicant_id)
+            application.application_id == stored.application_id
+            and names_nobody_new(application, people[stored.key], stored.applicants or 0)
             and self._has_inputs(stored, application)
             for application, stored in repeats
         ]
-        messages = self.messages([stored for _, stored in repeats])
+        messages = self.messages(decided)
         return [
             messages[stored.key] if is_same else None
-            for (_, stored), is_same in zip(repeats, same, strict=True)
+            for stored, is_same in zip(decided, same, strict=True)
         ]
 
     def messages(self, stored: Sequence[StoredDecision]) -> dict[UUID, bytes]:
@@ -169,7 +175,9 @@ class StoredHistory(NoHistory):
             if any(override.is_about(application) for override in overrides.get(id, ())):
                 return False
             own = latest_first.get((id, application.model), ())
-            return key == next((k for k, who in own if is_same_subject(application, id, who)), None)
+            people = application.applicant_ids()
+            theirs = (other for other, who in own if not people or who in (None, *people))
+            return key == next(theirs, None)
 
         pairs = enumerate(zip(applications, keys, strict=True))
         return {index for index, (application, key) in pairs if not stands(application, key)}
@@ -183,10 +191,10 @@ class StoredHistory(NoHistory):
     def _people_of(self, stored: Collection[StoredDecision]) -> dict[UUID, set[str]]:
         """By key, the applicants whom each decision names."""
         people = {each.key: set(filter(None, [each.applicant_id])) for each in stored}
-        if people:
+        if joint_keys := {each.key.bytes for each in stored if each.applicants}:
             joint = joint_applicants.c
             query = select(joint.decision, joint.applicant_id).where(
-                has_key(self._connection, joint.decision, (key.bytes for key in people)),
+                has_key(self._connection, joint.decision, joint_keys),
                 joint.erased_by.is_(None),
             )
             for key, applicant_id in self._connection.execute(query):
@@ -228,13 +236,10 @@ class StoredHistory(NoHistory):
         return self._versions[id]
 
 
-def is_same_subject(
-    application: Application, application_id: str, applicant_id: str | None
-) -> bool:
-    """Whether it is that application and, if both name people, names that person too."""
-    if application.application_id != application_id:
-        return False
-    if applicant_id is None or applicant_id == application.applicant_id:
-        return True
-    people = application.applicant_ids()
-    return not people or applicant_id in people
+def names_nobody_new(application: Application, people: Collection[str], joint: int = 0) -> bool:
+    """Whether a decision about these people is about all whom a repeat names.
+
+    `joint` is how many applied together. Those of them who have been erased could be anybody.
+    """
+    others = set(application.applicant_ids()).difference(people)
+    return not people or len(others) <= max(0, joint - len(people))

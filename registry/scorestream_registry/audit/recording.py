@@ -20,7 +20,7 @@ from scorestream_registry.audit.dead_letters import (
     dead_letter_key,
 )
 from scorestream_registry.audit.encoding import NewDecisions, PartEncoder
-from scorestream_registry.audit.history import NoHistory, is_same_subject
+from scorestream_registry.audit.history import NoHistory, names_nobody_new
 from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.origins import RedecideOrigin
 from scorestream_registry.audit.routing import NOT_DEPLOYED, Scored
@@ -263,9 +263,11 @@ class _Part:
                 first_index, version = decided_now[key]
                 first = applications[first_index]
                 again = applications[index]
-                is_same = is_same_subject(
-                    again, first.application_id, first.primary_applicant_id()
-                ) and version.model.same_inputs(first.feature_dict(), again.feature_dict())
+                is_same = (
+                    again.application_id == first.application_id
+                    and names_nobody_new(again, first.applicant_ids())
+                    and version.model.same_inputs(first.feature_dict(), again.feature_dict())
+                )
                 self._settle_repeat(index, self._messages[first_index] if is_same else None)
         if from_log:
             repeats = [(applications[index], decision) for index, decision in from_log.items()]

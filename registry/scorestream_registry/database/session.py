@@ -1,11 +1,23 @@
 """What the database vouches for in a transaction: the time, who is acting, and locks."""
 
 import getpass
+import time
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Boolean, Connection, Text, bindparam, column, func, select, table, text
+from sqlalchemy import (
+    Boolean,
+    Connection,
+    Engine,
+    Text,
+    bindparam,
+    column,
+    func,
+    select,
+    table,
+    text,
+)
 
-from scorestream_registry.database.connection import is_postgresql
+from scorestream_registry.database.connection import is_postgresql, reading
 from scorestream_registry.database.schema.columns import Time
 
 REGISTRY_LOCK = "registry"
@@ -19,6 +31,13 @@ _SEALED_AT = table("seals", column("sealed_at", Time)).c.sealed_at
 _LATEST_SEAL = select(func.max(_SEALED_AT)).where(bindparam("horizon", type_=Time) > _SEALED_AT)
 _LOCK = select(func.take_lock(bindparam("name", type_=Text), bindparam("shared", type_=Boolean)))
 _GATE = select(func.pass_registry_gate())
+_BATCHES_UNDER_WAY = text(
+    "SELECT virtualtransaction FROM pg_locks JOIN pg_database ON pg_database.oid = database "
+    "WHERE granted AND mode = 'RowShareLock' AND relation = CAST('registry_gate' AS regclass) "
+    "AND datname = current_database()"
+)
+_POLL_SECONDS = 0.02
+_LONGEST_BATCH_SECONDS = 60
 _LOCK_HOLDERS = text(
     "SELECT DISTINCT format('login %s, process %s', usename, pid) "
     "FROM pg_locks JOIN pg_stat_activity USING (pid) JOIN pg_class ON pg_class.oid = relation "
@@ -81,6 +100,19 @@ def close_registry_gate(connection: Connection) -> None:
     """
     if is_postgresql(connection):
         connection.execute(select(func.close_registry_gate()))
+
+
+def wait_for_batches(engine: Engine) -> None:
+    """Return once the batches that are now being recorded have ended. It holds up no others.
+
+    It gives up on one that has outlived the timeouts by which the database ends a stalled batch.
+    """
+    deadline = time.monotonic() + _LONGEST_BATCH_SECONDS
+    with reading(engine) as connection:
+        under_way = set(connection.scalars(_BATCHES_UNDER_WAY) if is_postgresql(connection) else ())
+        while under_way and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            under_way &= set(connection.scalars(_BATCHES_UNDER_WAY))
 
 
 def blockers(connection: Connection) -> list[str]:

@@ -1,11 +1,13 @@
 import re
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from sqlalchemy import Engine, event, select
 
 from scorestream.errors import ScorestreamError
+from scorestream_registry.audit import store
+from scorestream_registry.audit.recording import decide_batch
 from scorestream_registry.compliance.history import loading
 from scorestream_registry.compliance.history.loading import Subject
 from scorestream_registry.compliance.retention.eligibility import ErasureRequest
@@ -201,6 +203,27 @@ def test_a_hold_that_commits_while_an_erasure_waits_beats_it(served):
 
     assert erasing.result()[0].status == "held"
     assert served.count() == 1
+
+
+def test_what_a_batch_stores_while_an_erasure_commits_is_erased_too(served, monkeypatch):
+    served.decide(application(1, applicant_id="only-person", **APPROVED))
+    erasing = []
+
+    def decide_batch_then_erase(*arguments):
+        decided = decide_batch(*arguments)
+        subject = Subject(applicant_id="only-person")
+        erasing.append(pool.submit(on_day, served, date(2199, 1, 1), erase, subject))
+        wait_until(lambda: served.count("decisions WHERE erased_by IS NOT NULL"))
+        wait(erasing, timeout=1)
+        return decided
+
+    served.lift_retention()
+    monkeypatch.setattr(store, "decide_batch", decide_batch_then_erase)
+    with ThreadPoolExecutor() as pool:
+        served.decide(application(1, income=60_000, applicant_id="only-person"))
+
+    assert [result.status for result in erasing[0].result()] == ["erased", "erased"]
+    assert b"only-person" not in served.dump()
 
 
 def test_a_purge_spares_open_referrals_and_running_loans(embedded):

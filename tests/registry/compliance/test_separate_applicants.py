@@ -126,3 +126,30 @@ def test_no_outcome_depends_on_where_a_batch_ends(embedded):
 
     assert together == apart
     assert set().union(*apart) == {None, "approve", "refer", "withdrawn"}
+
+
+@pytest.mark.parametrize("in_one_batch", [False, True])
+@pytest.mark.parametrize(
+    ("first", "again", "is_repeat"),
+    [
+        ("PQ", "QP", True),
+        ("PQ", "Q", True),
+        ("PQ", "", True),
+        ("", "PQ", True),
+        ("PQ", "PR", False),
+        ("PQ", "R", False),
+        ("P", "PQ", False),
+    ],
+)
+def test_an_event_that_comes_again_with_a_new_person_is_a_conflict(
+    embedded, first, again, is_repeat, in_one_batch
+):
+    events = [
+        application(1, applicants=[{"applicant_id": person} for person in people] or None)
+        for people in (first, again)
+    ]
+    with closing(Desk(embedded)) as desk:
+        batches = [events] if in_one_batch else [[event] for event in events]
+        decision, answer = (each for batch in batches for each in desk.settle(*batch))
+
+    assert answer == (decision if is_repeat else "conflicting_event")

@@ -283,3 +283,19 @@ def test_an_override_that_is_left_open_neither_stops_scoring_nor_commits_late(se
 
     assert served.count() == 2
     assert (served.final(), served.outbox()) == ({("A1", None): ("approve", "model")}, [])
+
+
+def test_an_override_does_not_outlast_a_change_that_only_the_new_version_reads(office):
+    def sent(number, event_id, **salary):
+        event = application(number, event_id=event_id, **REFERRED)
+        return event | {"features": event["features"] | salary}
+
+    office.decide(sent(1, "first", salary=90_000), sent(2, "second"))
+    office(f"audit override A1 {APPROVE}")
+    office(f"audit override A2 {APPROVE}")
+    office.release("loan", cards.card(income="salary"))
+
+    answers = office.decide(sent(1, "corrected", salary=100), sent(2, "unchanged"))
+
+    assert published(answers) == [("refer", "model"), ("approve", "underwriter")]
+    assert queue(office) == ["A1"]

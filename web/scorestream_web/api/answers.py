@@ -62,7 +62,7 @@ NO_DECISION = refusal(
 UNREADABLE = refusal(
     HTTPStatus.INTERNAL_SERVER_ERROR, "unreadable", "the record cannot be read: see the log"
 )
-_ERASED = refusal(HTTPStatus.GONE, "erased", "this event was decided, and has since been erased")
+_ERASED = refusal(HTTPStatus.GONE, "erased", "this event has been erased")
 
 
 def answers_to(recorded: Recorded) -> list[Answer]:

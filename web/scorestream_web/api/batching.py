@@ -87,6 +87,8 @@ class DecidingThread:
     def give_up_if_stuck(self) -> None:
         """Answer 503 to all who wait. Their requests may yet be recorded, and can be repeated."""
         if self._is_stuck():
+            if self.failure is None:
+                self._decider.note_stall(_STUCK_SECONDS)
             jobs = self._handed_over + self._waiting
             self._waiting = []
             _resolve(jobs, [UNAVAILABLE] * len(jobs))

@@ -99,12 +99,21 @@ class HttpDecider:
     def note_outage(self, outage: Outage) -> None:
         """Count and log a failure, once for each cause."""
         self._metrics.loop_completed(outage)
-        if str(outage) != self._outage:
-            self._outage = str(outage)
-            log.warning("waiting", cause=self._outage)
+        self._log_waiting(outage)
         if isinstance(outage, DatabaseUnavailable):
             self._decider.reset_after_outage()
             self._catalog.forget()
+
+    def note_stall(self, seconds: float) -> None:
+        """The same for a database that gives no answer at all. Call it from another thread."""
+        outage = DatabaseUnavailable(f"stalled for {seconds:g} s: the database may be frozen")
+        self._metrics.waiting_for(outage)
+        self._log_waiting(outage)
+
+    def _log_waiting(self, outage: Outage) -> None:
+        if str(outage) != self._outage:
+            self._outage = str(outage)
+            log.warning("waiting", cause=self._outage)
 
     def close(self) -> None:
         self._heartbeat.close()
@@ -125,6 +134,8 @@ class HttpDecider:
             for index in indexes:
                 if applications[index].model != model:
                     unreadable.setdefault(index, _OTHER_MODEL)
+                    # Its event is the URL's model's, which may have been erased.
+                    applications[index].model = model
         origin = HttpOrigin(self._name, [request.body for request in requests], self._publish)
         return Batch(origin, [applications[index] for index in range(len(requests))], unreadable)
 

@@ -7,14 +7,14 @@ from scorestream.scoring import Model
 from scorestream_worker.messages.model_schemas import Schema, json_schema, published_schema
 
 _REFUSALS = {
-    "400": "The Host header is not allowed.",
+    "400": "The Host header, or a query parameter, is not allowed.",
     "401": "The token is missing or wrong.",
     "500": "A stored record cannot be read. The server's log says why.",
     "503": "An outage, or too many requests. Send the same request again after Retry-After.",
 }
 _REFUSED_APPLICATIONS = {
     "408": "The body came too slowly.",
-    "410": "This event was decided, and has since been erased.",
+    "410": "This event has been erased.",
     "413": "The body is too large.",
     "415": "The body is not JSON.",
 }

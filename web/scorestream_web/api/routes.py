@@ -25,6 +25,7 @@ from scorestream_web.api.openapi import openapi
 from scorestream_web.api.requests import BodyReader, Gate, Headers, check_content
 from scorestream_web.api.settings import ServeSettings
 from scorestream_web.api.shortcut import Accept
+from scorestream_worker.logs import log
 from scorestream_worker.probes import ProbeAnswer, liveness, readiness
 
 _DECISIONS = "/v1/models/{model}/decisions"
@@ -33,6 +34,9 @@ _NO_MODEL_NAME = refusal(HTTPStatus.NOT_FOUND, "unknown_model", "no model can ha
 _ROUTES_ADVICE = (
     "POST an application to /v1/models/NAME/decisions, with no slash at the end. "
     "/openapi.json lists what else can be asked"
+)
+_UNKNOWN_PARAMETER = refusal(
+    HTTPStatus.BAD_REQUEST, "unknown_parameter", "the only query parameter is applicant_id"
 )
 _BUSY = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", "too many requests are in flight")
 
@@ -67,6 +71,8 @@ class _Api:
     def __init__(self, settings: ServeSettings, thread: DecidingThread) -> None:
         self.room = settings.max_in_flight
         """How many more requests may be in flight."""
+        self.turned_away = 0
+        """How many found no room, since that was last logged."""
         self._gate = Gate(settings)
         self._has_token = bool(settings.bearer_token())
         self._bodies = BodyReader()
@@ -116,7 +122,8 @@ class _Api:
         return refused or await self._thread.answer(look_up)
 
     async def final(self, scope: Scope, _receive: Receive) -> Answer:
-        applicant_id = QueryParams(scope["query_string"]).get("applicant_id")
+        query = QueryParams(scope["query_string"])
+        applicant_id = query.get("applicant_id")
 
         def look_up(decider: HttpDecider) -> Answer:
             try:
@@ -126,8 +133,12 @@ class _Api:
                 return refusal(HTTPStatus.CONFLICT, "several_applicants", advice)
             return Answer(200, decision) if decision else NO_DECISION
 
-        refused = self._gate.check_caller(dict(scope["headers"]))
-        return refused or await self._thread.answer(look_up)
+        if refused := self._gate.check_caller(dict(scope["headers"])):
+            return refused
+        # A mistyped name must not give the decision of another applicant.
+        if query.keys() - {"applicant_id"}:
+            return _UNKNOWN_PARAMETER
+        return await self._thread.answer(look_up)
 
     async def describe(self, scope: Scope, _receive: Receive) -> Answer:
         def look_up(decider: HttpDecider) -> Answer:
@@ -141,6 +152,9 @@ class _Api:
             await asyncio.sleep(1)
             self._bodies.a_second_passed()
             self._thread.give_up_if_stuck()
+            if self.turned_away:
+                log.warning("busy", refused=self.turned_away)
+                self.turned_away = 0
 
 
 @dataclass(frozen=True)
@@ -152,6 +166,7 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self.api.room:
+            self.api.turned_away += 1
             return await _BUSY.send_to(send)
         self.api.room -= 1
         try:

@@ -33,7 +33,11 @@ class ServeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return (self.token or "").strip()
 
     def require_safe(self) -> None:
-        """Refuse to let other machines in without a token."""
+        """Refuse to let other machines in without a token, or anyone because it is blank."""
+        if self.token is not None and not self.bearer_token():
+            raise ScorestreamError(
+                "the token of [serve] is blank: fill or unset SCORESTREAM_SERVE_TOKEN or its file"
+            )
         if not (self.bearer_token() or is_loopback(self.host)):
             raise ScorestreamError(
                 f"other machines can reach {self.host}, so set SCORESTREAM_SERVE_TOKEN to a long"

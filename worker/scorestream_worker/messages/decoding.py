@@ -177,7 +177,7 @@ class ApplicationReader:
             event = envelopes.open_envelope(event, is_mapped=bool(mapping))
         if mapping:
             event = mapping.readable_parts(event)
-        if event.get("application_id") is not None or event_id:
+        if event_id or any(event.get(id) is not None for id in ("application_id", "event_id")):
             self._fill_defaults([event], [event_id])
         return readable_parts(event)
 

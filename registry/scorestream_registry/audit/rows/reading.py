@@ -38,6 +38,8 @@ class StoredDecision(NamedTuple):
     event_id: str
     application_id: str
     applicant_id: str | None
+    applicants: int | None
+    """How many people applied together, if several did."""
     score: float | None
     raw_score: float | None
     bad_probability: float | None

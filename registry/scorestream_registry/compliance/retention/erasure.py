@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
-from itertools import zip_longest
 from uuid import UUID
 
 import msgspec
 from sqlalchemy import Connection, Engine, Select, func, select, union, union_all
 
 from scorestream_registry.audit.tally_totals import roll_tallies
+from scorestream_registry.compliance.history import loading
 from scorestream_registry.compliance.history.loading import (
     FROM_WORKERS,
     ApplicationHistory,
@@ -44,6 +44,7 @@ from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.old_pages import drop_old_pages
 from scorestream_registry.database.schema.audit import dead_letter_records, joint_applicants
 from scorestream_registry.database.schema.compliance import ERASABLE
+from scorestream_registry.database.session import wait_for_batches
 from scorestream_registry.monitoring.loan_outcomes import forget_outcomes
 
 _Loader = Callable[[Connection], list[ApplicationHistory]]
@@ -53,12 +54,9 @@ def erase(engine: Engine, subject: Subject, request: ErasureRequest) -> list[Era
     """Erase those of the subject's applications that may go, and answer for each."""
     require_reason(request.reason)
     with reading(engine) as connection:
-        batches = zip_longest(
-            list(id_batches(connection, application_ids_of(subject))),
-            list(id_batches(connection, loose_keys_of(subject))),
-            fillvalue=(),
-        )
-        loaders = [partial(_load, application_ids=ids, loose_keys=keys) for ids, keys in batches]
+        ids = connection.scalars(application_ids_of(subject)).all()
+        keys = connection.scalars(loose_keys_of(subject)).all()
+        loaders = _loaders(ids, keys)
         # The reason may name any of the subject's records, whichever order erases that one.
         reason = request.reason
         for load in loaders:
@@ -67,6 +65,15 @@ def erase(engine: Engine, subject: Subject, request: ErasureRequest) -> list[Era
             )
     request = msgspec.structs.replace(request, reason=reason)
     results = [result for load in loaders for result in _settle(engine, load, request, subject)]
+    if not request.dry_run and any(result.status == "erased" for result in results):
+        # A batch that began before the erasure was committed may have stored the subject again.
+        wait_for_batches(engine)
+        kept = {result.application_id for result in results if result.status != "erased"}
+        with reading(engine) as connection:
+            late_ids = set(connection.scalars(application_ids_of(subject))) - kept
+            late_keys = set(connection.scalars(loose_keys_of(subject))) - set(keys)
+        for load in _loaders(sorted(late_ids), sorted(late_keys)):
+            results += _settle(engine, load, request, subject)
     drop_old_pages(engine)
     return results
 
@@ -82,6 +89,17 @@ def purge(engine: Engine, request: ErasureRequest) -> Iterator[list[ErasureResul
         for keys in id_batches(snapshot, _loose_keys_before(before)):
             yield _settle(engine, partial(_load, loose_keys=keys), request, EVERYTHING)
     drop_old_pages(engine)
+
+
+def _loaders(application_ids: Sequence[str], loose_keys: Sequence[UUID]) -> list[_Loader]:
+    """Each loads as many as one transaction erases."""
+    size = loading.APPLICATIONS_AT_A_TIME
+    starts = range(0, max(len(application_ids), len(loose_keys)), size)
+    parts = (slice(start, start + size) for start in starts)
+    return [
+        partial(_load, application_ids=application_ids[part], loose_keys=loose_keys[part])
+        for part in parts
+    ]
 
 
 def _load(
