@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tarfile
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,8 +56,10 @@ def _runner() -> Path:
         print(f"Fetching Apicurio with Maven into {folder}", file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             run([*maven, f"-Dartifact={artifact}", f"-DoutputDirectory={scratch}"], cwd=scratch)
-            with tarfile.open(Path(scratch, f"{_NAME}-all.tar.gz")) as archive:
-                archive.extractall(Path(scratch, "server"), filter="data")
+            # tarfile cannot filter what it unpacks before Python 3.11.4, and Debian 12 has 3.11.2.
+            Path(scratch, "server").mkdir()
+            unpack = [program("tar", "tar"), "-xzf", f"{_NAME}-all.tar.gz", "-C", "server"]
+            run(unpack, cwd=scratch)
             # The folder appears whole or not at all, and another start may have got there first.
             with suppress(OSError):
                 Path(scratch, "server").rename(folder)
