@@ -122,6 +122,19 @@ tests:
               description: "Consumers lack underwriters' and HTTP decisions. Start a worker, or mend Kafka."
   - interval: 1m
     input_series:
+      - series: 'scorestream_turned_away_total{instance="a"}'
+        values: 0 3x8 4+50x20
+    alert_rule_test:
+      - {alertname: ScorestreamRequestsTurnedAway, eval_time: 9m, exp_alerts: []}
+      - alertname: ScorestreamRequestsTurnedAway
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "HTTP servers keep answering 503 because too many requests are in flight."
+              description: "Add servers or processes, or see whether the database is the limit."
+  - interval: 1m
+    input_series:
       - series: 'scorestream_monitor_alert{instance="a", model="loan", version="1", kind="missing", subject="income"}'
         values: 0x9 1x20
       - series: 'scorestream_monitor_alert{instance="b", model="loan", version="1", kind="missing", subject="income"}'

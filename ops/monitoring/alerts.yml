@@ -67,6 +67,14 @@ groups:
         annotations:
           summary: "Decisions have waited over two minutes to be published."
           description: "Consumers lack underwriters' and HTTP decisions. Start a worker, or mend Kafka."
+      - alert: ScorestreamRequestsTurnedAway
+        expr: >-
+          sum(rate(scorestream_turned_away_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "HTTP servers keep answering 503 because too many requests are in flight."
+          description: "Add servers or processes, or see whether the database is the limit."
       - alert: ScorestreamModelAlert
         expr: >-
           max by (model, version, kind, subject) (scorestream_monitor_alert) == 1

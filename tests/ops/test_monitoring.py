@@ -13,6 +13,7 @@ from scorestream.scoring import build
 from tests.support import ROOT, SCORESTREAM, environment
 from tests.support.cards import application, card, pmml
 from tests.support.estate import Estate, wait_until
+from tests.support.servers import api
 
 FOLDER = ROOT / "ops/monitoring"
 RULES = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"][0]["rules"]
@@ -63,11 +64,12 @@ def test_every_metric_and_label_that_is_named_is_exported(
     lender.send([b"", *(application(number, income=None) for number in range(6000))])
     texts = [json.dumps(each) for each in (*RULES, *QUERIES)]
     named = {name for text in texts for name in re.findall(r"scorestream_\w+", text)}
-    ports = free_ports([0, 0])
+    ports = free_ports([0, 0, 0])
     command = [*SCORESTREAM, "monitor", "--metrics-port", str(ports[1])]
 
     with (
         lender.worker("--metrics-port", ports[0]),
+        api(lender, "--metrics-port", ports[2]),
         subprocess.Popen(command, env=environment(lender.env("worker")), cwd=tmp_path) as monitor,
     ):
         try:

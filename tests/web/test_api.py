@@ -13,6 +13,7 @@ import pytest
 
 from ops.local import folder
 from ops.local.postgres import Postgres
+from ops.local.process import free_ports
 from scorestream.scoring import load
 from tests.support import shared
 from tests.support.cards import application, card
@@ -214,10 +215,16 @@ def test_a_token_a_limit_and_a_clean_drain_on_sqlite(tmp_path):
             assert answer.status_code == status
         assert server.client.get(f"{POST}/e1").status_code == 401
         assert server.client.get("/v1/models/loan/applications/A1").status_code == 401
-    with api(estate, env=env) as server, half_sent(server, 2) as (connection, body):
+    [port] = free_ports([0])
+    with (
+        api(estate, "--metrics-port", port, env=env) as server,
+        half_sent(server, 2) as (connection, body),
+    ):
         busy = server.decide(application(3))
         assert (*code_of(busy), busy.headers["Retry-After"]) == (503, "busy", "1")
         assert wait_until(lambda: server.events("busy"))[0]["refused"] == 1
+        metrics = server.client.get(f"http://127.0.0.1:{port}/metrics").text
+        assert "scorestream_turned_away_total 1.0" in metrics
         server.process.terminate()
         connection.sendall(body)
         assert connection.recv(100).startswith(b"HTTP/1.1 200")

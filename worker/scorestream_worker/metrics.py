@@ -180,5 +180,13 @@ class WorkerMetrics(Metrics):
         )
 
 
+class ServerMetrics(Metrics):
+    """The same, with what only an HTTP server has."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        super().__init__(registry)
+        self.turned_away = self._counter("turned_away", "Requests past the limit in flight.")
+
+
 def _cause_of(outage: Outage) -> str:
     return next((cause for kind, cause in _CAUSES.items() if isinstance(outage, kind)), "model")

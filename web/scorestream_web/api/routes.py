@@ -26,6 +26,7 @@ from scorestream_web.api.requests import BodyReader, Gate, Headers, check_conten
 from scorestream_web.api.settings import ServeSettings
 from scorestream_web.api.shortcut import Accept
 from scorestream_worker.logs import log
+from scorestream_worker.metrics import ServerMetrics
 from scorestream_worker.probes import ProbeAnswer, liveness, readiness
 
 _DECISIONS = "/v1/models/{model}/decisions"
@@ -42,10 +43,13 @@ _BUSY = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "busy", "too many requests are i
 
 
 def build_application(
-    settings: ServeSettings, thread: DecidingThread, registry: CollectorRegistry
+    settings: ServeSettings,
+    thread: DecidingThread,
+    metrics: ServerMetrics,
+    registry: CollectorRegistry,
 ) -> tuple[ASGIApp, Accept]:
     """Return the ASGI application, which starts and stops the thread, and its shortcut."""
-    api = _Api(settings, thread)
+    api = _Api(settings, thread, metrics)
 
     def probe(check: Callable[[CollectorRegistry], ProbeAnswer]) -> Callable[[Request], Response]:
         def endpoint(_request: Request) -> Response:
@@ -68,7 +72,9 @@ def build_application(
 
 
 class _Api:
-    def __init__(self, settings: ServeSettings, thread: DecidingThread) -> None:
+    def __init__(
+        self, settings: ServeSettings, thread: DecidingThread, metrics: ServerMetrics
+    ) -> None:
         self.room = settings.max_in_flight
         """How many more requests may be in flight."""
         self.turned_away = 0
@@ -77,6 +83,7 @@ class _Api:
         self._has_token = bool(settings.bearer_token())
         self._bodies = BodyReader()
         self._thread = thread
+        self._metrics = metrics
 
     @asynccontextmanager
     async def running(self, _application: Starlette) -> AsyncIterator[None]:
@@ -153,6 +160,7 @@ class _Api:
             self._bodies.a_second_passed()
             self._thread.give_up_if_stuck()
             if self.turned_away:
+                self._metrics.turned_away.inc(self.turned_away)
                 log.warning("busy", refused=self.turned_away)
                 self.turned_away = 0
 

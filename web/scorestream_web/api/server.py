@@ -11,7 +11,7 @@ from scorestream_web.api.settings import ServeSettings
 from scorestream_web.api.shortcut import protocol_with_shortcut
 from scorestream_web.listening import address_of, listen_for_each, run_application
 from scorestream_worker.logs import log
-from scorestream_worker.metrics import Metrics
+from scorestream_worker.metrics import ServerMetrics
 from scorestream_worker.supervisor import Exit, ProcessContext, run_service
 
 # How long one busy thread may keep another waiting. Python's default is 5 ms.
@@ -40,9 +40,9 @@ def _serve(
     sys.setswitchinterval(_SWITCH_SECONDS)
     # Each process seals on a chain of its own, which it finds again after a restart.
     name = f"{socket.gethostname()}:{settings.port}/{context.number or 0}"
-    decider = HttpDecider(database_url, name, settings.publish, Metrics(context.registry))
-    thread = DecidingThread(decider)
-    application, accept = build_application(settings, thread, context.registry)
+    metrics = ServerMetrics(context.registry)
+    thread = DecidingThread(HttpDecider(database_url, name, settings.publish, metrics))
+    application, accept = build_application(settings, thread, metrics, context.registry)
     listener = listeners[context.number or 0]
 
     def is_stopping() -> bool:
