@@ -1,3 +1,7 @@
+-- A worker of the earlier release that is still running knows nothing of this schema's rules.
+CREATE TRIGGER seals_of_this_format BEFORE INSERT ON seals WHEN NEW.format < 2
+BEGIN SELECT RAISE(ABORT, 'this database has been upgraded: upgrade scorestream too'); END;
+
 -- An erasure must empty the new columns too.
 DROP TRIGGER decisions_only_erased;
 CREATE TRIGGER decisions_only_erased BEFORE UPDATE ON decisions BEGIN

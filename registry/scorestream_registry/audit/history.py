@@ -4,9 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from uuid import UUID
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from scorestream.errors import InvalidApplication
+from scorestream_registry.audit.applicants import (
+    Naming,
+    joint_people,
+    latest_by_person,
+    load_namings,
+)
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import stored_errors
 from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
@@ -16,17 +22,15 @@ from scorestream_registry.audit.routing import Scored
 from scorestream_registry.audit.rows import (
     StoredDecision,
     TakenKeys,
-    decisions,
     load_decisions,
     with_keys,
 )
 from scorestream_registry.audit.underwriting import (
     EarlierOverride,
+    StoredOverride,
     overrides_by_application,
     overrides_by_key,
 )
-from scorestream_registry.database.bulk import has_key
-from scorestream_registry.database.schema.audit import joint_applicants
 from scorestream_registry.models.catalog import Catalog, Version
 from scorestream_registry.models.versions import VersionId
 
@@ -65,6 +69,10 @@ class NoHistory:
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
         """What was published for each, or None if it is not the application that was decided."""
         return []
+
+    def left_after_erasure(self, stored: Collection[StoredDecision]) -> Mapping[UUID, set[str]]:
+        """By key, the people who remain on each joint decision from which one has been erased."""
+        return {}
 
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
         """The applications whose decision of this key is erased, overridden, or not the latest."""
@@ -112,18 +120,21 @@ class StoredHistory(NoHistory):
         ids = {applications[index].application_id for index in scored_by}
         by_application = overrides_by_application(self._connection, ids)
         indexes = sorted(i for i in scored_by if applications[i].application_id in by_application)
+        namings = load_namings(self._connection, by_application)
         latest = {}
         for index in indexes:
-            for override in by_application[applications[index].application_id]:
-                if override.is_about(applications[index]):
+            application = applications[index]
+            own = namings[application.application_id, application.model]
+            for override in by_application[application.application_id]:
+                if override.is_about(application, own):
                     latest[index] = override
                     break
         bases = self._by_key({override.decision for override in latest.values()})
-        people = self._people_of(bases.values())
         earlier = {}
         for index in indexes:
             application = applications[index]
-            named = self._named_in_batch[application.application_id, application.model]
+            which = application.application_id, application.model
+            named = self._named_in_batch[which]
             named.update(application.applicant_ids())
             if index in latest:
                 basis = bases.get(latest[index].decision)
@@ -132,7 +143,7 @@ class StoredHistory(NoHistory):
                     and self._has_inputs(basis, application)
                     # The version that is live now may read other inputs.
                     and scored_by[index].model.same_inputs(basis.inputs, application.feature_dict())
-                    and self._is_about_the_same(application, basis, people[basis.key])
+                    and _is_about_the_same(application, latest[index], namings[which], named)
                 )
                 earlier[index] = EarlierOverride(latest[index], inputs_changed=not unchanged)
         return earlier
@@ -153,6 +164,14 @@ class StoredHistory(NoHistory):
             for stored, is_same in zip(decided, same, strict=True)
         ]
 
+    def left_after_erasure(self, stored: Collection[StoredDecision]) -> Mapping[UUID, set[str]]:
+        people = self._people_of(stored)
+        return {
+            each.key: people[each.key]
+            for each in stored
+            if len(people[each.key]) < (each.applicants or 0)
+        }
+
     def messages(self, stored: Sequence[StoredDecision]) -> dict[UUID, bytes]:
         """By key, what was published for each decision."""
         named = {decision.override for decision in stored if decision.override}
@@ -161,23 +180,16 @@ class StoredHistory(NoHistory):
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
         ids = {application.application_id for application in applications}
         overrides = overrides_by_application(self._connection, ids)
-        columns = decisions.c
-        query = select(*columns["key", "application_id", "model", "applicant_id"])
-        query = query.where(columns.application_id.in_(ids)).order_by(
-            columns.decided_at.desc(), columns.seal.desc(), columns.source_offset.desc()
-        )
-        latest_first: dict[tuple[str, str], list[tuple[bytes, str | None]]] = {}
-        for key, application_id, model, applicant_id in self._connection.execute(query):
-            latest_first.setdefault((application_id, model), []).append((key.bytes, applicant_id))
+        namings = load_namings(self._connection, ids)
 
         def stands(application: Application, key: bytes) -> bool:
             id = application.application_id
-            if any(override.is_about(application) for override in overrides.get(id, ())):
+            own = namings[id, application.model]
+            if not own or any(each.is_about(application, own) for each in overrides.get(id, ())):
                 return False
-            own = latest_first.get((id, application.model), ())
-            people = application.applicant_ids()
-            theirs = (other for other, who in own if not people or who in (None, *people))
-            return key == next(theirs, None)
+            latest = latest_by_person(own)
+            theirs = {latest.get(person) for person in application.applicant_ids()} or {own[-1].key}
+            return theirs == {UUID(bytes=key)}
 
         pairs = enumerate(zip(applications, keys, strict=True))
         return {index for index, (application, key) in pairs if not stands(application, key)}
@@ -190,40 +202,11 @@ class StoredHistory(NoHistory):
 
     def _people_of(self, stored: Collection[StoredDecision]) -> dict[UUID, set[str]]:
         """By key, the applicants whom each decision names."""
-        people = {each.key: set(filter(None, [each.applicant_id])) for each in stored}
-        if joint_keys := {each.key.bytes for each in stored if each.applicants}:
-            joint = joint_applicants.c
-            query = select(joint.decision, joint.applicant_id).where(
-                has_key(self._connection, joint.decision, joint_keys),
-                joint.erased_by.is_(None),
-            )
-            for key, applicant_id in self._connection.execute(query):
-                people[key].add(applicant_id)
-        return people
-
-    def _is_about_the_same(
-        self, application: Application, basis: StoredDecision, people: set[str]
-    ) -> bool:
-        """Whether nobody has joined or left since `basis`, which names `people`.
-
-        An event that names nobody is about all who were named before it. If there are none,
-        to name people at last changes nothing.
-        """
-        named = set(application.applicant_ids())
-        if people and named:
-            return people == named
-        id = application.application_id
-        own = (decisions.c.application_id == id) & (decisions.c.model == application.model)
-        stored = load_decisions(self._connection, own, inputs=False)
-        by_key = self._people_of(stored)
-        people = people or {
-            person
+        joint = joint_people(self._connection, [each.key for each in stored if each.applicants])
+        return {
+            each.key: {each.applicant_id} if each.applicant_id else joint[each.key]
             for each in stored
-            if each.decided_at <= basis.decided_at
-            for person in by_key[each.key]
         }
-        named = named or self._named_in_batch[id, application.model].union(*by_key.values())
-        return not people or people >= named
 
     def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
         model = self._version(stored.version_id).model
@@ -234,6 +217,25 @@ class StoredHistory(NoHistory):
         if id not in self._versions:
             self._versions[id] = self._catalog.version(self._connection, id)
         return self._versions[id]
+
+
+def _is_about_the_same(
+    application: Application,
+    override: StoredOverride,
+    namings: Sequence[Naming],
+    named_in_batch: set[str],
+) -> bool:
+    """Whether nobody has joined or left the people for whom the underwriter decided.
+
+    An event that names nobody is about all who were named before it. If there are none, to name
+    people at last changes nothing.
+    """
+    latest = latest_by_person(namings, override.recorded_at)
+    covered = {person for person, key in latest.items() if key == override.decision}
+    named = set(application.applicant_ids())
+    if named and any(each.people for each in namings if each.key == override.decision):
+        return covered == named
+    return not latest or covered >= (named or named_in_batch.union(latest_by_person(namings)))
 
 
 def names_nobody_new(application: Application, people: Collection[str], joint: int = 0) -> bool:

@@ -168,6 +168,7 @@ class _Part:
         if sum(len(each.indexes) for each in new) < len(readable):
             self._answer_repeats(readable, stored, new)
         if self._causes:
+            self._keep_erased_applicants_out(stored)
             self._settle_dead_letters()
             encoder.add_dead_letters(self._new_letters, self._causes)
         self._count(scored, new)
@@ -284,6 +285,19 @@ class _Part:
         self._causes.pop(index, None)
         self._messages[index] = message
         self._recorded.repeat_count += 1
+
+    def _keep_erased_applicants_out(self, stored: Mapping[bytes, StoredDecision | None]) -> None:
+        """A failed repeat of a joint event is not stored if it may name one who was erased."""
+        repeated = {i: decision for i in self._causes if (decision := stored.get(self._keys[i]))}
+        left = self._history.left_after_erasure(repeated.values())
+        for index, decision in repeated.items():
+            if decision.key in left and (
+                index in self._batch.unreadable
+                or not left[decision.key].issuperset(
+                    self._batch.applications[index].applicant_ids()
+                )
+            ):
+                self._causes[index] = DeadLetterCause(ERASED)
 
     def _settle_dead_letters(self) -> None:
         """Each is stored once, and is published as it was stored."""

@@ -5,13 +5,14 @@ and recorded, but its row names the override, and what is published follows from
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, Connection, select
 
+from scorestream_registry.audit.applicants import Naming, latest_by_person
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.compliance import override_records
@@ -36,11 +37,17 @@ class StoredOverride(NamedTuple):
         """Its own, so that a consumer that drops duplicates keeps it."""
         return f"override-{self.key.hex}"
 
-    def is_about(self, application: Application) -> bool:
-        """Whether it is about this model and person. What is not named matches any."""
-        people = application.applicant_ids()
-        same_person = not people or self.applicant_id is None or self.applicant_id in people
-        return same_person and self.model in (None, application.model)
+    def is_about(self, application: Application, namings: Sequence[Naming]) -> bool:
+        """Whether it is about this model and any of these people. What is not named matches any.
+
+        `namings` are the earlier decisions of the application and its model.
+        """
+        people = set(application.applicant_ids())
+        if self.model not in (None, application.model):
+            return False
+        if people and self.applicant_id is not None:
+            return self.applicant_id in people
+        return not people or not people <= decided_apart(self, namings)
 
 
 class EarlierOverride(NamedTuple):
@@ -53,6 +60,26 @@ class EarlierOverride(NamedTuple):
     def outlasting(self) -> StoredOverride | None:
         """The override, if it stands for the event too. It does not outlast changed inputs."""
         return None if self.inputs_changed else self.override
+
+
+class _Overriding(Protocol):
+    @property
+    def decision(self) -> UUID: ...
+    @property
+    def model(self) -> str | None: ...
+    @property
+    def recorded_at(self) -> datetime: ...
+
+
+def decided_apart(override: _Overriding, namings: Sequence[Naming]) -> set[str]:
+    """Those who had another decision than the overridden one, such as after leaving a joint one.
+
+    The override is not about them.
+    """
+    if override.model is None:
+        return set()
+    latest = latest_by_person(namings, override.recorded_at)
+    return {person for person, key in latest.items() if key != override.decision}
 
 
 def overrides_by_key(connection: Connection, keys: Collection[UUID]) -> dict[UUID, StoredOverride]:

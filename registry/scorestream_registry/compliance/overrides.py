@@ -161,8 +161,14 @@ def _chosen(
 ) -> ApplicationStatus | None:
     """The status that is meant. People who applied together share one decision."""
     own = [s for s in statuses if applicant_id in (None, s.applicant_id)]
-    if applicant_id is None:
-        own = [s for s in own if seen in _records_of(s)] or own
+    own = [s for s in own if model in (None, s.model)]
+    if own and not (own := [s for s in own if s.can_be_overridden]):
+        raise ScorestreamError(
+            "that applicant's message could not be scored, and an earlier decision names nobody: "
+            "first send a correction that names them"
+        )
+    if applicant_id is None and seen:
+        own = [s for s in own if _was_seen(s, seen)] or own
     chosen = status_for_model(own, model)
     if chosen is None:
         if statuses:
@@ -186,11 +192,10 @@ def _chosen(
     return chosen
 
 
-def _records_of(status: ApplicationStatus) -> set[str]:
-    """Each `record` that the status has had since the model's latest decision."""
-    key = status.basis.key
-    overrides = (each.key.hex for each in status.history.overrides if each.decision == key)
-    return {key.hex, status.record, *overrides}
+def _was_seen(status: ApplicationStatus, seen: str) -> bool:
+    """Whether `seen` is a `record` of this status, now or earlier, or of its failed correction."""
+    records = filter(None, [status.basis, status.failed_correction])
+    return any(seen.startswith(each.key.hex) for each in records)
 
 
 def _offer(before: ApplicationStatus, decision: UnderwriterDecision) -> Offer:
@@ -250,8 +255,14 @@ def _says_the_same(standing: Override | None, content: Mapping[str, object]) -> 
 
 
 def _require_unchanged(status: ApplicationStatus, seen: str | None) -> None:
-    if seen is None or seen == status.record:
+    failed = status.failed_correction
+    if seen in (None, status.record, failed and failed.key.hex):
         return
+    if failed:
+        raise ChangedSinceSeen(
+            "nothing was recorded: since you read it, a correction came that could not be scored, "
+            f"at {failed.recorded_at:%Y-%m-%d %H:%M:%S} UTC. Read it again before you decide"
+        )
     who = status.override.actor if status.override else "a new message"
     raise ChangedSinceSeen(
         f"nothing was recorded: since you read it, {who} made it {status.outcome or 'unscored'} "

@@ -109,7 +109,7 @@ def _live_versions(connection: Connection, catalog: Catalog, faulty: VersionId) 
 
 def _standing(
     connection: Connection, faulty: VersionId, outcomes: Collection[str], ids: Sequence[str]
-) -> list[tuple[Decision, list[JointApplicant]]]:
+) -> list[tuple[Decision, Application]]:
     """The faulty decisions that stand for everyone on them, and that no person had a hand in."""
     standing = final_decisions_of(connection, ids)
     final = standing.c
@@ -126,21 +126,24 @@ def _standing(
         # Someone who has had a later decision of their own is left out.
         if part.applicant_id in people.get(part.decision, ()):
             parts[part.decision].append(part)
-    return [
-        (decision, parts[decision.key])
-        for decision in read_decisions(connection, ids)
-        if decision.key in people and decision.override is None
-    ]
+    decided = read_decisions(connection, ids)
+    last = {(each.application_id, each.model): each for each in decided}
+    found = []
+    for old in (each for each in decided if each.key in people and each.override is None):
+        application = _application(old, parts[old.key])
+        if not application.applicant_ids() and old is not last[old.application_id, old.model]:
+            application = _for_only(application, sorted(filter(None, people[old.key])))
+        found.append((old, application))
+    return found
 
 
 def _foresee(
-    standing: Sequence[tuple[Decision, list[JointApplicant]]], faulty: Model, live: LiveVersions
+    standing: Sequence[tuple[Decision, Application]], faulty: Model, live: LiveVersions
 ) -> list[_Case]:
     """Score each with the version that would decide it, and record nothing."""
     shares: dict[Version, list[tuple[Decision, Application]]] = defaultdict(list)
-    for old, parts in standing:
-        application = _application(old, parts)
-        person = parts[0].applicant_id if parts else old.applicant_id
+    for old, application in standing:
+        person = application.primary_applicant_id()
         challenged = live.routes_to_challenger(person or application.application_id)
         shares[live.challenger if live.challenger and challenged else live.champion].append(
             (old, application)
@@ -193,6 +196,17 @@ def _application(old: Decision, parts: Sequence[JointApplicant]) -> Application:
         credit_report=report(old.credit_report),
         applicants=applicants or None,
     )
+
+
+def _for_only(application: Application, people: Sequence[str]) -> Application:
+    """An event that names nobody would now be about people who came later too.
+
+    Its language and report stay on the old decision, where letters find them.
+    """
+    bare = replace(application, language=None, credit_report=None)
+    if len(people) == 1:
+        return replace(bare, applicant_id=people[0])
+    return replace(bare, applicants=list(map(Applicant, people)))
 
 
 def _decide(

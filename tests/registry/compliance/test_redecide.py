@@ -1,5 +1,7 @@
 """Deciding again those whom a faulty version decided."""
 
+import pytest
+
 from scorestream_registry.compliance.history import loading
 from tests.support.cards import application, card
 from tests.support.office import APPROVED, REFERRED
@@ -71,3 +73,24 @@ def test_a_correction_that_arrives_meanwhile_is_not_undone(served, monkeypatch):
         assert list(results) == []
 
     assert served.final()["A2", None] == ("decline", "model")
+
+
+@pytest.mark.parametrize(
+    "events",
+    [["P", "", "Q"], ["P", "R", "", "Q"], ["PR", "", "Q"], ["P", "QS"]],
+    ids="-".join,
+)
+def test_people_who_came_later_keep_nobody_from_being_decided_again(embedded, events):
+    def event(number, people):
+        named = {"applicants": [{"applicant_id": person} for person in people] or None}
+        inputs = APPROVED if "Q" in people else UNFAIRLY_DECLINED
+        return application(number, application_id="A1", **named, **inputs)
+
+    embedded.release("loan", card(cutoff=570))
+    embedded.decide(*(event(number, people) for number, people in enumerate(events)))
+    roll_back(embedded)
+
+    assert embedded.json(REDECIDE)["changed"] == 1
+
+    assert set(embedded.final().values()) == {("approve", "model")}
+    assert embedded.sql("SELECT version FROM final_decisions WHERE applicant_id = 'Q'") == [(2,)]

@@ -427,3 +427,14 @@ def test_judging_a_purge_reads_no_payload_and_a_history_only_the_start_of_one(em
     [reading] = [text for text in statements if "dead_letter_records.payload" in text]
     assert reading.count("dead_letter_records.payload") == 1
     assert "substr(dead_letter_records.payload," in reading
+
+
+def test_a_dead_letter_that_belongs_to_two_erased_applications_is_counted_once(embedded):
+    embedded.lift_retention()
+    embedded.decide(application(1, applicant_id="P", **APPROVED))
+    embedded.decide(application(1, applicant_id="P", application_id="OTHER", **APPROVED))
+
+    results = embedded.json("audit erase --applicant P --reason Request")
+
+    assert {each["application_id"]: each["records"] for each in results} == {"A1": 1, "OTHER": 1}
+    assert embedded.sql("SELECT records FROM erasures") == [(2,)]

@@ -153,3 +153,124 @@ def test_an_event_that_comes_again_with_a_new_person_is_a_conflict(
         decision, answer = (each for batch in batches for each in desk.settle(*batch))
 
     assert answer == (decision if is_repeat else "conflicting_event")
+
+
+def together(number, **inputs):
+    people = [{"applicant_id": "P"}, {"applicant_id": "Q"}]
+    return application(number, application_id="A1", applicants=people, **inputs)
+
+
+@pytest.mark.parametrize("shared", [[together(1)], [sent_for(w, n) for n, w in enumerate("PQ")]])
+def test_a_decline_of_the_one_who_was_left_behind_is_not_the_others(office, shared):
+    if len(shared) > 1:
+        shared = [*shared, sent_for(None, 2)]
+    office.decide(*shared, sent_for("P", 3, **APPROVED))
+    office(DECLINE, "--applicant", "Q")
+
+    office.decide(sent_for("P", 4, **APPROVED), sent_for("P", 5))
+
+    assert office.final() == {
+        ("A1", "P"): ("decline", "model"),
+        ("A1", "Q"): ("decline", "underwriter"),
+    }
+    assert "Unverified" not in office("notice issue A1 --applicant P").stdout
+
+
+@pytest.mark.parametrize(
+    ("again", "outcomes"),
+    [
+        (together(3, **REFERRED), {"P": "refer", "Q": "refer"}),
+        (sent_for(None, 3, **REFERRED), {"P": "refer", "Q": "refer"}),
+        (sent_for("P", 3, **REFERRED), {"P": "decline", "Q": "approve"}),
+        (sent_for("Q", 3, **REFERRED), {"P": "decline", "Q": "approve"}),
+    ],
+)
+def test_an_approval_of_the_one_who_was_left_behind_undoes_no_decline(office, again, outcomes):
+    office.decide(together(1, **REFERRED), sent_for("P", 2, **REFERRED))
+    office(DECLINE, "--applicant", "P")
+    office("audit override A1 --applicant Q --outcome approve --reason Checked")
+
+    office.decide(again)
+
+    assert {person: final[0] for (_, person), final in office.final().items()} == outcomes
+    assert {person for person, step in owed(office) if step == "notice"} == {"P"}
+
+
+def made_up_event(rng, id, number):
+    people = rng.choice(["", "P", "Q", "R", "PQ", "PQ", "QR"])
+    event = application(number, application_id=id, event_id=f"{id}-{number}", **REFERRED)
+    if len(people) > 1:
+        return event | {"applicants": [{"applicant_id": person} for person in people]}
+    return event | ({"applicant_id": people} if people else {})
+
+
+def test_nobody_ever_gets_an_underwriters_decision_that_was_not_their_last(embedded):
+    outlasted = 0
+    with closing(Desk(embedded)) as desk, embedded.audit_log("underwriter") as log:
+        for seed in range(40):
+            rng = random.Random(seed)
+            id = f"A{seed}"
+            desk.decide(sent_for("P", 0, **REFERRED) | {"application_id": id, "event_id": id})
+            last = {}
+            for number in range(8):
+                desk.decide(made_up_event(rng, id, number))
+                statuses = log.statuses(id)
+                for status in statuses:
+                    person = status.applicant_id
+                    letter = status.adverse_action
+                    assert (letter and letter.override.reason) == last.get(person), (seed, number)
+                    outlasted += bool(status.override and status.basis.override)
+                if rng.random() < 0.6:
+                    reason = f"Case {number}"
+                    seen = rng.choice(statuses).record
+                    done = log.override(id, "decline", reason, notice_reasons=["Fraud"], seen=seen)
+                    last |= {status.applicant_id: reason for status in done.after}
+    assert outlasted > 50
+
+
+@pytest.mark.parametrize("change", [{"income": 21_000}, UNREADABLE, {"submitted_at": "soon"}])
+def test_a_changed_retry_does_not_bring_back_an_erased_joint_applicant(office, change):
+    people = [{"applicant_id": "ERASED-ONE"}, {"applicant_id": "Q"}]
+    office.decide(application(1, applicants=people, **APPROVED))
+    office.lift_retention()
+    office("audit erase --applicant ERASED-ONE --reason Asked")
+
+    with closing(Desk(office)) as desk:
+        desk.settle(application(2))
+        assert desk.settle(application(1, applicants=people, **APPROVED | change)) == [None]
+        alone = application(1, applicant_id="Q", income=1)
+        assert desk.settle(alone) == ["conflicting_event"]
+
+    assert b"ERASED-ONE" not in office.dump()
+
+
+def test_an_override_is_refused_if_a_correction_failed_since_it_was_read(office):
+    office.decide(sent_for("P", 1, **REFERRED))
+    with office.audit_log("underwriter") as log:
+        [before] = log.referrals().items
+        office.decide(sent_for("P", 2, **UNREADABLE))
+
+        with pytest.raises(ChangedSinceSeen, match="could not be scored"):
+            log.override("A1", "approve", "Checked", seen=before.record)
+        assert owed(office) == {("P", "underwriter"), ("P", "scoring")}
+
+        [after] = log.referrals().items
+        assert log.override("A1", "approve", "Checked", seen=after.record).is_new
+        assert not log.override("A1", "approve", "Checked", seen=after.record).is_new
+
+
+def test_an_override_of_a_failed_correction_replaces_the_decision_that_stands(office):
+    office.decide(sent_for("P", 1, **APPROVED), sent_for("P", 2, **UNREADABLE))
+    with office.audit_log("underwriter") as log:
+        _, failed = log.statuses("A1")
+
+    office(DECLINE, "--seen", failed.record)
+
+    assert office.final() == {("A1", "P"): ("decline", "underwriter")}
+
+
+def test_an_override_that_could_not_stand_is_refused(embedded):
+    embedded.decide(sent_for(None, 1, **APPROVED), sent_for("P", 2, **UNREADABLE))
+
+    assert "send a correction" in embedded(DECLINE, "--applicant", "P", status=2).stderr
+    assert embedded.count("override_records") == 0

@@ -151,6 +151,14 @@ def test_the_upgrade_is_refused_while_an_old_worker_reports(tmp_path, postgres_d
     assert upgrade(url).found == "0001"
 
 
+def test_an_old_worker_that_is_still_running_can_seal_nothing(tmp_path, database):
+    restore(RELEASES[0], tmp_path, database)
+    office = Office(tmp_path, database)
+
+    with pytest.raises(Exception, match="upgrade scorestream too"):
+        office.sql("INSERT INTO seals SELECT * FROM seals WHERE format = 1 LIMIT 1")
+
+
 def test_the_printed_script_upgrades_as_the_command_does(tmp_path, database):
     url = restore(RELEASES[0], tmp_path, database)
     before = view_rows(url)

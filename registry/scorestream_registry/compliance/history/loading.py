@@ -22,6 +22,7 @@ from sqlalchemy import (
 )
 
 from scorestream_registry.audit import rows
+from scorestream_registry.audit.applicants import Naming
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.compliance.history.records import (
     Decision,
@@ -131,6 +132,14 @@ class ApplicationHistory:
             own = (each for each in self.decisions if each.model == record.model)
             records += [each for each in own if each.recorded_at <= record.recorded_at]
         return {person for each in records for person in self.people_of(each) if person}
+
+    def namings(self, model: str | None) -> list[Naming]:
+        """Whom each of a model's decisions names."""
+        return [
+            Naming(each.key, each.decided_at, list(filter(None, self.people_of(each))))
+            for each in self.decisions
+            if each.model == model
+        ]
 
     def sent_at(self, notice: Notice) -> datetime | None:
         """When the notice first went out."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -15,6 +15,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Model, Reason
 from scorestream_registry.audit.routing import NOT_DEPLOYED
+from scorestream_registry.audit.underwriting import decided_apart
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
     FinalRow,
@@ -22,11 +23,15 @@ from scorestream_registry.compliance.history.loading import (
 )
 from scorestream_registry.compliance.history.records import (
     Decision,
-    JointApplicant,
     Notice,
     Offer,
     Override,
     StoredDeadLetter,
+)
+from scorestream_registry.compliance.history.sent_details import (
+    CreditReport,
+    SentDetails,
+    sent_details,
 )
 from scorestream_registry.database.schema.registry import versions
 from scorestream_registry.models.catalog import Catalog
@@ -37,7 +42,6 @@ NOTICE_KINDS = ("decline", "counteroffer", "incomplete")
 _WITH_REASONS = ("refer", "decline", "counteroffer")
 
 PendingStep = Literal["scoring", "underwriter", "notice", "sending"]
-CreditReport = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -73,8 +77,37 @@ class ApplicationStatus:
 
     @property
     def record(self) -> str:
-        """Names the record that stands, so that an override can say which one it saw."""
-        return self.final_decision.key.hex
+        """Names what an underwriter reads, so that an override can say what it was made on.
+
+        It is the key of `basis`, then the start of that of any override or failed correction.
+        """
+        later = filter(None, [self.override, self.failed_correction])
+        return "-".join([self.basis.key.hex, *(each.key.hex[:8] for each in later)])
+
+    @cached_property
+    def failed_correction(self) -> StoredDeadLetter | None:
+        """The latest message on this decision's people that came after it and was not scored."""
+        if not isinstance(self.basis, Decision):
+            return None
+        since = max(self.decided_at, self.basis.recorded_at)
+        people = self.history.people_meant_by(self.basis)
+        for letter in reversed(self.history.dead_letters):
+            named = self.history.people_meant_by(letter)
+            is_about_them = not (named and people) or named & people
+            if letter.model == self.model and letter.recorded_at > since and is_about_them:
+                return letter
+        return None
+
+    @property
+    def can_be_overridden(self) -> bool:
+        """False for a failed correction, which replaces nothing: the earlier decision stands."""
+        if isinstance(self.basis, Decision):
+            return True
+        scored = (each for each in self.history.decisions if each.model == self.model)
+        people = {person for each in scored for person in self.history.people_of(each)}
+        return not people or not (
+            None in (self.applicant_id, *people) or self.applicant_id in people
+        )
 
     @property
     def decided_by(self) -> Literal["model", "underwriter"]:
@@ -84,17 +117,19 @@ class ApplicationStatus:
     def decided_at(self) -> datetime:
         return self.final_decision.recorded_at
 
+    @cached_property
+    def details(self) -> SentDetails:
+        return sent_details(self.history, self.basis, self.applicant_id)
+
     @property
     def language(self) -> str | None:
         """The language that this applicant last asked for."""
-        return next((part.language for part in self._own_parts if part.language), None)
+        return self.details.language
 
     @property
     def credit_reports(self) -> list[CreditReport]:
         """This applicant's reports. A correction that has none keeps the earlier ones."""
-        stored = next((part.credit_report for part in self._own_parts if part.credit_report), "[]")
-        reports = msgspec.json.decode(stored)
-        return reports if isinstance(reports, list) else [reports]
+        return self.details.credit_reports
 
     @property
     def offer(self) -> Offer | None:
@@ -140,11 +175,17 @@ class ApplicationStatus:
 
     @cached_property
     def notice(self) -> Notice | None:
-        """This applicant's latest letter about the final decision."""
+        """This applicant's latest letter about the final decision, if it is sent or still true."""
         own = (None, self.applicant_id)
         about = self.final_decision.key
         found = (n for n in reversed(self.history.notices) if n.about == about)
-        return next((notice for notice in found if notice.applicant_id in own), None)
+        notice = next((notice for notice in found if notice.applicant_id in own), None)
+        if notice is None or notice.decision == self.basis.key or self.history.sent_at(notice):
+            return notice
+        # An underwriter's decision outlasts a correction of the credit report. Its letter does not.
+        written_on = self.history.scored_or_refused.get(notice.decision, self.basis)
+        was_told = replace(self, basis=written_on).credit_reports
+        return notice if was_told == self.credit_reports or self.items_needed else None
 
     @cached_property
     def adverse_action(self) -> "ApplicationStatus | None":
@@ -170,7 +211,10 @@ class ApplicationStatus:
         if looked_at is None or override.model not in (None, self.basis.model):
             return False
         people = self.history.people_meant_by(looked_at)
-        is_about_them = not people or self.applicant_id in people
+        apart = decided_apart(override, self.history.namings(override.model))
+        is_about_them = (
+            not people or self.applicant_id in people
+        ) and self.applicant_id not in apart
         return is_about_them and override.recorded_at < self.basis.recorded_at
 
     @cached_property
@@ -204,19 +248,6 @@ class ApplicationStatus:
     @property
     def _underwriters_words(self) -> list[str]:
         return msgspec.json.decode(self.override.notice_reasons) if self.override else []
-
-    @cached_property
-    def _own_parts(self) -> list[Decision | StoredDeadLetter | JointApplicant]:
-        """The records that may hold this applicant's language and reports, the latest first."""
-        records = [d for d in self.history.decisions if d.model == self.basis.model]
-        earlier = [d for d in reversed(records) if d.decided_at <= self.basis.recorded_at]
-        parts: list[Decision | StoredDeadLetter | JointApplicant] = []
-        for record in (self.basis, *earlier):
-            parts += self.history.joint_parts.get(record.key) or [record]
-        # Among several people, a report that names nobody could be anybody's.
-        alone = len(self.history.applicants()) <= 1
-        own = (None, self.applicant_id) if alone else (self.applicant_id,)
-        return [part for part in parts if part.applicant_id in own]
 
 
 def load_statuses(

@@ -102,6 +102,11 @@ class LetterDrafter:
     def _reports(
         self, status: ApplicationStatus, model: Model | None, today: date
     ) -> list[CreditDisclosure]:
+        if status.details.has_unclaimed_report:
+            raise LetterHeldBack(
+                "its credit_report names nobody, and it has several applicants: send the "
+                "application again with each report under its applicant, and a new event_id"
+            )
         reports = status.credit_reports
         if not reports and model and model.config.policy.needs_credit_report:
             people = status.history.applicants() - {status.applicant_id}

@@ -168,9 +168,14 @@ def _judge(
         histories if subject == EVERYTHING else with_stray_dead_letters(connection, histories)
     )
     judged = []
+    listed = {history.application_id for history in histories} - {None}
     for whole, statuses in zip(with_strays, statuses_of(connection, histories), strict=True):
         part = erasable_part(whole, subject)
-        records = sum(map(len, part.by_table().values()))
+        # A stray dead letter is counted once, under its own application if that is listed too.
+        others = listed - {whole.application_id} if whole.dead_letters else set()
+        records = sum(
+            each.application_id not in others for own in part.by_table().values() for each in own
+        )
         is_needed = is_needed_by_others(part, whole, statuses, subject)
         judged.append((policy.judge(whole, statuses, records, is_needed), part))
     return judged

@@ -114,3 +114,59 @@ def test_a_version_can_declare_that_it_needs_a_report(embedded):
 
     assert "needs_credit_report" in embedded("notice issue --all", status=1).stderr
     assert waiting(embedded) == {"A1": "notice", "A2": "sending"}
+
+
+def event(number, score=None, **members):
+    report = {"credit_report": REPORT | {"score": score}} if score else {}
+    return application(number, application_id="A1", **report, **members)
+
+
+def test_the_correction_of_a_dead_letter_keeps_its_report_and_language(embedded):
+    embedded.decide(event(1, 601, income="plenty", language="es"), event(2))
+
+    with embedded.audit_log(None) as log:
+        assert [status.language for status in log.statuses("A1")] == ["es"]
+    assert ": 601\n" in embedded("notice issue A1").stdout
+
+
+def test_the_report_of_a_conflicting_event_is_not_used(embedded):
+    embedded.decide(event(1, 601))
+    embedded.decide(event(1, 702, income=21_000))
+    embedded.decide(event(2))
+
+    assert "Score: 601" in embedded("notice issue A1").stdout
+
+
+def test_a_corrected_report_withdraws_an_underwriters_letter_until_it_is_sent(office):
+    office.decide(event(1, 601))
+    office("audit override A1 --outcome decline --reason Fraud --notice-reason Unverified")
+    office("notice issue A1")
+    office.decide(event(2, 601))
+    assert waiting(office) == {"A1": "sending"}
+
+    office.decide(event(3, 702))
+
+    assert len(office.json("notice due --withdrawn")) == 1
+    assert "Score: 702" in office("notice issue A1").stdout
+    office("notice sent A1")
+    office.decide(event(4, 803))
+    assert waiting(office) == {}
+    assert office.count("notice_records") == 2
+
+
+def test_a_report_that_names_nobody_is_that_of_the_one_person_named_before_it(embedded):
+    embedded.decide(event(1, 601, applicant_id="P"), event(2, 702), event(3, applicant_id="Q"))
+
+    assert "Score: 702" in embedded("notice issue A1 --applicant P").stdout
+    assert "Score:" not in embedded("notice issue A1 --applicant Q").stdout
+
+
+def test_a_report_that_could_be_either_applicants_holds_their_letters_back(embedded):
+    people = [{"applicant_id": "P"}, {"applicant_id": "Q"}]
+    embedded.decide(event(1, 601), event(2, applicants=people))
+    assert "names nobody" in embedded("notice issue A1 --applicant Q", status=2).stderr
+
+    embedded.decide(event(3, applicants=[people[0] | {"credit_report": REPORT}, people[1]]))
+
+    assert "Score: 612" in embedded("notice issue A1 --applicant P").stdout
+    assert "Score:" not in embedded("notice issue A1 --applicant Q").stdout

@@ -52,7 +52,7 @@ def queue(visit: Visit) -> ConsolePage:
 
 def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) -> list[Panel]:
     """Return a form for each decision that stands. Each says which record its reader saw."""
-    by_record = {status.record: status for status in statuses}
+    by_record = {status.record: status for status in statuses if status.can_be_overridden}
     fields = [
         FormField(
             "outcome",

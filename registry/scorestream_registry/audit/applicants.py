@@ -1,0 +1,67 @@
+"""Whom each decision of an application is about, where people come, go, or are not named."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from sqlalchemy import Connection, select
+
+from scorestream_registry.database.bulk import has_key, has_text
+from scorestream_registry.database.schema.audit import decisions, joint_applicants
+
+
+class Naming(NamedTuple):
+    """A decision, and the applicants whom it names."""
+
+    key: UUID
+    decided_at: datetime
+    people: Collection[str]
+
+
+def latest_by_person(namings: Iterable[Naming], until: datetime | None = None) -> dict[str, UUID]:
+    """Each person's latest decision. One that names nobody is about all who were named before it.
+
+    `namings` are those of one application and model, oldest first.
+    """
+    latest: dict[str, UUID] = {}
+    for naming in namings:
+        if until is None or naming.decided_at <= until:
+            latest |= dict.fromkeys(naming.people or latest, naming.key)
+    return latest
+
+
+def load_namings(
+    connection: Connection, application_ids: Collection[str]
+) -> defaultdict[tuple[str, str], list[Naming]]:
+    """By application and model, the decisions that are not erased, oldest first."""
+    found: defaultdict[tuple[str, str], list[Naming]] = defaultdict(list)
+    if not application_ids:
+        return found
+    own = decisions.c
+    query = (
+        select(*own["key", "decided_at", "application_id", "model", "applicant_id", "applicants"])
+        .where(has_text(connection, own.application_id, application_ids))
+        .order_by(own.decided_at, own.seal, own.source_offset)
+    )
+    rows = connection.execute(query).all()
+    joint = joint_people(connection, [row.key for row in rows if row.applicants])
+    for key, decided_at, application_id, model, applicant_id, _ in rows:
+        people = [applicant_id] if applicant_id else joint[key]
+        found[application_id, model].append(Naming(key, decided_at, people))
+    return found
+
+
+def joint_people(connection: Connection, keys: Collection[UUID]) -> defaultdict[UUID, set[str]]:
+    """By key, the applicants of these joint decisions who have not been erased."""
+    people: defaultdict[UUID, set[str]] = defaultdict(set)
+    if keys:
+        joint = joint_applicants.c
+        query = select(joint.decision, joint.applicant_id).where(
+            has_key(connection, joint.decision, {key.bytes for key in keys}),
+            joint.erased_by.is_(None),
+        )
+        for key, applicant_id in connection.execute(query):
+            people[key].add(applicant_id)
+    return people
