@@ -434,7 +434,7 @@ def test_a_dead_letter_that_belongs_to_two_erased_applications_is_counted_once(e
     embedded.decide(application(1, applicant_id="P", **APPROVED))
     embedded.decide(application(1, applicant_id="P", application_id="OTHER", **APPROVED))
 
-    results = embedded.json("audit erase --applicant P --reason Request")
+    results = embedded.json("audit erase --applicant P --reason Request")["applications"]
 
     assert {each["application_id"]: each["records"] for each in results} == {"A1": 1, "OTHER": 1}
     assert embedded.sql("SELECT records FROM erasures") == [(2,)]
