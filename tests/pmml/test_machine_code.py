@@ -1,6 +1,8 @@
 """Long code is cut into parts, threads share it, and it is freed with its model."""
 
 import gc
+import subprocess
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +12,7 @@ import pytest
 from scorestream.pmml.native.kernel import Kernel
 from scorestream.pmml.native.registers import Variable
 from scorestream.pmml.values import Strings
+from tests.support import ROOT
 from tests.support.pmml import linear, model_of, pmml, raw
 from tests.support.random_cards import applications, random_card
 
@@ -63,3 +66,28 @@ def test_machine_code_is_freed_with_its_model():
     del model
     gc.collect()
     assert machine_code() is None
+
+
+# Threads that fill a cache at once each get a copy, and the cache keeps only the last.
+WITH_NO_COPY_KEPT = """
+import sys
+
+from tests.support.cards import card
+
+model = card()
+for name, module in list(sys.modules.items()):
+    for member, value in list(vars(module).items()) if name.startswith("scorestream.") else ():
+        if hasattr(value, "cache_clear") and value.__wrapped__.__code__.co_argcount == 0:
+            setattr(module, member, value.__wrapped__)
+application = {"income": 20_000, "home": "rent"}
+print(model.score(application).score, model.encode(model.score_records([application])))
+"""
+
+
+def test_shared_machine_code_outlives_its_place_in_a_cache():
+    result = subprocess.run(
+        [sys.executable, "-c", WITH_NO_COPY_KEPT], cwd=ROOT, capture_output=True, text=True
+    )
+
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("530") >= 2

@@ -83,6 +83,10 @@ class Code:
         self._referenced.append(owner)
         return self.integer(address)
 
+    def function(self, machine_code: MachineCode) -> Integer:
+        """Return the address of other compiled code, and keep that alive."""
+        return self.address(machine_code, machine_code.address)
+
     def reserve(self, size: int) -> int:
         """Return the offset of that many new bytes of the workspace."""
         offset = self.workspace_bytes

@@ -127,7 +127,7 @@ class Program(NamedTuple):
         workspace = np.zeros(self.workspace_bytes, np.uint8)
         raised: list[BaseException] = []
         callback = self._callback(strings, raised) if self.python_calls else None
-        faults = _row_loop()[0](
+        faults = _row_loop()(
             workspace.ctypes.data,
             self.machine_code.address,
             rows,
@@ -149,7 +149,7 @@ class Program(NamedTuple):
         """Call it from other generated code, and return the fault. It must call no Python."""
         assert not self.python_calls
         code = workspace.code
-        function = code.address(self.machine_code, self.machine_code.address)
+        function = code.function(self.machine_code)
         arguments = values, code.integer(8), states, code.integer(1), result, code.integer(0)
         return code.call(Integer, function, workspace, *arguments)
 
@@ -173,8 +173,8 @@ def _require_layout(matrix: NDArray[Any], dtype: DTypeLike, shape: tuple[int, in
 
 
 @cache
-def _row_loop() -> tuple[Callable[..., int], MachineCode]:
-    """Return the function that calls any kernel for each row, and what keeps it in memory."""
+def _row_loop() -> Callable[..., int]:
+    """Return the function that calls any kernel for each row."""
     code = Code(9)
     kernel, rows, values, value_stride, states, state_stride = code.parameters[:6]
     results, result_bytes, callback = code.parameters[6:]
@@ -183,5 +183,4 @@ def _row_loop() -> tuple[Callable[..., int], MachineCode]:
         inputs = values + row * 8, value_stride, states + row, state_stride
         result = results + row * result_bytes
         faults.value |= code.call(Integer, kernel, code.workspace, *inputs, result, callback)
-    machine_code = code.compile(faults.value)
-    return _ROW_LOOP(machine_code.address), machine_code
+    return code.compile(faults.value).as_function(_ROW_LOOP)

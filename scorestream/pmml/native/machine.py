@@ -1,8 +1,9 @@
 """LLVM's assembly language turned into machine code for this processor."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -22,7 +23,13 @@ class MachineCode:
             linker.add_object_file(llvm.ObjectFileRef.from_data(_compile(assembly)))
         linker.finalize_object()
         self.address: int = linker.get_function_address(entry)
-        """Where the entry function starts."""
+        """Where the entry function starts. It is valid only while this object lives."""
+
+    def as_function(self, prototype: Callable[[int], Any]) -> Callable[..., Any]:
+        """Return the entry as a ctypes function, which keeps the code in memory."""
+        function = prototype(self.address)
+        function.machine_code = self
+        return function  # type: ignore[no-any-return]
 
 
 def _compile(assembly: str) -> bytes:

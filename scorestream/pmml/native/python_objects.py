@@ -18,9 +18,7 @@ _TYPE_INDEX = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p) - 1
 
 def python_function(machine_code: MachineCode, result: Any, *parameters: Any) -> Callable[..., Any]:
     """Return compiled code as a callable that holds the GIL, and keeps the code in memory."""
-    function: Any = ctypes.PYFUNCTYPE(result, *parameters)(machine_code.address)
-    function.machine_code = machine_code
-    return function  # type: ignore[no-any-return]
+    return machine_code.as_function(ctypes.PYFUNCTYPE(result, *parameters))
 
 
 def constant_object(code: Code, value: object) -> Integer:

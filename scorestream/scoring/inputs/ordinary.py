@@ -115,7 +115,7 @@ class OrdinaryValues:
         code = record.code
         table = code.address(self, self._address), code.integer(len(self._table))
         one = code.integer(1)
-        gather, settle = (code.address(m, m.address) for m in (_gather_one(), _settle()[1]))
+        gather, settle = code.function(_gather_one()), code.function(_settle()[1])
         unusual = Variable(code.call(Integer, gather, one, record, *table, values, code.integer(8)))
         with code.when(unusual.value.equals(0), unusual):
             unusual.value = code.call(Integer, settle, one, *table, one, values, states, one)
@@ -232,7 +232,7 @@ def _to_number(received: Integer, codes: Integer) -> Number:
 def _gather_all() -> Callable[..., int]:
     code = Code(6)
     records, table, lines, values, stride, findings = code.parameters
-    gather = code.address(_gather_one(), _gather_one().address)
+    gather = code.function(_gather_one())
     together = Variable(code.integer(0))
     with code.loop(call_api("PyList_Size", records), together) as row:
         record = call_api("PyList_GetItem", records, row)
