@@ -35,8 +35,8 @@ from scorestream_registry.compliance.history.document import explanation_documen
 from scorestream_registry.compliance.history.explanation import Explained, Explainer
 from scorestream_registry.compliance.history.loading import Subject, application_ids_of
 from scorestream_registry.compliance.history.status import ApplicationStatus, load_statuses
+from scorestream_registry.compliance.override_target import ChangedSinceSeen
 from scorestream_registry.compliance.overrides import (
-    ChangedSinceSeen,
     OverrideResult,
     UnderwriterDecision,
 )

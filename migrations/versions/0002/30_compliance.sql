@@ -109,17 +109,27 @@ LEFT JOIN joint_applicants AS joint
     ON joint.application_id = person.application_id AND joint.decision = letter.key
 WHERE NOT EXISTS (
     SELECT 1 FROM override_records AS later
+    JOIN dead_letter_records AS other ON other.key = later.decision
+    LEFT JOIN joint_applicants AS theirs
+        ON theirs.application_id = later.application_id AND theirs.decision = later.decision
     WHERE later.application_id = person.application_id AND later.seal > person.seal
         AND coalesce(later.model, '') = coalesce(person.model, '')
-        AND (later.applicant_id <> coalesce(joint.applicant_id, person.applicant_id)) IS NOT TRUE
-) AND NOT EXISTS (
-    SELECT 1 FROM applicant_decisions AS scored
-    WHERE scored.application_id = person.application_id
-        AND (scored.applicant_id <> coalesce(joint.applicant_id, person.applicant_id)) IS NOT TRUE
         AND (
-            scored.model = person.model
-            OR (person.model IS NULL AND scored.decided_at > person.recorded_at)
-        )
+            coalesce(theirs.applicant_id, later.applicant_id)
+                <> coalesce(joint.applicant_id, person.applicant_id)
+        ) IS NOT TRUE
+) AND NOT (
+    -- A decision that names nobody is theirs only as long as no decision names anybody.
+    SELECT count(*) > 0 AND (
+        count(scored.applicant_id) = 0 OR count(CASE WHEN (
+            scored.applicant_id = coalesce(joint.applicant_id, person.applicant_id, scored.applicant_id)
+        ) THEN 1 END) > 0
+    )
+    FROM applicant_decisions AS scored
+    WHERE scored.application_id = person.application_id AND (
+        scored.model = person.model
+        OR (person.model IS NULL AND scored.decided_at > person.recorded_at)
+    )
 );
 
 -- The referrals that may be open at the upgrade. Asking final_decisions would join the whole log

@@ -32,6 +32,15 @@ def latest_by_person(namings: Iterable[Naming], until: datetime | None = None) -
     return latest
 
 
+def first_named(namings: Iterable[Naming], after: datetime) -> set[str]:
+    """The people of the first decision after that time that names any.
+
+    They are whom an application was about, if until then it had named nobody.
+    """
+    later = (each.people for each in namings if each.decided_at > after)
+    return set(next(filter(None, later), ()))
+
+
 def load_namings(
     connection: Connection, application_ids: Collection[str]
 ) -> defaultdict[tuple[str, str], list[Naming]]:

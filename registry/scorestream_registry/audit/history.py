@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.applicants import (
     Naming,
+    first_named,
     joint_people,
     latest_by_person,
     load_namings,
@@ -90,7 +91,7 @@ class StoredHistory(NoHistory):
         self._catalog = catalog
         self._taken = TakenKeys(connection, ())
         self._versions: dict[VersionId, Version] = {}
-        self._named_in_batch: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._named_in_batch: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
 
     def start_over(self) -> None:
         self._named_in_batch.clear()
@@ -135,7 +136,8 @@ class StoredHistory(NoHistory):
             application = applications[index]
             which = application.application_id, application.model
             named = self._named_in_batch[which]
-            named.update(application.applicant_ids())
+            if people := set(application.applicant_ids()):
+                named.append(people)
             if index in latest:
                 basis = bases.get(latest[index].decision)
                 unchanged = (
@@ -223,19 +225,23 @@ def _is_about_the_same(
     application: Application,
     override: StoredOverride,
     namings: Sequence[Naming],
-    named_in_batch: set[str],
+    named_in_batch: Sequence[set[str]],
 ) -> bool:
     """Whether nobody has joined or left the people for whom the underwriter decided.
 
     An event that names nobody is about all who were named before it. If there are none, to name
-    people at last changes nothing.
+    people at last changes nothing. `named_in_batch` ends with this event's people, if it has any.
     """
-    latest = latest_by_person(namings, override.recorded_at)
-    covered = {person for person, key in latest.items() if key == override.decision}
     named = set(application.applicant_ids())
-    if named and any(each.people for each in namings if each.key == override.decision):
+    if latest := latest_by_person(namings, override.recorded_at):
+        covered = {person for person, key in latest.items() if key == override.decision}
+        were_together = any(each.people for each in namings if each.key == override.decision)
+    else:
+        covered = first_named(namings, override.recorded_at) or next(iter(named_in_batch), set())
+        were_together = True
+    if named and were_together:
         return covered == named
-    return not latest or covered >= (named or named_in_batch.union(latest_by_person(namings)))
+    return covered >= (named or set(latest_by_person(namings)).union(*named_in_batch))
 
 
 def names_nobody_new(application: Application, people: Collection[str], joint: int = 0) -> bool:

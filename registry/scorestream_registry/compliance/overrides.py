@@ -17,8 +17,8 @@ from scorestream_registry.compliance.history.status import (
     ApplicationStatus,
     amount_requested,
     load_statuses,
-    status_for_model,
 )
+from scorestream_registry.compliance.override_target import chosen_status, require_unchanged
 from scorestream_registry.compliance.referrals import drop_closed_referrals
 from scorestream_registry.compliance.staff_actions import locked_action_log, require_reason
 from scorestream_registry.database.bulk import insert_rows
@@ -37,10 +37,6 @@ _MISSING_WORDS = {
     '--notice-reason, such as "Income insufficient for the amount requested"',
     "incomplete": 'say what the applicant must send: give --needed, such as "Your latest payslip"',
 }
-
-
-class ChangedSinceSeen(ScorestreamError):
-    """Somebody else has decided the application, or it was corrected, since it was read."""
 
 
 class UnderwriterDecision(msgspec.Struct, frozen=True):
@@ -87,7 +83,7 @@ def override(
             catalog.version(connection, status.basis.version_id)
     with locked_action_log(connection, pause_decisions=True) as log:
         statuses = load_statuses(connection, [application_id], contents=False, inputs=True)
-        if (before := _chosen(statuses, model, applicant_id, seen)) is None:
+        if (before := chosen_status(statuses, model, applicant_id, seen)) is None:
             return None
         offer = _offer(before, decision)
         content = {
@@ -99,7 +95,7 @@ def override(
         }
         is_new = not _says_the_same(before.override, content)
         if is_new:
-            _require_unchanged(before, seen)
+            require_unchanged(before, seen)
             _require_outcome_fits_limit(connection, catalog, before, decision)
             key = uuid4()
             about = {
@@ -156,48 +152,6 @@ def _checked_words(decision: UnderwriterDecision) -> list[str]:
     return words
 
 
-def _chosen(
-    statuses: list[ApplicationStatus], model: str | None, applicant_id: str | None, seen: str | None
-) -> ApplicationStatus | None:
-    """The status that is meant. People who applied together share one decision."""
-    own = [s for s in statuses if applicant_id in (None, s.applicant_id)]
-    own = [s for s in own if model in (None, s.model)]
-    if own and not (own := [s for s in own if s.can_be_overridden]):
-        raise ScorestreamError(
-            "that applicant's message could not be scored, and an earlier decision names nobody: "
-            "first send a correction that names them"
-        )
-    if applicant_id is None and seen:
-        own = [s for s in own if _was_seen(s, seen)] or own
-    chosen = status_for_model(own, model)
-    if chosen is None:
-        if statuses:
-            raise ScorestreamError(
-                "the application has nothing on record for that model and applicant: see "
-                "`scorestream audit explain`"
-            )
-        return None
-    apart = [s for s in own if s.model == chosen.model and s.basis.key != chosen.basis.key]
-    if any(s.applicant_id not in (None, chosen.applicant_id) for s in apart):
-        _require_unchanged(max(chosen, *apart, key=lambda status: status.decided_at), seen)
-        raise ScorestreamError("its applicants were decided apart: choose one with --applicant")
-    sharing = {s.applicant_id for s in statuses if s.basis.key == chosen.basis.key}
-    groups = ({part.applicant_id for part in each} for each in chosen.history.joint_parts.values())
-    if applicant_id and len(sharing) > 1 and not any(map(sharing.issubset, groups)):
-        raise ScorestreamError(
-            "its latest decision names nobody, and so stands for several applicants: to decide "
-            f"for them all, give --seen {chosen.record} in place of --applicant. Or first send a "
-            "correction that names this one"
-        )
-    return chosen
-
-
-def _was_seen(status: ApplicationStatus, seen: str) -> bool:
-    """Whether `seen` is a `record` of this status, now or earlier, or of its failed correction."""
-    records = filter(None, [status.basis, status.failed_correction])
-    return any(seen.startswith(each.key.hex) for each in records)
-
-
 def _offer(before: ApplicationStatus, decision: UnderwriterDecision) -> Offer:
     """The terms that will stand: the underwriter's, and otherwise the model's."""
     if decision.outcome not in _WITH_TERMS:
@@ -252,19 +206,3 @@ def _require_outcome_fits_limit(
 
 def _says_the_same(standing: Override | None, content: Mapping[str, object]) -> bool:
     return standing is not None and all(getattr(standing, n) == v for n, v in content.items())
-
-
-def _require_unchanged(status: ApplicationStatus, seen: str | None) -> None:
-    failed = status.failed_correction
-    if seen in (None, status.record, failed and failed.key.hex):
-        return
-    if failed:
-        raise ChangedSinceSeen(
-            "nothing was recorded: since you read it, a correction came that could not be scored, "
-            f"at {failed.recorded_at:%Y-%m-%d %H:%M:%S} UTC. Read it again before you decide"
-        )
-    who = status.override.actor if status.override else "a new message"
-    raise ChangedSinceSeen(
-        f"nothing was recorded: since you read it, {who} made it {status.outcome or 'unscored'} "
-        f"at {status.decided_at:%Y-%m-%d %H:%M:%S} UTC. Read it again before you decide"
-    )

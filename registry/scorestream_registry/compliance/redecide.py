@@ -20,6 +20,7 @@ from scorestream_registry.audit.rows import decisions
 from scorestream_registry.compliance.history.explanation import REDECIDED_PREFIX
 from scorestream_registry.compliance.history.loading import (
     id_batches,
+    read_dead_letters,
     read_decisions,
     read_joint_applicants,
 )
@@ -88,6 +89,7 @@ def redecide(
             snapshot, query.group_by(id).order_by(func.min(decisions.c.decided_at), id)
         ):
             cases = _foresee(_standing(snapshot, faulty, outcomes, ids), faulty_model, live)
+            cases = _unless_correction_failed(snapshot, cases)
             if decider is None:
                 yield [case.foreseen for case in cases]
             else:
@@ -173,6 +175,29 @@ def _foresee(
                 )
             cases[old.key] = _Case(old, application, foreseen)
     return [cases[old.key] for old, _ in standing]
+
+
+def _unless_correction_failed(connection: Connection, cases: Sequence[_Case]) -> list[_Case]:
+    """A new decision on the old inputs would hide that a correction still waits to be scored."""
+    ids = {case.application.application_id for case in cases}
+    letters = defaultdict(list)
+    for letter in read_dead_letters(connection, "application_id", ids, contents=False):
+        letters[letter.application_id, letter.model].append(letter)
+
+    def checked(case: _Case) -> _Case:
+        old = case.old
+        people = case.application.applicant_ids()
+        if not any(
+            letter.recorded_at > old.decided_at
+            and (not people or letter.applicant_id in (None, *people))
+            for letter in letters[old.application_id, old.model]
+        ):
+            return case
+        problem = "a correction of it is a dead letter: redrive that, or send it again"
+        unchanged = Redecision(str(old.application_id), old.outcome, old.score, problem=problem)
+        return case._replace(foreseen=unchanged)
+
+    return list(map(checked, cases))
 
 
 def _application(old: Decision, parts: Sequence[JointApplicant]) -> Application:

@@ -94,3 +94,14 @@ def test_people_who_came_later_keep_nobody_from_being_decided_again(embedded, ev
 
     assert set(embedded.final().values()) == {("approve", "model")}
     assert embedded.sql("SELECT version FROM final_decisions WHERE applicant_id = 'Q'") == [(2,)]
+
+
+def test_a_correction_that_could_not_be_scored_is_not_hidden(office):
+    office.release("loan", card(cutoff=570))
+    office.decide(application(1, **UNFAIRLY_DECLINED), application(1, event_id="2", income="lots"))
+    roll_back(office)
+
+    [left] = office.json(REDECIDE, status=1)["applications"]
+
+    assert "is a dead letter" in left["problem"]
+    assert "scoring" in {row["waiting_for"] for row in office.json("notice due")}

@@ -272,5 +272,96 @@ def test_an_override_of_a_failed_correction_replaces_the_decision_that_stands(of
 def test_an_override_that_could_not_stand_is_refused(embedded):
     embedded.decide(sent_for(None, 1, **APPROVED), sent_for("P", 2, **UNREADABLE))
 
-    assert "send a correction" in embedded(DECLINE, "--applicant", "P", status=2).stderr
+    assert "leave out --applicant" in embedded(DECLINE, "--applicant", "P", status=2).stderr
     assert embedded.count("override_records") == 0
+
+
+APPROVE = "audit override A1 --outcome approve --reason Checked"
+DECLINED = ("decline", "underwriter")
+
+
+def test_an_override_of_others_leaves_that_of_a_dead_letter_standing(office):
+    office.decide(sent_for("R", 1, **UNREADABLE))
+    office(DECLINE)
+    office.decide(together(2, **REFERRED))
+
+    office(APPROVE, "--applicant", "P")
+
+    assert office.final()["A1", "R"] == DECLINED
+    assert owed(office) == {("R", "notice")}
+
+
+def test_a_correction_about_another_leaves_the_override_of_a_dead_letter_standing(office):
+    office.decide(together(1, **UNREADABLE), sent_for("Q", 2, **REFERRED))
+    office(DECLINE, "--applicant", "P")
+    office(APPROVE, "--applicant", "Q")
+
+    office.decide(sent_for(None, 3, **REFERRED))
+
+    assert office.final() == {("A1", "P"): DECLINED, ("A1", "Q"): ("approve", "underwriter")}
+    assert owed(office) == {("P", "notice")}
+
+
+@pytest.mark.parametrize("is_sent", [False, True])
+def test_a_dead_letters_notice_outlasts_a_correction_that_names_nobody(office, is_sent):
+    office.decide(sent_for("P", 1, **UNREADABLE))
+    office(DECLINE)
+    if is_sent:
+        office.notify("A1")
+
+    office.decide(sent_for(None, 2, **APPROVED))
+
+    assert {step for _, step in owed(office)} == {"underwriter"} | (
+        set() if is_sent else {"notice"}
+    )
+
+
+@pytest.mark.parametrize("in_one_batch", [False, True])
+@pytest.mark.parametrize("newcomer", [sent_for("Q", 3, **APPROVED), together(3, **APPROVED)])
+def test_an_override_made_before_any_name_is_only_for_the_first_named(
+    embedded, newcomer, in_one_batch
+):
+    embedded.decide(sent_for(None, 1, **APPROVED))
+    embedded(DECLINE)
+    events = [sent_for("P", 2, **APPROVED), newcomer]
+
+    for batch in [events] if in_one_batch else [[event] for event in events]:
+        embedded.decide(*batch)
+
+    assert embedded.final()["A1", "Q"] == ("refer", "model")
+    assert {person for person, step in owed(embedded) if step == "notice"} == {"P"}
+
+
+def test_one_who_joined_in_a_dead_letter_is_chosen_by_its_record(office):
+    office.decide(sent_for("P", 1, **APPROVED), sent_for(None, 2, **APPROVED))
+    office.decide(together(3, **UNREADABLE))
+    with office.audit_log("underwriter") as log:
+        [record] = [each.record for each in log.statuses("A1") if each.applicant_id == "Q"]
+
+    office(DECLINE, "--seen", record)
+
+    assert office.final() == {("A1", "P"): ("approve", "model"), ("A1", "Q"): DECLINED}
+
+
+def test_an_override_of_a_joint_dead_letter_does_not_replace_a_later_one(embedded):
+    embedded.decide(together(1, **UNREADABLE), sent_for("P", 2, **UNREADABLE))
+    embedded(DECLINE, "--applicant", "P")
+
+    assert "decided apart since" in embedded(APPROVE, "--applicant", "Q", status=2).stderr
+    assert embedded.final() == {("A1", "P"): DECLINED}
+
+
+def test_a_second_message_that_cannot_be_scored_waits_unless_it_is_the_first_again(office):
+    office.decide(sent_for("P", 1, **UNREADABLE))
+    office("audit override A1 --outcome withdrawn --reason Phoned")
+    with office.audit_log("underwriter") as log:
+        [before] = log.statuses("A1")
+    office.decide(sent_for("P", 1, **UNREADABLE))
+    assert owed(office) == set()
+
+    office.decide(sent_for("P", 2, **UNREADABLE))
+
+    assert owed(office) == {("P", "scoring")}
+    assert "could not be scored" in office(DECLINE, "--seen", before.record, status=2).stderr
+    office(DECLINE)
+    assert owed(office) == {("P", "notice")}

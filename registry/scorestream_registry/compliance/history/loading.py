@@ -120,18 +120,28 @@ class ApplicationHistory:
         records = [*self.scored_or_refused.values(), *self.joint_applicants]
         return {record.applicant_id for record in records if record.applicant_id is not None}
 
+    def only_applicant(self) -> str | None:
+        """The one person whom the application names, if it names just one."""
+        people = self.applicants()
+        return people.pop() if len(people) == 1 else None
+
     def people_of(self, record: Decision | StoredDeadLetter) -> list[str | None]:
         """The applicants that a record names, or one None if it names nobody."""
         parts = self.joint_parts.get(record.key)
         return [part.applicant_id for part in parts] if parts else [record.applicant_id]
 
     def people_meant_by(self, record: Decision | StoredDeadLetter) -> set[str]:
-        """Those whom a record names. A decision that names nobody means those named before it."""
+        """Those whom a record names. One that names nobody means those decided before it."""
         records = [record]
-        if isinstance(record, Decision) and not any(self.people_of(record)):
+        if not any(self.people_of(record)):
             own = (each for each in self.decisions if each.model == record.model)
             records += [each for each in own if each.recorded_at <= record.recorded_at]
         return {person for each in records for person in self.people_of(each) if person}
+
+    def people_refused_by(self, model: str | None) -> set[str]:
+        """Those whom a model's dead letters name."""
+        own = (letter for letter in self.dead_letters if letter.model == model)
+        return {person for letter in own for person in self.people_of(letter) if person}
 
     def namings(self, model: str | None) -> list[Naming]:
         """Whom each of a model's decisions names."""

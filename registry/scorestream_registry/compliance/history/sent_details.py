@@ -1,6 +1,7 @@
 """An applicant's language and credit reports, which any earlier message may have brought."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -30,32 +31,45 @@ class _Part(NamedTuple):
 
     record: Decision | StoredDeadLetter | JointApplicant
     people: set[str]
-    is_after_basis: bool
+    is_known: bool
+    """False if it came after the decision in question."""
 
 
 def sent_details(
-    history: ApplicationHistory, basis: Decision | StoredDeadLetter, applicant_id: str | None
+    history: ApplicationHistory,
+    basis: Decision | StoredDeadLetter,
+    applicant_id: str | None,
+    until: datetime,
 ) -> SentDetails:
-    """The details that hold for the decision or dead letter `basis`."""
-    parts = list(_latest_parts_first(history, basis))
+    """The details that held at that time, for the model of the decision or dead letter `basis`."""
+    parts = list(_latest_parts_first(history, basis, until))
+    person = applicant_id or history.only_applicant()
     own = [
         record
-        for record, people, is_after_basis in parts
-        if not is_after_basis and (record.applicant_id == applicant_id or people <= {applicant_id})
+        for record, people, is_known in parts
+        if is_known and (record.applicant_id == applicant_id or people <= {person})
     ]
     reports = msgspec.json.decode(next((r.credit_report for r in own if r.credit_report), "[]"))
-    latest = next((part for part in parts if part.record.credit_report), None)
     return SentDetails(
         next((record.language for record in own if record.language), None),
         reports if isinstance(reports, list) else [reports],
-        has_unclaimed_report=latest is not None
-        and not latest.is_after_basis
-        and latest.people > {applicant_id},
+        _has_unclaimed_report(parts, person),
     )
 
 
+def _has_unclaimed_report(parts: Iterable[_Part], person: str | None) -> bool:
+    """Such a report counts until one comes under the name of somebody whose it could be."""
+    claimed: set[str] = set()
+    for record, people, is_known in parts:
+        if record.credit_report and len(people) == 1:
+            claimed |= people
+        elif record.credit_report and is_known and person in people:
+            return claimed.isdisjoint(people)
+    return False
+
+
 def _latest_parts_first(
-    history: ApplicationHistory, basis: Decision | StoredDeadLetter
+    history: ApplicationHistory, basis: Decision | StoredDeadLetter, until: datetime
 ) -> Iterator[_Part]:
     # A message that could not be scored is corrected like any other. A conflicting one is not.
     refused = [each for each in history.dead_letters if each.code != CONFLICT.code]
@@ -64,9 +78,9 @@ def _latest_parts_first(
     # Among records of one time, the later in the log comes first.
     oldest_first = sorted([*records, basis], key=lambda each: each.recorded_at)
     for record in reversed(oldest_first):
-        is_after_basis = record.recorded_at > basis.recorded_at
+        is_known = record.recorded_at <= until
         if joint := history.joint_parts.get(record.key):
-            yield from (_Part(each, {str(each.applicant_id)}, is_after_basis) for each in joint)
+            yield from (_Part(each, {str(each.applicant_id)}, is_known) for each in joint)
         else:
             people = history.people_meant_by(record) or history.applicants()
-            yield _Part(record, people, is_after_basis)
+            yield _Part(record, people, is_known)

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Model, Reason
+from scorestream_registry.audit.applicants import first_named
 from scorestream_registry.audit.routing import NOT_DEPLOYED
 from scorestream_registry.audit.underwriting import decided_apart
 from scorestream_registry.compliance.history.loading import (
@@ -87,26 +88,31 @@ class ApplicationStatus:
     @cached_property
     def failed_correction(self) -> StoredDeadLetter | None:
         """The latest message on this decision's people that came after it and was not scored."""
-        if not isinstance(self.basis, Decision):
+        if self.is_unanswered:
             return None
-        since = max(self.decided_at, self.basis.recorded_at)
+        later = (each for each in reversed(self.history.dead_letters) if _is_news(each, self))
         people = self.history.people_meant_by(self.basis)
-        for letter in reversed(self.history.dead_letters):
+        for letter in later:
             named = self.history.people_meant_by(letter)
-            is_about_them = not (named and people) or named & people
-            if letter.model == self.model and letter.recorded_at > since and is_about_them:
+            if letter.model == self.model and (not (named and people) or named & people):
                 return letter
         return None
 
     @property
-    def can_be_overridden(self) -> bool:
-        """False for a failed correction, which replaces nothing: the earlier decision stands."""
-        if isinstance(self.basis, Decision):
-            return True
-        scored = (each for each in self.history.decisions if each.model == self.model)
-        people = {person for each in scored for person in self.history.people_of(each)}
-        return not people or not (
-            None in (self.applicant_id, *people) or self.applicant_id in people
+    def is_unanswered(self) -> bool:
+        """Whether it is a dead letter that no underwriter has decided."""
+        return isinstance(self.final_decision, StoredDeadLetter)
+
+    def is_correction_of(self, other: "ApplicationStatus") -> bool:
+        """Whether this is a message that failed, so that the other status still stands."""
+        is_theirs = None in (self.applicant_id, other.applicant_id) or (
+            self.applicant_id == other.applicant_id
+        )
+        return (
+            self.is_unanswered
+            and not other.is_unanswered
+            and is_theirs
+            and self.model == other.model
         )
 
     @property
@@ -117,9 +123,14 @@ class ApplicationStatus:
     def decided_at(self) -> datetime:
         return self.final_decision.recorded_at
 
+    @property
+    def known_until(self) -> datetime:
+        """The time of the last event or override that this status takes in."""
+        return max(self.decided_at, self.basis.recorded_at)
+
     @cached_property
     def details(self) -> SentDetails:
-        return sent_details(self.history, self.basis, self.applicant_id)
+        return sent_details(self.history, self.basis, self.applicant_id, self.known_until)
 
     @property
     def language(self) -> str | None:
@@ -176,7 +187,7 @@ class ApplicationStatus:
     @cached_property
     def notice(self) -> Notice | None:
         """This applicant's latest letter about the final decision, if it is sent or still true."""
-        own = (None, self.applicant_id)
+        own = (None, self.applicant_id or self.history.only_applicant())
         about = self.final_decision.key
         found = (n for n in reversed(self.history.notices) if n.about == about)
         notice = next((notice for notice in found if notice.applicant_id in own), None)
@@ -210,11 +221,13 @@ class ApplicationStatus:
         looked_at = self.history.scored_or_refused.get(override.decision)
         if looked_at is None or override.model not in (None, self.basis.model):
             return False
-        people = self.history.people_meant_by(looked_at)
-        apart = decided_apart(override, self.history.namings(override.model))
-        is_about_them = (
-            not people or self.applicant_id in people
-        ) and self.applicant_id not in apart
+        namings = self.history.namings(self.basis.model)
+        people = self.history.people_meant_by(looked_at) or first_named(
+            namings, override.recorded_at
+        )
+        is_about_them = self.applicant_id is None or self.applicant_id in people - decided_apart(
+            override, namings
+        )
         return is_about_them and override.recorded_at < self.basis.recorded_at
 
     @cached_property
@@ -228,7 +241,7 @@ class ApplicationStatus:
                 steps.append("sending")
         if self.has_notices and self.outcome == "refer":
             steps.append("underwriter")
-        if self.has_notices and isinstance(self.final_decision, StoredDeadLetter):
+        if self.has_notices and self.is_unanswered:
             steps.append("scoring")
         return tuple(steps)
 
@@ -319,13 +332,18 @@ def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | 
     """Whether the final decision leaves nothing to do about the dead letter."""
     if person and status.applicant_id and person != status.applicant_id:
         return False
-    decided_at = max(status.decided_at, status.basis.recorded_at)
     if status.model == letter.model:
-        # An underwriter's decision on a bad message still stands when that message comes again.
-        return isinstance(status.basis, StoredDeadLetter) or decided_at >= letter.recorded_at
+        return not _is_news(letter, status)
     # A message that named no live model may have been sent again under any name.
     was_unrouted = letter.model is None or letter.code == NOT_DEPLOYED.code
-    return was_unrouted and decided_at > letter.recorded_at
+    return was_unrouted and status.known_until > letter.recorded_at
+
+
+def _is_news(letter: StoredDeadLetter, status: ApplicationStatus) -> bool:
+    """An underwriter's decision on a bad message still stands when that message comes again."""
+    basis = status.basis
+    is_repeat = isinstance(basis, StoredDeadLetter) and letter.event_id == basis.event_id
+    return letter.recorded_at > status.known_until and not is_repeat
 
 
 def status_for_model(

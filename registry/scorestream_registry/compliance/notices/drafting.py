@@ -40,6 +40,11 @@ class LetterDrafter:
     ) -> LetterContent:
         """Return the content of a letter that is owed. Raises LetterHeldBack if it lacks a part."""
         kind: NoticeKind = msgspec.convert(status.notice_kind, NoticeKind)
+        if status.applicant_id is None and len(status.history.people_refused_by(status.model)) > 1:
+            raise LetterHeldBack(
+                "its decision names nobody, though several people applied: send the application "
+                "again with its applicants, under a new event_id"
+            )
         model = self._model(connection, status)
         inputs = _inputs(status)
         offer = _offer(status, model) if kind == "counteroffer" else {}

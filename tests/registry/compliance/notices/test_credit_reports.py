@@ -170,3 +170,34 @@ def test_a_report_that_could_be_either_applicants_holds_their_letters_back(embed
 
     assert "Score: 612" in embedded("notice issue A1 --applicant P").stdout
     assert "Score:" not in embedded("notice issue A1 --applicant Q").stdout
+
+
+def test_a_correction_that_names_nobody_keeps_the_report_of_the_one_refused(embedded):
+    embedded.decide(event(1, 601, applicant_id="P", income="plenty"), event(2))
+
+    assert "Score: 601" in embedded("notice issue A1").stdout
+
+
+def test_one_letter_is_not_written_for_several_who_were_refused(embedded):
+    people = [{"applicant_id": "P", "credit_report": REPORT}, {"applicant_id": "Q"}]
+    embedded.decide(event(1, applicants=people, income="plenty"), event(2))
+    assert "several people applied" in embedded("notice issue A1", status=2).stderr
+
+    embedded.decide(event(3, applicants=[{"applicant_id": "P"}, {"applicant_id": "Q"}]))
+
+    assert "Score: 612" in embedded("notice issue A1 --applicant P").stdout
+
+
+def test_a_dead_letter_that_names_nobody_corrects_the_report_of_the_one_before_it(embedded):
+    embedded.decide(event(1, 601, applicant_id="R"), event(2, 702, income="plenty"), event(3))
+    embedded.decide(event(4, 803, applicant_id="P"))
+
+    assert "Score: 702" in embedded("notice issue A1 --applicant R").stdout
+
+
+def test_an_underwriters_letter_has_the_report_of_a_correction_that_failed_before_it(embedded):
+    embedded.decide(event(1), event(2, 702, income="plenty"))
+
+    embedded("audit override A1 --outcome decline --reason Fraud --notice-reason Unverified")
+
+    assert "Score: 702" in embedded("notice issue A1").stdout

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from scorestream.errors import ScorestreamError
 from scorestream.reports import Table, Text
 from scorestream_registry.audit_log import ApplicationStatus
+from scorestream_registry.compliance.override_target import overridable
 from scorestream_registry.compliance.overrides import OUTCOMES, parse_terms
 from scorestream_web.console.elements import (
     ConsolePage,
@@ -52,7 +53,8 @@ def queue(visit: Visit) -> ConsolePage:
 
 def decision_panels(application_id: str, statuses: Sequence[ApplicationStatus]) -> list[Panel]:
     """Return a form for each decision that stands. Each says which record its reader saw."""
-    by_record = {status.record: status for status in statuses if status.can_be_overridden}
+    statuses = overridable(statuses)
+    by_record = {status.record: status for status in statuses}
     fields = [
         FormField(
             "outcome",
