@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
+from scorestream_registry.audit.rows import StoredDecision
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.audit import decisions, joint_applicants
 
@@ -45,9 +46,6 @@ def load_namings(
     connection: Connection, application_ids: Collection[str]
 ) -> defaultdict[tuple[str, str], list[Naming]]:
     """By application and model, the decisions that are not erased, oldest first."""
-    found: defaultdict[tuple[str, str], list[Naming]] = defaultdict(list)
-    if not application_ids:
-        return found
     own = decisions.c
     query = (
         select(*own["key", "decided_at", "application_id", "model", "applicant_id", "applicants"])
@@ -55,21 +53,24 @@ def load_namings(
         .order_by(own.decided_at, own.seal, own.source_offset)
     )
     rows = connection.execute(query).all()
-    joint = joint_people(connection, [row.key for row in rows if row.applicants])
-    for key, decided_at, application_id, model, applicant_id, _ in rows:
-        people = [applicant_id] if applicant_id else joint[key]
-        found[application_id, model].append(Naming(key, decided_at, people))
+    people = people_named(connection, rows)
+    found: defaultdict[tuple[str, str], list[Naming]] = defaultdict(list)
+    for row in rows:
+        found[row.application_id, row.model].append(
+            Naming(row.key, row.decided_at, people[row.key])
+        )
     return found
 
 
-def joint_people(connection: Connection, keys: Collection[UUID]) -> defaultdict[UUID, set[str]]:
-    """By key, the applicants of these joint decisions who have not been erased."""
-    people: defaultdict[UUID, set[str]] = defaultdict(set)
-    if keys:
+def people_named(
+    connection: Connection, stored: Collection[StoredDecision | Row[Any]]
+) -> dict[UUID, set[str]]:
+    """By key, the applicants whom each decision names, less those who have been erased."""
+    people = {each.key: set(filter(None, [each.applicant_id])) for each in stored}
+    if joint_keys := {each.key.bytes for each in stored if each.applicants}:
         joint = joint_applicants.c
         query = select(joint.decision, joint.applicant_id).where(
-            has_key(connection, joint.decision, {key.bytes for key in keys}),
-            joint.erased_by.is_(None),
+            has_key(connection, joint.decision, joint_keys), joint.erased_by.is_(None)
         )
         for key, applicant_id in connection.execute(query):
             people[key].add(applicant_id)

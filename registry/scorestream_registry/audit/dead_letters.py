@@ -15,6 +15,12 @@ from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.seals.fields import sealed_format
 
+CONFLICT = InvalidApplication(
+    "conflicting_event",
+    "event_id",
+    "this event_id was already decided, with another application_id, applicant_id or inputs: "
+    "send a correction under a new event_id",
+)
 ERASED = InvalidApplication("erased", None, "this message has been erased")
 """Stands for the error of a dead letter that was erased. It is never stored or published."""
 

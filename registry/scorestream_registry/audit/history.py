@@ -10,9 +10,9 @@ from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.applicants import (
     Naming,
     first_named,
-    joint_people,
     latest_by_person,
     load_namings,
+    people_named,
 )
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import stored_errors
@@ -117,9 +117,10 @@ class StoredHistory(NoHistory):
     def earlier_overrides(
         self, applications: Sequence[Application], new: Sequence[Scored]
     ) -> Mapping[int, EarlierOverride]:
+        ids = {applications[index].application_id for each in new for index in each.indexes}
+        if not (by_application := overrides_by_application(self._connection, ids)):
+            return {}
         scored_by = {index: each.version for each in new for index in each.indexes}
-        ids = {applications[index].application_id for index in scored_by}
-        by_application = overrides_by_application(self._connection, ids)
         indexes = sorted(i for i in scored_by if applications[i].application_id in by_application)
         namings = load_namings(self._connection, by_application)
         latest = {}
@@ -153,7 +154,7 @@ class StoredHistory(NoHistory):
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
         """A repeat is answered from the log, even if what is live now could not score it."""
         decided = [stored for _, stored in repeats]
-        people = self._people_of(decided)
+        people = people_named(self._connection, decided)
         same = [
             application.application_id == stored.application_id
             and names_nobody_new(application, people[stored.key], stored.applicants or 0)
@@ -167,7 +168,7 @@ class StoredHistory(NoHistory):
         ]
 
     def left_after_erasure(self, stored: Collection[StoredDecision]) -> Mapping[UUID, set[str]]:
-        people = self._people_of(stored)
+        people = people_named(self._connection, stored)
         return {
             each.key: people[each.key]
             for each in stored
@@ -201,14 +202,6 @@ class StoredHistory(NoHistory):
             return {}
         wanted = with_keys(self._connection, [key.bytes for key in keys])
         return {decision.key: decision for decision in load_decisions(self._connection, wanted)}
-
-    def _people_of(self, stored: Collection[StoredDecision]) -> dict[UUID, set[str]]:
-        """By key, the applicants whom each decision names."""
-        joint = joint_people(self._connection, [each.key for each in stored if each.applicants])
-        return {
-            each.key: {each.applicant_id} if each.applicant_id else joint[each.key]
-            for each in stored
-        }
 
     def _has_inputs(self, stored: StoredDecision, application: Application) -> bool:
         model = self._version(stored.version_id).model

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from scorestream.errors import InvalidApplication
 from scorestream.scoring import Scores
 from scorestream_registry.audit import routing
 from scorestream_registry.audit.batch import Batch, UnreadBatch, pick
 from scorestream_registry.audit.batch_write import BatchRows, BatchWrite, Opening
 from scorestream_registry.audit.dead_letters import (
+    CONFLICT,
     ERASED,
     DeadLetter,
     DeadLetterCause,
@@ -28,13 +28,6 @@ from scorestream_registry.audit.rows import StoredDecision, event_keys
 from scorestream_registry.audit.tallies import BatchTally
 from scorestream_registry.database.copy_format import from_microseconds
 from scorestream_registry.models.catalog import Version
-
-CONFLICT = InvalidApplication(
-    "conflicting_event",
-    "event_id",
-    "this event_id was already decided, with another application_id, applicant_id or inputs: "
-    "send a correction under a new event_id",
-)
 
 
 @dataclass

@@ -88,8 +88,8 @@ def redecide(
         for ids in id_batches(
             snapshot, query.group_by(id).order_by(func.min(decisions.c.decided_at), id)
         ):
-            cases = _foresee(_standing(snapshot, faulty, outcomes, ids), faulty_model, live)
-            cases = _unless_correction_failed(snapshot, cases)
+            standing = _standing(snapshot, faulty, outcomes, ids)
+            cases = _foresee(standing, _correction_failed(snapshot, standing), faulty_model, live)
             if decider is None:
                 yield [case.foreseen for case in cases]
             else:
@@ -140,7 +140,10 @@ def _standing(
 
 
 def _foresee(
-    standing: Sequence[tuple[Decision, Application]], faulty: Model, live: LiveVersions
+    standing: Sequence[tuple[Decision, Application]],
+    correction_failed: Collection[UUID],
+    faulty: Model,
+    live: LiveVersions,
 ) -> list[_Case]:
     """Score each with the version that would decide it, and record nothing."""
     shares: dict[Version, list[tuple[Decision, Application]]] = defaultdict(list)
@@ -158,7 +161,10 @@ def _foresee(
         scores = model.score_records([application.features for _, application in pairs])
         for row, (old, application) in enumerate(pairs):
             foreseen = Redecision(application.application_id, old.outcome, old.score)
-            if lost := sorted(unkept - set(map(model.stored_name, application.features))):
+            if old.key in correction_failed:
+                problem = "a correction of it is a dead letter: redrive that, or send it again"
+                foreseen = replace(foreseen, problem=problem)
+            elif lost := sorted(unkept - set(map(model.stored_name, application.features))):
                 problem = f"the log does not hold its {', '.join(lost)}: send it again"
                 foreseen = replace(foreseen, problem=problem)
             elif error := scores.errors.get(row):
@@ -177,27 +183,22 @@ def _foresee(
     return [cases[old.key] for old, _ in standing]
 
 
-def _unless_correction_failed(connection: Connection, cases: Sequence[_Case]) -> list[_Case]:
-    """A new decision on the old inputs would hide that a correction still waits to be scored."""
-    ids = {case.application.application_id for case in cases}
+def _correction_failed(
+    connection: Connection, standing: Sequence[tuple[Decision, Application]]
+) -> set[UUID]:
+    """The decisions whose correction waits to be scored. Deciding them again would hide that."""
+    ids = {application.application_id for _, application in standing}
     letters = defaultdict(list)
     for letter in read_dead_letters(connection, "application_id", ids, contents=False):
         letters[letter.application_id, letter.model].append(letter)
-
-    def checked(case: _Case) -> _Case:
-        old = case.old
-        people = case.application.applicant_ids()
-        if not any(
-            letter.recorded_at > old.decided_at
-            and (not people or letter.applicant_id in (None, *people))
-            for letter in letters[old.application_id, old.model]
-        ):
-            return case
-        problem = "a correction of it is a dead letter: redrive that, or send it again"
-        unchanged = Redecision(str(old.application_id), old.outcome, old.score, problem=problem)
-        return case._replace(foreseen=unchanged)
-
-    return list(map(checked, cases))
+    keys = set()
+    for old, application in standing:
+        people = application.applicant_ids()
+        for letter in letters[old.application_id, old.model]:
+            is_theirs = not people or letter.applicant_id in (None, *people)
+            if is_theirs and letter.recorded_at > old.decided_at:
+                keys.add(old.key)
+    return keys
 
 
 def _application(old: Decision, parts: Sequence[JointApplicant]) -> Application:

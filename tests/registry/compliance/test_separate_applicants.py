@@ -160,10 +160,10 @@ def together(number, **inputs):
     return application(number, application_id="A1", applicants=people, **inputs)
 
 
-@pytest.mark.parametrize("shared", [[together(1)], [sent_for(w, n) for n, w in enumerate("PQ")]])
+@pytest.mark.parametrize(
+    "shared", [[together(1)], [sent_for(who, n) for n, who in enumerate(["P", "Q", None])]]
+)
 def test_a_decline_of_the_one_who_was_left_behind_is_not_the_others(office, shared):
-    if len(shared) > 1:
-        shared = [*shared, sent_for(None, 2)]
     office.decide(*shared, sent_for("P", 3, **APPROVED))
     office(DECLINE, "--applicant", "Q")
 

@@ -132,11 +132,19 @@ class ApplicationHistory:
 
     def people_meant_by(self, record: Decision | StoredDeadLetter) -> set[str]:
         """Those whom a record names. One that names nobody means those decided before it."""
-        records = [record]
-        if not any(self.people_of(record)):
-            own = (each for each in self.decisions if each.model == record.model)
-            records += [each for each in own if each.recorded_at <= record.recorded_at]
-        return {person for each in records for person in self.people_of(each) if person}
+        if named := set(filter(None, self.people_of(record))):
+            return named
+        first = self._first_decided_at.get(record.model, {})
+        return {person for person, moment in first.items() if moment <= record.recorded_at}
+
+    @cached_property
+    def _first_decided_at(self) -> dict[str | None, dict[str, datetime]]:
+        """By model, when a decision first named each person."""
+        first: dict[str | None, dict[str, datetime]] = defaultdict(dict)
+        for decision in self.decisions:
+            for person in filter(None, self.people_of(decision)):
+                first[decision.model].setdefault(person, decision.decided_at)
+        return first
 
     def people_refused_by(self, model: str | None) -> set[str]:
         """Those whom a model's dead letters name."""

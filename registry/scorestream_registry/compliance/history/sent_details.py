@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scorestream_registry.audit.recording import CONFLICT
+from scorestream_registry.audit.dead_letters import CONFLICT
 from scorestream_registry.compliance.history.loading import ApplicationHistory
 from scorestream_registry.compliance.history.records import (
     Decision,
@@ -77,10 +77,10 @@ def _latest_parts_first(
     records = [each for each in others if each.model == basis.model and each.key != basis.key]
     # Among records of one time, the later in the log comes first.
     oldest_first = sorted([*records, basis], key=lambda each: each.recorded_at)
+    everyone = history.applicants()
     for record in reversed(oldest_first):
         is_known = record.recorded_at <= until
         if joint := history.joint_parts.get(record.key):
             yield from (_Part(each, {str(each.applicant_id)}, is_known) for each in joint)
         else:
-            people = history.people_meant_by(record) or history.applicants()
-            yield _Part(record, people, is_known)
+            yield _Part(record, history.people_meant_by(record) or everyone, is_known)

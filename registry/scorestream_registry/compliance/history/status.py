@@ -221,14 +221,14 @@ class ApplicationStatus:
         looked_at = self.history.scored_or_refused.get(override.decision)
         if looked_at is None or override.model not in (None, self.basis.model):
             return False
+        if override.recorded_at >= self.basis.recorded_at:
+            return False
+        if self.applicant_id is None:
+            return True
         namings = self.history.namings(self.basis.model)
-        people = self.history.people_meant_by(looked_at) or first_named(
-            namings, override.recorded_at
-        )
-        is_about_them = self.applicant_id is None or self.applicant_id in people - decided_apart(
-            override, namings
-        )
-        return is_about_them and override.recorded_at < self.basis.recorded_at
+        meant = self.history.people_meant_by(looked_at)
+        people = meant or first_named(namings, override.recorded_at)
+        return self.applicant_id in people - decided_apart(override, namings)
 
     @cached_property
     def pending_steps(self) -> tuple[PendingStep, ...]:

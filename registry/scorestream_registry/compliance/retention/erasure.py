@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
+from itertools import zip_longest
 from uuid import UUID
 
 import msgspec
 from sqlalchemy import Connection, Engine, Select, func, select, union, union_all
 
+from scorestream_registry.audit.search import batched
 from scorestream_registry.audit.tally_totals import roll_tallies
 from scorestream_registry.compliance.history import loading
 from scorestream_registry.compliance.history.loading import (
@@ -94,12 +96,8 @@ def purge(engine: Engine, request: ErasureRequest) -> Iterator[list[ErasureResul
 def _loaders(application_ids: Sequence[str], loose_keys: Sequence[UUID]) -> list[_Loader]:
     """Each loads as many as one transaction erases."""
     size = loading.APPLICATIONS_AT_A_TIME
-    starts = range(0, max(len(application_ids), len(loose_keys)), size)
-    parts = (slice(start, start + size) for start in starts)
-    return [
-        partial(_load, application_ids=application_ids[part], loose_keys=loose_keys[part])
-        for part in parts
-    ]
+    parts = zip_longest(batched(application_ids, size), batched(loose_keys, size), fillvalue=())
+    return [partial(_load, application_ids=ids, loose_keys=keys) for ids, keys in parts]
 
 
 def _load(
@@ -172,9 +170,10 @@ def _judge(
     for whole, statuses in zip(with_strays, statuses_of(connection, histories), strict=True):
         part = erasable_part(whole, subject)
         # A stray dead letter is counted once, under its own application if that is listed too.
-        others = listed - {whole.application_id} if whole.dead_letters else set()
         records = sum(
-            each.application_id not in others for own in part.by_table().values() for each in own
+            each.application_id == whole.application_id or each.application_id not in listed
+            for own in part.by_table().values()
+            for each in own
         )
         is_needed = is_needed_by_others(part, whole, statuses, subject)
         judged.append((policy.judge(whole, statuses, records, is_needed), part))
