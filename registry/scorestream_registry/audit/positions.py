@@ -50,6 +50,11 @@ class Progress(NamedTuple):
     next_offsets: Mapping[int, int]
     """Where it will read on, in the partitions in which it has moved."""
 
+    def follows_on(self) -> bool:
+        """Whether the group had read before in each of those, so that the log has its position."""
+        starts = self.starts
+        return all(each in starts and starts[each].committed for each in self.next_offsets)
+
 
 _position = positions.c
 _reset = position_resets.c
