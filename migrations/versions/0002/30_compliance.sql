@@ -36,6 +36,19 @@ JOIN decisions ON decisions.applicants IS NOT NULL
     AND decisions.application_id = joint.application_id AND decisions.key = joint.decision
 WHERE decisions.erased_by IS NULL;
 
+-- Each dead letter, once for each applicant that it names. One that reached no live model may be
+-- sent again to any, and has a null here.
+CREATE VIEW refused_applicants AS
+SELECT application_id, CASE WHEN code <> 'unknown_model' THEN model END AS model,
+    applicant_id, recorded_at
+FROM dead_letter_records
+WHERE applicant_id IS NOT NULL
+UNION ALL
+SELECT joint.application_id, CASE WHEN code <> 'unknown_model' THEN model END,
+    joint.applicant_id, letter.recorded_at
+FROM joint_applicants AS joint
+JOIN dead_letter_records AS letter ON letter.key = joint.decision AND letter.erased_by IS NULL;
+
 -- For each application, model and applicant: the last decision that names them or names nobody.
 -- Recorded time never runs backwards, and the place in the log settles a tie.
 CREATE VIEW latest_decisions AS
@@ -52,9 +65,13 @@ WHERE NOT EXISTS (
                 > (own.decided_at, own.seal, own.source_offset, own.source_partition)
         )
     )
-)
+) AND (own.applicant_id IS NOT NULL OR 0 = (
+    SELECT count(*) FROM refused_applicants AS refused
+    WHERE refused.application_id = own.application_id
+        AND coalesce(refused.model, own.model) = own.model AND refused.recorded_at <= own.decided_at
+))
 UNION ALL
--- A correction that names nobody is about the people who were named before it.
+-- A correction that names nobody is about the people whom a decision named before it,
 SELECT named.application_id, own.model, named.applicant_id,
     own.key, own.event_id, own.version, own.score, own.outcome, own.reasons, own.override,
     own.inputs_changed, own.decided_at
@@ -74,6 +91,24 @@ WHERE own.applicant_id IS NULL AND named.applicant_id IS NOT NULL AND NOT EXISTS
             other.applicant_id = named.applicant_id
             AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
                 > (named.decided_at, named.seal, named.source_offset, named.source_partition)
+        )
+    )
+)
+UNION ALL
+-- and about those whom only a dead letter did.
+SELECT DISTINCT refused.application_id, own.model, refused.applicant_id,
+    own.key, own.event_id, own.version, own.score, own.outcome, own.reasons, own.override,
+    own.inputs_changed, own.decided_at
+FROM refused_applicants AS refused
+JOIN applicant_decisions AS own ON own.application_id = refused.application_id
+    AND coalesce(refused.model, own.model) = own.model AND refused.recorded_at <= own.decided_at
+WHERE own.applicant_id IS NULL AND NOT EXISTS (
+    SELECT 1 FROM applicant_decisions AS other
+    WHERE other.application_id = own.application_id AND other.model = own.model AND (
+        other.applicant_id = refused.applicant_id OR (
+            other.applicant_id IS NULL
+            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
+                > (own.decided_at, own.seal, own.source_offset, own.source_partition)
         )
     )
 );
@@ -118,17 +153,17 @@ WHERE NOT EXISTS (
             coalesce(theirs.applicant_id, later.applicant_id)
                 <> coalesce(joint.applicant_id, person.applicant_id)
         ) IS NOT TRUE
-) AND NOT (
-    -- A decision that names nobody is theirs only as long as no decision names anybody.
-    SELECT count(*) > 0 AND (
-        count(scored.applicant_id) = 0 OR count(CASE WHEN (
-            scored.applicant_id = coalesce(joint.applicant_id, person.applicant_id, scored.applicant_id)
-        ) THEN 1 END) > 0
-    )
-    FROM applicant_decisions AS scored
+) AND 0 = (
+    SELECT count(*) FROM applicant_decisions AS scored
     WHERE scored.application_id = person.application_id AND (
-        scored.model = person.model
-        OR (person.model IS NULL AND scored.decided_at > person.recorded_at)
+        scored.model = person.model OR (
+            (person.model IS NULL OR letter.code = 'unknown_model')
+            AND scored.decided_at > person.recorded_at
+        )
+    ) AND (
+        coalesce(joint.applicant_id, person.applicant_id) IS NULL
+        OR scored.applicant_id = coalesce(joint.applicant_id, person.applicant_id)
+        OR (scored.applicant_id IS NULL AND scored.decided_at >= letter.recorded_at)
     )
 );
 

@@ -28,12 +28,14 @@ DO $do$ BEGIN EXECUTE format(
             hidden_zero AS NOT MATERIALIZED (SELECT 0 AS zero),
             applicant_decisions AS NOT MATERIALIZED (%s),
             indexed_applicant_decisions AS NOT MATERIALIZED (%s),
+            refused_applicants AS NOT MATERIALIZED (%s),
             latest_decisions AS NOT MATERIALIZED (%s)
         SELECT * FROM (%s) AS final WHERE application_id = ANY (application_ids);
     END $body$
     $create$,
     rtrim(pg_get_viewdef('applicant_decisions'), ';'),
     rtrim(pg_get_viewdef('indexed_applicant_decisions'), ';'),
+    rtrim(pg_get_viewdef('refused_applicants'), ';'),
     rtrim(pg_get_viewdef('latest_decisions'), ';'),
     rtrim(pg_get_viewdef('final_decisions'), ';')
 ); END $do$;

@@ -24,7 +24,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                 ON sendings.application_id = letter.application_id AND sendings.notice = letter.key
             WHERE letter.application_id = final.application_id
                 AND letter.about = coalesce(final.override, final.decision)
-                AND (letter.applicant_id IS NULL OR letter.applicant_id = final.applicant_id)
+                AND (letter.applicant_id = final.applicant_id OR letter.applicant_id IS NULL AND NOT EXISTS (
+                    SELECT 1 FROM @schema@.joint_applicants AS joint
+                    WHERE joint.application_id = final.application_id AND joint.decision = final.decision
+                ))
         ))
 $$;
 
@@ -44,9 +47,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             SELECT model, applicant_id, NULL, recorded_at FROM @schema@.override_records
             WHERE application_id = letter.application_id
         ) AS answer
-        WHERE (answer.model, answer.event_id) = (letter.model, letter.event_id) OR (
-            answer.decided_at >= letter.recorded_at
-            AND (answer.applicant_id <> person.id) IS NOT TRUE
+        WHERE (answer.applicant_id <> person.id) IS NOT TRUE AND (
+            (answer.model, answer.event_id) = (letter.model, letter.event_id)
+            OR answer.decided_at >= letter.recorded_at
             AND (answer.model = letter.model OR letter.model IS NULL OR letter.code = 'unknown_model')
         )
     )

@@ -1,71 +1,118 @@
 """Whom each decision of an application is about, where people come, go, or are not named."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from datetime import datetime
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from sqlalchemy import Connection, Row, select
 
+from scorestream_registry.audit.batch import Application
+from scorestream_registry.audit.dead_letters import is_unrouted
 from scorestream_registry.audit.rows import StoredDecision
 from scorestream_registry.database.bulk import has_key, has_text
-from scorestream_registry.database.schema.audit import decisions, joint_applicants
+from scorestream_registry.database.schema.audit import (
+    dead_letter_records,
+    decisions,
+    joint_applicants,
+)
+
+_AFTER_ALL = datetime.max.replace(tzinfo=UTC)
 
 
 class Naming(NamedTuple):
-    """A decision, and the applicants whom it names."""
+    """A decision or a dead letter, and the applicants whom it names."""
 
     key: UUID
-    decided_at: datetime
+    recorded_at: datetime
+    model: str | None
+    """None for a dead letter that may be meant for any."""
     people: Collection[str]
+    is_scored: bool
+
+
+def unstored_naming(application: Application, *, is_scored: bool) -> Naming:
+    """That of a message in the batch under way, which comes after all that are stored."""
+    model = application.model if is_scored else None
+    return Naming(UUID(int=0), _AFTER_ALL, model, application.applicant_ids(), is_scored)
+
+
+def for_model(namings: Iterable[Naming], model: str | None) -> list[Naming]:
+    """Those of an application's namings that count for a model, oldest first.
+
+    Those of one time keep their order. Schema 0001 gave a whole batch one time, and its dead
+    letters are taken to have come first.
+    """
+    own = (each for each in namings if each.model in (None, model))
+    return sorted(own, key=lambda each: each.recorded_at)
+
+
+def everyone_named(namings: Iterable[Naming]) -> set[str]:
+    return set[str]().union(*(each.people for each in namings))
 
 
 def latest_by_person(namings: Iterable[Naming], until: datetime | None = None) -> dict[str, UUID]:
-    """Each person's latest decision. One that names nobody is about all who were named before it.
-
-    `namings` are those of one application and model, oldest first.
-    """
+    """The key of each person's latest decision. `namings` come from `for_model`."""
     latest: dict[str, UUID] = {}
-    for naming in namings:
-        if until is None or naming.decided_at <= until:
-            latest |= dict.fromkeys(naming.people or latest, naming.key)
+    for decision in _with_people_meant(namings):
+        if until is None or decision.recorded_at <= until:
+            latest |= dict.fromkeys(decision.people, decision.key)
     return latest
 
 
 def first_named(namings: Iterable[Naming], after: datetime) -> set[str]:
-    """The people of the first decision after that time that names any.
+    """The people of the first decision after that time that is about any.
 
     They are whom an application was about, if until then it had named nobody.
     """
-    later = (each.people for each in namings if each.decided_at > after)
+    later = (each.people for each in _with_people_meant(namings) if each.recorded_at > after)
     return set(next(filter(None, later), ()))
+
+
+def _with_people_meant(namings: Iterable[Naming]) -> Iterator[Naming]:
+    """The decisions. One that names nobody is about all who were named before it."""
+    named: frozenset[str] = frozenset()
+    for each in namings:
+        if not named.issuperset(each.people):
+            named = named.union(each.people)
+        if each.is_scored:
+            yield each if each.people else each._replace(people=named)
 
 
 def load_namings(
     connection: Connection, application_ids: Collection[str]
-) -> defaultdict[tuple[str, str], list[Naming]]:
-    """By application and model, the decisions that are not erased, oldest first."""
+) -> defaultdict[str, list[Naming]]:
+    """By application, the decisions and dead letters that are not erased."""
     own = decisions.c
-    query = (
-        select(*own["key", "decided_at", "application_id", "model", "applicant_id", "applicants"])
+    letter = dead_letter_records.c
+    columns = "key", "application_id", "model", "applicant_id", "applicants"
+    scored = connection.execute(
+        select(*own[columns], own.decided_at)
         .where(has_text(connection, own.application_id, application_ids))
         .order_by(own.decided_at, own.seal, own.source_offset)
-    )
-    rows = connection.execute(query).all()
-    people = people_named(connection, rows)
-    found: defaultdict[tuple[str, str], list[Naming]] = defaultdict(list)
-    for row in rows:
-        found[row.application_id, row.model].append(
-            Naming(row.key, row.decided_at, people[row.key])
+    ).all()
+    refused = connection.execute(
+        select(*letter[columns], letter.recorded_at, letter.code).where(
+            has_text(connection, letter.application_id, application_ids)
         )
+    ).all()
+    people = people_named(connection, scored) | people_named(connection, refused)
+    found: defaultdict[str, list[Naming]] = defaultdict(list)
+    for row in refused:
+        model = None if is_unrouted(row.model, row.code) else row.model
+        naming = Naming(row.key, row.recorded_at, model, people[row.key], is_scored=False)
+        found[row.application_id].append(naming)
+    for row in scored:
+        naming = Naming(row.key, row.decided_at, row.model, people[row.key], is_scored=True)
+        found[row.application_id].append(naming)
     return found
 
 
 def people_named(
-    connection: Connection, stored: Collection[StoredDecision | Row[Any]]
+    connection: Connection, stored: Collection[StoredDecision | Row[*tuple[Any, ...]]]
 ) -> dict[UUID, set[str]]:
-    """By key, the applicants whom each decision names, less those who have been erased."""
+    """By key, the applicants whom each record names, less those who have been erased."""
     people = {each.key: set(filter(None, [each.applicant_id])) for each in stored}
     if joint_keys := {each.key.bytes for each in stored if each.applicants}:
         joint = joint_applicants.c

@@ -9,10 +9,11 @@ from sqlalchemy import Connection
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.applicants import (
     Naming,
-    first_named,
+    for_model,
     latest_by_person,
     load_namings,
     people_named,
+    unstored_naming,
 )
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import stored_errors
@@ -91,10 +92,10 @@ class StoredHistory(NoHistory):
         self._catalog = catalog
         self._taken = TakenKeys(connection, ())
         self._versions: dict[VersionId, Version] = {}
-        self._named_in_batch: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
+        self._in_batch: dict[str, list[Naming]] = defaultdict(list)
 
     def start_over(self) -> None:
-        self._named_in_batch.clear()
+        self._in_batch.clear()
 
     def decided(self, keys: Collection[bytes]) -> Mapping[bytes, StoredDecision | None]:
         self._taken = TakenKeys(self._connection, keys)
@@ -117,38 +118,35 @@ class StoredHistory(NoHistory):
     def earlier_overrides(
         self, applications: Sequence[Application], new: Sequence[Scored]
     ) -> Mapping[int, EarlierOverride]:
-        ids = {applications[index].application_id for each in new for index in each.indexes}
-        if not (by_application := overrides_by_application(self._connection, ids)):
+        ids = [each.application_id for each in applications]
+        if not (by_application := overrides_by_application(self._connection, set(ids))):
             return {}
         scored_by = {index: each.version for each in new for index in each.indexes}
-        indexes = sorted(i for i in scored_by if applications[i].application_id in by_application)
-        namings = load_namings(self._connection, by_application)
-        latest = {}
-        for index in indexes:
+        stored = load_namings(self._connection, by_application)
+        found: dict[int, tuple[StoredOverride, bool]] = {}
+        for index, id in enumerate(ids):
+            if id not in by_application:
+                continue
             application = applications[index]
-            own = namings[application.application_id, application.model]
-            for override in by_application[application.application_id]:
-                if override.is_about(application, own):
-                    latest[index] = override
-                    break
-        bases = self._by_key({override.decision for override in latest.values()})
+            self._in_batch[id].append(unstored_naming(application, is_scored=index in scored_by))
+            if index in scored_by:
+                namings = for_model([*stored[id], *self._in_batch[id]], application.model)
+                about = (each for each in by_application[id] if each.is_about(application, namings))
+                if override := next(about, None):
+                    found[index] = override, override.covers_the_same(application, namings)
+        bases = self._by_key({override.decision for override, _ in found.values()})
         earlier = {}
-        for index in indexes:
+        for index, (override, has_same_people) in found.items():
             application = applications[index]
-            which = application.application_id, application.model
-            named = self._named_in_batch[which]
-            if people := set(application.applicant_ids()):
-                named.append(people)
-            if index in latest:
-                basis = bases.get(latest[index].decision)
-                unchanged = (
-                    basis is not None
-                    and self._has_inputs(basis, application)
-                    # The version that is live now may read other inputs.
-                    and scored_by[index].model.same_inputs(basis.inputs, application.feature_dict())
-                    and _is_about_the_same(application, latest[index], namings[which], named)
-                )
-                earlier[index] = EarlierOverride(latest[index], inputs_changed=not unchanged)
+            basis = bases.get(override.decision)
+            unchanged = (
+                has_same_people
+                and basis is not None
+                and self._has_inputs(basis, application)
+                # The version that is live now may read other inputs.
+                and scored_by[index].model.same_inputs(basis.inputs, application.feature_dict())
+            )
+            earlier[index] = EarlierOverride(override, inputs_changed=not unchanged)
         return earlier
 
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
@@ -187,11 +185,12 @@ class StoredHistory(NoHistory):
 
         def stands(application: Application, key: bytes) -> bool:
             id = application.application_id
-            own = namings[id, application.model]
-            if not own or any(each.is_about(application, own) for each in overrides.get(id, ())):
+            own = for_model(namings[id], application.model)
+            scored = [each.key for each in own if each.is_scored]
+            if not scored or any(each.is_about(application, own) for each in overrides.get(id, ())):
                 return False
             latest = latest_by_person(own)
-            theirs = {latest.get(person) for person in application.applicant_ids()} or {own[-1].key}
+            theirs = {latest.get(person) for person in application.applicant_ids()} or {scored[-1]}
             return theirs == {UUID(bytes=key)}
 
         pairs = enumerate(zip(applications, keys, strict=True))
@@ -212,29 +211,6 @@ class StoredHistory(NoHistory):
         if id not in self._versions:
             self._versions[id] = self._catalog.version(self._connection, id)
         return self._versions[id]
-
-
-def _is_about_the_same(
-    application: Application,
-    override: StoredOverride,
-    namings: Sequence[Naming],
-    named_in_batch: Sequence[set[str]],
-) -> bool:
-    """Whether nobody has joined or left the people for whom the underwriter decided.
-
-    An event that names nobody is about all who were named before it. If there are none, to name
-    people at last changes nothing. `named_in_batch` ends with this event's people, if it has any.
-    """
-    named = set(application.applicant_ids())
-    if latest := latest_by_person(namings, override.recorded_at):
-        covered = {person for person, key in latest.items() if key == override.decision}
-        were_together = any(each.people for each in namings if each.key == override.decision)
-    else:
-        covered = first_named(namings, override.recorded_at) or next(iter(named_in_batch), set())
-        were_together = True
-    if named and were_together:
-        return covered == named
-    return covered >= (named or set(latest_by_person(namings)).union(*named_in_batch))
 
 
 def names_nobody_new(application: Application, people: Collection[str], joint: int = 0) -> bool:

@@ -12,7 +12,12 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from scorestream_registry.audit.applicants import Naming, latest_by_person
+from scorestream_registry.audit.applicants import (
+    Naming,
+    everyone_named,
+    first_named,
+    latest_by_person,
+)
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.compliance import override_records
@@ -40,14 +45,31 @@ class StoredOverride(NamedTuple):
     def is_about(self, application: Application, namings: Sequence[Naming]) -> bool:
         """Whether it is about this model and any of these people. What is not named matches any.
 
-        `namings` are the earlier decisions of the application and its model.
+        `namings` are the application's records that count for its model.
         """
         people = set(application.applicant_ids())
-        if self.model not in (None, application.model):
+        if not is_for_model(self, application.model, namings):
             return False
         if people and self.applicant_id is not None:
             return self.applicant_id in people
         return not people or not people <= decided_apart(self, namings)
+
+    def covers_the_same(self, application: Application, namings: Sequence[Naming]) -> bool:
+        """Whether nobody has joined or left the people for whom the underwriter decided.
+
+        If the application had named nobody, to name people at last changes nothing. `namings` end
+        with this event's.
+        """
+        named = set(application.applicant_ids())
+        if latest := latest_by_person(namings, self.recorded_at):
+            covered = {person for person, key in latest.items() if key == self.decision}
+            were_together = any(each.people for each in namings if each.key == self.decision)
+        else:
+            covered = first_named(namings, self.recorded_at)
+            were_together = True
+        if named and were_together:
+            return covered == named
+        return covered >= (named or everyone_named(namings))
 
 
 class EarlierOverride(NamedTuple):
@@ -71,12 +93,21 @@ class _Overriding(Protocol):
     def recorded_at(self) -> datetime: ...
 
 
+def is_for_model(override: _Overriding, model: str | None, namings: Sequence[Naming]) -> bool:
+    """An override of a message that reached no live model holds wherever that is sent next."""
+    return override.model == model or _is_unrouted(override, namings)
+
+
+def _is_unrouted(override: _Overriding, namings: Sequence[Naming]) -> bool:
+    return any(each.key == override.decision and each.model is None for each in namings)
+
+
 def decided_apart(override: _Overriding, namings: Sequence[Naming]) -> set[str]:
     """Those who had another decision than the overridden one, such as after leaving a joint one.
 
     The override is not about them.
     """
-    if override.model is None:
+    if _is_unrouted(override, namings):
         return set()
     latest = latest_by_person(namings, override.recorded_at)
     return {person for person, key in latest.items() if key != override.decision}

@@ -93,7 +93,7 @@ def override(
             "offer": msgspec.json.encode(offer).decode() if offer else None,
             "notice_language": decision.notice_language,
         }
-        is_new = not _says_the_same(before.override, content)
+        is_new = bool(before.failed_correction) or not _says_the_same(before.override, content)
         if is_new:
             require_unchanged(before, seen)
             _require_outcome_fits_limit(connection, catalog, before, decision)

@@ -190,13 +190,13 @@ def _correction_failed(
     ids = {application.application_id for _, application in standing}
     letters = defaultdict(list)
     for letter in read_dead_letters(connection, "application_id", ids, contents=False):
-        letters[letter.application_id, letter.model].append(letter)
+        letters[letter.application_id].append(letter)
     keys = set()
     for old, application in standing:
         people = application.applicant_ids()
-        for letter in letters[old.application_id, old.model]:
+        for letter in letters[old.application_id]:
             is_theirs = not people or letter.applicant_id in (None, *people)
-            if is_theirs and letter.recorded_at > old.decided_at:
+            if is_theirs and letter.is_for(old.model) and letter.recorded_at > old.decided_at:
                 keys.add(old.key)
     return keys
 

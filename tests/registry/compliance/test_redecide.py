@@ -96,9 +96,10 @@ def test_people_who_came_later_keep_nobody_from_being_decided_again(embedded, ev
     assert embedded.sql("SELECT version FROM final_decisions WHERE applicant_id = 'Q'") == [(2,)]
 
 
-def test_a_correction_that_could_not_be_scored_is_not_hidden(office):
+@pytest.mark.parametrize("fault", [{"income": "lots"}, {"model": "mistyped"}])
+def test_a_correction_that_could_not_be_scored_is_not_hidden(office, fault):
     office.release("loan", card(cutoff=570))
-    office.decide(application(1, **UNFAIRLY_DECLINED), application(1, event_id="2", income="lots"))
+    office.decide(application(1, **UNFAIRLY_DECLINED), application(1, event_id="2", **fault))
     roll_back(office)
 
     [left] = office.json(REDECIDE, status=1)["applications"]

@@ -375,7 +375,6 @@ def test_erasing_one_applicant_changes_no_answer_to_another(office, steps, stand
         [TOGETHER | UNREADABLE],
         [ALONE | APPROVED, OTHER | APPROVED, NOBODY | UNREADABLE],
         [NOBODY, OTHER | UNREADABLE, ALONE | APPROVED],
-        [OTHER | UNREADABLE, NOBODY | APPROVED, ALONE | APPROVED],
     ],
 )
 def test_a_record_that_another_applicant_depends_on_goes_only_with_all(embedded, steps):
@@ -388,6 +387,16 @@ def test_a_record_that_another_applicant_depends_on_goes_only_with_all(embedded,
     assert "Erase the whole application" in refusal.stdout
     assert (embedded.final(), embedded.json("notice due")) == before
     assert answers(embedded, "audit erase A1 --reason Request") == {"A1": "erased"}
+
+
+def test_a_dead_letters_correction_stays_when_a_later_applicant_is_erased(embedded):
+    embedded.lift_retention()
+    take_steps(embedded, [OTHER | UNREADABLE, NOBODY | APPROVED, ALONE | APPROVED])
+
+    embedded("audit erase --applicant first-person --reason Request")
+
+    assert b"first-person" not in embedded.dump()
+    assert embedded.final() == {("A1", "second-person"): ("approve", "model")}
 
 
 def test_a_correction_goes_with_the_only_person_named_before_it_but_no_others_loan_does(embedded):
@@ -405,12 +414,12 @@ def test_a_correction_goes_with_the_only_person_named_before_it_but_no_others_lo
     assert embedded.count("loan_outcomes") == 0
 
 
-def test_judging_a_purge_reads_no_payload_and_a_history_only_the_start_of_one(embedded):
+def test_judging_a_purge_fetches_no_payload_and_a_history_only_the_start_of_one(embedded):
     embedded.decide(application(1, income="plenty"), b"not JSON")
     statements = []
 
     def note(connection, cursor, statement, *rest):
-        statements.append(statement)
+        statements.append(re.sub(r"OVER \(.*?\)", "", statement))
 
     event.listen(Engine, "before_cursor_execute", note)
     try:

@@ -8,21 +8,16 @@ import pytest
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.audit_log import ChangedSinceSeen
+from tests.support.applicants import (
+    DECLINE,
+    UNREADABLE,
+    owed,
+    sent_for,
+    together,
+)
 from tests.support.cards import application
 from tests.support.desk import Desk
 from tests.support.office import APPROVED, REFERRED
-
-DECLINE = "audit override A1 --outcome decline --reason Fraud --notice-reason Unverified"
-UNREADABLE = {"income": "plenty"}
-
-
-def sent_for(person, number, **inputs):
-    named = {"applicant_id": person} if person else {}
-    return application(number, application_id="A1", **named, **inputs)
-
-
-def owed(office):
-    return {(row["applicant_id"], row["waiting_for"]) for row in office.json("notice due")}
 
 
 def test_an_event_that_names_nobody_gives_nobody_the_override_of_another(office):
@@ -155,11 +150,6 @@ def test_an_event_that_comes_again_with_a_new_person_is_a_conflict(
     assert answer == (decision if is_repeat else "conflicting_event")
 
 
-def together(number, **inputs):
-    people = [{"applicant_id": "P"}, {"applicant_id": "Q"}]
-    return application(number, application_id="A1", applicants=people, **inputs)
-
-
 @pytest.mark.parametrize(
     "shared", [[together(1)], [sent_for(who, n) for n, who in enumerate(["P", "Q", None])]]
 )
@@ -244,78 +234,6 @@ def test_a_changed_retry_does_not_bring_back_an_erased_joint_applicant(office, c
     assert b"ERASED-ONE" not in office.dump()
 
 
-def test_an_override_is_refused_if_a_correction_failed_since_it_was_read(office):
-    office.decide(sent_for("P", 1, **REFERRED))
-    with office.audit_log("underwriter") as log:
-        [before] = log.referrals().items
-        office.decide(sent_for("P", 2, **UNREADABLE))
-
-        with pytest.raises(ChangedSinceSeen, match="could not be scored"):
-            log.override("A1", "approve", "Checked", seen=before.record)
-        assert owed(office) == {("P", "underwriter"), ("P", "scoring")}
-
-        [after] = log.referrals().items
-        assert log.override("A1", "approve", "Checked", seen=after.record).is_new
-        assert not log.override("A1", "approve", "Checked", seen=after.record).is_new
-
-
-def test_an_override_of_a_failed_correction_replaces_the_decision_that_stands(office):
-    office.decide(sent_for("P", 1, **APPROVED), sent_for("P", 2, **UNREADABLE))
-    with office.audit_log("underwriter") as log:
-        _, failed = log.statuses("A1")
-
-    office(DECLINE, "--seen", failed.record)
-
-    assert office.final() == {("A1", "P"): ("decline", "underwriter")}
-
-
-def test_an_override_that_could_not_stand_is_refused(embedded):
-    embedded.decide(sent_for(None, 1, **APPROVED), sent_for("P", 2, **UNREADABLE))
-
-    assert "leave out --applicant" in embedded(DECLINE, "--applicant", "P", status=2).stderr
-    assert embedded.count("override_records") == 0
-
-
-APPROVE = "audit override A1 --outcome approve --reason Checked"
-DECLINED = ("decline", "underwriter")
-
-
-def test_an_override_of_others_leaves_that_of_a_dead_letter_standing(office):
-    office.decide(sent_for("R", 1, **UNREADABLE))
-    office(DECLINE)
-    office.decide(together(2, **REFERRED))
-
-    office(APPROVE, "--applicant", "P")
-
-    assert office.final()["A1", "R"] == DECLINED
-    assert owed(office) == {("R", "notice")}
-
-
-def test_a_correction_about_another_leaves_the_override_of_a_dead_letter_standing(office):
-    office.decide(together(1, **UNREADABLE), sent_for("Q", 2, **REFERRED))
-    office(DECLINE, "--applicant", "P")
-    office(APPROVE, "--applicant", "Q")
-
-    office.decide(sent_for(None, 3, **REFERRED))
-
-    assert office.final() == {("A1", "P"): DECLINED, ("A1", "Q"): ("approve", "underwriter")}
-    assert owed(office) == {("P", "notice")}
-
-
-@pytest.mark.parametrize("is_sent", [False, True])
-def test_a_dead_letters_notice_outlasts_a_correction_that_names_nobody(office, is_sent):
-    office.decide(sent_for("P", 1, **UNREADABLE))
-    office(DECLINE)
-    if is_sent:
-        office.notify("A1")
-
-    office.decide(sent_for(None, 2, **APPROVED))
-
-    assert {step for _, step in owed(office)} == {"underwriter"} | (
-        set() if is_sent else {"notice"}
-    )
-
-
 @pytest.mark.parametrize("in_one_batch", [False, True])
 @pytest.mark.parametrize("newcomer", [sent_for("Q", 3, **APPROVED), together(3, **APPROVED)])
 def test_an_override_made_before_any_name_is_only_for_the_first_named(
@@ -330,38 +248,3 @@ def test_an_override_made_before_any_name_is_only_for_the_first_named(
 
     assert embedded.final()["A1", "Q"] == ("refer", "model")
     assert {person for person, step in owed(embedded) if step == "notice"} == {"P"}
-
-
-def test_one_who_joined_in_a_dead_letter_is_chosen_by_its_record(office):
-    office.decide(sent_for("P", 1, **APPROVED), sent_for(None, 2, **APPROVED))
-    office.decide(together(3, **UNREADABLE))
-    with office.audit_log("underwriter") as log:
-        [record] = [each.record for each in log.statuses("A1") if each.applicant_id == "Q"]
-
-    office(DECLINE, "--seen", record)
-
-    assert office.final() == {("A1", "P"): ("approve", "model"), ("A1", "Q"): DECLINED}
-
-
-def test_an_override_of_a_joint_dead_letter_does_not_replace_a_later_one(embedded):
-    embedded.decide(together(1, **UNREADABLE), sent_for("P", 2, **UNREADABLE))
-    embedded(DECLINE, "--applicant", "P")
-
-    assert "decided apart since" in embedded(APPROVE, "--applicant", "Q", status=2).stderr
-    assert embedded.final() == {("A1", "P"): DECLINED}
-
-
-def test_a_second_message_that_cannot_be_scored_waits_unless_it_is_the_first_again(office):
-    office.decide(sent_for("P", 1, **UNREADABLE))
-    office("audit override A1 --outcome withdrawn --reason Phoned")
-    with office.audit_log("underwriter") as log:
-        [before] = log.statuses("A1")
-    office.decide(sent_for("P", 1, **UNREADABLE))
-    assert owed(office) == set()
-
-    office.decide(sent_for("P", 2, **UNREADABLE))
-
-    assert owed(office) == {("P", "scoring")}
-    assert "could not be scored" in office(DECLINE, "--seen", before.record, status=2).stderr
-    office(DECLINE)
-    assert owed(office) == {("P", "notice")}

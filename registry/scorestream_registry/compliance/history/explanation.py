@@ -23,6 +23,7 @@ from scorestream_registry.compliance.history.loading import (
     loose_keys_of,
     read_dead_letters,
 )
+from scorestream_registry.compliance.history.own_part import shown_to
 from scorestream_registry.compliance.history.records import (
     Decision,
     JointApplicant,
@@ -49,7 +50,17 @@ REDECIDED_PREFIX = "redecide-"
 
 # Explanations hold payloads and letters, so fewer are loaded together than elsewhere.
 _APPLICATIONS_AT_A_TIME = 100
-_NOT_SHOWN = {"key", "seal", "application_id", "decision", "about", "notice", "override", "details"}
+_NOT_SHOWN = {
+    "key",
+    "seal",
+    "application_id",
+    "decision",
+    "about",
+    "notice",
+    "override",
+    "details",
+    "first_sent_at",
+}
 
 
 class Explained(msgspec.Struct, frozen=True):
@@ -119,7 +130,8 @@ class Explainer:
             yield from self._explain(loose_dead_letters(connection, keys))
 
     def _explain(self, whole_histories: Sequence[ApplicationHistory]) -> list[Explained]:
-        histories = [whole.of(self._subject) for whole in whole_histories]
+        person = self._subject.applicant_id
+        histories = [shown_to(whole, person) if person else whole for whole in whole_histories]
         shadows = self._shadows([each for history in histories for each in history.decisions])
         outcomes = self._loan_outcomes(histories)
         holds = self._holds(histories)
@@ -129,8 +141,9 @@ class Explainer:
             statuses = [
                 status
                 for status in everybodys
-                if self._subject.applicant_id is None
-                or status.applicant_id in (None, self._subject.applicant_id)
+                if person is None
+                or status.applicant_id == person
+                or (status.applicant_id is None and status.basis.key in history.scored_or_refused)
             ]
             explained.append(
                 Explained(

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
-import msgspec
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -22,7 +21,7 @@ from sqlalchemy import (
 )
 
 from scorestream_registry.audit import rows
-from scorestream_registry.audit.applicants import Naming
+from scorestream_registry.audit.applicants import Naming, for_model
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.compliance.history.records import (
     Decision,
@@ -131,65 +130,54 @@ class ApplicationHistory:
         return [part.applicant_id for part in parts] if parts else [record.applicant_id]
 
     def people_meant_by(self, record: Decision | StoredDeadLetter) -> set[str]:
-        """Those whom a record names. One that names nobody means those decided before it."""
+        """Those whom a record names. One that names nobody means those named before it."""
         if named := set(filter(None, self.people_of(record))):
             return named
-        first = self._first_decided_at.get(record.model, {})
-        return {person for person, moment in first.items() if moment <= record.recorded_at}
+        meant = record.model if isinstance(record, Decision) else record.meant_model
+        return {
+            person
+            for (model, person), moment in self._first_named_at.items()
+            if moment <= record.recorded_at and (None in (model, meant) or model == meant)
+        }
 
     @cached_property
-    def _first_decided_at(self) -> dict[str | None, dict[str, datetime]]:
-        """By model, when a decision first named each person."""
-        first: dict[str | None, dict[str, datetime]] = defaultdict(dict)
-        for decision in self.decisions:
-            for person in filter(None, self.people_of(decision)):
-                first[decision.model].setdefault(person, decision.decided_at)
+    def _first_named_at(self) -> dict[tuple[str | None, str], datetime]:
+        """By model and person."""
+        first: dict[tuple[str | None, str], datetime] = {}
+        for naming in sorted(self._namings, key=lambda each: each.recorded_at):
+            for person in naming.people:
+                first.setdefault((naming.model, person), naming.recorded_at)
         return first
 
-    def people_refused_by(self, model: str | None) -> set[str]:
-        """Those whom a model's dead letters name."""
-        own = (letter for letter in self.dead_letters if letter.model == model)
-        return {person for letter in own for person in self.people_of(letter) if person}
+    @cached_property
+    def _namings(self) -> list[Naming]:
+        records: list[Decision | StoredDeadLetter] = [*self.dead_letters, *self.decisions]
+        return [
+            Naming(
+                each.key,
+                each.recorded_at,
+                each.model if isinstance(each, Decision) else each.meant_model,
+                list(filter(None, self.people_of(each))),
+                is_scored=isinstance(each, Decision),
+            )
+            for each in records
+        ]
 
     def namings(self, model: str | None) -> list[Naming]:
-        """Whom each of a model's decisions names."""
-        return [
-            Naming(each.key, each.decided_at, list(filter(None, self.people_of(each))))
-            for each in self.decisions
-            if each.model == model
-        ]
+        """Whom each decision and dead letter names that counts for a model, oldest first."""
+        return for_model(self._namings, model)
 
     def sent_at(self, notice: Notice) -> datetime | None:
         """When the notice first went out."""
         return min((s.sent_at for s in self.sendings if s.notice == notice.key), default=None)
 
-    def of(self, subject: Subject) -> "ApplicationHistory":
-        """The history as its subject may see it: with nothing that is another applicant's alone."""
-        if subject.applicant_id is None:
-            return self
-        own = (None, subject.applicant_id)
-        others = {
-            key
-            for key, record in self.scored_or_refused.items()
-            if not any(person in own for person in self.people_of(record))
+    def without(self, keys: Collection[UUID]) -> "ApplicationHistory":
+        """The history less the records that have these keys."""
+        kept: dict[str, Any] = {
+            name: [each for each in getattr(self, name) if each.key not in keys]
+            for name in _SOURCES
         }
-        return replace(
-            self,
-            final=[row for row in self.final if row.applicant_id in own],
-            decisions=[each for each in self.decisions if each.key not in others],
-            dead_letters=[
-                # A joint message holds everybody's credit reports.
-                msgspec.structs.replace(each, payload=None)
-                if each.key in self.joint_parts
-                else each
-                for each in self.dead_letters
-                if each.key not in others
-            ],
-            joint_applicants=[each for each in self.joint_applicants if each.applicant_id in own],
-            overrides=[each for each in self.overrides if each.decision not in others],
-            notices=[each for each in self.notices if each.applicant_id in own],
-            sendings=[each for each in self.sendings if each.applicant_id in own],
-        )
+        return replace(self, **kept)
 
 
 def application_ids_of(subject: Subject, after: str | None = None) -> Select[str]:
@@ -281,11 +269,18 @@ def read_joint_applicants(
     return _read(connection, joint_applicants, JointApplicant, "application_id", ids, True)
 
 
-def _bounded(column: ColumnElement[T]) -> ColumnElement[T]:
-    """Schema 0001 kept a dead letter's message whole, whatever its size."""
-    if column is dead_letter_records.c.payload:
-        return func.substr(column, 1, _MOST_PAYLOAD_BYTES, type_=column.type)
-    return column
+def _field(table: Table, source: FromClause, name: str, contents: bool) -> ColumnElement[Any]:
+    """What to select for a field of a record."""
+    column = source.c
+    if name == "first_sent_at":
+        same_message = column["application_id", "event_id", "payload"]
+        return func.min(column.recorded_at).over(partition_by=list(same_message))
+    if table.c[name].info.get("bulky") and not contents:
+        return null().label(name)
+    if name == "payload":
+        # Schema 0001 kept a dead letter's message whole, whatever its size.
+        return func.substr(column.payload, 1, _MOST_PAYLOAD_BYTES, type_=column.payload.type)
+    return column[name]
 
 
 def _read(
@@ -297,12 +292,7 @@ def _read(
     contents: bool,
 ) -> list[R]:
     source = rows.decisions if table is decisions else table
-    columns = [
-        _bounded(source.c[name])
-        if contents or not table.c[name].info.get("bulky")
-        else null().label(name)
-        for name in kind.__struct_fields__
-    ]
+    columns = [_field(table, source, name, contents) for name in kind.__struct_fields__]
     order = [ERASABLE[table].name, "seal", "source_offset", "source_partition", "key"]
     has_value: ColumnElement[bool] = source.c[column].in_(values)
     if isinstance(values, list) and column == "application_id":

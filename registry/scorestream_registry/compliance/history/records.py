@@ -9,6 +9,7 @@ from uuid import UUID
 
 import msgspec
 
+from scorestream_registry.audit.dead_letters import is_unrouted
 from scorestream_registry.models.versions import VersionId
 
 Offer = dict[str, float | str | None]
@@ -77,6 +78,16 @@ class StoredDeadLetter(Record, frozen=True):
     field: str | None
     message: str
     payload: bytes | None
+    first_sent_at: datetime
+    """When the same bytes first failed under this application. It is no column."""
+
+    @property
+    def meant_model(self) -> str | None:
+        """None if it reached no live model, and so may be meant for any."""
+        return None if is_unrouted(self.model, self.code) else self.model
+
+    def is_for(self, model: str | None) -> bool:
+        return self.meant_model in (None, model)
 
 
 class JointApplicant(Record, frozen=True):

@@ -72,9 +72,11 @@ def _latest_parts_first(
     history: ApplicationHistory, basis: Decision | StoredDeadLetter, until: datetime
 ) -> Iterator[_Part]:
     # A message that could not be scored is corrected like any other. A conflicting one is not.
-    refused = [each for each in history.dead_letters if each.code != CONFLICT.code]
-    others: list[Decision | StoredDeadLetter] = [*refused, *history.decisions]
-    records = [each for each in others if each.model == basis.model and each.key != basis.key]
+    others: list[Decision | StoredDeadLetter] = [
+        *(e for e in history.dead_letters if e.code != CONFLICT.code and e.is_for(basis.model)),
+        *(e for e in history.decisions if e.model == basis.model),
+    ]
+    records = [each for each in others if each.key != basis.key]
     # Among records of one time, the later in the log comes first.
     oldest_first = sorted([*records, basis], key=lambda each: each.recorded_at)
     everyone = history.applicants()

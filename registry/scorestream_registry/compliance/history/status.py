@@ -15,8 +15,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Model, Reason
 from scorestream_registry.audit.applicants import first_named
-from scorestream_registry.audit.routing import NOT_DEPLOYED
-from scorestream_registry.audit.underwriting import decided_apart
+from scorestream_registry.audit.underwriting import decided_apart, is_for_model
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
     FinalRow,
@@ -94,7 +93,7 @@ class ApplicationStatus:
         people = self.history.people_meant_by(self.basis)
         for letter in later:
             named = self.history.people_meant_by(letter)
-            if letter.model == self.model and (not (named and people) or named & people):
+            if letter.is_for(self.model) and (not (named and people) or named & people):
                 return letter
         return None
 
@@ -187,7 +186,10 @@ class ApplicationStatus:
     @cached_property
     def notice(self) -> Notice | None:
         """This applicant's latest letter about the final decision, if it is sent or still true."""
-        own = (None, self.applicant_id or self.history.only_applicant())
+        own = {self.applicant_id or self.history.only_applicant()}
+        # One letter that names nobody does not do for people who turn out to apply together.
+        if self.basis.key not in self.history.joint_parts:
+            own.add(None)
         about = self.final_decision.key
         found = (n for n in reversed(self.history.notices) if n.about == about)
         notice = next((notice for notice in found if notice.applicant_id in own), None)
@@ -219,13 +221,13 @@ class ApplicationStatus:
     def _came_before_basis(self, override: Override) -> bool:
         """Whether an underwriter decided for this applicant and model, before the latest event."""
         looked_at = self.history.scored_or_refused.get(override.decision)
-        if looked_at is None or override.model not in (None, self.basis.model):
+        namings = self.history.namings(self.basis.model)
+        if looked_at is None or not is_for_model(override, self.basis.model, namings):
             return False
         if override.recorded_at >= self.basis.recorded_at:
             return False
         if self.applicant_id is None:
             return True
-        namings = self.history.namings(self.basis.model)
         meant = self.history.people_meant_by(looked_at)
         people = meant or first_named(namings, override.recorded_at)
         return self.applicant_id in people - decided_apart(override, namings)
@@ -314,12 +316,19 @@ def _unanswered_dead_letters(
     """The latest dead letter of each model and applicant, unless a final decision answers it."""
     if not history.dead_letters:
         return []
-    scored = {(decision.model, decision.event_id) for decision in history.decisions}
+    scored = {(each.model, each.event_id): each for each in history.decisions}
+
+    def was_scored(letter: StoredDeadLetter, person: str | None) -> bool:
+        """Whether its `event_id` has a decision, and not one that is only about other people."""
+        if (decision := scored.get((str(letter.model), str(letter.event_id)))) is None:
+            return False
+        return person is None or person in (history.people_meant_by(decision) or {person})
+
     latest = {
         (letter.model, person): letter
         for letter in history.dead_letters
-        if (letter.model, letter.event_id) not in scored
         for person in history.people_of(letter)
+        if not was_scored(letter, person)
     }
     return [
         FinalRow(person, None, letter.key, None)
@@ -334,16 +343,18 @@ def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | 
         return False
     if status.model == letter.model:
         return not _is_news(letter, status)
-    # A message that named no live model may have been sent again under any name.
-    was_unrouted = letter.model is None or letter.code == NOT_DEPLOYED.code
-    return was_unrouted and status.known_until > letter.recorded_at
+    return letter.is_for(status.model) and status.known_until > letter.recorded_at
 
 
 def _is_news(letter: StoredDeadLetter, status: ApplicationStatus) -> bool:
     """An underwriter's decision on a bad message still stands when that message comes again."""
     basis = status.basis
-    is_repeat = isinstance(basis, StoredDeadLetter) and letter.event_id == basis.event_id
+    is_repeat = isinstance(basis, StoredDeadLetter) and _message(letter) == _message(basis)
     return letter.recorded_at > status.known_until and not is_repeat
+
+
+def _message(letter: StoredDeadLetter) -> tuple[str | None, datetime]:
+    return letter.event_id, letter.first_sent_at
 
 
 def status_for_model(

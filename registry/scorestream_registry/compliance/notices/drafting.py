@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.scoring import Model, NoExactAnswer, Reason
+from scorestream_registry.audit.applicants import everyone_named
 from scorestream_registry.compliance.history.records import Decision
 from scorestream_registry.compliance.history.status import ApplicationStatus, amount_requested
 from scorestream_registry.compliance.notices.content import (
@@ -40,7 +41,8 @@ class LetterDrafter:
     ) -> LetterContent:
         """Return the content of a letter that is owed. Raises LetterHeldBack if it lacks a part."""
         kind: NoticeKind = msgspec.convert(status.notice_kind, NoticeKind)
-        if status.applicant_id is None and len(status.history.people_refused_by(status.model)) > 1:
+        namings = status.history.namings(status.model)
+        if status.applicant_id is None and len(everyone_named(namings)) > 1:
             raise LetterHeldBack(
                 "its decision names nobody, though several people applied: send the application "
                 "again with its applicants, under a new event_id"

@@ -110,8 +110,11 @@ def settled_entries(
         in_use: set[tuple[date, int]] = set()
         places = _places(connection, unsettled, entries)
         while places:
-            waiting = waiting_statuses(connection, places[:RECORDS_AT_A_TIME])
-            in_use.update(place[:2] for place, _ in waiting)
+            step = places[:RECORDS_AT_A_TIME]
+            ids = {place.application_id for place in step}
+            statuses = load_statuses(connection, ids, contents=False)
+            needed = {key for status in statuses for key in _keys_that_may_wait(status)}
+            in_use.update(place[:2] for place in step if place.key in needed)
             places = [place for place in places[RECORDS_AT_A_TIME:] if place[:2] not in in_use]
         settled += [entry[:2] for entry in entries if entry[:2] not in in_use]
     return settled
@@ -200,6 +203,18 @@ def _latest_key(status: ApplicationStatus) -> UUID:
     if status.override and status.override.decision == status.basis.key:
         return status.override.key
     return status.basis.key
+
+
+def _keys_that_may_wait(status: ApplicationStatus) -> Iterator[UUID]:
+    """The record under which a status is counted, and any dead letters that it may yet let go.
+
+    A decision that names nobody answers a person's dead letter only until it proves another's.
+    """
+    if status.pending_steps:
+        yield _latest_key(status)
+    if status.applicant_id is None:
+        history = status.history
+        yield from (each.key for each in history.dead_letters if any(history.people_of(each)))
 
 
 def utc_day(moment: datetime) -> date:

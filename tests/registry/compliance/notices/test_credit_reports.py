@@ -178,14 +178,29 @@ def test_a_correction_that_names_nobody_keeps_the_report_of_the_one_refused(embe
     assert "Score: 601" in embedded("notice issue A1").stdout
 
 
-def test_one_letter_is_not_written_for_several_who_were_refused(embedded):
+def test_people_whom_only_a_dead_letter_names_each_get_their_own_letter(embedded):
     people = [{"applicant_id": "P", "credit_report": REPORT}, {"applicant_id": "Q"}]
+
     embedded.decide(event(1, applicants=people, income="plenty"), event(2))
+
+    assert "Score: 612" in embedded("notice issue A1 --applicant P").stdout
+    assert "Score: 612" not in embedded("notice issue A1 --applicant Q").stdout
+
+
+def test_one_letter_is_not_written_for_several_who_were_named_too_late(embedded):
+    people = [{"applicant_id": "P", "credit_report": REPORT}, {"applicant_id": "Q"}]
+    embedded.decide(event(1), event(2, applicants=people, income="plenty"))
     assert "several people applied" in embedded("notice issue A1", status=2).stderr
 
     embedded.decide(event(3, applicants=[{"applicant_id": "P"}, {"applicant_id": "Q"}]))
 
     assert "Score: 612" in embedded("notice issue A1 --applicant P").stdout
+
+
+def test_a_correction_keeps_the_report_of_a_message_to_a_mistyped_model(embedded):
+    embedded.decide(event(1, 702, model="mistyped"), event(2))
+
+    assert "Score: 702" in embedded("notice issue A1").stdout
 
 
 def test_a_dead_letter_that_names_nobody_corrects_the_report_of_the_one_before_it(embedded):
