@@ -13,7 +13,7 @@ from scorestream_worker.settings import WorkerOptions, WorkerSettings
 @click.command()
 @setting_option("--model", "worker", "model", metavar="NAME", help="For messages that name none.")
 @setting_option("--processes", "worker", "processes", type=int, help="Default: 1.")
-@setting_option("--batch-size", "worker", "batch_size", type=int, help="At most. Default: 5000.")
+@setting_option("--batch-size", "worker", "batch_size", type=int, help="At most. Default: 8000.")
 @setting_option(
     "--transactional-id",
     "worker",

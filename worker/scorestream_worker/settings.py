@@ -31,7 +31,7 @@ class WorkerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     model: str | None = None
     processes: _Positive = 1
-    batch_size: Annotated[int, msgspec.Meta(ge=1, le=50_000)] = 5000
+    batch_size: Annotated[int, msgspec.Meta(ge=1, le=50_000)] = 8000
     transactional_id: str | None = None
     metrics_host: str = "127.0.0.1"
     metrics_port: Annotated[int, msgspec.Meta(ge=1, le=65_535)] | None = None

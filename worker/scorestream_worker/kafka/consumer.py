@@ -16,7 +16,7 @@ from scorestream_worker.logs import log
 from scorestream_worker.settings import Cluster
 
 # Parsed, JSON can take thirty times as much room.
-MAX_BATCH_BYTES = 4 * 1024 * 1024
+MAX_BATCH_BYTES = 6 * 1024 * 1024
 COMMIT_SECONDS = 0.1
 # Sizes are known only once messages are taken, so a batch is taken in slices.
 _FIRST_SLICE = 16
