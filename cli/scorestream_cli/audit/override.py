@@ -88,6 +88,11 @@ def _report(application_id: str, outcome: str, result: OverrideResult) -> None:
     if len(result.after) > 1:
         people = " and ".join(str(status.applicant_id) for status in result.after)
         say(f"It stands for {people}, who applied together.")
+    for person in (str(status.applicant_id) for status in result.left_waiting):
+        say(
+            f"It is not for {person}, whose earlier decision stands. To change that too, give "
+            f"--applicant {shlex.quote(person)}."
+        )
     if offer := next((status.offer for status in result.after), None):
         say("Terms: " + ", ".join(f"{name} {value}" for name, value in offer.items()) + ".")
     if owed := [status for status in result.after if "notice" in status.pending_steps]:

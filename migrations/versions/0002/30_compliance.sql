@@ -36,18 +36,22 @@ JOIN decisions ON decisions.applicants IS NOT NULL
     AND decisions.application_id = joint.application_id AND decisions.key = joint.decision
 WHERE decisions.erased_by IS NULL;
 
--- Each dead letter, once for each applicant that it names. One that reached no live model may be
--- sent again to any, and has a null here.
-CREATE VIEW refused_applicants AS
-SELECT application_id, CASE WHEN code <> 'unknown_model' THEN model END AS model,
-    applicant_id, recorded_at
+-- A dead letter that named no registered model may be meant for any, and has no `meant_model`.
+CREATE VIEW refused_messages AS
+SELECT key, application_id, applicant_id, event_id, model, version, recorded_at,
+    CASE WHEN code <> 'unknown_model' OR field IS NULL THEN model END AS meant_model
 FROM dead_letter_records
+WHERE erased_by IS NULL;
+
+-- Each dead letter, once for each applicant that it names.
+CREATE VIEW refused_applicants AS
+SELECT application_id, meant_model AS model, applicant_id, recorded_at
+FROM refused_messages
 WHERE applicant_id IS NOT NULL
 UNION ALL
-SELECT joint.application_id, CASE WHEN code <> 'unknown_model' THEN model END,
-    joint.applicant_id, letter.recorded_at
+SELECT joint.application_id, meant_model, joint.applicant_id, letter.recorded_at
 FROM joint_applicants AS joint
-JOIN dead_letter_records AS letter ON letter.key = joint.decision AND letter.erased_by IS NULL;
+JOIN refused_messages AS letter ON letter.key = joint.decision;
 
 -- For each application, model and applicant: the last decision that names them or names nobody.
 -- Recorded time never runs backwards, and the place in the log settles a tie.
@@ -139,7 +143,7 @@ SELECT person.application_id, person.model, coalesce(joint.applicant_id, person.
     'override-' || replace(CAST(person.key AS text), '-', ''),
     NULL, NULL, NULL, person.actor, letter.key, person.key, NULL
 FROM override_records AS person
-JOIN dead_letter_records AS letter ON letter.key = person.decision AND letter.erased_by IS NULL
+JOIN refused_messages AS letter ON letter.key = person.decision
 LEFT JOIN joint_applicants AS joint
     ON joint.application_id = person.application_id AND joint.decision = letter.key
 WHERE NOT EXISTS (
@@ -148,7 +152,7 @@ WHERE NOT EXISTS (
     LEFT JOIN joint_applicants AS theirs
         ON theirs.application_id = later.application_id AND theirs.decision = later.decision
     WHERE later.application_id = person.application_id AND later.seal > person.seal
-        AND coalesce(later.model, '') = coalesce(person.model, '')
+        AND (later.model = person.model OR letter.meant_model IS NULL)
         AND (
             coalesce(theirs.applicant_id, later.applicant_id)
                 <> coalesce(joint.applicant_id, person.applicant_id)
@@ -157,8 +161,8 @@ WHERE NOT EXISTS (
     SELECT count(*) FROM applicant_decisions AS scored
     WHERE scored.application_id = person.application_id AND (
         scored.model = person.model OR (
-            (person.model IS NULL OR letter.code = 'unknown_model')
-            AND scored.decided_at > person.recorded_at
+            letter.meant_model IS NULL
+            AND (scored.decided_at > person.recorded_at OR joint.applicant_id IS NOT NULL)
         )
     ) AND (
         coalesce(joint.applicant_id, person.applicant_id) IS NULL

@@ -28,6 +28,7 @@ DO $do$ BEGIN EXECUTE format(
             hidden_zero AS NOT MATERIALIZED (SELECT 0 AS zero),
             applicant_decisions AS NOT MATERIALIZED (%s),
             indexed_applicant_decisions AS NOT MATERIALIZED (%s),
+            refused_messages AS NOT MATERIALIZED (%s),
             refused_applicants AS NOT MATERIALIZED (%s),
             latest_decisions AS NOT MATERIALIZED (%s)
         SELECT * FROM (%s) AS final WHERE application_id = ANY (application_ids);
@@ -35,6 +36,7 @@ DO $do$ BEGIN EXECUTE format(
     $create$,
     rtrim(pg_get_viewdef('applicant_decisions'), ';'),
     rtrim(pg_get_viewdef('indexed_applicant_decisions'), ';'),
+    rtrim(pg_get_viewdef('refused_messages'), ';'),
     rtrim(pg_get_viewdef('refused_applicants'), ';'),
     rtrim(pg_get_viewdef('latest_decisions'), ';'),
     rtrim(pg_get_viewdef('final_decisions'), ';')

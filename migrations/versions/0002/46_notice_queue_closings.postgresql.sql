@@ -35,7 +35,7 @@ $$;
 CREATE FUNCTION versions_unanswered(keys uuid[])
 RETURNS TABLE (model text, version integer)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT DISTINCT letter.model, letter.version FROM @schema@.dead_letter_records AS letter
+    SELECT DISTINCT letter.model, letter.version FROM @schema@.refused_messages AS letter
     LEFT JOIN @schema@.joint_applicants AS joint
         ON joint.application_id = letter.application_id AND joint.decision = letter.key
     CROSS JOIN LATERAL (SELECT coalesce(joint.applicant_id, letter.applicant_id) AS id) AS person
@@ -50,7 +50,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         WHERE (answer.applicant_id <> person.id) IS NOT TRUE AND (
             (answer.model, answer.event_id) = (letter.model, letter.event_id)
             OR answer.decided_at >= letter.recorded_at
-            AND (answer.model = letter.model OR letter.model IS NULL OR letter.code = 'unknown_model')
+            AND (answer.model = letter.model OR letter.meant_model IS NULL)
         )
     )
 $$;

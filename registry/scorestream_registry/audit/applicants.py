@@ -93,14 +93,14 @@ def load_namings(
         .order_by(own.decided_at, own.seal, own.source_offset)
     ).all()
     refused = connection.execute(
-        select(*letter[columns], letter.recorded_at, letter.code).where(
+        select(*letter[columns], *letter["recorded_at", "code", "field"]).where(
             has_text(connection, letter.application_id, application_ids)
         )
     ).all()
     people = people_named(connection, scored) | people_named(connection, refused)
     found: defaultdict[str, list[Naming]] = defaultdict(list)
     for row in refused:
-        model = None if is_unrouted(row.model, row.code) else row.model
+        model = None if is_unrouted(row.model, row.code, row.field) else row.model
         naming = Naming(row.key, row.recorded_at, model, people[row.key], is_scored=False)
         found[row.application_id].append(naming)
     for row in scored:

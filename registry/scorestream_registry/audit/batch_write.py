@@ -11,7 +11,7 @@ from scorestream_registry.audit.tallies import BatchTally, tally_rows
 from scorestream_registry.database.bulk import EncodedRows
 from scorestream_registry.database.copy_format import from_microseconds
 from scorestream_registry.database.schema import audit
-from scorestream_registry.models.catalog import LiveVersions
+from scorestream_registry.models.catalog import LiveModels
 from scorestream_registry.seals.sealing import ChainHead, Seal, leaves, make_seal
 
 _SEALED = (audit.decisions, audit.dead_letter_records, audit.joint_applicants)
@@ -28,7 +28,7 @@ class Opening(NamedTuple):
     head: ChainHead
     time: int
     """In microseconds since 2000."""
-    lineups: Mapping[str, LiveVersions]
+    lineups: LiveModels
     on_postgresql: bool
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import InvalidApplication
 from scorestream.joining import Column
 from scorestream_registry.audit.batch import Batch, pick
-from scorestream_registry.audit.routing import NOT_DEPLOYED
+from scorestream_registry.audit.routing import NOT_REGISTERED
 from scorestream_registry.audit.rows.writing import application_columns, arrival_columns, salts
 from scorestream_registry.database.bulk import EncodedRows, has_key
 from scorestream_registry.database.from_columns import from_columns
@@ -26,9 +26,9 @@ ERASED = InvalidApplication("erased", None, "this message has been erased")
 """Stands for the error of a dead letter that was erased. It is never stored or published."""
 
 
-def is_unrouted(model: str | None, code: str) -> bool:
-    """Whether a dead letter reached no live model. It may then be sent again to any."""
-    return model is None or code == NOT_DEPLOYED.code
+def is_unrouted(model: str | None, code: str, field: str | None) -> bool:
+    """Whether a dead letter named no registered model. It may then be meant for any."""
+    return model is None or (code, field) == (NOT_REGISTERED.code, NOT_REGISTERED.field)
 
 
 class DeadLetterCause(NamedTuple):

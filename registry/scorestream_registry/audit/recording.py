@@ -23,7 +23,7 @@ from scorestream_registry.audit.encoding import NewDecisions, PartEncoder
 from scorestream_registry.audit.history import NoHistory, names_nobody_new
 from scorestream_registry.audit.messages import dead_letter_message
 from scorestream_registry.audit.origins import RedecideOrigin
-from scorestream_registry.audit.routing import NOT_DEPLOYED, Scored
+from scorestream_registry.audit.routing import NOT_DEPLOYED, NOT_REGISTERED, Scored
 from scorestream_registry.audit.rows import StoredDecision, event_keys
 from scorestream_registry.audit.tallies import BatchTally
 from scorestream_registry.database.copy_format import from_microseconds
@@ -211,12 +211,14 @@ class _Part:
 
     def _score(self, indexes: Sequence[int]) -> list[Scored]:
         applications = self._batch.applications
+        lineups = self._opening.lineups
         scored: list[Scored] = []
         for model, own in routing.by_model(applications, indexes).items():
-            if model in self._opening.lineups:
-                scored += routing.score(applications, own, self._opening.lineups[model])
+            if model in lineups:
+                scored += routing.score(applications, own, lineups[model])
             else:
-                self._causes |= dict.fromkeys(own, DeadLetterCause(NOT_DEPLOYED))
+                error = NOT_DEPLOYED if model in lineups.registered else NOT_REGISTERED
+                self._causes |= dict.fromkeys(own, DeadLetterCause(error))
         for each in scored:
             self._recorded.feature_names.setdefault(each.version.id.model, set()).update(each.names)
             for row, error in each.scores.errors.items():

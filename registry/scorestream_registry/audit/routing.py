@@ -11,8 +11,12 @@ from scorestream.scoring.inputs.names import Record
 from scorestream_registry.audit.batch import Application, pick
 from scorestream_registry.models.catalog import LiveVersions, Version
 
+NOT_REGISTERED = InvalidApplication(
+    "unknown_model", "model", "no model has this name: see `scorestream model list`"
+)
+# It names no field, since the message is not at fault.
 NOT_DEPLOYED = InvalidApplication(
-    "unknown_model", "model", "no version of this model is deployed: see `scorestream model list`"
+    "unknown_model", None, "no version of this model is deployed: see `scorestream model list`"
 )
 
 

@@ -94,20 +94,21 @@ class _Overriding(Protocol):
 
 
 def is_for_model(override: _Overriding, model: str | None, namings: Sequence[Naming]) -> bool:
-    """An override of a message that reached no live model holds wherever that is sent next."""
-    return override.model == model or _is_unrouted(override, namings)
+    """An override of a message that named no registered model holds wherever that is sent next."""
+    return override.model == model or _unrouted_basis(override, namings) is not None
 
 
-def _is_unrouted(override: _Overriding, namings: Sequence[Naming]) -> bool:
-    return any(each.key == override.decision and each.model is None for each in namings)
+def _unrouted_basis(override: _Overriding, namings: Sequence[Naming]) -> Naming | None:
+    unrouted = (each for each in namings if each.model is None)
+    return next((each for each in unrouted if each.key == override.decision), None)
 
 
 def decided_apart(override: _Overriding, namings: Sequence[Naming]) -> set[str]:
     """Those who had another decision than the overridden one, such as after leaving a joint one.
 
-    The override is not about them.
+    The override is not about them. One of a lone applicant's unrouted message always is.
     """
-    if _is_unrouted(override, namings):
+    if (unrouted := _unrouted_basis(override, namings)) and len(unrouted.people) <= 1:
         return set()
     latest = latest_by_person(namings, override.recorded_at)
     return {person for person, key in latest.items() if key != override.decision}

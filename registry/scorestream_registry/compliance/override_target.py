@@ -20,14 +20,14 @@ def chosen_status(
     statuses: list[ApplicationStatus], model: str | None, applicant_id: str | None, seen: str | None
 ) -> ApplicationStatus | None:
     """The status that is meant. People who applied together share one decision."""
-    own = [s for s in overridable(statuses) if model in (None, s.model)]
+    own = [s for s in overridable(statuses) if model is None or model in _names_used(s)]
     if applicant_id is not None:
         own = [s for s in own if s.applicant_id == applicant_id]
     elif seen:
         on_it = [s for s in own if seen.startswith(s.basis.key.hex)]
         before_it = [s for s in own if s.failed_correction and seen == s.failed_correction.key.hex]
         own = on_it or before_it or own
-    chosen = status_for_model(own, model)
+    chosen = status_for_model(own, None)
     if chosen is None:
         if any(s.applicant_id == applicant_id and model in (None, s.model) for s in statuses):
             raise ScorestreamError(
@@ -55,6 +55,11 @@ def chosen_status(
     if isinstance(chosen.basis, StoredDeadLetter):
         _require_nobody_else_decided_since(chosen, statuses)
     return chosen
+
+
+def _names_used(status: ApplicationStatus) -> set[str | None]:
+    """Its model, and the mistyped name under which any failed correction waits."""
+    return {each.model for each in (status, status.failed_correction) if each}
 
 
 def require_unchanged(status: ApplicationStatus, seen: str | None) -> None:

@@ -58,6 +58,8 @@ class OverrideResult(NamedTuple):
     after: list[ApplicationStatus]
     is_new: bool
     """False if the very same decision stood already, so that nothing was recorded."""
+    left_waiting: list[ApplicationStatus]
+    """Those on an overridden joint dead letter who had a decision before it, which still stands."""
 
 
 def override(
@@ -108,8 +110,9 @@ def override(
             insert_rows(connection, outbox_entry([key.bytes], to_microseconds(log.time)))
     drop_closed_referrals(connection, before.history.decisions)
     statuses = load_statuses(connection, [application_id], contents=False)
-    after = [status for status in statuses if status.basis.key == before.basis.key]
-    return OverrideResult(before, after, is_new)
+    on_it = [status for status in statuses if status.basis.key == before.basis.key]
+    after = [status for status in on_it if not status.is_unanswered]
+    return OverrideResult(before, after, is_new, [s for s in on_it if s.is_unanswered])
 
 
 def parse_terms(texts: Iterable[str]) -> dict[str, float | str]:

@@ -121,8 +121,11 @@ class LiveModels(Mapping[str, LiveVersions]):
         self,
         compilations: Mapping[str, Mapping[str, _Compilation]],
         percents: Mapping[str, float],
+        registered: Collection[str],
         on_broken_shadow: Callable[[VersionId], object],
     ) -> None:
+        self.registered = registered
+        """The names of all models, live or not."""
         self._compilations = compilations
         self._percents = percents
         self._on_broken_shadow = on_broken_shadow
@@ -196,7 +199,7 @@ class Catalog:
         self._versions: dict[VersionId, Version] = {}
         self._forgotten: dict[VersionId, Version] = {}
         self._compilations: dict[tuple[VersionId, str], _Compilation] = {}
-        self._live = LiveModels({}, {}, on_broken_shadow)
+        self._live = LiveModels({}, {}, (), on_broken_shadow)
         self._live_ids: list[VersionId] = []
         self._valid_from: datetime | None = None
         self._valid_until: datetime | None = None
@@ -274,7 +277,8 @@ class Catalog:
             roles[each.model][each.role] = self._compilations[each.id, digests[each.id]]
         deciding = {model: found for model, found in roles.items() if "champion" in found}
         percents = {each.model: each.percent for each in live if each.percent}
-        self._live = LiveModels(deciding, percents, self._on_broken_shadow)
+        registered = {state.model for state in states}
+        self._live = LiveModels(deciding, percents, registered, self._on_broken_shadow)
         self._live_ids = [each.id for each in live]
         self._valid_from = at
         self._valid_until = next((d.effective_at for d in unended if d.effective_at > at), None)

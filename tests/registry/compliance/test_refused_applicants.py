@@ -18,7 +18,7 @@ from tests.support.applicants import (
     sent_for,
     together,
 )
-from tests.support.cards import application
+from tests.support.cards import application, card
 from tests.support.desk import Desk
 from tests.support.office import APPROVED, REFERRED, REPORT
 
@@ -184,6 +184,88 @@ def test_a_correction_to_a_mistyped_model_counts_as_failed(embedded):
     assert "could not be scored" in embedded(APPROVE, "--seen", case["record"], status=2).stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--model", "mistyped"], ["--model", "loan"]])
+def test_an_override_of_a_mistyped_correction_replaces_the_decision_that_stands(office, options):
+    office.decide(sent_for("P", 1), sent_for("P", 2, model="mistyped", **APPROVED))
+
+    office(APPROVE, *options)
+
+    assert office.final() == {("A1", "P"): ("approve", "underwriter")}
+    assert [message["model"] for message in office.outbox()] == ["loan"]
+    assert owed(office) == set()
+
+
+def test_a_later_override_replaces_that_of_a_message_to_a_mistyped_model(office):
+    office.decide(sent_for("P", 1, model="mistyped"))
+    office(DECLINE)
+    office.decide(sent_for("P", 2, **UNREADABLE))
+
+    office(APPROVE, "--model", "loan")
+
+    assert office.final() == {("A1", "P"): ("approve", "underwriter")}
+    assert owed(office) == set()
+
+
+def test_an_override_of_a_mistyped_joint_message_spares_one_who_was_scored(office):
+    office.decide(together(1, model="mistyped"), sent_for("P", 2, **APPROVED))
+    office(DECLINE, "--applicant", "Q")
+    standing = {("A1", "P"): ("approve", "model"), ("A1", "Q"): DECLINED}
+    assert office.final() == standing
+
+    office.decide(sent_for("P", 3, **APPROVED))
+
+    assert office.final() == standing
+    assert owed(office) == {("Q", "notice")}
+
+
+def test_a_failed_joint_correction_waits_for_the_one_whom_its_override_is_not_for(office):
+    office.decide(sent_for("P", 1, **APPROVED), together(2, **UNREADABLE))
+
+    said = office(DECLINE, "--applicant", "Q").stderr
+
+    assert "It is not for P" in said
+    assert "It stands for" not in said
+    assert owed(office) == {("P", "scoring"), ("Q", "notice")}
+
+
+def record_of_the_unnamed(office):
+    with office.audit_log("underwriter") as log:
+        [record] = [each.record for each in log.statuses("A1") if each.applicant_id is None]
+    return record
+
+
+def test_an_override_of_a_dead_letter_that_names_nobody_is_for_those_named_before(office):
+    office.decide(together(1, **UNREADABLE), sent_for(None, 2, **UNREADABLE))
+
+    office(DECLINE, "--seen", record_of_the_unnamed(office))
+
+    assert office.final() == {("A1", "P"): DECLINED, ("A1", "Q"): DECLINED}
+    assert owed(office) == {("P", "notice"), ("Q", "notice")}
+
+
+def test_an_override_of_a_dead_letter_about_people_who_stand_apart_is_refused(embedded):
+    first = sent_for("P", 1, **REFERRED), sent_for("Q", 2, **UNREADABLE)
+    embedded.decide(*first, sent_for(None, 3, **UNREADABLE))
+
+    refusal = embedded(DECLINE, "--seen", record_of_the_unnamed(embedded), status=2)
+
+    assert "choose one with --applicant" in refusal.stderr
+
+
+def test_a_product_that_is_not_live_keeps_its_own_wait_and_decline(office):
+    office.register("card", card())
+    office.decide(sent_for("P", 1, model="card"), sent_for("P", 2, **APPROVED))
+    office("notice issue --all")
+    assert owed(office) == {("P", "scoring")}
+    office(DECLINE, "--model", "card")
+
+    office.decide(sent_for("P", 3, **APPROVED))
+
+    final = office.sql("SELECT model, outcome FROM final_decisions ORDER BY model")
+    assert final == [("card", "decline"), ("loan", "approve")]
+    assert owed(office) == {("P", "notice")}
+
+
 def reported_by(provider):
     return {"credit_report": REPORT | {"provider": provider}}
 
@@ -195,6 +277,7 @@ def reported_by(provider):
         [sent_for("Q", 1), sent_for(None, 2, **reported_by("Not P's"), **UNREADABLE)],
         [sent_for("Q", 1, **UNREADABLE), sent_for(None, 2, **reported_by("Not P's"))],
         [sent_for(None, 1, **reported_by("Not P's")), sent_for("Q", 2)],
+        [sent_for(None, 1, **reported_by("Not P's")), sent_for("Q", 2, **UNREADABLE)],
         [sent_for("P", 0), sent_for("Q", 1), sent_for(None, 2, **reported_by("Not P's"))],
     ],
 )

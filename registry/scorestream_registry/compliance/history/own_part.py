@@ -30,8 +30,8 @@ def own_part(history: ApplicationHistory, applicant_id: str) -> ApplicationHisto
 def shown_to(history: ApplicationHistory, applicant_id: str) -> ApplicationHistory:
     """The applicant's own part, with nothing that is, or may be, another person's alone."""
     part = own_part(history, applicant_id)
-    whose = {key: _whose(history, record) for key, record in part.scored_or_refused.items()}
-    others = {key for key, people in whose.items() if applicant_id not in people}
+    records = part.scored_or_refused.values()
+    others = {each.key for each in records if applicant_id not in _whose(history, each)}
     others |= {each.key for each in part.overrides if each.decision in others}
     unaddressed = [each for each in part.notices if each.applicant_id is None]
     others |= {each.key for each in unaddressed if each.decision in others}
@@ -39,7 +39,7 @@ def shown_to(history: ApplicationHistory, applicant_id: str) -> ApplicationHisto
     part = part.without(others)
 
     def with_own_report(record: R) -> R:
-        is_own = whose[record.key] == {applicant_id}
+        is_own = (history.people_meant_by(record) or history.applicants()) == {applicant_id}
         return record if is_own else structs.replace(record, credit_report=None)
 
     return replace(

@@ -83,8 +83,8 @@ class StoredDeadLetter(Record, frozen=True):
 
     @property
     def meant_model(self) -> str | None:
-        """None if it reached no live model, and so may be meant for any."""
-        return None if is_unrouted(self.model, self.code) else self.model
+        """None if it named no registered model, and so may be meant for any."""
+        return None if is_unrouted(self.model, self.code, self.field) else self.model
 
     def is_for(self, model: str | None) -> bool:
         return self.meant_model in (None, model)

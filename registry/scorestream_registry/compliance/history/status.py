@@ -87,15 +87,20 @@ class ApplicationStatus:
     @cached_property
     def failed_correction(self) -> StoredDeadLetter | None:
         """The latest message on this decision's people that came after it and was not scored."""
-        if self.is_unanswered:
-            return None
         later = (each for each in reversed(self.history.dead_letters) if _is_news(each, self))
+        if self.is_unanswered:
+            # A message that names these people would have taken this one's place.
+            later = (each for each in later if self._is_left_unnamed_by(each))
         people = self.history.people_meant_by(self.basis)
         for letter in later:
             named = self.history.people_meant_by(letter)
             if letter.is_for(self.model) and (not (named and people) or named & people):
                 return letter
         return None
+
+    def _is_left_unnamed_by(self, letter: StoredDeadLetter) -> bool:
+        is_unnamed = not any(self.history.people_of(letter))
+        return is_unnamed and self.applicant_id in self.history.people_meant_by(letter)
 
     @property
     def is_unanswered(self) -> bool:
@@ -104,15 +109,12 @@ class ApplicationStatus:
 
     def is_correction_of(self, other: "ApplicationStatus") -> bool:
         """Whether this is a message that failed, so that the other status still stands."""
-        is_theirs = None in (self.applicant_id, other.applicant_id) or (
-            self.applicant_id == other.applicant_id
-        )
-        return (
-            self.is_unanswered
-            and not other.is_unanswered
-            and is_theirs
-            and self.model == other.model
-        )
+        letter = self.final_decision
+        if not isinstance(letter, StoredDeadLetter) or not letter.is_for(other.model):
+            return False
+        if other.is_unanswered:
+            return other._is_left_unnamed_by(letter) and _is_news(letter, other)
+        return other.applicant_id is None or self.applicant_id in (None, other.applicant_id)
 
     @property
     def decided_by(self) -> Literal["model", "underwriter"]:

@@ -158,7 +158,7 @@ def _unsettled_records(connection: Connection, model: str | None) -> Select[Any]
         override_records.c.application_id == record.application_id,
         override_records.c.decision == record.key,
     )
-    conditions: list[ColumnElement[bool]] = [~(record.covers_one & is_sent), ~is_overridden]
+    conditions: list[ColumnElement[bool]] = [~(record.covers_one & (is_sent | is_overridden))]
     for version in exempt_versions(connection):
         conditions.append(version.matches(clock_starts).is_not(True))
     if model is not None:

@@ -7,7 +7,6 @@ from uuid import UUID
 
 from sqlalchemy import Connection, Table, exists, select
 
-from scorestream_registry.audit.routing import NOT_DEPLOYED
 from scorestream_registry.compliance.history.loading import (
     FROM_WORKERS,
     ApplicationHistory,
@@ -43,12 +42,11 @@ def with_stray_dead_letters(
     for start in range(0, len(events), _IDS_AT_A_TIME):
         some = events[start : start + _IDS_AT_A_TIME]
         for letter in read_dead_letters(connection, "event_id", some, contents=False):
-            was_unrouted = letter.model is None or letter.code == NOT_DEPLOYED.code
             for number, model in owners[str(letter.event_id)]:
                 history = histories[number]
                 if (
                     letter.key not in history.scored_or_refused
-                    and (was_unrouted or letter.model == model)
+                    and letter.is_for(model)
                     and letter.applicant_id in (None, *history.applicants())
                     and not _was_decided(connection, letter)
                 ):
