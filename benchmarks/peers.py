@@ -72,7 +72,7 @@ def _python(contender: Contender, run: Run) -> list[str]:
 
 OURS = Contender("ours", _ours, parallelism=2, batch_size=None)
 POLICY = Contender("policy", _ours, parallelism=2, batch_size=None, has_policy=True)
-FLOOR = Contender("floor", _floor, parallelism=2, batch_size=5000, is_peer=True)
+FLOOR = Contender("floor", _floor, parallelism=2, batch_size=8000, is_peer=True)
 JVM = Contender("jvm", _jvm, parallelism=2, batch_size=5000, table=Table.RELEASED, is_peer=True)
 JVM_COPY = Contender("jvm_copy", _jvm_copy, parallelism=2, batch_size=5000, is_peer=True)
 PYTHON = Contender(

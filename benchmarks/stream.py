@@ -216,6 +216,13 @@ def line_up(arguments: argparse.Namespace) -> dict[str, Contender]:
     return variants
 
 
+def _uncounted_runs(arguments: argparse.Namespace) -> int:
+    """Without them, whoever goes first also pays for a cold broker and untouched memory."""
+    if arguments.large:
+        return 1
+    return RUNS_TO_WARM_THE_BROKER if arguments.rounds > 1 else 0
+
+
 def main() -> None:
     arguments = parse_arguments()
     contenders = line_up(arguments)
@@ -223,7 +230,7 @@ def main() -> None:
     standings = {label: Standing() for label in contenders}
     with fresh_rig() as rig:
         race = Race(rig, arguments)
-        for _ in range(RUNS_TO_WARM_THE_BROKER if arguments.rounds > 1 else 0):
+        for _ in range(_uncounted_runs(arguments)):
             race.time(next(iter(contenders.values())), Standing(), compare=False)
         for number in range(arguments.rounds):
             # Every other round runs backwards, so that no contender always follows the same one.

@@ -144,5 +144,5 @@ BEGIN
     END IF;
 END $$;
 
-SELECT create_decision_partition(1, true, 128 * 1024 * 1024);
+SELECT create_decision_partition(1, true, 80 * 1024 * 1024);
 SELECT setval('seal_ids', first_seal_of_partition(1));
