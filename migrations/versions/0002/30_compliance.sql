@@ -75,46 +75,27 @@ WHERE NOT EXISTS (
         AND coalesce(refused.model, own.model) = own.model AND refused.recorded_at <= own.decided_at
 ))
 UNION ALL
--- A correction that names nobody is about the people whom a decision named before it,
-SELECT named.application_id, own.model, named.applicant_id,
+-- A correction that names nobody is about the people whom a decision or a dead letter named before
+-- it. Among records of one time, dead letters are taken to have come first.
+SELECT DISTINCT named.application_id, own.model, named.applicant_id,
     own.key, own.event_id, own.version, own.score, own.outcome, own.reasons, own.override,
     own.inputs_changed, own.decided_at
-FROM indexed_applicant_decisions AS named
+FROM (
+    SELECT application_id, model, applicant_id, decided_at, seal, source_offset, source_partition
+    FROM indexed_applicant_decisions
+    UNION ALL
+    SELECT application_id, model, applicant_id, recorded_at, -1, 0, 0 FROM refused_applicants
+) AS named
 JOIN applicant_decisions AS own
-    ON named.application_id = own.application_id AND named.model = own.model
+    ON named.application_id = own.application_id AND coalesce(named.model, own.model) = own.model
     AND (named.decided_at, named.seal, named.source_offset, named.source_partition)
         < (own.decided_at, own.seal, own.source_offset, own.source_partition)
 WHERE own.applicant_id IS NULL AND named.applicant_id IS NOT NULL AND NOT EXISTS (
     SELECT 1 FROM applicant_decisions AS other
-    WHERE other.application_id = own.application_id AND other.model = own.model AND (
-        (
-            other.applicant_id IS NULL
-            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
-                > (own.decided_at, own.seal, own.source_offset, own.source_partition)
-        ) OR (
-            other.applicant_id = named.applicant_id
-            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
-                > (named.decided_at, named.seal, named.source_offset, named.source_partition)
-        )
-    )
-)
-UNION ALL
--- and about those whom only a dead letter did.
-SELECT DISTINCT refused.application_id, own.model, refused.applicant_id,
-    own.key, own.event_id, own.version, own.score, own.outcome, own.reasons, own.override,
-    own.inputs_changed, own.decided_at
-FROM refused_applicants AS refused
-JOIN applicant_decisions AS own ON own.application_id = refused.application_id
-    AND coalesce(refused.model, own.model) = own.model AND refused.recorded_at <= own.decided_at
-WHERE own.applicant_id IS NULL AND NOT EXISTS (
-    SELECT 1 FROM applicant_decisions AS other
-    WHERE other.application_id = own.application_id AND other.model = own.model AND (
-        other.applicant_id = refused.applicant_id OR (
-            other.applicant_id IS NULL
-            AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
-                > (own.decided_at, own.seal, own.source_offset, own.source_partition)
-        )
-    )
+    WHERE other.application_id = own.application_id AND other.model = own.model
+        AND (other.applicant_id IS NULL OR other.applicant_id = named.applicant_id)
+        AND (other.decided_at, other.seal, other.source_offset, other.source_partition)
+            > (own.decided_at, own.seal, own.source_offset, own.source_partition)
 );
 
 -- What stands. An underwriter's decision outlasts the same inputs, and changed ones are referred.
