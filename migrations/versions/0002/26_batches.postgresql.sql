@@ -86,11 +86,11 @@ END $$;
 
 -- A new decision that is really a repeat runs into its key. A dead letter adds no key, so the batch
 -- names the events of its dead letters here: one may have been decided, or erased, before.
-CREATE FUNCTION require_new_events(short_keys bigint[]) RETURNS void
+CREATE FUNCTION require_new_events(short_keys bigint[], own_seal bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    PERFORM FROM @schema@.event_keys WHERE short_key = ANY (short_keys);
+    PERFORM FROM @schema@.event_keys WHERE short_key = ANY (short_keys) AND seal <> own_seal;
     IF FOUND THEN
         RAISE 'the batch will be decided again: one of its events is already on record';
     END IF;

@@ -1,6 +1,6 @@
 """What a batch stores: gathered part by part, and then sealed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from scorestream_registry.audit.origins import Origin
@@ -16,8 +16,10 @@ from scorestream_registry.seals.sealing import ChainHead, Seal, leaves, make_sea
 
 _SEALED = (audit.decisions, audit.dead_letter_records, audit.joint_applicants)
 # The short rows come first: a few of them share one round trip, where a COPY needs its own.
-# Keys come before their decisions, so all writers wait for each other in the same order.
 _ORDER = (audit.referral_queue, audit.event_keys, audit.outbox, *_SEALED)
+
+SendAhead = Callable[[EncodedRows], None]
+"""Has the database insert rows while the rest of their batch is still being made."""
 
 
 class Opening(NamedTuple):
@@ -30,6 +32,8 @@ class Opening(NamedTuple):
     """In microseconds since 2000."""
     lineups: LiveModels
     on_postgresql: bool
+    send_ahead: SendAhead | None = None
+    """For the keys and decisions of a batch that has one part."""
 
 
 class BatchWrite(NamedTuple):
@@ -64,15 +68,25 @@ class BatchRows:
         """The microseconds from the batch's first row to its latest."""
         return self.latest_time - self.opening.time
 
+    def add_keys(self, keys_as_stored: Sequence[bytes], decided_at: int | list[int]) -> None:
+        """Add keys before their decisions: all writers wait for each other in that order."""
+        self.keys.add(keys_as_stored, decided_at)
+        if send := self.opening.send_ahead:
+            assert len(self.keys) == len(keys_as_stored), "only a batch of one part is sent ahead"
+            send(self.keys.rows(self.opening.seal_id))
+
     def add(self, rows: EncodedRows) -> None:
         """Add rows to those of their table."""
         row_format, encoded, _ = rows
         if not encoded:
             return
         table = row_format.table
-        is_joined = table is audit.decisions and self._joins_decisions
-        so_far = self._rows.setdefault(table, EncodedRows(row_format, [], is_joined))
-        so_far.encoded.extend([b"".join(encoded)] if is_joined else encoded)
+        if table is audit.decisions and (send := self.opening.send_ahead):
+            send(rows)
+        else:
+            is_joined = table is audit.decisions and self._joins_decisions
+            so_far = self._rows.setdefault(table, EncodedRows(row_format, [], is_joined))
+            so_far.encoded.extend([b"".join(encoded)] if is_joined else encoded)
         if table in _SEALED:
             self._leaves.setdefault(table.name, bytearray()).extend(leaves(encoded))
 
@@ -88,7 +102,7 @@ class BatchRows:
         seal = make_seal(
             opening.seal_id, origin.chain, opening.head, sealed_at, self._leaves, facts
         )
-        if self.keys and opening.on_postgresql:
+        if self.keys and opening.on_postgresql and not opening.send_ahead:
             self._rows[audit.event_keys] = self.keys.rows(opening.seal_id)
         if self.outbox_keys:
             self._rows[audit.outbox] = outbox_entry(self.outbox_keys, opening.time)

@@ -160,7 +160,7 @@ class PartEncoder:
 
     def _add_keys(self) -> None:
         keys = pick(self._keys, self._indexes)
-        self._rows.keys.add(self._history.keys_as_stored(keys), self._times(self._indexes))
+        self._rows.add_keys(self._history.keys_as_stored(keys), self._times(self._indexes))
         if self._part.origin.uses_outbox:
             self._rows.outbox_keys += keys
 

@@ -131,11 +131,12 @@ class Store:
         # The driver is slow to import, and SQLite does not need it.
         from scorestream_registry.database.inserts import MOST_ROWS_TO_INSERT
 
-        # The database checks a small batch while it is being decided. A large one would gain
-        # little, and hold its locks for long.
+        # The database checks and stores a small batch while it is being decided. A large one would
+        # gain little, and hold its locks for long.
         if isinstance(batch, Batch) and len(batch) <= MOST_ROWS_TO_INSERT:
             pipeline = self._begin(batch.origin, batch.application_ids, opening)
             pipeline.send_now()
+            opening = opening._replace(send_ahead=pipeline.send_ahead)
             write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
         else:
             write, recorded = decide_batch(batch, opening, _NO_HISTORY, {})
@@ -245,8 +246,8 @@ def _require_new_events(schema: str, write: BatchWrite) -> "Statement":
     # The driver is slow to import, and SQLite does not need it.
     from scorestream_registry.database.inserts import Statement
 
-    arguments = [_array(short_keys(write.refused_events))]
-    return Statement(f"SELECT {schema}require_new_events($1)".encode(), arguments)
+    arguments = [_array(short_keys(write.refused_events)), b"%d" % write.seal.id]
+    return Statement(f"SELECT {schema}require_new_events($1, $2)".encode(), arguments)
 
 
 def _array(numbers: list[int]) -> bytes:

@@ -7,6 +7,7 @@ the driver has found no pooler, so it works through one in transaction mode.
 import itertools
 import select
 import time
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,7 +62,8 @@ def insert_all(connection: Connection, inserts: Sequence[EncodedRows]) -> None:
 class Pipeline:
     """A connection on which statements are sent together. It raises our errors, not the driver's.
 
-    A transaction of its own is `begin`, perhaps `send_now`, and then `commit` or `roll_back`.
+    A transaction of its own is `begin`, perhaps `send_now` and `send_ahead`, and then `commit` or
+    `roll_back`.
     """
 
     def __init__(self, connection: Connection, *, prepares: bool = True) -> None:
@@ -74,7 +76,7 @@ class Pipeline:
         if prepares and driver.prepare_threshold is not None:
             self._prepared = connection.info.setdefault("pipeline statements", {})
         self._unsent: list[Statement] = []
-        self._unanswered: _Sent | None = None
+        self._unanswered: deque[_Sent] = deque()
         self._results: list[PGresult] = []
         self._began_at_ns = 0
 
@@ -94,6 +96,13 @@ class Pipeline:
         """Send the opening query ahead of the rows, and leave the server to work on it."""
         try:
             self._send(self._take_unsent())
+        except BaseException as error:
+            raise self._failure(error) from None
+
+    def send_ahead(self, rows: EncodedRows) -> None:
+        """After `send_now`, leave the server to insert a few rows. `commit` says if it could."""
+        try:
+            self._send([insert_statement(self.schema, rows)])
         except BaseException as error:
             raise self._failure(error) from None
 
@@ -133,17 +142,18 @@ class Pipeline:
         return unsent
 
     def _send(self, statements: Sequence[Statement]) -> None:
-        # No row may follow an opening that failed: it could be outside any transaction.
-        self._collect_answers()
-        self._unanswered = _send(self._server, self._prepared, statements)
+        if not self._results:
+            # No row may follow an opening that failed: it could be outside any transaction.
+            self._collect_answers()
+        self._unanswered.append(_send(self._server, self._prepared, statements))
 
     def _collect_answers(self) -> None:
-        """Wait for what has been sent, and raise the first error."""
-        sent = self._unanswered
-        if sent is None:
+        """Wait for all that has been sent, and raise the first error."""
+        if not self._unanswered:
             return
-        self._unanswered = None
-        results = _receive(self._server, self._prepared, sent)
+        results = []
+        while self._unanswered:
+            results += _receive(self._server, self._prepared, self._unanswered.popleft())
         self._server.exit_pipeline_mode()
         _raise_first_error(results)
         self._results += results

@@ -37,7 +37,7 @@ def test_a_batch_that_fails_while_the_database_works_on_it_leaves_nothing(
     assert estate.count("decisions") == estate.count("event_keys") == 3
 
 
-def test_no_row_is_stored_alone_when_the_session_has_lost_its_statements(estate):
+def test_rows_sent_ahead_are_not_stored_when_the_session_has_lost_its_statements(estate):
     with closing(Desk(estate)) as desk:
         desk.offsets = itertools.count()
         for number in range(3):

@@ -28,7 +28,7 @@ allow(
     "EXECUTE",
     on=[
         "begin_batch(text, bigint, bigint, integer, text, json, integer[], bigint[], bigint[])",
-        "require_new_events(bigint[])",
+        "require_new_events(bigint[], bigint)",
         "tend_decisions()",
         "index_decisions()",
         "claim_outbox()",
