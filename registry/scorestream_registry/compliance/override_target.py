@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.history.records import StoredDeadLetter
-from scorestream_registry.compliance.history.status import ApplicationStatus, status_for_model
+from scorestream_registry.compliance.history.status import ApplicationStatus
 
 
 class ChangedSinceSeen(ScorestreamError):
@@ -27,8 +27,10 @@ def chosen_status(
         on_it = [s for s in own if seen.startswith(s.basis.key.hex)]
         before_it = [s for s in own if s.failed_correction and seen == s.failed_correction.key.hex]
         own = on_it or before_it or own
-    chosen = status_for_model(own, None)
-    if chosen is None:
+    if len(names := {s.model for s in own if s.model}) > 1:
+        listed = ", ".join(sorted(names))
+        raise ScorestreamError(f"it went to several models ({listed}): choose one with --model")
+    if not own:
         if any(s.applicant_id == applicant_id and model in (None, s.model) for s in statuses):
             raise ScorestreamError(
                 "that applicant's message could not be scored, and the decision that stands names "
@@ -40,6 +42,7 @@ def chosen_status(
                 "`scorestream audit explain`"
             )
         return None
+    chosen = own[0]
     apart = [s for s in own if s.model == chosen.model and s.basis.key != chosen.basis.key]
     if any(s.applicant_id not in (None, chosen.applicant_id) for s in apart):
         require_unchanged(max(chosen, *apart, key=lambda status: status.decided_at), seen)

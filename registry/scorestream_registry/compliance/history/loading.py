@@ -133,7 +133,7 @@ class ApplicationHistory:
         """Those whom a record names. One that names nobody means those named before it."""
         if named := set(filter(None, self.people_of(record))):
             return named
-        meant = record.model if isinstance(record, Decision) else record.meant_model
+        meant = record.meant_model
         return {
             person
             for (model, person), moment in self._first_named_at.items()
@@ -156,7 +156,7 @@ class ApplicationHistory:
             Naming(
                 each.key,
                 each.recorded_at,
-                each.model if isinstance(each, Decision) else each.meant_model,
+                each.meant_model,
                 list(filter(None, self.people_of(each))),
                 is_scored=isinstance(each, Decision),
             )

@@ -50,6 +50,11 @@ class Decision(Record, frozen=True):
     """Whether the inputs or the applicants differ from those that the underwriter saw."""
 
     @property
+    def meant_model(self) -> str:
+        """As for a dead letter. A decision was meant for the model that made it."""
+        return self.model
+
+    @property
     def version_id(self) -> VersionId:
         return VersionId(self.model, self.version)
 

@@ -359,17 +359,6 @@ def _message(letter: StoredDeadLetter) -> tuple[str | None, datetime]:
     return letter.event_id, letter.first_sent_at
 
 
-def status_for_model(
-    candidates: list[ApplicationStatus], model: str | None
-) -> ApplicationStatus | None:
-    """The one that a command means, or None if there is none."""
-    candidates = [s for s in candidates if model in (None, s.model)]
-    if len(names := {s.model for s in candidates if s.model}) > 1:
-        listed = ", ".join(sorted(names))
-        raise ScorestreamError(f"it went to several models ({listed}): choose one with --model")
-    return candidates[0] if candidates else None
-
-
 def exempt_versions(connection: Connection) -> set[VersionId]:
     """The versions whose declines are no adverse actions.
 

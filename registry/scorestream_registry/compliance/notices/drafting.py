@@ -41,8 +41,8 @@ class LetterDrafter:
     ) -> LetterContent:
         """Return the content of a letter that is owed. Raises LetterHeldBack if it lacks a part."""
         kind: NoticeKind = msgspec.convert(status.notice_kind, NoticeKind)
-        namings = status.history.namings(status.model)
-        if status.applicant_id is None and len(everyone_named(namings)) > 1:
+        history = status.history
+        if status.applicant_id is None and len(everyone_named(history.namings(status.model))) > 1:
             raise LetterHeldBack(
                 "its decision names nobody, though several people applied: send the application "
                 "again with its applicants, under a new event_id"
