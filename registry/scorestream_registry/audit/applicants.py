@@ -8,8 +8,9 @@ from uuid import UUID
 
 from sqlalchemy import Connection, Row, select
 
+from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.dead_letters import is_unrouted
+from scorestream_registry.audit.dead_letters import meant_model
 from scorestream_registry.audit.rows import StoredDecision
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.audit import (
@@ -32,10 +33,10 @@ class Naming(NamedTuple):
     is_scored: bool
 
 
-def unstored_naming(application: Application, *, is_scored: bool) -> Naming:
+def unstored_naming(application: Application, error: InvalidApplication | None = None) -> Naming:
     """That of a message in the batch under way, which comes after all that are stored."""
-    model = application.model if is_scored else None
-    return Naming(UUID(int=0), _AFTER_ALL, model, application.applicant_ids(), is_scored)
+    model = meant_model(application.model, error.code, error.field) if error else application.model
+    return Naming(UUID(int=0), _AFTER_ALL, model, application.applicant_ids(), error is None)
 
 
 def for_model(namings: Iterable[Naming], model: str | None) -> list[Naming]:
@@ -100,7 +101,7 @@ def load_namings(
     people = people_named(connection, scored) | people_named(connection, refused)
     found: defaultdict[str, list[Naming]] = defaultdict(list)
     for row in refused:
-        model = None if is_unrouted(row.model, row.code, row.field) else row.model
+        model = meant_model(row.model, row.code, row.field)
         naming = Naming(row.key, row.recorded_at, model, people[row.key], is_scored=False)
         found[row.application_id].append(naming)
     for row in scored:

@@ -26,9 +26,9 @@ ERASED = InvalidApplication("erased", None, "this message has been erased")
 """Stands for the error of a dead letter that was erased. It is never stored or published."""
 
 
-def is_unrouted(model: str | None, code: str, field: str | None) -> bool:
-    """Whether a dead letter named no registered model. It may then be meant for any."""
-    return model is None or (code, field) == (NOT_REGISTERED.code, NOT_REGISTERED.field)
+def meant_model(model: str | None, code: str, field: str | None) -> str | None:
+    """A dead letter's model, or None if it named no registered one and so may be meant for any."""
+    return None if (code, field) == (NOT_REGISTERED.code, NOT_REGISTERED.field) else model or None
 
 
 class DeadLetterCause(NamedTuple):

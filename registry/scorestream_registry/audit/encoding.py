@@ -43,20 +43,22 @@ class PartEncoder:
         history: NoHistory,
         keys: list[bytes],
         new: list[Scored],
-        unstored: Sequence[int],
+        letters: Mapping[int, DeadLetterCause],
     ) -> None:
-        """`unstored` has, in order, every message but the repeats of stored decisions."""
+        """`letters` are the new dead letters, by index."""
         self._part = part
         self._rows = rows
         self._opening = rows.opening
         self._history = history
         self._keys = keys
         self._new = new
+        self._letters = letters
         self._indexes = (
             new[0].indexes if len(new) == 1 else sorted(i for s in new for i in s.indexes)
         )
-        self._delays = self._delays_of_later_messages(unstored)
-        self._overrides = history.earlier_overrides(part.applications, new)
+        stored = sorted([*self._indexes, *letters]) if letters else self._indexes
+        self._delays = self._delays_of_later_messages(stored)
+        self._overrides = history.earlier_overrides(part.applications, new, letters)
         self._first_time = rows.latest_time + 1
         rows.latest_time = self._first_time + max(self._delays.values(), default=0)
         self.messages: list[bytes | None] = [None] * len(keys)
@@ -106,15 +108,13 @@ class PartEncoder:
             self._add_referrals()
         return added
 
-    def add_dead_letters(
-        self, indexes_by_key: Mapping[bytes, int], causes: Mapping[int, DeadLetterCause]
-    ) -> None:
+    def add_dead_letters(self, indexes_by_key: Mapping[bytes, int]) -> None:
         if not indexes_by_key:
             return
         seal_id = self._opening.seal_id
         indexes = list(indexes_by_key.values())
         times = list(map(self._time, indexes))
-        self._rows.add(dead_letter_rows(self._part, indexes_by_key, causes, seal_id, times))
+        self._rows.add(dead_letter_rows(self._part, indexes_by_key, self._letters, seal_id, times))
         self._rows.refused_events += pick(self._keys, indexes)
         applications = pick(self._part.applications, indexes)
         records = list(zip(indexes_by_key, times, applications, strict=True))

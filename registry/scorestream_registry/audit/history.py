@@ -16,7 +16,7 @@ from scorestream_registry.audit.applicants import (
     unstored_naming,
 )
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.dead_letters import stored_errors
+from scorestream_registry.audit.dead_letters import DeadLetterCause, stored_errors
 from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
 from scorestream_registry.audit.messages import stored_messages
 from scorestream_registry.audit.origins import Origin
@@ -63,9 +63,15 @@ class NoHistory:
         return []
 
     def earlier_overrides(
-        self, applications: Sequence[Application], new: Sequence[Scored]
+        self,
+        applications: Sequence[Application],
+        new: Sequence[Scored],
+        letters: Mapping[int, DeadLetterCause],
     ) -> Mapping[int, EarlierOverride]:
-        """By index, the latest override on each newly scored application that has one."""
+        """By index, the latest override on each newly scored application that has one.
+
+        `letters` are the new dead letters among the applications, which name people too.
+        """
         return {}
 
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
@@ -116,7 +122,10 @@ class StoredHistory(NoHistory):
         return erased_copies(self._connection, secret, origin, indexes)
 
     def earlier_overrides(
-        self, applications: Sequence[Application], new: Sequence[Scored]
+        self,
+        applications: Sequence[Application],
+        new: Sequence[Scored],
+        letters: Mapping[int, DeadLetterCause],
     ) -> Mapping[int, EarlierOverride]:
         ids = [each.application_id for each in applications]
         if not (by_application := overrides_by_application(self._connection, set(ids))):
@@ -128,8 +137,10 @@ class StoredHistory(NoHistory):
             if id not in by_application:
                 continue
             application = applications[index]
-            self._in_batch[id].append(unstored_naming(application, is_scored=index in scored_by))
-            if index in scored_by:
+            if index in letters:
+                self._in_batch[id].append(unstored_naming(application, letters[index].error))
+            elif index in scored_by:
+                self._in_batch[id].append(unstored_naming(application))
                 namings = for_model([*stored[id], *self._in_batch[id]], application.model)
                 about = (each for each in by_application[id] if each.is_about(application, namings))
                 if override := next(about, None):

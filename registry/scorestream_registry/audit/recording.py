@@ -137,7 +137,10 @@ class _Part:
         self._keys = event_keys(self._opening.secret, part.applications)
         self._causes: dict[int, DeadLetterCause] = {}
         self._new_letters: dict[bytes, int] = {}
-        self._messages: list[bytes | None] = []
+        self._answers: dict[int, bytes] = {}
+        """For the repeats of stored decisions, what was published."""
+        self._firsts: dict[int, int] = {}
+        """For the repeats of this part's own decisions, the index of the one that was decided."""
 
     def decide(self) -> None:
         readable = self._readable()
@@ -150,23 +153,27 @@ class _Part:
         undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
         scored = self._score(self._unless_refused_before(undecided))
         new = self._first_of_each_key(scored)
-        unstored: Sequence[int] = range(len(self._keys))
-        if stored:
-            unstored = [i for i in unstored if i in self._causes or self._keys[i] not in stored]
-        encoder = PartEncoder(
-            self._batch, self._recording.rows, self._history, self._keys, new, unstored
-        )
-        added = encoder.add_decisions()
-        self._messages = encoder.messages
         if sum(len(each.indexes) for each in new) < len(readable):
             self._answer_repeats(readable, stored, new)
         if self._causes:
             self._keep_erased_applicants_out(stored)
             self._settle_dead_letters()
-            encoder.add_dead_letters(self._new_letters, self._causes)
         self._count(scored, new)
+        self._encode(new)
+
+    def _encode(self, new: list[Scored]) -> None:
+        letters = {index: self._causes[index] for index in self._new_letters.values()}
+        rows = self._recording.rows
+        encoder = PartEncoder(self._batch, rows, self._history, self._keys, new, letters)
+        added = encoder.add_decisions()
+        encoder.add_dead_letters(self._new_letters)
+        messages = encoder.messages
+        for index, answer in self._answers.items():
+            messages[index] = answer
+        for index, first in self._firsts.items():
+            messages[index] = messages[first]
         recorded = self._recorded
-        recorded.messages += self._messages
+        recorded.messages += messages
         recorded.application_ids += self._batch.application_ids
         recorded.met_overrides |= encoder.met_overrides
         recorded.for_shadows += [each for each in added if each.scored.lineup.shadow]
@@ -254,7 +261,7 @@ class _Part:
             if decision := stored.get(key):
                 from_log[index] = decision
             elif key in stored:
-                self._count_repeat(index, None)
+                self._count_repeat(index)
             elif key in decided_now and decided_now[key][0] != index:
                 first_index, version = decided_now[key]
                 first = applications[first_index]
@@ -264,21 +271,22 @@ class _Part:
                     and names_nobody_new(again, first.applicant_ids())
                     and version.model.same_inputs(first.feature_dict(), again.feature_dict())
                 )
-                self._settle_repeat(index, self._messages[first_index] if is_same else None)
+                if is_same:
+                    self._count_repeat(index)
+                    self._firsts[index] = first_index
+                elif index > first_index:
+                    self._causes[index] = DeadLetterCause(CONFLICT)
         if from_log:
             repeats = [(applications[index], decision) for index, decision in from_log.items()]
             for index, message in zip(from_log, self._history.answers(repeats), strict=True):
-                self._settle_repeat(index, message)
+                if message is None:
+                    self._causes[index] = DeadLetterCause(CONFLICT)
+                else:
+                    self._count_repeat(index)
+                    self._answers[index] = message
 
-    def _settle_repeat(self, index: int, message: bytes | None) -> None:
-        if message is None:
-            self._causes.setdefault(index, DeadLetterCause(CONFLICT))
-        else:
-            self._count_repeat(index, message)
-
-    def _count_repeat(self, index: int, message: bytes | None) -> None:
+    def _count_repeat(self, index: int) -> None:
         self._causes.pop(index, None)
-        self._messages[index] = message
         self._recorded.repeat_count += 1
 
     def _keep_erased_applicants_out(self, stored: Mapping[bytes, StoredDecision | None]) -> None:
@@ -316,16 +324,11 @@ class _Part:
     def _count(self, scored: list[Scored], new: list[Scored]) -> None:
         """Only what this batch really inserts is counted, so nothing is counted twice."""
         decided = None if new is scored else set[int]().union(*(each.indexes for each in new))
-        refused = set(self._new_letters.values())
+        # A conflicting event was scored, but is neither a decision nor the model's error.
+        refused = {index for index in self._new_letters.values() if self._causes[index].version}
         for each in scored:
             scores = each.scores
             if decided is not None and not decided.issuperset(each.indexes):
-                # A conflicting event has a score, but is neither a decision nor the model's error.
-                scores = scores.take(
-                    [
-                        index in decided or (index in refused and row in scores.errors)
-                        for row, index in enumerate(each.indexes)
-                    ]
-                )
+                scores = scores.take([i in decided or i in refused for i in each.indexes])
             if len(scores):
                 self._recording.inserted_scores[each.version].append(scores)

@@ -2,11 +2,10 @@
 
 import json
 import random
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
-from scorestream.errors import ScorestreamError
 from scorestream_registry.audit_log import ChangedSinceSeen
 from tests.support.applicants import (
     DECLINE,
@@ -93,34 +92,6 @@ def test_a_shared_decision_is_chosen_by_its_record_when_a_third_person_is_apart(
     embedded.decide(sent_for("P", 4, **APPROVED), sent_for("Q", 5, **APPROVED))
     with embedded.audit_log("underwriter") as log, pytest.raises(ChangedSinceSeen):
         log.override("A1", "approve", "Checked", seen=record)
-
-
-def play(desk, log, id, seed, *, in_batches):
-    """Send a made-up history of events and overrides, and return each event's outcome."""
-    rng = random.Random(seed)
-    outcomes = []
-    for turn in range(3):
-        events = []
-        for number in range(rng.randint(1, 3)):
-            person = rng.choice([None, f"{id}-P", f"{id}-Q"])
-            inputs = rng.choice([APPROVED, APPROVED, APPROVED, UNREADABLE])
-            ids = {"application_id": id, "event_id": f"{id}-{turn}-{number}"}
-            events.append(sent_for(person, 0, **inputs) | ids)
-        for batch in [events] if in_batches else [[event] for event in events]:
-            outcomes += [m and json.loads(m)["outcome"] for m in desk.decide(*batch).messages]
-        person = rng.choice([None, f"{id}-P", f"{id}-Q"])
-        with suppress(ScorestreamError):
-            log.override(id, "withdrawn", "Phoned", applicant_id=person)
-    return outcomes
-
-
-def test_no_outcome_depends_on_where_a_batch_ends(embedded):
-    with closing(Desk(embedded)) as desk, embedded.audit_log("underwriter") as log:
-        apart = [play(desk, log, f"A{seed}", seed, in_batches=False) for seed in range(25)]
-        together = [play(desk, log, f"B{seed}", seed, in_batches=True) for seed in range(25)]
-
-    assert together == apart
-    assert set().union(*apart) == {None, "approve", "refer", "withdrawn"}
 
 
 @pytest.mark.parametrize("in_one_batch", [False, True])

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import msgspec
 
-from scorestream_registry.audit.dead_letters import is_unrouted
+from scorestream_registry.audit.dead_letters import meant_model
 from scorestream_registry.models.versions import VersionId
 
 Offer = dict[str, float | str | None]
@@ -89,7 +89,7 @@ class StoredDeadLetter(Record, frozen=True):
     @property
     def meant_model(self) -> str | None:
         """None if it named no registered model, and so may be meant for any."""
-        return None if is_unrouted(self.model, self.code, self.field) else self.model
+        return meant_model(self.model, self.code, self.field)
 
     def is_for(self, model: str | None) -> bool:
         return self.meant_model in (None, model)
