@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Engine, func, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import OUTCOMES, Model
+from scorestream_registry.audit.applicants import for_model, load_namings
 from scorestream_registry.audit.batch import Applicant, Application, Batch
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.final_decisions import final_decisions_of
@@ -20,7 +21,6 @@ from scorestream_registry.audit.rows import decisions
 from scorestream_registry.compliance.history.explanation import REDECIDED_PREFIX
 from scorestream_registry.compliance.history.loading import (
     id_batches,
-    read_dead_letters,
     read_decisions,
     read_joint_applicants,
 )
@@ -187,16 +187,13 @@ def _correction_failed(
     connection: Connection, standing: Sequence[tuple[Decision, Application]]
 ) -> set[UUID]:
     """The decisions whose correction waits to be scored. Deciding them again would hide that."""
-    ids = {application.application_id for _, application in standing}
-    letters = defaultdict(list)
-    for letter in read_dead_letters(connection, "application_id", ids, contents=False):
-        letters[letter.application_id].append(letter)
+    namings = load_namings(connection, {application.application_id for _, application in standing})
     keys = set()
     for old, application in standing:
-        people = application.applicant_ids()
-        for letter in letters[old.application_id]:
-            is_theirs = not people or letter.applicant_id in (None, *people)
-            if is_theirs and letter.is_for(old.model) and letter.recorded_at > old.decided_at:
+        people = set(application.applicant_ids())
+        for later in for_model(namings[application.application_id], old.model):
+            is_theirs = not (people and later.people and people.isdisjoint(later.people))
+            if is_theirs and not later.is_scored and later.recorded_at > old.decided_at:
                 keys.add(old.key)
     return keys
 

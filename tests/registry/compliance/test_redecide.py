@@ -106,3 +106,18 @@ def test_a_correction_that_could_not_be_scored_is_not_hidden(office, fault):
 
     assert "is a dead letter" in left["problem"]
     assert "scoring" in {row["waiting_for"] for row in office.json("notice due")}
+
+
+@pytest.mark.parametrize(("failed", "is_decided"), [("QR", True), ("QP", False)])
+def test_a_joint_dead_letter_holds_up_only_the_people_on_it(office, failed, is_decided):
+    people = [{"applicant_id": person} for person in failed]
+    office.release("loan", card(cutoff=570))
+    office.decide(
+        application(1, applicant_id="P", **UNFAIRLY_DECLINED),
+        application(1, event_id="2", applicants=people, income="plenty"),
+    )
+    roll_back(office)
+
+    office(REDECIDE, status=0 if is_decided else 1)
+
+    assert office.final()["A1", "P"] == ("approve" if is_decided else "decline", "model")
