@@ -52,7 +52,8 @@ def status(as_json: bool) -> None:
         [
             ("Schema", f"{found.schema} (up to date)"),
             ("Live versions", sum(bool(each.live) for each in found.versions)),
-            ("Workers", sum(not worker.silent for worker in found.workers)),
+            ("Workers", sum(not each.is_server for each in found.running)),
+            ("HTTP servers", sum(each.is_server for each in found.running) or None),
             ("Consumer lag", "unknown" if lag is None else f"{lag.total:,} in {lag.topic}"),
             ("Outbox", f"{found.outbox.waiting:,} waiting"),
             ("Reviews overdue", len(found.overdue_reviews)),
@@ -78,7 +79,7 @@ def _print_tables(found: SystemStatus) -> None:
                 worker.name,
                 "silent" if worker.silent else "running",
                 worker.seen_at,
-                ", ".join(map(str, worker.partitions)),
+                "HTTP" if worker.is_server else ", ".join(map(str, worker.partitions)),
                 ", ".join(f"{each.model}@{each.version} {each.role}" for each in worker.versions),
             )
             for worker in found.workers

@@ -45,6 +45,11 @@ class SystemStatus(msgspec.Struct, frozen=True):
     open_changes: list[str]
     """The sessions of people who are in the middle of a change, which others may wait for."""
 
+    @property
+    def running(self) -> list[RunningWorker]:
+        """The workers and HTTP servers that have not fallen silent."""
+        return [each for each in self.workers if not each.silent]
+
 
 def system_status(connection: Connection) -> SystemStatus:
     """Read it all from one snapshot. Any role may."""

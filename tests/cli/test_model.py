@@ -1,6 +1,8 @@
 """The `model` commands and `status`, on the default database."""
 
 import json
+import re
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
@@ -231,3 +233,14 @@ def test_status_says_when_nobody_publishes_the_outbox(estate):
     status = invoke("status")
     assert "1 waiting" in status.stdout
     assert "nobody is publishing" in status.stderr
+
+
+def test_status_counts_neither_a_server_nor_a_silent_process_as_a_worker(estate):
+    with closing(Desk(estate)) as server:
+        server.heartbeat()
+        running = invoke("status").stdout
+        estate.sql("UPDATE workers SET seen_at = datetime('now', '-1 minute')")
+        silent = invoke("status").stdout
+
+    assert re.search(r"Workers +0\s+HTTP servers +1\s", running)
+    assert re.search(r"Workers +0\s+Consumer lag", silent)

@@ -31,7 +31,7 @@ from scorestream_registry.database.errors import AlreadyStored, DatabaseUnavaila
 from scorestream_registry.database.session import blockers, end_frozen_workers, now, wait_briefly
 from scorestream_registry.models.catalog import Catalog, VersionNotReady
 from scorestream_registry.models.feature_names import note_feature_names
-from scorestream_registry.models.heartbeats import InUse, forget_worker, note_worker
+from scorestream_registry.models.heartbeats import SERVERS_GROUP, InUse, forget_worker, note_worker
 from scorestream_registry.models.versions import VersionId
 
 OnProblem = Callable[[str, Exception | None, VersionId | None], object]
@@ -169,7 +169,7 @@ class Decider:
             for model, lineup in sorted(live.ready().items())
             for role, version in lineup.roles.items()
         ]
-        group = progress.stream.consumer_group if progress else "http"
+        group = progress.stream.consumer_group if progress else SERVERS_GROUP
         partitions = sorted(progress.starts) if progress else []
         return ProcessReport(group, partitions, in_use, self._feature_names)
 

@@ -11,6 +11,8 @@ from scorestream_registry.database.schema.operations import workers
 from scorestream_registry.database.session import now
 
 SILENT_AFTER = timedelta(seconds=30)
+SERVERS_GROUP = "http"
+"""What an HTTP server reports in place of a consumer group."""
 _FORGOTTEN_AFTER = timedelta(hours=1)
 
 
@@ -31,6 +33,11 @@ class RunningWorker(msgspec.Struct, frozen=True):
     silent: bool
     partitions: list[int]
     versions: list[InUse]
+
+    @property
+    def is_server(self) -> bool:
+        """Whether it answers HTTP requests. It then reads no topic, and publishes nothing."""
+        return self.consumer_group == SERVERS_GROUP and not self.partitions
 
 
 def note_worker(

@@ -35,8 +35,8 @@ def overview(visit: Visit) -> ConsolePage:
             Figure("Open alerts", str(len(alerts)), "bad" if alerts else "plain"),
             Figure(
                 "Workers and servers",
-                str(len(status.workers)),
-                "plain" if status.workers else "warning",
+                str(len(status.running)),
+                "plain" if status.running else "warning",
                 "running now",
             ),
         ]
