@@ -32,12 +32,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- The versions under which one of these records is a dead letter that nothing has answered.
-CREATE FUNCTION versions_unanswered(keys uuid[])
+-- What answered a message answers a retry of it too.
+CREATE FUNCTION versions_unanswered(application_ids text[], keys uuid[])
 RETURNS TABLE (model text, version integer)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT letter.model, letter.version FROM @schema@.refused_messages AS letter
     LEFT JOIN @schema@.joint_applicants AS joint
         ON joint.application_id = letter.application_id AND joint.decision = letter.key
+    LEFT JOIN (
+        SELECT key, min(recorded_at) OVER (PARTITION BY application_id, event_id, payload) AS at
+        FROM @schema@.dead_letter_records WHERE application_id = ANY (application_ids)
+    ) AS first_sent ON first_sent.key = letter.key
     CROSS JOIN LATERAL (SELECT coalesce(joint.applicant_id, letter.applicant_id) AS id) AS person
     WHERE letter.key = ANY (keys) AND NOT EXISTS (
         SELECT 1 FROM (
@@ -49,7 +54,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ) AS answer
         WHERE (answer.applicant_id <> person.id) IS NOT TRUE AND (
             (answer.model, answer.event_id) = (letter.model, letter.event_id)
-            OR answer.decided_at >= letter.recorded_at
+            OR answer.decided_at >= first_sent.at
             AND (answer.model = letter.model OR letter.meant_model IS NULL)
         )
     )
@@ -76,7 +81,7 @@ BEGIN
     IF NOT EXISTS (
         SELECT 1 FROM (
             SELECT * FROM @schema@.versions_awaited(application_ids, keys)
-            UNION SELECT * FROM @schema@.versions_unanswered(keys)
+            UNION SELECT * FROM @schema@.versions_unanswered(application_ids, keys)
         ) AS waiting
         WHERE @schema@.version_has_notices(waiting.model, waiting.version)
     ) THEN

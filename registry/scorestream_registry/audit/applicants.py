@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 from uuid import UUID
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from scorestream.errors import InvalidApplication
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import meant_model
-from scorestream_registry.audit.rows import StoredDecision
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.audit import (
     dead_letter_records,
@@ -110,9 +109,16 @@ def load_namings(
     return found
 
 
-def people_named(
-    connection: Connection, stored: Collection[StoredDecision | Row[*tuple[Any, ...]]]
-) -> dict[UUID, set[str]]:
+class _Stored(Protocol):
+    @property
+    def key(self) -> UUID: ...
+    @property
+    def applicant_id(self) -> str | None: ...
+    @property
+    def applicants(self) -> int | None: ...
+
+
+def people_named(connection: Connection, stored: Collection[_Stored]) -> dict[UUID, set[str]]:
     """By key, the applicants whom each record names, less those who have been erased."""
     people = {each.key: set(filter(None, [each.applicant_id])) for each in stored}
     if joint_keys := {each.key.bytes for each in stored if each.applicants}:

@@ -79,7 +79,10 @@ class NoHistory:
         return []
 
     def left_after_erasure(self, stored: Collection[StoredDecision]) -> Mapping[UUID, set[str]]:
-        """By key, the people who remain on each joint decision from which one has been erased."""
+        """By key, the people who remain on each decision whose event has met an erasure.
+
+        That took one of its joint applicants, or a dead letter with its `event_id`.
+        """
         return {}
 
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
@@ -178,10 +181,11 @@ class StoredHistory(NoHistory):
 
     def left_after_erasure(self, stored: Collection[StoredDecision]) -> Mapping[UUID, set[str]]:
         people = people_named(self._connection, stored)
+        erased = erased_keys(self._connection, [each.key.bytes for each in stored])
         return {
             each.key: people[each.key]
             for each in stored
-            if len(people[each.key]) < (each.applicants or 0)
+            if each.key.bytes in erased or len(people[each.key]) < (each.applicants or 0)
         }
 
     def messages(self, stored: Sequence[StoredDecision]) -> dict[UUID, bytes]:

@@ -65,7 +65,7 @@ def decide_batch(
         # Looking after every part would take time by the square of their number.
         if recording.parts.bit_count() == 1 and recording.has_a_key_twice():
             break
-    # An event that is new in two parts is decided once only if they are read together.
+    # An event that is new in two parts is known for a repeat only if they are read together.
     if recording.has_a_key_twice():
         history.start_over()
         recording = Recording(batch, opening, history, reached)
@@ -99,8 +99,8 @@ class Recording:
         _Part(part, self, self._history, self._reached).decide()
 
     def has_a_key_twice(self) -> bool:
-        """Whether two parts would add the same short key."""
-        return self.parts > 1 and self.rows.keys.share_a_short_key()
+        """Whether a decision may share its short key with a record of another part."""
+        return self.parts > 1 and self.rows.keys.share_a_short_key(self.rows.refused_events)
 
     def seal(self) -> BatchWrite:
         """The seal's summary accounts for every message that did not become a row."""
@@ -290,15 +290,15 @@ class _Part:
         self._recorded.repeat_count += 1
 
     def _keep_erased_applicants_out(self, stored: Mapping[bytes, StoredDecision | None]) -> None:
-        """A failed repeat of a joint event is not stored if it may name one who was erased."""
+        """A failed repeat of an event is not stored if it may name what was erased."""
         repeated = {i: decision for i in self._causes if (decision := stored.get(self._keys[i]))}
         left = self._history.left_after_erasure(repeated.values())
         for index, decision in repeated.items():
+            again = self._batch.applications[index]
             if decision.key in left and (
                 index in self._batch.unreadable
-                or not left[decision.key].issuperset(
-                    self._batch.applications[index].applicant_ids()
-                )
+                or again.application_id != decision.application_id
+                or not left[decision.key].issuperset(again.applicant_ids())
             ):
                 self._causes[index] = DeadLetterCause(ERASED)
 

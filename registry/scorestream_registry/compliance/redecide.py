@@ -1,7 +1,7 @@
 """Deciding again, with what is live, the applications that a faulty version decided."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -12,8 +12,9 @@ from sqlalchemy import Connection, Engine, func, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import OUTCOMES, Model
-from scorestream_registry.audit.applicants import for_model, load_namings
+from scorestream_registry.audit.applicants import for_model, latest_by_person, load_namings
 from scorestream_registry.audit.batch import Applicant, Application, Batch
+from scorestream_registry.audit.dead_letters import first_sent_times
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.origins import RedecideOrigin
@@ -89,7 +90,7 @@ def redecide(
             snapshot, query.group_by(id).order_by(func.min(decisions.c.decided_at), id)
         ):
             standing = _standing(snapshot, faulty, outcomes, ids)
-            cases = _foresee(standing, _correction_failed(snapshot, standing), faulty_model, live)
+            cases = _foresee(standing, _corrected(snapshot, standing), faulty_model, live)
             if decider is None:
                 yield [case.foreseen for case in cases]
             else:
@@ -112,7 +113,7 @@ def _live_versions(connection: Connection, catalog: Catalog, faulty: VersionId) 
 def _standing(
     connection: Connection, faulty: VersionId, outcomes: Collection[str], ids: Sequence[str]
 ) -> list[tuple[Decision, Application]]:
-    """The faulty decisions that stand for everyone on them, and that no person had a hand in."""
+    """The faulty decisions that stand for anyone, and that no person had a hand in."""
     standing = final_decisions_of(connection, ids)
     final = standing.c
     query = select(final.decision, final.applicant_id).where(
@@ -125,9 +126,7 @@ def _standing(
         people[key].add(person)
     parts = defaultdict(list)
     for part in sorted(read_joint_applicants(connection, ids), key=lambda part: part.position):
-        # Someone who has had a later decision of their own is left out.
-        if part.applicant_id in people.get(part.decision, ()):
-            parts[part.decision].append(part)
+        parts[part.decision].append(part)
     decided = read_decisions(connection, ids)
     last = {(each.application_id, each.model): each for each in decided}
     found = []
@@ -141,7 +140,7 @@ def _standing(
 
 def _foresee(
     standing: Sequence[tuple[Decision, Application]],
-    correction_failed: Collection[UUID],
+    corrected: Mapping[UUID, str],
     faulty: Model,
     live: LiveVersions,
 ) -> list[_Case]:
@@ -161,8 +160,7 @@ def _foresee(
         scores = model.score_records([application.features for _, application in pairs])
         for row, (old, application) in enumerate(pairs):
             foreseen = Redecision(application.application_id, old.outcome, old.score)
-            if old.key in correction_failed:
-                problem = "a correction of it is a dead letter: redrive that, or send it again"
+            if problem := corrected.get(old.key):
                 foreseen = replace(foreseen, problem=problem)
             elif lost := sorted(unkept - set(map(model.stored_name, application.features))):
                 problem = f"the log does not hold its {', '.join(lost)}: send it again"
@@ -183,19 +181,27 @@ def _foresee(
     return [cases[old.key] for old, _ in standing]
 
 
-def _correction_failed(
+def _corrected(
     connection: Connection, standing: Sequence[tuple[Decision, Application]]
-) -> set[UUID]:
-    """The decisions whose correction waits to be scored. Deciding them again would hide that."""
-    namings = load_namings(connection, {application.application_id for _, application in standing})
-    keys = set()
+) -> dict[UUID, str]:
+    """By key, the decisions with a correction that deciding them again would undo or hide."""
+    ids = {application.application_id for _, application in standing}
+    namings = load_namings(connection, ids)
+    first_sent = first_sent_times(connection, ids)
+    problems = {}
     for old, application in standing:
+        own = for_model(namings[application.application_id], old.model)
+        then = latest_by_person(own, old.decided_at)
+        latest = latest_by_person(own)
         people = set(application.applicant_ids())
-        for later in for_model(namings[application.application_id], old.model):
-            is_theirs = not (people and later.people and people.isdisjoint(later.people))
-            if is_theirs and not later.is_scored and later.recorded_at > old.decided_at:
-                keys.add(old.key)
-    return keys
+        failed = [e for e in own if not e.is_scored and first_sent[e.key] > old.decided_at]
+        if any(key == old.key != latest[person] for person, key in then.items()):
+            problems[old.key] = "some of its applicants have a later decision: send the rest again"
+        elif any(not (people and e.people) or not people.isdisjoint(e.people) for e in failed):
+            problems[old.key] = (
+                "a correction of it is a dead letter: redrive that, or send it again"
+            )
+    return problems
 
 
 def _application(old: Decision, parts: Sequence[JointApplicant]) -> Application:

@@ -125,3 +125,12 @@ def test_a_tally_spans_the_times_of_all_its_parts(office, is_rolled_up):
     times = [datetime.fromisoformat(json.loads(each)["decided_at"]) for each in recorded.messages]
     assert min(times) < max(times)
     assert (total.first_at, total.last_at) == (min(times), max(times))
+
+
+def test_an_unscorable_repeat_is_a_conflict_whichever_part_it_is_in(office):
+    with closing(Desk(office)) as desk:
+        answers = desk.settle(
+            *map(application, range(20)), application(0, income="plenty"), unread=True
+        )
+
+    assert answers[-1] == "conflicting_event"

@@ -3,6 +3,7 @@
 import pytest
 
 from scorestream_registry.compliance.history import loading
+from tests.support.applicants import sent_for, together
 from tests.support.cards import application, card
 from tests.support.office import APPROVED, REFERRED
 
@@ -121,3 +122,15 @@ def test_a_joint_dead_letter_holds_up_only_the_people_on_it(office, failed, is_d
     office(REDECIDE, status=0 if is_decided else 1)
 
     assert office.final()["A1", "P"] == ("approve" if is_decided else "decline", "model")
+
+
+def test_a_joint_application_is_not_revived_after_a_correction_for_one_of_its_people(office):
+    office.release("loan", card(cutoff=570))
+    office.decide(together(1, **UNFAIRLY_DECLINED))
+    roll_back(office)
+    office.decide(sent_for("P", 2))
+
+    [left] = office.json(REDECIDE, status=1)["applications"]
+
+    assert "have a later decision" in left["problem"]
+    assert office.outbox() == []

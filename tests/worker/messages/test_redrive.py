@@ -1,6 +1,7 @@
 import json
 import tracemalloc
 from contextlib import closing
+from datetime import UTC, datetime
 
 from tests.support.cards import application, card
 from tests.support.desk import Desk
@@ -120,3 +121,16 @@ def test_redrive_holds_few_payloads_at_a_time(lender):
 
     assert counts == {"malformed_message": {"resubmitted": 400}}
     assert peak_bytes < 400 * 250_000 / 2
+
+
+def test_a_late_retry_of_a_corrected_message_is_stale_without_its_first_copy_too(lender):
+    stale = application(1, income="plenty")
+    lender.send([stale, application(1, event_id="corrected")])
+    lender.drain()
+    since = datetime.now(UTC).isoformat()
+    lender.send([stale])
+    lender.drain()
+
+    assert redrive(lender, "--from", since, role="worker") == {
+        "invalid_value": {"decided_since": 1}
+    }

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from datetime import datetime
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from scorestream_registry.audit.batch import Application
+from scorestream_registry.audit.dead_letters import first_sent_times
 from scorestream_registry.audit.origins import Headers, KafkaOrigin
 from scorestream_registry.audit.redrive import (
     ChosenLetter,
@@ -87,10 +89,13 @@ class _LetterSorter:
         batch = self._decoder.decode(KafkaOrigin("", self._topic, zeros, zeros, zeros, payloads))
         known = list(map(_with_recorded_ids, batch.applications, letters))
         decided = decisions_on(self._connection, {each.application_id for each in known})
+        first_sent = first_sent_times(self._connection, list(decided))
         for index, (letter, application) in enumerate(zip(letters, known, strict=True)):
             decisions = decided.get(application.application_id, [])
+            sent_at = first_sent.get(letter.key, letter.recorded_at)
+            is_overtaken = _is_overtaken(application, sent_at, decisions)
             is_application = index not in batch.skipped
-            fate = self._fate(letter, application, decisions) if is_application else "hopeless"
+            fate = self._fate(letter, application, is_overtaken) if is_application else "hopeless"
             self.fates[letter.code][fate] += 1
             if fate == "resubmitted":
                 # By the key, a worker knows if the letter is erased before the message is read.
@@ -99,24 +104,27 @@ class _LetterSorter:
                     headers.append((CLOUD_EVENT_ID, letter.event_id.encode()))
                 yield _Resubmission(application.application_id or None, letter.payload, headers)
 
-    def _fate(
-        self, letter: ChosenLetter, application: Application, decisions: Sequence[KnownDecision]
-    ) -> Fate:
+    def _fate(self, letter: ChosenLetter, application: Application, is_overtaken: bool) -> Fate:
         if not letter.payload:
             return "hopeless"
         digest = sha256(application.event_id.encode() + b"\0" + letter.payload).digest()[:16]
         if digest in self._seen:
             return "copies"
         self._seen.add(digest)
-        # The sender may have corrected it under a new event_id. The stale one must not come last.
-        is_overtaken = any(
-            each.event_id == application.event_id or each.decided_at >= letter.recorded_at
-            for each in decisions
-            if each.model is None or application.model in ("", each.model)
-        )
         if is_overtaken or letter.code == "conflicting_event":
             return "decided_since"
         return "resubmitted"
+
+
+def _is_overtaken(
+    application: Application, sent_at: datetime, decisions: Sequence[KnownDecision]
+) -> bool:
+    """The sender may have corrected it under a new event_id. The stale one must not come last."""
+    return any(
+        each.event_id == application.event_id or each.decided_at >= sent_at
+        for each in decisions
+        if each.model is None or application.model in ("", each.model)
+    )
 
 
 def _with_recorded_ids(read_today: Application, letter: ChosenLetter) -> Application:

@@ -155,8 +155,9 @@ class NewKeys:
         else:
             self._times.extend(decided_at)
 
-    def share_a_short_key(self) -> bool:
-        in_order = np.sort(np.frombuffer(self._keys, np.int64)[::2])
+    def share_a_short_key(self, others: Collection[bytes]) -> bool:
+        """Whether two do, or one and any of the others."""
+        in_order = np.sort(np.frombuffer(b"".join([self._keys, *set(others)]), np.int64)[::2])
         return bool((in_order[1:] == in_order[:-1]).any())
 
     def rows(self, seal: int) -> EncodedRows:

@@ -22,6 +22,7 @@ from sqlalchemy import (
 
 from scorestream_registry.audit import rows
 from scorestream_registry.audit.applicants import Naming, for_model
+from scorestream_registry.audit.dead_letters import first_sent_at
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.compliance.history.records import (
     Decision,
@@ -111,6 +112,11 @@ class ApplicationHistory:
         for part in sorted(self.joint_applicants, key=lambda part: part.position):
             parts[part.decision].append(part)
         return dict(parts)
+
+    @cached_property
+    def failed_messages(self) -> list[StoredDeadLetter]:
+        """The dead letters, in the order in which their messages were first sent."""
+        return sorted(self.dead_letters, key=lambda letter: letter.first_sent_at)
 
     def by_table(self) -> dict[Table, list[Record]]:
         return {table: getattr(self, name) for name, (table, _) in _SOURCES.items()}
@@ -273,8 +279,7 @@ def _field(table: Table, source: FromClause, name: str, contents: bool) -> Colum
     """What to select for a field of a record."""
     column = source.c
     if name == "first_sent_at":
-        same_message = column["application_id", "event_id", "payload"]
-        return func.min(column.recorded_at).over(partition_by=list(same_message))
+        return first_sent_at()
     if table.c[name].info.get("bulky") and not contents:
         return null().label(name)
     if name == "payload":

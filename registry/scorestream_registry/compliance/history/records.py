@@ -63,6 +63,11 @@ class Decision(Record, frozen=True):
         return self.decided_at
 
     @property
+    def first_sent_at(self) -> datetime:
+        """As for a dead letter. A retry of a decided message is not stored."""
+        return self.decided_at
+
+    @property
     def offer(self) -> Offer | None:
         return msgspec.json.decode(self.details).get("offer") if self.details else None
 
@@ -79,6 +84,7 @@ class StoredDeadLetter(Record, frozen=True):
     received_at: datetime | None
     language: str | None
     credit_report: str | None
+    applicants: int | None
     code: str
     field: str | None
     message: str

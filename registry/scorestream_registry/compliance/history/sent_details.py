@@ -78,10 +78,10 @@ def _latest_parts_first(
     ]
     records = [each for each in others if each.key != basis.key]
     # Among records of one time, the later in the log comes first.
-    oldest_first = sorted([*records, basis], key=lambda each: each.recorded_at)
+    oldest_first = sorted([*records, basis], key=lambda each: each.first_sent_at)
     everyone = history.applicants()
     for record in reversed(oldest_first):
-        is_known = record.recorded_at <= until
+        is_known = record.first_sent_at <= until
         if joint := history.joint_parts.get(record.key):
             yield from (_Part(each, {str(each.applicant_id)}, is_known) for each in joint)
         else:

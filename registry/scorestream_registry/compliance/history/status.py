@@ -87,7 +87,7 @@ class ApplicationStatus:
     @cached_property
     def failed_correction(self) -> StoredDeadLetter | None:
         """The latest message on this decision's people that came after it and was not scored."""
-        later = (each for each in reversed(self.history.dead_letters) if _is_news(each, self))
+        later = (each for each in reversed(self.history.failed_messages) if _is_news(each, self))
         if self.is_unanswered:
             # A message that names these people would have taken this one's place.
             later = (each for each in later if self._is_left_unnamed_by(each))
@@ -328,7 +328,7 @@ def _unanswered_dead_letters(
 
     latest = {
         (letter.model, person): letter
-        for letter in history.dead_letters
+        for letter in history.failed_messages
         for person in history.people_of(letter)
         if not was_scored(letter, person)
     }
@@ -345,18 +345,12 @@ def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | 
         return False
     if status.model == letter.model:
         return not _is_news(letter, status)
-    return letter.is_for(status.model) and status.known_until > letter.recorded_at
+    return letter.is_for(status.model) and status.known_until > letter.first_sent_at
 
 
 def _is_news(letter: StoredDeadLetter, status: ApplicationStatus) -> bool:
-    """An underwriter's decision on a bad message still stands when that message comes again."""
-    basis = status.basis
-    is_repeat = isinstance(basis, StoredDeadLetter) and _message(letter) == _message(basis)
-    return letter.recorded_at > status.known_until and not is_repeat
-
-
-def _message(letter: StoredDeadLetter) -> tuple[str | None, datetime]:
-    return letter.event_id, letter.first_sent_at
+    """What answered a bad message still stands when that message comes again."""
+    return letter.first_sent_at > status.known_until
 
 
 def exempt_versions(connection: Connection) -> set[VersionId]:

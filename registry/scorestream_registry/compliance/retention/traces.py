@@ -7,6 +7,7 @@ from uuid import UUID
 
 from sqlalchemy import Connection, Table, exists, select
 
+from scorestream_registry.audit.applicants import people_named
 from scorestream_registry.compliance.history.loading import (
     FROM_WORKERS,
     ApplicationHistory,
@@ -41,13 +42,15 @@ def with_stray_dead_letters(
     strays: dict[int, dict[UUID, StoredDeadLetter]] = defaultdict(dict)
     for start in range(0, len(events), _IDS_AT_A_TIME):
         some = events[start : start + _IDS_AT_A_TIME]
-        for letter in read_dead_letters(connection, "event_id", some, contents=False):
+        letters = read_dead_letters(connection, "event_id", some, contents=False)
+        people = people_named(connection, letters)
+        for letter in letters:
             for number, model in owners[str(letter.event_id)]:
                 history = histories[number]
                 if (
                     letter.key not in history.scored_or_refused
                     and letter.is_for(model)
-                    and letter.applicant_id in (None, *history.applicants())
+                    and people[letter.key] <= history.applicants()
                     and not _was_decided(connection, letter)
                 ):
                     strays[number][letter.key] = letter
@@ -99,9 +102,7 @@ def _parts_of_strays(connection: Connection, parts: Sequence[ApplicationHistory]
         if letter.application_id != part.application_id
         for key in connection.scalars(
             select(joint.key).where(
-                joint.application_id == letter.application_id,
-                joint.decision == letter.key,
-                joint.applicant_id.in_(part.applicants()),
+                joint.application_id == letter.application_id, joint.decision == letter.key
             )
         )
     ]
