@@ -118,7 +118,12 @@ def rollback(connection: Connection, model: str, reason: str) -> Rollout:
         if champion is None:
             raise ScorestreamError(f"{model} is not deployed: use `scorestream model deploy`")
         target = champion.version
-        if challenger is None or challenger.effective_at < champion.effective_at:
+        # A trial that was scheduled before its version's promotion changes nothing when it starts.
+        if (
+            challenger is None
+            or challenger.version == champion.version
+            or challenger.effective_at < champion.effective_at
+        ):
             target = _champion_before(connection, champion) or target
         if target == champion.version and challenger is None and not act.before.scheduled:
             raise ScorestreamError(
@@ -169,6 +174,9 @@ def _champion_before(connection: Connection, current: Deployment) -> int | None:
     stack: list[int] = []
     for deployment in deployments(connection, current.model):
         if deployment.role != "champion" or deployment.effective_at > current.effective_at:
+            continue
+        # One that was replaced by another for the same moment was never live.
+        if deployment.action == "deploy" and deployment.ended_at == deployment.effective_at:
             continue
         if deployment.action == "rollback" and stack[-1:] != [deployment.version]:
             del stack[-1:]

@@ -7,7 +7,7 @@ from scorestream_registry.models import rollout, versions
 from scorestream_registry.models.deployments import live_deployments
 from scorestream_registry.models.feature_names import note_feature_names
 from tests.support.cards import card
-from tests.support.estate import Estate
+from tests.support.estate import Estate, wait_until
 
 TOMORROW = datetime.now(UTC) + timedelta(days=1)
 
@@ -121,3 +121,30 @@ def test_a_version_that_needs_a_feature_nobody_sends_is_refused_unless_it_is_nam
         estate.deploy(needy)
     assert live(estate) == {"champion": 2}
     assert "salary" in estate.deploy(needy, allow_missing=["salary"]).reason
+
+
+def soon():
+    return datetime.now(UTC) + timedelta(seconds=3)
+
+
+def test_rollback_passes_over_a_version_that_was_replaced_before_its_time(estate):
+    estate.deploy(estate.v1)
+    at = soon()
+    estate.deploy(estate.v2, at=at)
+    estate.deploy(estate.v3, at=at)
+    wait_until(lambda: live(estate) == {"champion": 3})
+
+    operate(estate, rollout.rollback)
+
+    assert live(estate) == {"champion": 1}
+
+
+def test_rollback_leaves_a_champion_whose_own_trial_began_after_its_promotion(estate):
+    estate.deploy(estate.v1)
+    estate.deploy(estate.v2, role="challenger", percent=10, at=soon())
+    estate.deploy(estate.v2)
+    wait_until(lambda: "challenger" in live(estate))
+
+    operate(estate, rollout.rollback)
+
+    assert live(estate) == {"champion": 1}
