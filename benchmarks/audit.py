@@ -73,9 +73,9 @@ def fill(run: Run, count: int, seed: int) -> float:
     return rate
 
 
-def timed(run: Run, *arguments: str) -> Timed:
+def timed(run: Run, *arguments: str, role: str = "auditor") -> Timed:
     """Run a command, and watch the memory of its largest process."""
-    settings = {"SCORESTREAM_DATABASE_URL": run.database.url_for("auditor")}
+    settings = {"SCORESTREAM_DATABASE_URL": run.database.url_for(role)}
     output = run.rig.home / "output"
     peak = 0
     started = time.perf_counter()
@@ -181,6 +181,12 @@ def measure(run: Run, rounds: list[int]) -> dict[str, float]:
         _row("audit explain", total, explain),
         *(_row(command, total, timed(run, *command.split())) for command in commands),
     ]
+    loans = run.rig.home / "loans.csv"
+    loans.write_text(f"application_id,outcome\n{case.application_id},bad\n")
+    timed(run, "outcomes", str(loans), role="worker")
+    with_vintages = timed(run, "report", "monitoring", workload.MODEL, "--json")
+    assert json.loads(with_vintages.output)["vintages"]
+    rows.append(_row("report monitoring, with vintages", total, with_vintages))
     print_table(["", "decisions", "seconds", "a second", "peak MB"], rows)
     print_storage(run, total)
     return {

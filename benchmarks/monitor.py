@@ -36,7 +36,7 @@ _OUTCOMES = """
     INSERT INTO loan_outcomes
     SELECT lpad(n::text, 36, '0'), :model, 2, :start + :span * (n::float / :loans), score,
         1 / (1 + 20 * 2 ^ ((score - 600) / 50)), random() < 1 / (1 + 20 * 2 ^ ((score - 600) / 50)),
-        now()
+        now(), NULL
     FROM (SELECT n, round(450 + 150 * (random() + random())) AS score
         FROM generate_series(0, :loans - 1) AS n) AS loans
 """
@@ -152,7 +152,7 @@ def tiny_batches(rig: Rig, seconds: int, rate: int = 1_000) -> None:
 
 
 def pack(rig: Rig, decisions: int, loans: int) -> None:
-    """Time the command over a year of tallies and outcomes, which is all that it reads."""
+    """Time the command over a year of tallies and outcomes, and an empty audit log."""
     span, batches = timedelta(days=365), decisions // 1_000
     start = datetime.now(UTC) - span
     model = load(rig.pmml, rig.config, workload.applicants(10_000))

@@ -52,6 +52,8 @@ def outcomes(
         print_json(counts)
     else:
         print_facts((name.replace("_", " ").capitalize(), n) for name, n in asdict(counts).items())
+    if counts.outdated:
+        say("Some loans were later seen to end otherwise. To correct one, give a later observed_at")
     if counts.without_decision:
         say("Some applications have no decision: they were never scored, or have been erased")
         sys.exit(1)

@@ -22,7 +22,7 @@ from scorestream_cli.common.options import FILE, Moment, database_option, transa
 from scorestream_cli.common.output import json_option
 from scorestream_cli.common.table_options import table_options
 from scorestream_registry.monitoring.groups import fairness_on_log
-from scorestream_registry.monitoring.period import Period
+from scorestream_registry.monitoring.periods import Period
 
 _IDS = ("application_id", "applicant_id")
 

@@ -10,7 +10,8 @@ from scorestream.reports.monitoring_layout import pack_document
 from scorestream_cli.common.documents import output_option, show
 from scorestream_cli.common.options import Moment, database_option, transaction
 from scorestream_cli.common.output import json_option, say
-from scorestream_registry.monitoring.period import Period, monitoring_pack, reported_version
+from scorestream_registry.monitoring.pack import monitoring_pack
+from scorestream_registry.monitoring.periods import Period, reported_version
 
 
 @click.command()

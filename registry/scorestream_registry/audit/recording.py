@@ -158,7 +158,9 @@ class _Part:
         if self._causes:
             self._keep_erased_applicants_out(stored)
             self._settle_dead_letters()
-        self._count(scored, new)
+        # Those who are decided again were chosen by their outcomes, and would look like drift.
+        if not isinstance(self._batch.origin, RedecideOrigin):
+            self._count(scored, new)
         self._encode(new)
 
     def _encode(self, new: list[Scored]) -> None:

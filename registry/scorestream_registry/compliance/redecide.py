@@ -18,8 +18,7 @@ from scorestream_registry.audit.dead_letters import first_sent_times
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.origins import RedecideOrigin
-from scorestream_registry.audit.rows import decisions
-from scorestream_registry.compliance.history.explanation import REDECIDED_PREFIX
+from scorestream_registry.audit.rows import REDECIDED_PREFIX, decisions
 from scorestream_registry.compliance.history.loading import (
     id_batches,
     read_decisions,

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import msgspec
 from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
-from scorestream_registry.audit.rows import decisions
+from scorestream_registry.audit.rows import decisions, was_sent
 from scorestream_registry.database.bulk import upsert
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.monitoring import alerts, watches
@@ -95,7 +95,8 @@ def decided_at_least(
 ) -> bool:
     """Return whether a model made that many decisions in a span. It reads no more than that."""
     during = (decisions.c.decided_at > after, decisions.c.decided_at <= through)
-    some = select(decisions.c.decided_at).where(decisions.c.model == model, *during).limit(count)
+    own = decisions.c.model == model, was_sent
+    some = select(decisions.c.decided_at).where(*own, *during).limit(count)
     return connection.scalar(select(func.count()).select_from(some.subquery())) == count
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import product
+from uuid import UUID
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, exists, select
@@ -19,11 +20,14 @@ from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import deployments
 from scorestream_registry.models.versions import VersionId
-from scorestream_registry.monitoring.period import Period
+from scorestream_registry.monitoring.periods import Period
 
 
 class LogBacktest:
-    """Comparisons over the decisions of NAME or NAME@3, from `start` to just before `end`."""
+    """Comparisons over the decisions of NAME or NAME@3, from `start` to just before `end`.
+
+    An applicant's application counts once, as it was decided last among those.
+    """
 
     def __init__(
         self,
@@ -39,6 +43,7 @@ class LogBacktest:
         self._on_rows = on_rows
         self._catalog = Catalog()
         self._period = Criteria(start, end, reference).conditions(connection)
+        self._replaced = _replaced(connection, self._period)
         any_loan = exists().where(loan_outcomes.c.model == self._name)
         self._has_loans = connection.scalar(select(any_loan))
 
@@ -87,7 +92,8 @@ class LogBacktest:
         for chunk in stream_decisions(self._connection, *self._period, *conditions):
             groups = defaultdict(list)
             for row in chunk:
-                groups[row.version].append(row)
+                if row.key not in self._replaced:
+                    groups[row.version].append(row)
             for version, rows in groups.items():
                 yield self._model(VersionId(self._name, version)), rows
             self._on_rows(len(chunk))
@@ -120,6 +126,18 @@ class LogBacktest:
             spellings = {name for name in names if candidate.stored_name(name) == field}
             self.comparison.missing_inputs[field] += sum(map(spellings.isdisjoint, inputs))
         return Side(candidate, candidate.score_records(inputs, names))
+
+
+def _replaced(connection: Connection, chosen: Sequence[ColumnElement[bool]]) -> set[UUID]:
+    """The keys of those decisions that a later one of them corrects, or decides again."""
+    columns = decisions.c["key", "application_id", "applicant_id", "decided_at"]
+    own, later = (select(*columns).where(*chosen).subquery().c for _ in range(2))
+    is_replaced = exists().where(
+        later.application_id == own.application_id,
+        later.decided_at > own.decided_at,
+        (later.applicant_id != own.applicant_id).is_not(True),
+    )
+    return set(connection.scalars(select(own.key).where(is_replaced)))
 
 
 def _stored(model: Model, rows: Sequence[StoredDecision]) -> Side:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
+from uuid import UUID
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -14,9 +15,10 @@ from scorestream.scoring import Tally
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.rows import decisions
 from scorestream_registry.audit.search import Criteria
+from scorestream_registry.database.bulk import has_text
 from scorestream_registry.database.schema.audit import joint_applicants
 from scorestream_registry.models.versions import load_model
-from scorestream_registry.monitoring.period import Period, reported_version
+from scorestream_registry.monitoring.periods import Period, reported_version
 
 _IDS_AT_A_TIME = 10_000
 _TIME = "%Y-%m-%d %H:%M:%S"
@@ -24,6 +26,7 @@ _TIME = "%Y-%m-%d %H:%M:%S"
 
 class _Decided(NamedTuple):
     id: str
+    key: UUID
     application_id: str
     model: str
     version: int
@@ -62,16 +65,15 @@ def fairness_on_log(
             connection, reference, period, id_column, ids[start : start + _IDS_AT_A_TIME]
         )
         matched += len({row.id for row in rows})
-        standing = _finally_approved(connection, rows)
         inputs = defaultdict(list)
-        for row in rows:
+        for row, stands in zip(rows, _finally_approved(connection, rows, id_column), strict=True):
             if row.outcome is None:
                 version = f"{described.model}@{row.version}"
                 raise ScorestreamError(f"{version} has no cut-off, so it approves nobody")
             group = labels[row.id]
             applications[group] += 1
             approved[group] += row.outcome == "approve"
-            finally_approved[group] += (row.application_id, row.model) in standing
+            finally_approved[group] += stands
             if row.version == described.version:
                 inputs[group].append(msgspec.json.decode(row.inputs))
         for group, own in inputs.items():
@@ -108,7 +110,7 @@ def _latest(
     """Each id's applications, as the model last decided them."""
     decided = decisions.c
     chosen = Criteria(period.start, period.end, reference).conditions(connection)
-    columns = decided["application_id", "model", "version", "decided_at", "outcome", "inputs"]
+    columns = decided[_Decided._fields[1:]]
     queries = [select(decided[id_column], *columns).where(decided[id_column].in_(ids))]
     if id_column == "applicant_id":
         joint = joint_applicants.c
@@ -123,11 +125,42 @@ def _latest(
         _Decided._make(row) for query in queries for row in connection.execute(query.where(*chosen))
     ]
     rows.sort(key=lambda row: row.decided_at)
-    return list({(row.id, row.application_id): row for row in rows}.values())
+    latest = {(row.id, row.application_id): row for row in rows}
+    if id_column == "application_id":
+        return list(latest.values())
+    # A correction that names nobody is about those who were named before it.
+    unnamed = select(decided.application_id, *columns).where(
+        has_text(connection, decided.application_id, {row.application_id for row in rows}),
+        decided.applicant_id.is_(None),
+        decided.applicants.is_(None),
+        *chosen,
+    )
+    last = {
+        row[0]: _Decided._make(row) for row in connection.execute(unnamed.order_by("decided_at"))
+    }
+    return [
+        max(row, last.get(row.application_id, row), key=lambda each: each.decided_at)._replace(
+            id=row.id
+        )
+        for row in latest.values()
+    ]
 
 
-def _finally_approved(connection: Connection, rows: list[_Decided]) -> set[tuple[str, str]]:
-    """The applications, with their models, that stand approved."""
+def _finally_approved(connection: Connection, rows: list[_Decided], id_column: str) -> list[bool]:
+    """Whether each is approved once underwriters have had their say.
+
+    A model's later decision, outside the period or by another version, is no override.
+    """
     final = final_decisions_of(connection, {row.application_id for row in rows}).c
-    query = select(final.application_id, final.model).where(final.outcome == "approve")
-    return {(row.application_id, row.model) for row in connection.execute(query)}
+    columns = final["application_id", "model", "decision", "decided_by", "outcome"]
+    by_id = defaultdict(list)
+    for each in connection.execute(select(final[id_column].label("id"), *columns)):
+        by_id[each.id, each.application_id, each.model].append(each)
+
+    def outcome(row: _Decided) -> str | None:
+        standing = by_id[row.id, row.application_id, row.model]
+        on_it = [each for each in standing if each.decision == row.key]
+        found = on_it or [each for each in standing if each.decided_by == "underwriter"]
+        return found[0].outcome if found else row.outcome
+
+    return [outcome(row) == "approve" for row in rows]

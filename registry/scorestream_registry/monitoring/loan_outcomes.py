@@ -27,12 +27,28 @@ from scorestream_registry.models.versions import VersionId
 
 _ERASURE_LOCK = "loan outcomes"
 _IDS_AT_A_TIME = 10_000
+_BAD_SINCE = func.coalesce(loan_outcomes.c.bad_since, loan_outcomes.c.observed_at)
 
 
 class LoanOutcome(NamedTuple):
     application_id: str
     bad: bool
     observed_at: datetime
+
+
+class _Reported(NamedTuple):
+    application_id: str
+    bad: bool
+    observed_at: datetime
+    bad_since: datetime | None
+
+
+class Unrecorded(NamedTuple):
+    """The applications whose reported outcome does not stand."""
+
+    without_decision: set[str]
+    outdated: set[str]
+    """Those for which the other outcome was observed later."""
 
 
 @dataclass
@@ -50,7 +66,7 @@ def reported_loans(
     """Return a version's chosen loans, by the `month_number` of their decision."""
     loans = loan_outcomes.c
     decided = month_of(loans.decided_at).label("decided")
-    gone_bad = case((loans.bad, month_of(loans.observed_at))).label("gone_bad")
+    gone_bad = case((loans.bad, month_of(_BAD_SINCE))).label("gone_bad")
     rows = connection.execute(
         select(decided, gone_bad, func.count())
         .where(version.matches(loan_outcomes), chosen)
@@ -81,23 +97,25 @@ def observation_time(
     return min(observed_at, received_at)
 
 
-def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> list[str]:
-    """Store outcomes beside each model's latest decision. Returns the ids that have no decision.
+def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> Unrecorded:
+    """Store outcomes beside each model's latest decision.
 
     The outcome observed last wins, so a replay does not undo a correction. Nothing is stored for
     an unknown application, so a replay does not undo an erasure either.
     """
-    in_order = sorted(outcomes, key=lambda outcome: outcome.observed_at)
-    latest = {outcome.application_id: outcome for outcome in in_order}
+    latest = _latest(outcomes)
     lock(connection, _ERASURE_LOCK, shared=True)
-    reported = _as_rows(connection, latest.values())
-    matched = _with_decisions(reported)
+    columns = {name: loan_outcomes.c[name].type for name in _Reported._fields}
+    matched = _with_decisions(json_rows(connection, latest.values(), columns))
     names = [column.name for column in loan_outcomes.c]
     statement = insert_for(connection, loan_outcomes)
     new = statement.excluded
     old = loan_outcomes.c
     wins = new.observed_at >= old.observed_at
-    known = connection.scalars(
+    changes = {name: case((wins, new[name]), else_=old[name]) for name in ("bad", "observed_at")}
+    earlier = case((new.bad_since < _BAD_SINCE, new.bad_since), else_=_BAD_SINCE)
+    since = case((new.bad & old.bad, earlier), (wins, new.bad_since), else_=old.bad_since)
+    stored = connection.execute(
         statement.from_select(
             names,
             # In key order, or two writers could deadlock.
@@ -106,20 +124,23 @@ def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> 
             .order_by(matched.c.application_id, matched.c.model),
         )
         .on_conflict_do_update(
-            index_elements=list(loan_outcomes.primary_key),
-            set_={
-                name: case((wins, new[name]), else_=old[name]) for name in ("bad", "observed_at")
-            },
+            index_elements=list(loan_outcomes.primary_key), set_=changes | {"bad_since": since}
         )
-        .returning(old.application_id)
+        .returning(old.application_id, old.bad)
+    ).all()
+    return Unrecorded(
+        without_decision=latest.keys() - {id for id, _ in stored},
+        outdated={id for id, bad in stored if bad != latest[id].bad},
     )
-    return sorted(latest.keys() - set(known))
 
 
-def _as_rows(connection: Connection, outcomes: Iterable[LoanOutcome]) -> Subquery:
-    """Return the outcomes as a table, which travels as one parameter."""
-    columns = {name: loan_outcomes.c[name].type for name in LoanOutcome._fields}
-    return json_rows(connection, outcomes, columns)
+def _latest(outcomes: Iterable[LoanOutcome]) -> dict[str, _Reported]:
+    """Each loan's last outcome. One that is bad month after month went bad in the first."""
+    latest: dict[str, _Reported] = {}
+    for id, bad, observed_at in sorted(outcomes, key=lambda outcome: outcome.observed_at):
+        since = latest[id].bad_since if id in latest else None
+        latest[id] = _Reported(id, bad, observed_at, (since or observed_at) if bad else None)
+    return latest
 
 
 def _with_decisions(reported: Subquery) -> Subquery:
@@ -133,8 +154,7 @@ def _with_decisions(reported: Subquery) -> Subquery:
             *decided[
                 "application_id", "model", "version", "decided_at", "score", "bad_probability"
             ],
-            reported.c.bad,
-            reported.c.observed_at,
+            *reported.c["bad", "observed_at", "bad_since"],
             recency.label("recency"),
         )
         .join_from(reported, decisions, decided.application_id == reported.c.application_id)

@@ -1,9 +1,11 @@
 """Recording the loan outcomes in a table."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from itertools import chain
 
 from sqlalchemy import Engine
 
@@ -11,6 +13,7 @@ from scorestream.errors import ScorestreamError
 from scorestream.reports.loans import Target, as_text
 from scorestream.reports.segments import date_order
 from scorestream.tables import InputTable
+from scorestream_registry.audit.search import batched
 from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.session import now
 from scorestream_registry.monitoring.loan_outcomes import (
@@ -31,6 +34,8 @@ class RecordedOutcomes:
     recorded: int
     without_outcome: int
     without_decision: int
+    outdated: int
+    """Those for which the other outcome is on record, and was observed later."""
 
 
 def record_outcome_file(
@@ -43,14 +48,20 @@ def record_outcome_file(
     with reading(engine) as connection:
         received_at = now(connection)
     outcomes, without_outcome = _read(table, target, received_at)
+    by_loan = defaultdict(list)
+    for outcome in outcomes:
+        by_loan[outcome.application_id].append(outcome)
     unknown: set[str] = set()
-    for start in range(0, len(outcomes), _AT_A_TIME):
-        some = outcomes[start : start + _AT_A_TIME]
+    outdated: set[str] = set()
+    for loans in batched(by_loan.values(), _AT_A_TIME):
+        some = list(chain.from_iterable(loans))
         with writing(engine) as connection:
-            unknown.update(record_outcomes(connection, some))
+            left = record_outcomes(connection, some)
+        unknown |= left.without_decision
+        outdated |= left.outdated
         on_rows(len(some))
-    applications = len({outcome.application_id for outcome in outcomes})
-    return RecordedOutcomes(applications - len(unknown), without_outcome, len(unknown))
+    recorded = len(by_loan) - len(unknown | outdated)
+    return RecordedOutcomes(recorded, without_outcome, len(unknown), len(outdated))
 
 
 def _read(

@@ -10,12 +10,14 @@ from scorestream.reports import ScoreCounts, gini
 from scorestream.reports.vintages import month_number, month_start
 from scorestream_registry.audit.tally_totals import roll_tallies
 from scorestream_registry.models.versions import VersionId
-from scorestream_registry.monitoring import period
+from scorestream_registry.monitoring import vintages
 from scorestream_registry.monitoring.loan_outcomes import (
     LoanOutcome,
     forget_outcomes,
     record_outcomes,
 )
+from scorestream_registry.monitoring.pack import monitoring_pack
+from scorestream_registry.monitoring.periods import Period
 from tests.support.cards import APPROVED, application, card, lending_policy
 from tests.support.monitored_lender import MODEL, applications, record, scorecard
 from tests.support.report_commands import figures, invoke, table
@@ -109,13 +111,14 @@ def test_outcomes_may_be_repeated_corrected_late_and_erased(estate):
     estate.release(MODEL, scorecard(estate.folder))
     record(estate, [each | {"application_id": "007"} for each in applications(1, seed=1)])
     dated = {"header": "application_id,outcome,observed_at"}
-    for rows, stands in [
-        ([("007", "good", "2025-03-31")] * 2, False),
-        ([("007", "bad", "01/09/2025"), ("007", "good", "30/06/2025")], True),
-        ([("007", "good", "2025-03-31")], True),
-        ([("007", "good", "")], False),
+    for rows, count, stands in [
+        ([("007", "good", "2025-03-31")] * 2, "recorded", False),
+        ([("007", "bad", "01/09/2025"), ("007", "good", "30/06/2025")], "recorded", True),
+        ([("007", "good", "2025-03-31")], "outdated", True),
+        ([("007", "good", "")], "recorded", False),
     ]:
-        assert load_outcomes(estate, rows, **dated)["recorded"] == 1
+        counts = load_outcomes(estate, rows, **dated)
+        assert {name: n for name, n in counts.items() if n} == {count: 1}
         assert estate.sql("SELECT bad FROM loan_outcomes") == [(stands,)]
     assert load_outcomes(estate, [("7", "bad")], status=1)["without_decision"] == 1
     with pytest.raises(ScorestreamError, match="line 3: observed_at is in the future"):
@@ -208,9 +211,9 @@ def test_a_vintage_is_the_share_of_approvals_gone_bad_so_far(estate, monkeypatch
                 for (id,), (bad, age) in zip(approved, seen, strict=False)
             ],
         )
-    monkeypatch.setattr(period, "now", lambda _: month_start(month + 5))
+    monkeypatch.setattr(vintages, "now", lambda _: month_start(month + 5))
     with estate.transaction("auditor") as connection:
-        report, _ = period.monitoring_pack(connection, VersionId(MODEL, 1), period.Period())
+        report, _ = monitoring_pack(connection, VersionId(MODEL, 1), Period())
     [vintage] = report.vintages
     assert vintage.loans == len(approved)
     assert vintage.bad_rates == [bads / len(approved) for bads in (0, 1, 1, 3, 3)]

@@ -99,6 +99,11 @@ class WatchState(msgspec.Struct):
     usual: Tally | None = None
     """The sample, if any, and the version's first untroubled applications."""
 
+    def stop(self, at: datetime) -> None:
+        """Clear every alert and suspicion. If the version is deployed again, it starts afresh."""
+        self.alarms = Alarms(cleared=self.alarms.cleared | dict.fromkeys(self.alarms.raised, at))
+        self.window = None
+
 
 @dataclass
 class Watch:

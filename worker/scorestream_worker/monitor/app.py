@@ -127,9 +127,9 @@ class Monitor:
             return
         outcomes = [outcome for event in events if (outcome := _outcome(event.message))]
 
-        def record() -> list[str]:
+        def record() -> set[str]:
             with writing(self._engine) as connection:
-                return record_outcomes(connection, outcomes)
+                return record_outcomes(connection, outcomes).without_decision
 
         if unknown := await self._retry_in_outage(record):
             log.warning("outcomes_without_decision", count=len(unknown))
@@ -144,6 +144,7 @@ class Monitor:
             if time.monotonic() - swept >= _SWEEP_SECONDS:
                 await self._retry_in_outage(self._round.count_unrouted)
                 await self._retry_in_outage(self._round.listen_for_silence)
+                await self._retry_in_outage(self._round.clear_for_ended_versions)
                 swept = time.monotonic()
             self._counted.set()
             if counted < SEALS_AT_A_TIME:

@@ -4,6 +4,7 @@ A round is one transaction, and keeps nothing in memory that matters. So any num
 may take turns, and one that is killed loses nothing.
 """
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -16,6 +17,7 @@ from scorestream_registry.database.connection import reading, writing
 from scorestream_registry.database.session import lock, now
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.deployments import live_deployments
+from scorestream_registry.models.versions import VersionId
 from scorestream_registry.monitoring.alerts import (
     Alert,
     claim_alerts,
@@ -25,6 +27,7 @@ from scorestream_registry.monitoring.alerts import (
     load_state,
     mark_published,
     save_state,
+    standing_alerts,
     store_alerts,
 )
 from scorestream_registry.monitoring.tallies import counted_totals
@@ -106,6 +109,27 @@ class MonitorRound:
             silences = msgspec.json.decode(load_state(connection, SILENCES), type=Silences)
             _judge_silences(connection, silences)
             save_state(connection, SILENCES, silences)
+
+    def clear_for_ended_versions(self) -> None:
+        """Clear the alerts of versions that no longer decide, since no application ever would."""
+        with writing(self._engine) as connection:
+            lock(connection, MONITOR_LOCK)
+            deciding = {d.id for d in live_deployments(connection) if d.role != "shadow"}
+            moment = now(connection)
+            standing = defaultdict(list)
+            for alert in standing_alerts(connection):
+                if alert.model and alert.version:
+                    standing[VersionId(alert.model, alert.version)].append(alert)
+            for version in sorted(standing.keys() - deciding):
+                memory = msgspec.json.decode(load_state(connection, str(version)), type=WatchState)
+                memory.stop(moment)
+                save_state(connection, str(version), memory)
+                message = "The version no longer decides"
+                changes = [
+                    AlertChange("cleared", each.kind, each.subject, moment, 0.0, 0, message)
+                    for each in standing[version]
+                ]
+                store_alerts(connection, *version, changes)
 
     def claim_alerts(self) -> list[Alert]:
         with writing(self._engine) as connection:

@@ -14,13 +14,16 @@ from scorestream_registry.audit.rows.keys import (
     with_keys,
 )
 from scorestream_registry.audit.rows.reading import (
+    REDECIDED_PREFIX,
     StoredDecision,
     decisions,
     load_decisions,
     stream_decisions,
+    was_sent,
 )
 
 __all__ = [
+    "REDECIDED_PREFIX",
     "StoredDecision",
     "TakenKeys",
     "decisions",
@@ -29,5 +32,6 @@ __all__ = [
     "key_secret",
     "load_decisions",
     "stream_decisions",
+    "was_sent",
     "with_keys",
 ]

@@ -27,6 +27,10 @@ decisions = Table(
 )
 """A view with a row for each decision, erased ones included. `inputs` is a JSON object, as text."""
 
+REDECIDED_PREFIX = "redecide-"
+was_sent = ~decisions.c.event_id.startswith(REDECIDED_PREFIX)
+"""The decisions that are traffic. Those of `audit redecide` are a faulty version's chosen few."""
+
 
 class StoredDecision(NamedTuple):
     """A decision that has not been erased, with what it takes to publish it or score it again."""

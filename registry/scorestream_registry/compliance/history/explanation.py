@@ -11,6 +11,7 @@ from sqlalchemy import Connection, or_, select
 from scorestream.errors import Outage, ScorestreamError
 from scorestream.scoring import Reason
 from scorestream_registry.audit.paging import Page, decode_cursor, encode_cursor, require_page_size
+from scorestream_registry.audit.rows import REDECIDED_PREFIX
 from scorestream_registry.audit.search import DecisionReader
 from scorestream_registry.compliance.history.dead_letter_inputs import inputs_in_message
 from scorestream_registry.compliance.history.loading import (
@@ -45,8 +46,6 @@ from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.database.schema.privileges import Role
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.versions import VersionId, VersionState, version_states
-
-REDECIDED_PREFIX = "redecide-"
 
 # Explanations hold payloads and letters, so fewer are loaded together than elsewhere.
 _APPLICATIONS_AT_A_TIME = 100

@@ -93,4 +93,5 @@ loan_outcomes = Table(
     Column("bad_probability", Double),
     Column("bad", Boolean, nullable=False),
     Column("observed_at", Time, nullable=False),
+    Column("bad_since", Time),  # When a bad loan was first seen so. Null is `observed_at`.
 )

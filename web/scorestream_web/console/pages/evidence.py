@@ -9,7 +9,8 @@ from scorestream.reports.monitoring_layout import pack_document
 from scorestream_registry.audit_log import Criteria, Sample, Subject
 from scorestream_registry.compliance.overrides import OUTCOMES
 from scorestream_registry.database.connection import reading
-from scorestream_registry.monitoring.period import Period, monitoring_pack, reported_version
+from scorestream_registry.monitoring.pack import monitoring_pack
+from scorestream_registry.monitoring.periods import Period, reported_version
 from scorestream_registry.verification.document import verification_document
 from scorestream_web.console.elements import (
     ConsolePage,

@@ -1,70 +1,28 @@
 """What SQL knows of a model's period: everything that the monitoring pack is built from."""
 
-from collections import Counter
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import datetime
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, and_, func, select, true
+from sqlalchemy import Connection, and_, func, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.reports.monitoring import Overrides, Pack, TimelineEntry, VersionPeriod, build_pack
 from scorestream.reports.statistics.discrimination import ScoreCounts
 from scorestream.reports.statistics.drift import Total, combined
-from scorestream.reports.vintages import Vintage, month_number, month_start, vintage
-from scorestream.scoring import OUTCOMES, Tally
-from scorestream_registry.audit.rows import decisions, stream_decisions
+from scorestream.scoring import Tally
+from scorestream_registry.audit.rows import decisions, stream_decisions, was_sent
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.database.schema.monitoring import alerts, loan_outcomes
-from scorestream_registry.database.session import now
 from scorestream_registry.models.deployments import Deployment, deployments
-from scorestream_registry.models.versions import VersionId, find_version, load_model
+from scorestream_registry.models.versions import VersionId, load_model
 from scorestream_registry.monitoring.alerts import stored_alerts
-from scorestream_registry.monitoring.loan_outcomes import ReportedLoans, reported_loans
+from scorestream_registry.monitoring.periods import INSTANT, Period, was_live
 from scorestream_registry.monitoring.tallies import version_totals
+from scorestream_registry.monitoring.vintages import vintages
 
-_INSTANT = timedelta(microseconds=1)
 _MOST_ALERTS = 50
-
-
-@dataclass(frozen=True)
-class Period:
-    """From `start` up to but not including `end`. None leaves that side open."""
-
-    start: datetime | None = None
-    end: datetime | None = None
-
-    def __post_init__(self) -> None:
-        if self.start and self.end and self.start >= self.end:
-            raise ScorestreamError("the period must end after it starts")
-
-    def holds(self, column: ColumnElement[Any]) -> ColumnElement[bool]:
-        return and_(
-            column >= self.start if self.start else true(),
-            column < self.end if self.end else true(),
-        )
-
-    def overlap(self, first: datetime, last: datetime) -> tuple[datetime, datetime] | None:
-        """Return the first and last instants that the period shares with these, if any."""
-        first = max(first, self.start) if self.start else first
-        last = min(last, self.end - _INSTANT) if self.end else last
-        return (first, last) if first <= last else None
-
-
-def reported_version(connection: Connection, reference: str, period: Period) -> VersionId:
-    """Return NAME@3, or the champion of NAME at the end of the period."""
-    if "@" not in reference and period.end:
-        champions = [
-            deployment
-            for deployment in deployments(connection, reference)
-            if deployment.role == "champion" and _served(deployment, period)
-        ]
-        if champions:
-            return VersionId(reference, champions[-1].version)
-    return find_version(connection, reference)
 
 
 def monitoring_pack(
@@ -84,13 +42,18 @@ def monitoring_pack(
         return None
     earlier = None
     if baseline is not None:
+        whole = totals[0].first_at, totals[-1].last_at
+        if baseline.overlap(*whole) == whole:
+            raise ScorestreamError(
+                "the period would be compared with itself: give --from, or an earlier --baseline-to"
+            )
         earlier = combined(history.totals(baseline))
         if earlier is None:
             raise ScorestreamError(f"{version} decided nothing in the baseline's period")
     elif history.model.reference is None and period.start:
         earlier = combined(history.totals(Period(end=period.start)))
-    span = Period(period.start or totals[0].first_at, period.end or totals[-1].last_at + _INSTANT)
-    served = [d for d in deployments(connection, version.model) if _served(d, span)]
+    span = Period(period.start or totals[0].first_at, period.end or totals[-1].last_at + INSTANT)
+    served = [d for d in deployments(connection, version.model) if was_live(d, span)]
     records = {version.version: history.record(totals, served, span, matured_by)}
     for number in {d.version for d in served if d.role != "shadow"} - {version.version}:
         peer = _History(connection, VersionId(version.model, number))
@@ -103,7 +66,7 @@ def monitoring_pack(
         earlier=earlier,
         peers=[records[number] for number in sorted(records)],
         overrides=_overrides(connection, version, span),
-        vintages=_vintages(connection, version, history, span),
+        vintages=vintages(connection, version, span),
         events=_events(connection, version, served, span),
     )
     return pack, records[version.version].loans
@@ -128,17 +91,25 @@ class _History:
         return [total for total in found if total.tally.volume or total.tally.errors]
 
     def _recount(self, first: datetime, last: datetime) -> Tally:
-        refused = select(func.count()).where(
-            self._version.matches(dead_letter_records),
-            dead_letter_records.c.recorded_at.between(first, last),
-        )
-        tally = msgspec.structs.replace(
-            self.model.empty_tally(), errors=self._connection.scalar(refused)
-        )
+        tally = self._dead_letters(first, last)
+        own = self._version.matches(decisions) & was_sent
         during = decisions.c.decided_at.between(first, last)
-        for rows in stream_decisions(self._connection, self._version.matches(decisions), during):
+        for rows in stream_decisions(self._connection, own, during):
             tally += self.model.tally(self.model.score_records([row.inputs for row in rows]))
         return tally
+
+    def _dead_letters(self, first: datetime, last: datetime) -> Tally:
+        """Their inputs are not stored, so each counts only for the field that it failed on."""
+        letter = dead_letter_records.c
+        query = select(letter.code, letter.field, func.count()).group_by(letter.code, letter.field)
+        own = self._version.matches(dead_letter_records) & letter.recorded_at.between(first, last)
+        counts = {(code, field): n for code, field, n in self._connection.execute(query.where(own))}
+        return msgspec.structs.replace(
+            self.model.empty_tally(),
+            errors=sum(counts.values()),
+            missing=[counts.get(("missing_value", each.name), 0) for each in self.model.inputs],
+            invalid=[counts.get(("invalid_value", each.name), 0) for each in self.model.inputs],
+        )
 
     def record(
         self,
@@ -164,46 +135,6 @@ class _History:
         unmatured = self._connection.execute(young).scalar_one() if matured_by else 0
         number = self._version.version
         return VersionPeriod(number, ", ".join(roles), totals, counts, known, unmatured)
-
-
-def _vintages(
-    connection: Connection, version: VersionId, history: _History, span: Period
-) -> list[Vintage]:
-    """Return a vintage for each month of the period, if any of its loans has an outcome."""
-    reported = reported_loans(connection, version, span.holds(loan_outcomes.c.decided_at))
-    if not reported:
-        return []
-    this_month = month_number(now(connection))
-    totals = history.totals(span)
-    vintages = []
-    for month in range(month_number(totals[0].first_at), month_number(totals[-1].last_at) + 1):
-        start = month_start(month)
-        shared = span.overlap(start, month_start(month + 1) - _INSTANT)
-        if shared is None:
-            continue
-        during = Period(shared[0], shared[1] + _INSTANT)
-        loans = reported.get(month, ReportedLoans())
-        # A version without a cut-off approves nobody, yet its loans have outcomes.
-        booked = max(_approvals(connection, version, history, during), loans.count)
-        if booked:
-            vintages.append(vintage(f"{start:%Y-%m}", booked, loans.bads, this_month - month))
-    return vintages
-
-
-def _approvals(connection: Connection, version: VersionId, history: _History, span: Period) -> int:
-    """Count the decisions that stand as an approval or a counteroffer, after any override."""
-    whole = combined(history.totals(span))
-    counts = Counter(dict(zip(OUTCOMES, whole.tally.outcomes, strict=True)) if whole else {})
-    for change in _overrides(connection, version, span):
-        counts[change.model_outcome or ""] -= change.count
-        counts[change.outcome] += change.count
-    return counts["approve"] + counts["counteroffer"]
-
-
-def _served(deployment: Deployment, period: Period) -> bool:
-    started = period.end is None or deployment.effective_at < period.end
-    ended = period.start and deployment.ended_at and deployment.ended_at <= period.start
-    return started and not ended
 
 
 def _overrides(connection: Connection, version: VersionId, span: Period) -> list[Overrides]:

@@ -1,0 +1,1 @@
+ALTER TABLE loan_outcomes ADD COLUMN bad_since DATETIME;
