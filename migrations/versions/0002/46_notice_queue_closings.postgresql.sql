@@ -32,7 +32,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- The versions under which one of these records is a dead letter that nothing has answered.
--- What answered a message answers a retry of it too.
+-- Messages count from when they were first sent: a retry of a dead letter, and its decision, too.
 CREATE FUNCTION versions_unanswered(application_ids text[], keys uuid[])
 RETURNS TABLE (model text, version integer)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -40,13 +40,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     LEFT JOIN @schema@.joint_applicants AS joint
         ON joint.application_id = letter.application_id AND joint.decision = letter.key
     LEFT JOIN (
-        SELECT key, min(recorded_at) OVER (PARTITION BY application_id, event_id, payload) AS at
+        SELECT key, min(recorded_at) OVER (PARTITION BY application_id, model, event_id, payload) AS at
         FROM @schema@.dead_letter_records WHERE application_id = ANY (application_ids)
     ) AS first_sent ON first_sent.key = letter.key
     CROSS JOIN LATERAL (SELECT coalesce(joint.applicant_id, letter.applicant_id) AS id) AS person
     WHERE letter.key = ANY (keys) AND NOT EXISTS (
         SELECT 1 FROM (
-            SELECT model, applicant_id, event_id, decided_at FROM @schema@.applicant_decisions
+            SELECT model, applicant_id, event_id, least(decided_at, (
+                SELECT min(recorded_at) FROM @schema@.dead_letter_records AS own
+                WHERE (own.application_id, own.event_id) = (decided.application_id, decided.event_id)
+            )) AS sent_at
+            FROM @schema@.applicant_decisions AS decided
             WHERE application_id = letter.application_id
             UNION ALL
             SELECT model, applicant_id, NULL, recorded_at FROM @schema@.override_records
@@ -54,7 +58,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ) AS answer
         WHERE (answer.applicant_id <> person.id) IS NOT TRUE AND (
             (answer.model, answer.event_id) = (letter.model, letter.event_id)
-            OR answer.decided_at >= first_sent.at
+            OR answer.sent_at >= first_sent.at
             AND (answer.model = letter.model OR letter.meant_model IS NULL)
         )
     )

@@ -1,7 +1,7 @@
 """Whom each decision of an application is about, where people come, go, or are not named."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 from uuid import UUID
@@ -46,6 +46,11 @@ def for_model(namings: Iterable[Naming], model: str | None) -> list[Naming]:
     """
     own = (each for each in namings if each.model in (None, model))
     return sorted(own, key=lambda each: each.recorded_at)
+
+
+def may_be_the_same(people: Set[str], others: Collection[str]) -> bool:
+    """Whether two records may be about one person. One that names nobody may be about anyone."""
+    return not (people and others) or not people.isdisjoint(others)
 
 
 def everyone_named(namings: Iterable[Naming]) -> set[str]:

@@ -1,19 +1,17 @@
 """The messages that can never be scored."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
 from hashlib import sha256
 from typing import NamedTuple
-from uuid import UUID
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, select
 
 from scorestream.errors import InvalidApplication
 from scorestream.joining import Column
 from scorestream_registry.audit.batch import Batch, pick
 from scorestream_registry.audit.routing import NOT_REGISTERED
 from scorestream_registry.audit.rows.writing import application_columns, arrival_columns, salts
-from scorestream_registry.database.bulk import EncodedRows, has_key, has_text
+from scorestream_registry.database.bulk import EncodedRows, has_key
 from scorestream_registry.database.from_columns import from_columns
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.seals.fields import sealed_format
@@ -31,27 +29,6 @@ ERASED = InvalidApplication("erased", None, "this message has been erased")
 def meant_model(model: str | None, code: str, field: str | None) -> str | None:
     """A dead letter's model, or None if it named no registered one and so may be meant for any."""
     return None if (code, field) == (NOT_REGISTERED.code, NOT_REGISTERED.field) else model or None
-
-
-def first_sent_at() -> ColumnElement[datetime]:
-    """When a dead letter's message first failed. A producer's retry of it is no news.
-
-    The query must select all the dead letters of an application.
-    """
-    letter = dead_letter_records.c
-    same_message = letter["application_id", "event_id", "payload"]
-    return func.min(letter.recorded_at).over(partition_by=list(same_message))
-
-
-def first_sent_times(
-    connection: Connection, application_ids: Collection[str]
-) -> dict[UUID, datetime]:
-    """By key, when each dead letter of these applications was first sent."""
-    letter = dead_letter_records.c
-    query = select(letter.key, first_sent_at()).where(
-        has_text(connection, letter.application_id, application_ids)
-    )
-    return dict(connection.execute(query).all())
 
 
 class DeadLetterCause(NamedTuple):

@@ -27,6 +27,7 @@ from scorestream_registry.audit.rows import (
     load_decisions,
     with_keys,
 )
+from scorestream_registry.audit.sending_order import SendingOrder
 from scorestream_registry.audit.underwriting import (
     EarlierOverride,
     StoredOverride,
@@ -87,6 +88,10 @@ class NoHistory:
 
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
         """The applications whose decision of this key is erased, overridden, or not the latest."""
+        return set()
+
+    def overtaken(self, redriven: Mapping[int, tuple[Application, bytes]]) -> set[int]:
+        """Those of these messages, each with its dead letter's key, that were corrected since."""
         return set()
 
 
@@ -210,6 +215,15 @@ class StoredHistory(NoHistory):
 
         pairs = enumerate(zip(applications, keys, strict=True))
         return {index for index, (application, key) in pairs if not stands(application, key)}
+
+    def overtaken(self, redriven: Mapping[int, tuple[Application, bytes]]) -> set[int]:
+        ids = {application.application_id for application, _ in redriven.values()}
+        order = SendingOrder(self._connection, ids, [key for _, key in redriven.values()])
+        return {
+            index
+            for index, (application, key) in redriven.items()
+            if order.is_overtaken(application, UUID(bytes=key))
+        }
 
     def _by_key(self, keys: Collection[UUID]) -> dict[UUID, StoredDecision]:
         if not keys:

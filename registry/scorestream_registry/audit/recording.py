@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from scorestream.scoring import Scores
 from scorestream_registry.audit import routing
+from scorestream_registry.audit.applicants import may_be_the_same
 from scorestream_registry.audit.batch import Batch, UnreadBatch, pick
 from scorestream_registry.audit.batch_write import BatchRows, BatchWrite, Opening
 from scorestream_registry.audit.dead_letters import (
@@ -60,7 +61,8 @@ def decide_batch(
     `reached` has, by partition, the offset below which messages are being read again.
     """
     recording = Recording(batch, opening, history, reached)
-    for part in batch.parts(history.part_size):
+    # A redriven message is judged beside all that come before it.
+    for part in [batch.whole()] if batch.origin.redriven else batch.parts(history.part_size):
         recording.add(part)
         # Looking after every part would take time by the square of their number.
         if recording.parts.bit_count() == 1 and recording.has_a_key_twice():
@@ -151,7 +153,7 @@ class _Part:
             if self._keys[index] in stored and stored[self._keys[index]] is None
         }
         undecided = [i for i in readable if self._keys[i] not in stored] if stored else readable
-        scored = self._score(self._unless_refused_before(undecided))
+        scored = self._score(self._unless_stale(self._unless_refused_before(undecided)))
         new = self._first_of_each_key(scored)
         if sum(len(each.indexes) for each in new) < len(readable):
             self._answer_repeats(readable, stored, new)
@@ -217,6 +219,26 @@ class _Part:
         for key, error in self._history.dead_letters(again).items():
             self._causes[again[key]] = DeadLetterCause(error)
         return [index for index in indexes if index not in self._causes]
+
+    def _unless_stale(self, indexes: Sequence[int]) -> Sequence[int]:
+        """A redriven message is skipped if its correction came while it was on its way."""
+        if not (keys := self._batch.origin.redriven):
+            return indexes
+        applications = self._batch.applications
+        fresh: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
+        stale = self._history.overtaken(
+            {i: (applications[i], keys[i]) for i in indexes if i in keys}
+        )
+        for index in indexes:
+            application = applications[index]
+            earlier = fresh[application.application_id, application.model]
+            people = set(application.applicant_ids())
+            if index not in keys:
+                earlier.append(people)
+            elif any(may_be_the_same(people, others) for others in earlier):
+                stale.add(index)
+        self._recording.skipped += len(stale)
+        return [index for index in indexes if index not in stale]
 
     def _score(self, indexes: Sequence[int]) -> list[Scored]:
         applications = self._batch.applications

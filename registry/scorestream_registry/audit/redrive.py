@@ -1,17 +1,14 @@
-"""Finding the dead letters to resubmit, and what has been decided since."""
+"""Finding the dead letters to resubmit."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Connection, case, func, null, select
+from sqlalchemy import Connection, case, func, select
 
-from scorestream_registry.audit.rows import decisions
 from scorestream_registry.database.schema.audit import dead_letter_records
-from scorestream_registry.database.schema.compliance import override_records
 
 _ROWS_PER_FETCH = 32
 _LETTERS_PER_GROUP = 500
@@ -38,13 +35,6 @@ class ChosenLetter(NamedTuple):
     recorded_at: datetime
     payload: bytes | None
     """None if the message was empty or too large."""
-
-
-class KnownDecision(NamedTuple):
-    model: str | None
-    event_id: str | None
-    """None for an underwriter's."""
-    decided_at: datetime
 
 
 def chosen_letters(
@@ -79,20 +69,3 @@ def chosen_letters(
             group_bytes = 0
     if group:
         yield group
-
-
-def decisions_on(
-    connection: Connection, application_ids: Collection[str]
-) -> dict[str, list[KnownDecision]]:
-    """Return every decision on each of these applications, an underwriter's too."""
-    decided = decisions.c
-    override = override_records.c
-    by_model = select(decided.application_id, decided.model, decided.event_id, decided.decided_at)
-    by_person = select(override.application_id, override.model, null(), override.recorded_at)
-    query = by_model.where(decided.application_id.in_(application_ids)).union_all(
-        by_person.where(override.application_id.in_(application_ids))
-    )
-    found = defaultdict(list)
-    for application_id, *decision in connection.execute(query):
-        found[application_id].append(KnownDecision(*decision))
-    return found

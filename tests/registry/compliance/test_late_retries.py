@@ -1,5 +1,7 @@
 """A producer's retry of a bad message, which arrives after its correction, changes nothing."""
 
+import json
+
 import pytest
 
 from tests.support.applicants import DECLINE, UNREADABLE, owed, sent_for
@@ -43,3 +45,24 @@ def test_it_keeps_nobody_from_being_decided_again(office):
     office("audit redecide --model loan@2 --reason Incident")
 
     assert office.final() == {("A1", "P"): ("approve", "model")}
+
+
+def test_a_copy_with_other_spacing_puts_no_old_credit_score_in_a_letter(office):
+    bad = sent_for("P", 1, credit_report=REPORT | {"score": 799}, **UNREADABLE)
+    corrected = sent_for("P", 2, credit_report=REPORT | {"score": 612}, **REFERRED)
+    office.decide(bad, corrected, json.dumps(bad, indent=1).encode())
+    office(DECLINE)
+
+    assert "Score: 612" in office("notice issue A1").stdout
+
+
+def test_it_does_not_make_an_underwriters_form_stale(office):
+    bad = sent_for("P", 1, **UNREADABLE)
+    office.decide(bad)
+    with office.audit_log("underwriter") as log:
+        [read] = log.statuses("A1")
+    office.decide(bad)
+
+    office(DECLINE, "--seen", read.record)
+
+    assert owed(office) == {("P", "notice")}

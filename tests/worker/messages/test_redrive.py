@@ -3,10 +3,15 @@ import tracemalloc
 from contextlib import closing
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.support.cards import application, card
 from tests.support.desk import Desk
 from tests.support.producers import avro
 from tests.worker.messages.test_on_kafka import validate
+
+# Where `redrive` sends the application A1, among two partitions.
+A1_PARTITION = 0
 
 
 def redrive(lender, *options, **details):
@@ -134,3 +139,42 @@ def test_a_late_retry_of_a_corrected_message_is_stale_without_its_first_copy_too
     assert redrive(lender, "--from", since, role="worker") == {
         "invalid_value": {"decided_since": 1}
     }
+
+
+@pytest.mark.parametrize("in_one_batch", [True, False])
+def test_a_redriven_message_does_not_replace_a_correction_that_overtook_it(lender, in_one_batch):
+    lender.send([application(1, 50_000, "own", model="car")], partition=A1_PARTITION)
+    lender.drain()
+    lender.release("car", card())
+    lender.send([application(1, model="car", event_id="corrected")], partition=A1_PARTITION)
+    assert redrive(lender, role="worker") == {"unknown_model": {"resubmitted": 1}}
+    assert len({message.partition() for message in lender.messages("applications")}) == 1
+
+    lender.drain(*(() if in_one_batch else ("--batch-size", 1)))
+
+    assert lender.sql("SELECT event_id, outcome FROM final_decisions") == [("corrected", "decline")]
+    lender.command("audit", "verify", role="auditor")
+
+
+def test_a_correction_that_fails_behind_its_redriven_original_is_still_owed(lender):
+    corrected = application(1, income="52,000 USD", model="car", event_id="corrected")
+    lender.send([application(1, model="car"), corrected], partition=A1_PARTITION)
+    lender.drain()
+    lender.release("car", card())
+    redrive(lender, role="worker")
+    lender.drain()
+
+    due = json.loads(lender.command("notice", "due", "--json", role="privacy").stdout)
+
+    assert "scoring" in {row["waiting_for"] for row in due}
+    assert redrive(lender, "--dry-run", role="worker")["unknown_model"]["resubmitted"] == 1
+
+
+def test_one_applicants_decision_does_not_keep_another_from_being_redriven(lender):
+    failed = application(1, applicant_id="P", income="plenty")
+    lender.send(
+        [failed, application(1, applicant_id="Q", event_id="other")], partition=A1_PARTITION
+    )
+    lender.drain()
+
+    assert redrive(lender, role="worker") == {"invalid_value": {"resubmitted": 1}}

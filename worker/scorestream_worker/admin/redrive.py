@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import datetime
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -11,15 +10,13 @@ import msgspec
 from sqlalchemy import Connection
 
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.dead_letters import first_sent_times
 from scorestream_registry.audit.origins import Headers, KafkaOrigin
 from scorestream_registry.audit.redrive import (
     ChosenLetter,
     DeadLetterChoice,
-    KnownDecision,
     chosen_letters,
-    decisions_on,
 )
+from scorestream_registry.audit.sending_order import SendingOrder
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.kafka.topics import require_topics
 from scorestream_worker.messages.codec import Decoder
@@ -88,12 +85,13 @@ class _LetterSorter:
         payloads = [letter.payload for letter in letters]
         batch = self._decoder.decode(KafkaOrigin("", self._topic, zeros, zeros, zeros, payloads))
         known = list(map(_with_recorded_ids, batch.applications, letters))
-        decided = decisions_on(self._connection, {each.application_id for each in known})
-        first_sent = first_sent_times(self._connection, list(decided))
+        order = SendingOrder(
+            self._connection,
+            {each.application_id for each in known},
+            [each.key.bytes for each in letters],
+        )
         for index, (letter, application) in enumerate(zip(letters, known, strict=True)):
-            decisions = decided.get(application.application_id, [])
-            sent_at = first_sent.get(letter.key, letter.recorded_at)
-            is_overtaken = _is_overtaken(application, sent_at, decisions)
+            is_overtaken = order.is_overtaken(application, letter.key)
             is_application = index not in batch.skipped
             fate = self._fate(letter, application, is_overtaken) if is_application else "hopeless"
             self.fates[letter.code][fate] += 1
@@ -116,21 +114,12 @@ class _LetterSorter:
         return "resubmitted"
 
 
-def _is_overtaken(
-    application: Application, sent_at: datetime, decisions: Sequence[KnownDecision]
-) -> bool:
-    """The sender may have corrected it under a new event_id. The stale one must not come last."""
-    return any(
-        each.event_id == application.event_id or each.decided_at >= sent_at
-        for each in decisions
-        if each.model is None or application.model in ("", each.model)
-    )
-
-
 def _with_recorded_ids(read_today: Application, letter: ChosenLetter) -> Application:
     return Application(
         read_today.event_id or letter.event_id or "",
         read_today.application_id or letter.application_id or "",
         read_today.model or letter.model or "",
         features={},
+        applicant_id=read_today.applicant_id,
+        applicants=read_today.applicants,
     )

@@ -22,8 +22,8 @@ from sqlalchemy import (
 
 from scorestream_registry.audit import rows
 from scorestream_registry.audit.applicants import Naming, for_model
-from scorestream_registry.audit.dead_letters import first_sent_at
 from scorestream_registry.audit.final_decisions import final_decisions_of
+from scorestream_registry.audit.sending_order import first_sent_at
 from scorestream_registry.compliance.history.records import (
     Decision,
     JointApplicant,
@@ -115,8 +115,22 @@ class ApplicationHistory:
 
     @cached_property
     def failed_messages(self) -> list[StoredDeadLetter]:
-        """The dead letters, in the order in which their messages were first sent."""
-        return sorted(self.dead_letters, key=lambda letter: letter.first_sent_at)
+        """The dead letters as their messages were first sent, less retries that failed alike."""
+        firsts: dict[object, StoredDeadLetter] = {}
+        for each in sorted(self.dead_letters, key=lambda letter: letter.first_sent_at):
+            message = each.first_sent_at, each.model, each.event_id, *self.people_of(each)
+            firsts.setdefault((message, each.code, each.field), each)
+        return list(firsts.values())
+
+    def was_scored(self, letter: StoredDeadLetter, person: str | None) -> bool:
+        """Whether its `event_id` has a decision, and not one that is only about other people."""
+        if (decision := self._by_event.get((letter.model, letter.event_id))) is None:
+            return False
+        return person is None or person in (self.people_meant_by(decision) or {person})
+
+    @cached_property
+    def _by_event(self) -> dict[tuple[str | None, str | None], Decision]:
+        return {(each.model, each.event_id): each for each in self.decisions}
 
     def by_table(self) -> dict[Table, list[Record]]:
         return {table: getattr(self, name) for name, (table, _) in _SOURCES.items()}

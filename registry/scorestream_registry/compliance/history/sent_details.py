@@ -68,12 +68,23 @@ def _has_unclaimed_report(parts: Iterable[_Part], person: str | None) -> bool:
     return False
 
 
+def _without_copies(history: ApplicationHistory) -> Iterable[StoredDeadLetter]:
+    """An event that fails again with the same details brings none, even if its bytes differ."""
+    firsts: dict[object, StoredDeadLetter] = {}
+    for letter in history.dead_letters:
+        parts: list[StoredDeadLetter | JointApplicant] = [letter]
+        parts += history.joint_parts.get(letter.key, [])
+        details = ((each.applicant_id, each.language, each.credit_report) for each in parts)
+        firsts.setdefault((letter.model, letter.event_id or letter.key, *details), letter)
+    return firsts.values()
+
+
 def _latest_parts_first(
     history: ApplicationHistory, basis: Decision | StoredDeadLetter, until: datetime
 ) -> Iterator[_Part]:
     # A message that could not be scored is corrected like any other. A conflicting one is not.
     others: list[Decision | StoredDeadLetter] = [
-        *(e for e in history.dead_letters if e.code != CONFLICT.code and e.is_for(basis.model)),
+        *(e for e in _without_copies(history) if e.code != CONFLICT.code and e.is_for(basis.model)),
         *(e for e in history.decisions if e.model == basis.model),
     ]
     records = [each for each in others if each.key != basis.key]

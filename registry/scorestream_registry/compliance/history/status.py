@@ -14,7 +14,7 @@ from sqlalchemy import Connection, select
 
 from scorestream.errors import ScorestreamError
 from scorestream.scoring import Definition, Model, Reason
-from scorestream_registry.audit.applicants import first_named
+from scorestream_registry.audit.applicants import first_named, may_be_the_same
 from scorestream_registry.audit.underwriting import decided_apart, is_for_model
 from scorestream_registry.compliance.history.loading import (
     ApplicationHistory,
@@ -94,7 +94,7 @@ class ApplicationStatus:
         people = self.history.people_meant_by(self.basis)
         for letter in later:
             named = self.history.people_meant_by(letter)
-            if letter.is_for(self.model) and (not (named and people) or named & people):
+            if letter.is_for(self.model) and may_be_the_same(people, named):
                 return letter
         return None
 
@@ -128,6 +128,16 @@ class ApplicationStatus:
     def known_until(self) -> datetime:
         """The time of the last event or override that this status takes in."""
         return max(self.decided_at, self.basis.recorded_at)
+
+    @cached_property
+    def sent_until(self) -> datetime:
+        """The same, but for a decision whose event was first a dead letter, the time of that."""
+        if self.override or not isinstance(self.basis, Decision):
+            return self.known_until
+        failed = (
+            each for each in self.history.dead_letters if each.event_id == self.basis.event_id
+        )
+        return min([self.known_until, *(each.recorded_at for each in failed)])
 
     @cached_property
     def details(self) -> SentDetails:
@@ -318,19 +328,11 @@ def _unanswered_dead_letters(
     """The latest dead letter of each model and applicant, unless a final decision answers it."""
     if not history.dead_letters:
         return []
-    scored = {(each.model, each.event_id): each for each in history.decisions}
-
-    def was_scored(letter: StoredDeadLetter, person: str | None) -> bool:
-        """Whether its `event_id` has a decision, and not one that is only about other people."""
-        if (decision := scored.get((str(letter.model), str(letter.event_id)))) is None:
-            return False
-        return person is None or person in (history.people_meant_by(decision) or {person})
-
     latest = {
         (letter.model, person): letter
         for letter in history.failed_messages
         for person in history.people_of(letter)
-        if not was_scored(letter, person)
+        if not history.was_scored(letter, person)
     }
     return [
         FinalRow(person, None, letter.key, None)
@@ -349,8 +351,13 @@ def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | 
 
 
 def _is_news(letter: StoredDeadLetter, status: ApplicationStatus) -> bool:
-    """What answered a bad message still stands when that message comes again."""
-    return letter.first_sent_at > status.known_until
+    """Whether it was first sent after what stands. A decision's message may have waited too."""
+    if letter.first_sent_at > status.known_until:
+        return True
+    is_answered = letter.event_id == status.basis.event_id or status.history.was_scored(
+        letter, None
+    )
+    return not is_answered and letter.first_sent_at > status.sent_until
 
 
 def exempt_versions(connection: Connection) -> set[VersionId]:
