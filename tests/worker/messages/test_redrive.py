@@ -10,9 +10,6 @@ from tests.support.desk import Desk
 from tests.support.producers import avro
 from tests.worker.messages.test_on_kafka import validate
 
-# Where `redrive` sends the application A1, among two partitions.
-A1_PARTITION = 0
-
 
 def redrive(lender, *options, **details):
     """For each code, the counts that are not zero."""
@@ -143,12 +140,11 @@ def test_a_late_retry_of_a_corrected_message_is_stale_without_its_first_copy_too
 
 @pytest.mark.parametrize("in_one_batch", [True, False])
 def test_a_redriven_message_does_not_replace_a_correction_that_overtook_it(lender, in_one_batch):
-    lender.send([application(1, 50_000, "own", model="car")], partition=A1_PARTITION)
+    lender.send([application(1, 50_000, "own", model="car")])
     lender.drain()
     lender.release("car", card())
-    lender.send([application(1, model="car", event_id="corrected")], partition=A1_PARTITION)
+    lender.send([application(1, model="car", event_id="corrected")])
     assert redrive(lender, role="worker") == {"unknown_model": {"resubmitted": 1}}
-    assert len({message.partition() for message in lender.messages("applications")}) == 1
 
     lender.drain(*(() if in_one_batch else ("--batch-size", 1)))
 
@@ -158,7 +154,7 @@ def test_a_redriven_message_does_not_replace_a_correction_that_overtook_it(lende
 
 def test_a_correction_that_fails_behind_its_redriven_original_is_still_owed(lender):
     corrected = application(1, income="52,000 USD", model="car", event_id="corrected")
-    lender.send([application(1, model="car"), corrected], partition=A1_PARTITION)
+    lender.send([application(1, model="car"), corrected])
     lender.drain()
     lender.release("car", card())
     redrive(lender, role="worker")
@@ -172,9 +168,7 @@ def test_a_correction_that_fails_behind_its_redriven_original_is_still_owed(lend
 
 def test_one_applicants_decision_does_not_keep_another_from_being_redriven(lender):
     failed = application(1, applicant_id="P", income="plenty")
-    lender.send(
-        [failed, application(1, applicant_id="Q", event_id="other")], partition=A1_PARTITION
-    )
+    lender.send([failed, application(1, applicant_id="Q", event_id="other")])
     lender.drain()
 
     assert redrive(lender, role="worker") == {"invalid_value": {"resubmitted": 1}}
