@@ -144,7 +144,7 @@ class NoticeDesk:
     ) -> PrintedLetter:
         """Return a stored letter's file: the same bytes as before, for the same addressee."""
         with reading(self._engine) as connection:
-            earlier = load_printings(connection, [letter.application_id]).get(letter.key, [])
+            earlier = load_printings(connection, [letter.application_id])[letter.key]
         addressee = addressee_of(letter, addresses)
         return self._issuer.printer.print(letter, [format], addressee, earlier)
 

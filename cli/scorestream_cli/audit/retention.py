@@ -122,7 +122,7 @@ def erase(
 @click.command()
 @_removal_options
 def purge(reason: str, dry_run: bool, as_json: bool) -> None:
-    """Erase every application that is past retention, not held, and owed no answer.
+    """Erase each application that is past retention, not held, and awaits no letter or underwriter.
 
     \b
     Example:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from scorestream.tables.writer import OUTPUT_FORMATS
-from scorestream_cli.common.options import F, Moment, database_option
+from scorestream_cli.common.options import FILE, F, Moment, database_option
 from scorestream_cli.common.output import json_option, print_json, print_table, progress, say
 from scorestream_cli.common.records import (
     after_option,
@@ -17,10 +17,30 @@ from scorestream_cli.common.records import (
 )
 from scorestream_registry.audit_log import PAGE_SIZE, Criteria, Sample
 from scorestream_registry.compliance import overrides
+from scorestream_registry.verification.proof import DEFAULT_CHECKPOINT, DEFAULT_PUBLIC_KEY
 
 _SHOWN = ["application_id", "model", "version", "decided_at", "score", "outcome", "override"]
 _SHOWN_IF_FINAL = ["application_id", "applicant_id", *_SHOWN[1:-1], "decided_by"]
 _NO_MATCH = "No decision matches."
+
+
+def checkpoint_options(command: F) -> F:
+    for option in (
+        click.option(
+            "--public-key",
+            type=click.Path(dir_okay=False, path_type=Path),
+            default=DEFAULT_PUBLIC_KEY,
+            show_default=True,
+            help="The public half of the key that signed it.",
+        ),
+        click.option(
+            "--checkpoint",
+            type=FILE,
+            help=f"A signed checkpoint. By default {DEFAULT_CHECKPOINT}, if it is here.",
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 def period_options(command: F) -> F:
@@ -117,6 +137,7 @@ def search(
     is_flag=True,
     help="Write a .zip of final decisions, with their letters, versions, approvals and proof.",
 )
+@checkpoint_options
 @database_option
 def export(
     size: int | None,
@@ -125,6 +146,8 @@ def export(
     format: str | None,
     cursor: Path | None,
     with_letters: bool,
+    checkpoint: Path | None,
+    public_key: Path,
     **given: Any,
 ) -> None:
     """Write every matching decision, with its reasons and inputs.
@@ -141,12 +164,14 @@ def export(
         raise click.UsageError("--cursor gives every decision: it takes no filter or sample")
     if with_letters != (output is not None and output.suffix.lower() == ".zip"):
         raise click.UsageError("--with-letters and --output FILE.zip go together")
+    if checkpoint and not with_letters:
+        raise click.UsageError("--checkpoint goes with --with-letters")
     if cursor:
         with audit_log() as log, progress("Exporting") as advance:
             counts = log.export_feed(cursor, output, format=format, progress=advance)
         say(f"Wrote {counts.decisions} new decisions of models and {counts.tombstones} tombstones.")
     elif with_letters and output:
-        _export_with_letters(criteria, sample, output)
+        _export_with_letters(criteria, sample, output, checkpoint, public_key)
     else:
         _export_table(criteria, sample, output, format)
 
@@ -168,10 +193,16 @@ def _export_table(
         say("For notices, overrides and dead letters too: `audit explain --output FILE.json`.")
 
 
-def _export_with_letters(criteria: Criteria, sample: Sample | None, output: Path) -> None:
+def _export_with_letters(
+    criteria: Criteria,
+    sample: Sample | None,
+    output: Path,
+    checkpoint: Path | None,
+    public_key: Path,
+) -> None:
     with audit_log() as log, progress("Exporting") as advance:
         counts, population, verification = log.export_with_letters(
-            criteria, output, sample, progress=advance
+            criteria, output, sample, checkpoint=checkpoint, public_key=public_key, progress=advance
         )
     if not counts.decisions:
         nothing_found(_NO_MATCH)
@@ -183,7 +214,7 @@ def _export_with_letters(criteria: Criteria, sample: Sample | None, output: Path
         say("The log FAILED verification, and the zip says so: run `scorestream audit verify`.")
         sys.exit(1)
     if verification.checkpoint_signed_at is None:
-        say("It holds no signed checkpoint: run `scorestream audit checkpoint` here first.")
+        say("It holds no signed checkpoint: give --checkpoint, or first run `audit checkpoint`.")
 
 
 def _extent(shown: int, population: int, final: bool, sample: Sample | None) -> str:

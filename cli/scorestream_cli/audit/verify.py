@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from scorestream_cli.audit.search import period_options
+from scorestream_cli.audit.search import checkpoint_options, period_options
 from scorestream_cli.common.documents import print_document
 from scorestream_cli.common.options import FILE, database, database_option
 from scorestream_cli.common.output import (
@@ -23,7 +23,6 @@ from scorestream_registry.verification.document import verification_document
 from scorestream_registry.verification.proof import (
     DEFAULT_CHECKPOINT,
     DEFAULT_KEY,
-    DEFAULT_PUBLIC_KEY,
     sign_checkpoint,
     verify_log,
 )
@@ -32,22 +31,10 @@ _PATH = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.option(
-    "--checkpoint",
-    "path",
-    type=FILE,
-    help=f"A signed checkpoint. By default {DEFAULT_CHECKPOINT}, if it is here.",
-)
-@click.option(
-    "--public-key",
-    type=_PATH,
-    default=DEFAULT_PUBLIC_KEY,
-    show_default=True,
-    help="The public half of the key that signed it.",
-)
+@checkpoint_options
 @json_option
 @database_option
-def verify(path: Path | None, public_key: Path, as_json: bool) -> None:
+def verify(checkpoint: Path | None, public_key: Path, as_json: bool) -> None:
     """Hash every record again, and check it against its seal, its chain and the checkpoint.
 
     \b
@@ -55,7 +42,7 @@ def verify(path: Path | None, public_key: Path, as_json: bool) -> None:
       scorestream audit verify --checkpoint vault/march.json --public-key vault/audit.pub
     """
     with database() as engine, progress("Verifying") as advance:
-        result = verify_log(engine, path, public_key, advance)
+        result = verify_log(engine, checkpoint, public_key, advance)
     if as_json:
         print_json(result)
     else:

@@ -25,8 +25,7 @@ from scorestream_registry.compliance.notices.letter_ids import letter_id
 from scorestream_registry.compliance.notices.letters import Letter, as_letter
 from scorestream_registry.compliance.notices.mail_room import file_name
 from scorestream_registry.compliance.notices.printing import (
-    Printing,
-    kept_addressee,
+    EarlierPrintings,
     load_printings,
     stored_pdf,
 )
@@ -212,22 +211,27 @@ class _RecordWriter:
         )
 
     def _add_letters(
-        self, status: ApplicationStatus, printings: Mapping[UUID, list[Printing]]
+        self, status: ApplicationStatus, printings: Mapping[UUID, EarlierPrintings]
     ) -> Iterator[tuple[object, ...]]:
         """Add the files of this applicant's letters, and yield their rows."""
         current = status.adverse_action.notice if status.adverse_action else None
         for notice in status.history.notices:
-            is_own = notice.applicant_id in (None, status.applicant_id)
-            if not is_own or notice.model != status.model or letter_id(notice.key) in self._letters:
+            told = status.history.scored_or_refused.get(notice.decision)
+            model = told.meant_model if told else notice.model
+            is_own = notice.applicant_id in (None, status.applicant_id) and model in (
+                None,
+                status.model,
+            )
+            if not is_own or letter_id(notice.key) in self._letters:
                 continue
             letter = as_letter(notice, status.history, is_current=notice == current)
             self._letters.add(letter.letter_id)
             self._seals.add(notice.seal)
             # An earlier letter may tell what another version decided.
-            if isinstance(told := status.history.scored_or_refused.get(notice.decision), Decision):
+            if isinstance(told, Decision):
                 self._versions.add(told.version_id)
                 self._seals.add(told.seal)
-            for format, content in _stored_files(letter, printings.get(letter.key, [])).items():
+            for format, content in _stored_files(letter, printings[letter.key]).items():
                 self._archive.add(f"letters/{file_name(letter, format)}", content, letter)
             yield (
                 *(letter.letter_id, letter.application_id, letter.applicant_id, letter.model),
@@ -275,13 +279,13 @@ def _write_records(
         return writer.finish()
 
 
-def _stored_files(letter: Letter, printings: list[Printing]) -> dict[LetterFormat, bytes]:
-    addressee = kept_addressee(printings)
+def _stored_files(letter: Letter, printings: EarlierPrintings) -> dict[LetterFormat, bytes]:
+    addressee = printings.kept_addressee
     files: dict[LetterFormat, bytes] = {
         "text": addressed_text(letter.text, addressee).encode(),
         "html": addressed_page(letter.html, addressee).encode(),
     }
-    if pdf := stored_pdf(printings, addressee):
+    if pdf := stored_pdf(printings.all, addressee):
         files["pdf"] = pdf.content
     return files
 

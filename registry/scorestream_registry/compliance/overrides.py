@@ -1,6 +1,7 @@
 """An underwriter's decision, recorded beside the model's and published after it."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 from uuid import uuid4
@@ -30,6 +31,7 @@ OUTCOMES = ("approve", "decline", "counteroffer", "incomplete", "withdrawn")
 MOST_CHARACTERS = 10_000
 
 _WITH_TERMS = ("approve", "counteroffer")
+_LANGUAGE_TAG = re.compile(r"[a-z]{2,3}([-_][a-z0-9]+)*", re.IGNORECASE)
 _MISSING_WORDS = {
     "decline": "a decline needs a specific reason that the applicant will read: give "
     '--notice-reason, such as "Unable to verify income"',
@@ -136,6 +138,8 @@ def _checked_words(decision: UnderwriterDecision) -> list[str]:
     require_reason(decision.reason)
     if isinstance(decision.notice_reasons, str):
         raise ScorestreamError("notice_reasons is a list of texts, not one text")
+    if decision.notice_language and not _LANGUAGE_TAG.fullmatch(decision.notice_language.strip()):
+        raise ScorestreamError("the notice's language is a tag, such as es or es-MX")
     words = list(dict.fromkeys(text.strip() for text in decision.notice_reasons if text.strip()))
     if decision.outcome in NOTICE_KINDS and not words:
         raise ScorestreamError(_MISSING_WORDS[decision.outcome])

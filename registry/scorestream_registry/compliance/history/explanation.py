@@ -43,6 +43,7 @@ from scorestream_registry.database.roles import held_roles
 from scorestream_registry.database.schema.audit import seals, shadow_scores
 from scorestream_registry.database.schema.compliance import legal_holds
 from scorestream_registry.database.schema.monitoring import loan_outcomes
+from scorestream_registry.database.schema.notices import printings
 from scorestream_registry.database.schema.privileges import Role
 from scorestream_registry.models.catalog import Catalog
 from scorestream_registry.models.versions import VersionId, VersionState, version_states
@@ -134,6 +135,7 @@ class Explainer:
         shadows = self._shadows([each for history in histories for each in history.decisions])
         outcomes = self._loan_outcomes(histories)
         holds = self._holds(histories)
+        addressees = self._addressees(histories)
         explained = []
         all_statuses = statuses_of(self._connection, whole_histories)
         for history, everybodys in zip(histories, all_statuses, strict=True):
@@ -153,7 +155,10 @@ class Explainer:
                         for each in history.decisions
                     ],
                     overrides=[_override(history, each) for each in history.overrides],
-                    notices=[_notice(history, statuses, each) for each in history.notices],
+                    notices=[
+                        _notice(history, statuses, each) | {"addressees": addressees[each.key]}
+                        for each in history.notices
+                    ],
                     dead_letters=[
                         _dead_letter(history, each) | {"inputs": self._inputs(each, statuses)}
                         for each in history.dead_letters
@@ -236,10 +241,23 @@ class Explainer:
         if not self._reads_everything:
             return found
         ids = [history.application_id for history in histories]
-        query = select(*loan_outcomes.c["application_id", "model", "bad", "observed_at"])
+        query = select(
+            *loan_outcomes.c["application_id", "model", "bad", "observed_at", "bad_since"]
+        )
         for row in self._connection.execute(query.where(loan_outcomes.c.application_id.in_(ids))):
             facts = row._asdict()
             found[facts.pop("application_id")].append(facts)
+        return found
+
+    def _addressees(self, histories: Sequence[ApplicationHistory]) -> dict[UUID, list[list[str]]]:
+        """By letter, the lines of each name and address that the lender kept."""
+        found: dict[UUID, list[list[str]]] = defaultdict(list)
+        kept = printings.c
+        ids = [history.application_id for history in histories if history.notices]
+        query = select(kept.notice, kept.addressee).where(kept.application_id.in_(ids))
+        for notice, stored in self._connection.execute(query.order_by(kept.seal)):
+            if stored and (lines := msgspec.json.decode(stored)) not in found[notice]:
+                found[notice].append(lines)
         return found
 
     def _holds(self, histories: Sequence[ApplicationHistory]) -> list[Details]:

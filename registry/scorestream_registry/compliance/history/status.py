@@ -197,7 +197,7 @@ class ApplicationStatus:
 
     @cached_property
     def notice(self) -> Notice | None:
-        """This applicant's latest letter about the final decision, if it is sent or still true."""
+        """This applicant's latest letter about the final decision, if true now or when sent."""
         own = {self.applicant_id or self.history.only_applicant()}
         # One letter that names nobody does not do for people who turn out to apply together.
         if self.basis.key not in self.history.joint_parts:
@@ -205,12 +205,15 @@ class ApplicationStatus:
         about = self.final_decision.key
         found = (n for n in reversed(self.history.notices) if n.about == about)
         notice = next((notice for notice in found if notice.applicant_id in own), None)
-        if notice is None or notice.decision == self.basis.key or self.history.sent_at(notice):
+        if notice is None or notice.decision == self.basis.key or self.items_needed:
             return notice
         # An underwriter's decision outlasts a correction of the credit report. Its letter does not.
         written_on = self.history.scored_or_refused.get(notice.decision, self.basis)
         was_told = replace(self, basis=written_on).credit_reports
-        return notice if was_told == self.credit_reports or self.items_needed else None
+        sent_at = max(self.history.sent_at(notice) or self.known_until, notice.recorded_at)
+        until = min(sent_at, self.known_until)
+        when_sent = sent_details(self.history, self.basis, self.applicant_id, until).credit_reports
+        return notice if was_told in (self.credit_reports, when_sent) else None
 
     @cached_property
     def adverse_action(self) -> "ApplicationStatus | None":
@@ -227,8 +230,20 @@ class ApplicationStatus:
         earlier = next(filter(self._came_before_basis, reversed(self.history.overrides)), None)
         if earlier is None or earlier.outcome == "incomplete":
             return None
-        basis = self.history.scored_or_refused[earlier.decision]
+        basis = self._last_outlasted_by(earlier)
         return replace(self, outcome=earlier.outcome, basis=basis, override=earlier).adverse_action
+
+    def _last_outlasted_by(self, override: Override) -> Decision | StoredDeadLetter:
+        """This applicant's last record on which it stood, which may have corrected a report."""
+        history = self.history
+        outlasted = (
+            each
+            for each in reversed(history.decisions)
+            if each.override == override.key
+            and not each.inputs_changed
+            and (self.applicant_id is None or self.applicant_id in history.people_meant_by(each))
+        )
+        return next(outlasted, history.scored_or_refused[override.decision])
 
     def _came_before_basis(self, override: Override) -> bool:
         """Whether an underwriter decided for this applicant and model, before the latest event."""
@@ -261,16 +276,25 @@ class ApplicationStatus:
 
     @property
     def due_on(self) -> date:
-        """30 days from the completed application, or else from the earliest time known."""
-        if submitted_at := self.basis.submitted_at:
-            known = [submitted_at, self.basis.recorded_at]
-        else:
-            own = [d for d in self.history.decisions if d.model == self.basis.model]
-            records: list[Decision | StoredDeadLetter] = [*own, *self.history.dead_letters]
-            known = [record.recorded_at for record in records]
-            known += [record.received_at for record in records if record.received_at]
-            known += [record.submitted_at for record in records if record.submitted_at]
-        return min(known).date() + timedelta(days=NOTICE_DAYS)
+        """30 days from the completed application, or else from the earliest time known.
+
+        The same inputs again do not give an underwriter's decision more time.
+        """
+        looked_at = self.override and self.history.scored_or_refused.get(self.override.decision)
+        started = min(self._started_at(self.basis), self._started_at(looked_at or self.basis))
+        return started.date() + timedelta(days=NOTICE_DAYS)
+
+    def _started_at(self, basis: Decision | StoredDeadLetter) -> datetime:
+        if basis.submitted_at:
+            return min(basis.submitted_at, basis.recorded_at)
+        records = self.history.scored_or_refused.values()
+        own = [
+            e for e in records if basis.meant_model is None or e.meant_model in (None, basis.model)
+        ]
+        times = [
+            time for e in [basis, *own] for time in (e.recorded_at, e.received_at, e.submitted_at)
+        ]
+        return min(filter(None, times))
 
     @property
     def _underwriters_words(self) -> list[str]:

@@ -62,6 +62,17 @@ class Addressee(NamedTuple):
             address_lines = _CITY_LINE.split(address_lines[0], maxsplit=1)
         return [line for line in map(_tidy, [self.name, *address_lines]) if line]
 
+    @property
+    def address_cell(self) -> str:
+        """The address as a table holds it: on one line, if that is read back as the same lines."""
+        _, *address_lines = self.lines
+        one_line = ", ".join(address_lines)
+        return (
+            one_line
+            if Addressee(self.name, one_line).lines == self.lines
+            else "\n".join(address_lines)
+        )
+
 
 class AddressRow(NamedTuple):
     """One row of a file of addresses. It has an applicant's id, an application's, or both."""

@@ -95,9 +95,7 @@ class Issuer:
                     notice = status.notice or self._write(connection, status, stamp)
                     letter = as_letter(notice, status.history, is_current=True)
                     addressee = addressee_of(letter, addresses)
-                    printed = self.printer.print(
-                        letter, formats, addressee, earlier.get(letter.key, [])
-                    )
+                    printed = self.printer.print(letter, formats, addressee, earlier[letter.key])
                 except LetterHeldBack as error:
                     result.held_back.append(_held_back(status, error))
                     continue

@@ -37,7 +37,7 @@ class Letter(msgspec.Struct, frozen=True, kw_only=True):
     is_current: bool
     """False once another decision stands in place of the one that the letter tells."""
     is_joint: bool
-    """Whether the application names another applicant too."""
+    """Whether the application names another applicant too, or did until they were erased."""
     reasons: list[str]
     text: str
     html: str
@@ -66,7 +66,8 @@ def as_letter(notice: Notice, history: ApplicationHistory, *, is_current: bool) 
         due_on=notice.due_on,
         sent_at=history.sent_at(notice),
         is_current=is_current,
-        is_joint=len(history.applicants()) > 1,
+        is_joint=len(history.applicants()) > 1
+        or any(each.applicants for each in history.scored_or_refused.values()),
         reasons=msgspec.json.decode(notice.reasons),
         text=notice.text or "",
         html=notice.html or "",

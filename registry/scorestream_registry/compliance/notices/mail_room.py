@@ -159,7 +159,7 @@ def _write_files(folder: Path, issued: IssuedLetter) -> ManifestRow:
         if not path.is_file() or path.read_bytes() != file.content:
             with private_output(path) as stream:
                 stream.write(file.content)
-    lines = issued.addressee.lines if issued.addressee else []
+    addressee = issued.addressee
     return ManifestRow(
         letter_id=letter.letter_id,
         file=path.name,
@@ -171,8 +171,8 @@ def _write_files(folder: Path, issued: IssuedLetter) -> ManifestRow:
         pages=file.pages,
         issued_on=letter.issued_at.date(),
         due_on=letter.due_on,
-        name=lines[0] if lines else None,
-        address=", ".join(lines[1:]) or None,
+        name=addressee.lines[0] if addressee else None,
+        address=addressee.address_cell if addressee else None,
         sha256=sha256(file.content).hexdigest(),
     )
 

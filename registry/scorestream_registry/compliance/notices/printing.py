@@ -6,6 +6,7 @@ encrypted under the name and address in it, and only the same name and address b
 """
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,7 +18,7 @@ from uuid import UUID
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from scorestream.errors import ScorestreamError
 from scorestream_registry.compliance.notices.addresses import (
@@ -28,7 +29,7 @@ from scorestream_registry.compliance.notices.addresses import (
 from scorestream_registry.compliance.notices.content import LetterFile, LetterFormat
 from scorestream_registry.compliance.notices.letters import Letter
 from scorestream_registry.compliance.notices.settings import NoticeSettings
-from scorestream_registry.database.schema.notices import printings
+from scorestream_registry.database.schema.notices import printings, sendings
 
 if TYPE_CHECKING:
     from scorestream_registry.compliance.notices.pdf import PdfPrinter
@@ -46,6 +47,19 @@ class Printing(msgspec.Struct, frozen=True):
     locked: bool
     pages: int | None
     pdf: bytes | None
+
+
+class EarlierPrintings(NamedTuple):
+    """A letter's printings, oldest first."""
+
+    all: list[Printing]
+    before_sending: list[Printing]
+    """Those from before it was last recorded as sent."""
+
+    @property
+    def kept_addressee(self) -> Addressee | None:
+        """The one that it was last mailed to, or else the last that was kept, if any."""
+        return _last_kept(self.before_sending) or _last_kept(self.all)
 
 
 class PrintedLetter(NamedTuple):
@@ -70,11 +84,10 @@ class LetterPrinter:
         letter: Letter,
         formats: Collection[LetterFormat],
         addressee: Addressee | None,
-        earlier: Sequence[Printing],
+        earlier: EarlierPrintings,
     ) -> PrintedLetter:
-        """Return the letter's files. With no addressee, they go to the one last kept, if any."""
-        last_kept = kept_addressee(earlier)
-        addressee = addressee or last_kept
+        """Return the letter's files. With no addressee, they go to the one that is kept, if any."""
+        addressee = addressee or earlier.kept_addressee
         files: dict[LetterFormat, LetterFile] = {}
         if "text" in formats:
             files["text"] = LetterFile(addressed_text(letter.text, addressee).encode())
@@ -82,15 +95,18 @@ class LetterPrinter:
             files["html"] = LetterFile(addressed_page(letter.html, addressee).encode())
         is_new_pdf = False
         if "pdf" in formats:
-            stored = stored_pdf(earlier, addressee)
+            stored = stored_pdf(earlier.all, addressee)
             is_new_pdf = stored is None
             files["pdf"] = stored or self._pdf.print(letter.html, addressee, letter.issued_at)
-        is_kept = self._settings.keep_addresses or _encoded(addressee) == _encoded(last_kept)
-        is_newly_kept = is_kept and _encoded(addressee) != _encoded(last_kept)
+        was_kept = _encoded(addressee) in map(
+            _encoded, [earlier.kept_addressee, _last_kept(earlier.all)]
+        )
+        is_kept = self._settings.keep_addresses or was_kept
+        is_newly_kept = is_kept and not was_kept
         to_store = None
         if is_new_pdf or is_newly_kept:
             to_store = _printing(letter, addressee, files.get("pdf"), is_kept)
-        has_locked_pdf = is_new_pdf and any(printing.locked for printing in earlier)
+        has_locked_pdf = is_new_pdf and any(printing.locked for printing in earlier.all)
         return PrintedLetter(files, addressee, to_store, has_locked_pdf)
 
     @cached_property
@@ -106,21 +122,28 @@ class LetterPrinter:
 
 def load_printings(
     connection: Connection, application_ids: Collection[str]
-) -> dict[UUID, list[Printing]]:
-    """Return the printings of these applications' letters, oldest first, by the letter's key."""
+) -> defaultdict[UUID, EarlierPrintings]:
+    """Return the printings of these applications' letters, by the letter's key."""
+    was_mailed = exists().where(
+        sendings.c.application_id == printings.c.application_id,
+        sendings.c.notice == printings.c.notice,
+        sendings.c.seal > printings.c.seal,
+    )
     query = (
-        select(*printings.c[Printing.__struct_fields__])
+        select(*printings.c[Printing.__struct_fields__], was_mailed)
         .where(printings.c.application_id.in_(application_ids))
         .order_by(printings.c.seal)
     )
-    by_letter: dict[UUID, list[Printing]] = {}
-    for row in connection.execute(query):
-        by_letter.setdefault(row.notice, []).append(Printing(*row))
+    by_letter: defaultdict[UUID, EarlierPrintings] = defaultdict(lambda: EarlierPrintings([], []))
+    for *columns, is_before_sending in connection.execute(query):
+        printing = Printing(*columns)
+        by_letter[printing.notice].all.append(printing)
+        if is_before_sending:
+            by_letter[printing.notice].before_sending.append(printing)
     return by_letter
 
 
-def kept_addressee(earlier: Sequence[Printing]) -> Addressee | None:
-    """Return the addressee that was last kept for a letter, if any was."""
+def _last_kept(earlier: Sequence[Printing]) -> Addressee | None:
     for printing in reversed(earlier):
         if printing.addressee:
             name, *address = msgspec.json.decode(printing.addressee, type=list[str])

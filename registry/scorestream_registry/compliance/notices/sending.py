@@ -161,10 +161,14 @@ def _latest_letters(
 
 
 def _meant_by_application(letters: list[Letter]) -> list[Letter]:
-    """Return the letters that wait to be sent, or else the latest to each applicant."""
+    """Return the letters that wait to be sent, or else the latest to each applicant.
+
+    A withdrawn one is meant only if none of those went out, or a retry would record it.
+    """
     if unsent := [letter for letter in letters if letter.state == "unsent"]:
         return unsent
-    return list({(letter.model, letter.applicant_id): letter for letter in letters}.values())
+    latest = list({(letter.model, letter.applicant_id): letter for letter in letters}.values())
+    return [letter for letter in latest if letter.state == "sent"] or latest
 
 
 def _by_letter_id(connection: Connection, given_ids: Iterable[str]) -> dict[str, Letter]:
