@@ -270,3 +270,19 @@ def test_the_page_on_upgrading(tmp_path):
     subprocess.run(["bash", "-euc", "".join(blocks)], cwd=tmp_path, env=settings, check=True)
     assert "from 0001 to" in (tmp_path / "upgrade.sql").read_text()
     assert Office(tmp_path).sql("SELECT max(version) FROM versions") == [(3,)]
+
+
+def test_notices_from_before_and_after_an_upgrade_are_due_together(tmp_path, postgres_database):
+    """An old seal's id fits 32 bits and a new one's does not, whichever a query is given first."""
+    restore(RELEASES[0], tmp_path, postgres_database)
+    office = Office(tmp_path, postgres_database)
+    old = {each["application_id"] for each in office.json("notice due")}
+    assert old
+
+    for number in range(100, 108):
+        office.decide(application(number))
+        assert {each["application_id"] for each in office.json("notice due")} == {
+            *old,
+            f"A{number}",
+        }
+        office.notify(f"A{number}")

@@ -4,6 +4,7 @@ Everything that names a person is erased as a decision is: the row is emptied in
 """
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -103,7 +104,7 @@ final_decisions = table(
     column("reasons", Text),
 )
 referral_closings = table(
-    "referral_closings", column("decided_at", Time), column("seal"), column("position")
+    "referral_closings", column("decided_at", Time), column("seal", BigInteger), column("position")
 )
 legal_holds = table(
     "legal_holds",

@@ -56,10 +56,13 @@ notice_queue = Table(
 )
 
 # Views, defined by the migrations.
-notice_queue_closings = table("notice_queue_closings", column("started_on", Date), column("seal"))
+notice_queue_closings = table(
+    "notice_queue_closings", column("started_on", Date), column("seal", BigInteger)
+)
 clock_starts = table(
     "clock_starts",
-    *map(column, ["seal", "application_id", "applicant_id", "model", "version"]),
+    column("seal", BigInteger),
+    *map(column, ["application_id", "applicant_id", "model", "version"]),
     column("key", Uuid),
     column("recorded_at", Time),
     column("started_at", Time),
