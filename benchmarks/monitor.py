@@ -36,7 +36,7 @@ _OUTCOMES = """
     INSERT INTO loan_outcomes
     SELECT lpad(n::text, 36, '0'), :model, 2, :start + :span * (n::float / :loans), score,
         1 / (1 + 20 * 2 ^ ((score - 600) / 50)), random() < 1 / (1 + 20 * 2 ^ ((score - 600) / 50)),
-        now(), NULL
+        now(), NULL, NULL
     FROM (SELECT n, round(450 + 150 * (random() + random())) AS score
         FROM generate_series(0, :loans - 1) AS n) AS loans
 """

@@ -12,6 +12,7 @@ from scorestream_registry.audit.applicants import (
     for_model,
     latest_by_person,
     load_namings,
+    may_be_the_same,
     people_named,
     unstored_naming,
 )
@@ -90,8 +91,10 @@ class NoHistory:
         """The applications whose decision of this key is erased, overridden, or not the latest."""
         return set()
 
-    def overtaken(self, redriven: Mapping[int, tuple[Application, bytes]]) -> set[int]:
-        """Those of these messages, each with its dead letter's key, that were corrected since."""
+    def overtaken(
+        self, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]
+    ) -> set[int]:
+        """The redriven messages whose correction came first, in this batch or an earlier one."""
         return set()
 
 
@@ -216,14 +219,26 @@ class StoredHistory(NoHistory):
         pairs = enumerate(zip(applications, keys, strict=True))
         return {index for index, (application, key) in pairs if not stands(application, key)}
 
-    def overtaken(self, redriven: Mapping[int, tuple[Application, bytes]]) -> set[int]:
-        ids = {application.application_id for application, _ in redriven.values()}
-        order = SendingOrder(self._connection, ids, [key for _, key in redriven.values()])
-        return {
-            index
-            for index, (application, key) in redriven.items()
-            if order.is_overtaken(application, UUID(bytes=key))
-        }
+    def overtaken(
+        self, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]
+    ) -> set[int]:
+        ids = {undecided[index].application_id for index in undecided.keys() & redriven.keys()}
+        order = SendingOrder(self._connection, ids, redriven.values())
+        corrections: dict[tuple[str, str], list[list[str]]] = defaultdict(list)
+        stale = set()
+        for index, application in undecided.items():
+            earlier = corrections[application.application_id, application.model]
+            people = application.applicant_ids()
+            if index not in redriven:
+                if not order.has_failed(application):
+                    earlier.append(people)
+                continue
+            key = UUID(bytes=redriven[index])
+            # Among messages whose ids were unreadable, the log cannot tell which came first.
+            is_followed = order.names_its_application(key) and order.successors(application, key)
+            if is_followed or any(may_be_the_same(set(people), others) for others in earlier):
+                stale.add(index)
+        return stale
 
     def _by_key(self, keys: Collection[UUID]) -> dict[UUID, StoredDecision]:
         if not keys:

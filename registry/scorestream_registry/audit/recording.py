@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from scorestream.scoring import Scores
 from scorestream_registry.audit import routing
-from scorestream_registry.audit.applicants import may_be_the_same
 from scorestream_registry.audit.batch import Batch, UnreadBatch, pick
 from scorestream_registry.audit.batch_write import BatchRows, BatchWrite, Opening
 from scorestream_registry.audit.dead_letters import (
@@ -224,19 +223,7 @@ class _Part:
         """A redriven message is skipped if its correction came while it was on its way."""
         if not (keys := self._batch.origin.redriven):
             return indexes
-        applications = self._batch.applications
-        fresh: dict[tuple[str, str], list[set[str]]] = defaultdict(list)
-        stale = self._history.overtaken(
-            {i: (applications[i], keys[i]) for i in indexes if i in keys}
-        )
-        for index in indexes:
-            application = applications[index]
-            earlier = fresh[application.application_id, application.model]
-            people = set(application.applicant_ids())
-            if index not in keys:
-                earlier.append(people)
-            elif any(may_be_the_same(people, others) for others in earlier):
-                stale.add(index)
+        stale = self._history.overtaken({i: self._batch.applications[i] for i in indexes}, keys)
         self._recording.skipped += len(stale)
         return [index for index in indexes if index not in stale]
 

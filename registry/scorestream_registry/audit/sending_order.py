@@ -4,18 +4,30 @@ It differs from that of their records when a dead letter is retried, or is score
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Connection, Table, func, null, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
+from scorestream_registry.audit.applicants import may_be_the_same, people_named
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.rows import decisions
+from scorestream_registry.audit.dead_letters import meant_model
+from scorestream_registry.audit.rows import decisions, was_sent
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
+
+_SHARED = (
+    "key",
+    "application_id",
+    "model",
+    "event_id",
+    "applicant_id",
+    "applicants",
+    "source_offset",
+)
 
 
 def first_sent_at() -> ColumnElement[datetime]:
@@ -28,24 +40,20 @@ def first_sent_at() -> ColumnElement[datetime]:
     return func.min(letter.recorded_at).over(partition_by=list(same_message))
 
 
+Place = tuple[datetime, int]
+"""A time, and an offset for the records of schema 0001, where a whole batch has one time."""
+
+
 class Sent(NamedTuple):
-    """A decision, an override or a dead letter."""
+    """A decision, an override or a dead letter, and where its message was first sent."""
 
-    key: UUID
+    application_id: str | None
     model: str | None
-    applicant_id: str | None
+    """None if it may be meant for any."""
     event_id: str | None
-    """None for an override."""
-    recorded_at: datetime
-    first_failed_at: datetime | None
-    """When its message was first a dead letter, if it ever was."""
-
-    def follows(self, letter: "Sent") -> bool:
-        """Whether this was sent after a dead letter. Of one time, that is taken to come first."""
-        sent_at = letter.first_failed_at or letter.recorded_at
-        return (
-            self.first_failed_at > sent_at if self.first_failed_at else self.recorded_at >= sent_at
-        )
+    people: set[str]
+    place: Place
+    is_answer: bool
 
 
 class SendingOrder:
@@ -57,42 +65,94 @@ class SendingOrder:
         application_ids: Collection[str],
         letters: Iterable[bytes] = (),
     ) -> None:
+        self._letters = _dead_letters(connection, application_ids, letters)
+        self._first_failures: dict[tuple[str | None, str | None], Place] = {}
+        for each in sorted(self._letters.values(), key=lambda each: each.place, reverse=True):
+            self._first_failures[each.application_id, each.event_id] = each.place
+        self._by_application: dict[str | None, list[Sent]] = defaultdict(list)
+        self._decided_at: dict[UUID, Place] = {}
+        for each in self._letters.values():
+            self._by_application[each.application_id].append(each)
+        self._add_decisions(connection, application_ids)
+        self._add_overrides(connection, application_ids)
+
+    def _add_decisions(self, connection: Connection, application_ids: Collection[str]) -> None:
+        """What `audit redecide` decided is no newer than the message that it decided again."""
         decided = decisions.c
-        letter = dead_letter_records.c
+        query = select(*decided[_SHARED], decided.decided_at, was_sent.label("was_sent"))
+        own = has_text(connection, decided.application_id, application_ids)
+        rows = connection.execute(query.where(own)).all()
+        people = people_named(connection, rows)
+        for row in rows:
+            place = self._decided_at[row.key] = row.decided_at, row.source_offset or 0
+            first = min(place, self._first_failures.get((row.application_id, row.event_id), place))
+            sent = Sent(row.application_id, row.model, row.event_id, people[row.key], first, True)
+            if row.was_sent:
+                self._by_application[row.application_id].append(sent)
+
+    def _add_overrides(self, connection: Connection, application_ids: Collection[str]) -> None:
         override = override_records.c
-        first_failed = select(func.min(letter.recorded_at)).where(
-            letter.event_id == decided.event_id,
-            (letter.application_id != decided.application_id).is_not(True),
-            letter.recorded_at < decided.decided_at,
+        query = select(*override["application_id", "model", "applicant_id", "recorded_at"])
+        own = has_text(connection, override.application_id, application_ids)
+        for id, model, person, at in connection.execute(query.where(own)):
+            sent = Sent(id, model, None, {person} - {None}, (at, 0), is_answer=True)
+            self._by_application[id].append(sent)
+
+    def successors(self, application: Application, letter_key: UUID) -> list[Sent]:
+        """What has taken a dead letter's place: its own decision, or whatever was sent later."""
+        if (letter := self._letters.get(letter_key)) is None:
+            return []
+        return [
+            each
+            for each in self._about(application)
+            if (
+                each.is_answer
+                if each.event_id == application.event_id
+                else each.place > letter.place
+            )
+        ]
+
+    def has_failed_correction(self, application: Application, key: UUID, event_id: str) -> bool:
+        """Whether a message that was sent after this decision's is a dead letter."""
+        decided_at = self._decided_at[key]
+        sent_at = self._first_failures.get((application.application_id, event_id), decided_at)
+        return any(
+            each.place > (decided_at if each.event_id == event_id else min(sent_at, decided_at))
+            for each in self._about(application)
+            if not each.is_answer
         )
 
-        def load(table: Table, *more: ColumnElement[Any]) -> list[tuple[str, Sent]]:
-            wanted = has_text(connection, table.c.application_id, application_ids)
-            if table is dead_letter_records:
-                wanted |= has_key(connection, letter.key, letters)
-            query = select(*table.c["application_id", "key", "model", "applicant_id"], *more)
-            return [(id, Sent(*facts)) for id, *facts in connection.execute(query.where(wanted))]
+    def has_failed(self, application: Application) -> bool:
+        """Whether this event is on record as a dead letter."""
+        return (application.application_id, application.event_id) in self._first_failures
 
-        answers = load(
-            decisions, decided.event_id, decided.decided_at, first_failed.label("failed")
+    def names_its_application(self, letter_key: UUID) -> bool:
+        return letter_key in self._letters and bool(self._letters[letter_key].application_id)
+
+    def _about(self, application: Application) -> Iterator[Sent]:
+        people = set(application.applicant_ids())
+        for each in self._by_application.get(application.application_id, ()):
+            is_for_model = each.model is None or application.model in ("", each.model)
+            if is_for_model and may_be_the_same(people, each.people):
+                yield each
+
+
+def _dead_letters(
+    connection: Connection, application_ids: Collection[str], keys: Iterable[bytes]
+) -> dict[UUID, Sent]:
+    letter = dead_letter_records.c
+    query = select(*letter[_SHARED], letter.code, letter.field, first_sent_at().label("sent_at"))
+    own = has_text(connection, letter.application_id, application_ids)
+    wanted = query.where(own | has_key(connection, letter.key, keys))
+    rows = connection.execute(wanted.order_by(letter.recorded_at, letter.source_offset)).all()
+    people = people_named(connection, rows)
+    first_offsets: dict[object, int] = {}
+    found = {}
+    for row in rows:
+        message = row.application_id, row.model, row.event_id or row.key, row.sent_at
+        place = row.sent_at, first_offsets.setdefault(message, row.source_offset or 0)
+        model = meant_model(row.model, row.code, row.field)
+        found[row.key] = Sent(
+            row.application_id, model, row.event_id, people[row.key], place, False
         )
-        answers += load(override_records, null(), override.recorded_at, null())
-        failures = load(dead_letter_records, letter.event_id, letter.recorded_at, first_sent_at())
-        self.by_key = {sent.key: sent for _, sent in [*answers, *failures]}
-        self._answers: dict[str, list[Sent]] = defaultdict(list)
-        for id, sent in answers:
-            self._answers[id].append(sent)
-
-    def is_overtaken(self, application: Application, letter_key: UUID) -> bool:
-        """Whether a dead letter's message has been decided since, or a later one in its place.
-
-        Its sender may have corrected it under a new event_id. The stale one must not come last.
-        """
-        letter = self.by_key.get(letter_key)
-        people = application.applicant_ids()
-        return letter is not None and any(
-            each.event_id == application.event_id
-            or (each.follows(letter) and (not people or each.applicant_id in (None, *people)))
-            for each in self._answers.get(application.application_id, ())
-            if each.model is None or application.model in ("", each.model)
-        )
+    return found

@@ -16,14 +16,13 @@ from scorestream_registry.audit.applicants import (
     for_model,
     latest_by_person,
     load_namings,
-    may_be_the_same,
 )
 from scorestream_registry.audit.batch import Applicant, Application, Batch
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.origins import RedecideOrigin
 from scorestream_registry.audit.rows import REDECIDED_PREFIX, decisions
-from scorestream_registry.audit.sending_order import SendingOrder, Sent
+from scorestream_registry.audit.sending_order import SendingOrder
 from scorestream_registry.compliance.history.loading import (
     id_batches,
     read_decisions,
@@ -191,28 +190,19 @@ def _corrected(
     """By key, the decisions with a correction that deciding them again would undo or hide."""
     ids = {application.application_id for _, application in standing}
     namings = load_namings(connection, ids)
-    sent = SendingOrder(connection, ids).by_key
+    order = SendingOrder(connection, ids)
     problems = {}
     for old, application in standing:
         own = for_model(namings[application.application_id], old.model)
         then = latest_by_person(own, old.decided_at)
         latest = latest_by_person(own)
-        people = set(application.applicant_ids())
-        failed = [e for e in own if not e.is_scored and _corrects(sent[e.key], sent[old.key])]
         if any(key == old.key != latest[person] for person, key in then.items()):
             problems[old.key] = "some of its applicants have a later decision: send the rest again"
-        elif any(may_be_the_same(people, each.people) for each in failed):
+        elif order.has_failed_correction(application, old.key, old.event_id):
             problems[old.key] = (
                 "a correction of it is a dead letter: redrive that, or send it again"
             )
     return problems
-
-
-def _corrects(letter: Sent, decision: Sent) -> bool:
-    """A decision that was itself a dead letter at first is as old as that, to other events."""
-    if letter.event_id == decision.event_id:
-        decision = decision._replace(first_failed_at=None)
-    return not decision.follows(letter)
 
 
 def _application(old: Decision, parts: Sequence[JointApplicant]) -> Application:

@@ -7,7 +7,7 @@ from itertools import product
 from uuid import UUID
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, exists, select, tuple_
 
 from scorestream.reports.backtest import Comparison, Side
 from scorestream.reports.statistics.discrimination import Floats
@@ -130,11 +130,12 @@ class LogBacktest:
 
 def _replaced(connection: Connection, chosen: Sequence[ColumnElement[bool]]) -> set[UUID]:
     """The keys of those decisions that a later one of them corrects, or decides again."""
-    columns = decisions.c["key", "application_id", "applicant_id", "decided_at"]
+    columns = decisions.c["key", "application_id", "applicant_id", "decided_at", "source_offset"]
     own, later = (select(*columns).where(*chosen).subquery().c for _ in range(2))
     is_replaced = exists().where(
         later.application_id == own.application_id,
-        later.decided_at > own.decided_at,
+        # Schema 0001 gave a whole batch one time.
+        tuple_(later.decided_at, later.source_offset) > tuple_(own.decided_at, own.source_offset),
         (later.applicant_id != own.applicant_id).is_not(True),
     )
     return set(connection.scalars(select(own.key).where(is_replaced)))

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    ColumnCollection,
     ColumnElement,
     Connection,
     Subquery,
@@ -41,6 +42,7 @@ class _Reported(NamedTuple):
     bad: bool
     observed_at: datetime
     bad_since: datetime | None
+    good_at: datetime | None
 
 
 class Unrecorded(NamedTuple):
@@ -109,12 +111,7 @@ def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> 
     matched = _with_decisions(json_rows(connection, latest.values(), columns))
     names = [column.name for column in loan_outcomes.c]
     statement = insert_for(connection, loan_outcomes)
-    new = statement.excluded
     old = loan_outcomes.c
-    wins = new.observed_at >= old.observed_at
-    changes = {name: case((wins, new[name]), else_=old[name]) for name in ("bad", "observed_at")}
-    earlier = case((new.bad_since < _BAD_SINCE, new.bad_since), else_=_BAD_SINCE)
-    since = case((new.bad & old.bad, earlier), (wins, new.bad_since), else_=old.bad_since)
     stored = connection.execute(
         statement.from_select(
             names,
@@ -124,7 +121,7 @@ def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> 
             .order_by(matched.c.application_id, matched.c.model),
         )
         .on_conflict_do_update(
-            index_elements=list(loan_outcomes.primary_key), set_=changes | {"bad_since": since}
+            index_elements=list(loan_outcomes.primary_key), set_=_merged(statement.excluded)
         )
         .returning(old.application_id, old.bad)
     ).all()
@@ -134,12 +131,34 @@ def record_outcomes(connection: Connection, outcomes: Iterable[LoanOutcome]) -> 
     )
 
 
+def _merged(new: ColumnCollection[str, Any]) -> dict[str, ColumnElement[Any]]:
+    """What a stored outcome and a new one come to, whichever was observed first."""
+    old = loan_outcomes.c
+    wins = new.observed_at >= old.observed_at
+    old_good = case((old.bad, old.good_at), else_=old.observed_at)
+    good_at = case(
+        (new.good_at > old_good, new.good_at), else_=func.coalesce(old_good, new.good_at)
+    )
+    old_since, new_since = (
+        case((good_at.is_(None) | (since > good_at), since))
+        for since in (_BAD_SINCE, new.bad_since)
+    )
+    return {
+        **{name: case((wins, new[name]), else_=old[name]) for name in ("bad", "observed_at")},
+        "good_at": good_at,
+        "bad_since": case(
+            (new_since < old_since, new_since), else_=func.coalesce(old_since, new_since)
+        ),
+    }
+
+
 def _latest(outcomes: Iterable[LoanOutcome]) -> dict[str, _Reported]:
     """Each loan's last outcome. One that is bad month after month went bad in the first."""
     latest: dict[str, _Reported] = {}
     for id, bad, observed_at in sorted(outcomes, key=lambda outcome: outcome.observed_at):
-        since = latest[id].bad_since if id in latest else None
-        latest[id] = _Reported(id, bad, observed_at, (since or observed_at) if bad else None)
+        since, good_at = latest[id][-2:] if id in latest else (None, None)
+        times = (since or observed_at, good_at) if bad else (None, observed_at)
+        latest[id] = _Reported(id, bad, observed_at, *times)
     return latest
 
 
@@ -154,7 +173,7 @@ def _with_decisions(reported: Subquery) -> Subquery:
             *decided[
                 "application_id", "model", "version", "decided_at", "score", "bad_probability"
             ],
-            *reported.c["bad", "observed_at", "bad_since"],
+            *reported.c["bad", "observed_at", "bad_since", "good_at"],
             recency.label("recency"),
         )
         .join_from(reported, decisions, decided.application_id == reported.c.application_id)

@@ -54,7 +54,8 @@ def monitoring_pack(
         earlier = combined(history.totals(Period(end=period.start)))
     span = Period(period.start or totals[0].first_at, period.end or totals[-1].last_at + INSTANT)
     served = [d for d in deployments(connection, version.model) if was_live(d, span)]
-    records = {version.version: history.record(totals, served, span, matured_by)}
+    # What `audit redecide` decided is in no total, and so may lie outside the span.
+    records = {version.version: history.record(totals, served, period, matured_by)}
     for number in {d.version for d in served if d.role != "shadow"} - {version.version}:
         peer = _History(connection, VersionId(version.model, number))
         if peer_totals := peer.totals(span):
@@ -65,8 +66,8 @@ def monitoring_pack(
         records[version.version],
         earlier=earlier,
         peers=[records[number] for number in sorted(records)],
-        overrides=_overrides(connection, version, span),
-        vintages=vintages(connection, version, span),
+        overrides=_overrides(connection, version, period),
+        vintages=vintages(connection, version, period),
         events=_events(connection, version, served, span),
     )
     return pack, records[version.version].loans

@@ -66,3 +66,16 @@ def test_it_does_not_make_an_underwriters_form_stale(office):
     office(DECLINE, "--seen", read.record)
 
     assert owed(office) == {("P", "notice")}
+
+
+def test_a_correction_that_fails_again_still_follows_its_retried_original(office):
+    first = sent_for("P", 1, model="car", credit_report=REPORT | {"score": 799}, **REFERRED)
+    corrected = sent_for("P", 2, model="car", credit_report=REPORT | {"score": 612}, **UNREADABLE)
+    office.decide(first, corrected)
+    office.release("car", card())
+
+    office.decide(first, corrected)
+
+    assert owed(office) == {("P", "underwriter"), ("P", "scoring")}
+    office(DECLINE)
+    assert "Score: 612" in office("notice issue A1").stdout

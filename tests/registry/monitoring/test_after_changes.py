@@ -72,6 +72,17 @@ def test_a_version_that_is_deployed_again_alerts_again(office):
         office.deploy(faulty)
 
 
+def test_loans_that_were_decided_again_are_in_their_new_versions_pack(office, vintage):
+    office.release("loan", card(575))
+    office.decide(application(1, income=50_000))
+    office.release("loan", card(541))
+    office("audit redecide --model loan@2 --reason Incident")
+    office.decide(application(2, **APPROVED))
+    report_outcomes(office, ("A1", True, 1))
+
+    assert (vintage()["loans"], vintage()["bad_rates"][-1]) == (2, 0.5)
+
+
 def report_outcomes(office, *outcomes):
     """Each is an application's id, whether it is bad, and its months on book."""
     month = month_number(datetime.now(UTC))
@@ -104,7 +115,7 @@ def test_a_vintage_has_each_application_that_stands_approved_once(office, vintag
 def test_a_loan_went_bad_when_it_was_first_seen_so_and_stayed_so(office, vintage, in_one_file):
     office.decide(application(1, **APPROVED), application(2, **APPROVED))
     seen = [("A1", True, 1), ("A1", True, 4), ("A2", True, 1), ("A2", False, 2), ("A2", True, 3)]
-    for outcomes in [seen] if in_one_file else [[each] for each in seen]:
+    for outcomes in [seen] if in_one_file else [[each] for each in seen * 2]:
         report_outcomes(office, *outcomes)
 
     assert vintage()["bad_rates"] == [0, 0.5, 0.5, 1, 1]

@@ -172,3 +172,41 @@ def test_one_applicants_decision_does_not_keep_another_from_being_redriven(lende
     lender.drain()
 
     assert redrive(lender, role="worker") == {"invalid_value": {"resubmitted": 1}}
+
+
+@pytest.mark.parametrize("model", ["car", "cra"])
+def test_only_the_last_of_an_applicants_dead_letters_is_redriven(lender, model):
+    original = application(1, model="car")
+    corrected = application(1, model=model, event_id="corrected")
+    lender.send([original, corrected, original])
+    lender.drain()
+
+    fates = redrive(lender, role="worker")
+
+    assert fates == {"unknown_model": {"resubmitted": 1, "corrected": 1, "copies": 1}}
+    assert lender.read("applications")[3:] == [corrected]
+
+
+def test_a_failing_retry_of_the_original_is_no_correction_of_a_redriven_message(lender):
+    bad = application(1, model="car", income="12,000 USD")
+    lender.send([bad, application(1, model="car", event_id="corrected")])
+    lender.drain()
+    lender.release("car", card())
+    lender.send([bad])
+    redrive(lender, role="worker")
+
+    lender.drain()
+
+    assert lender.sql("SELECT event_id FROM final_decisions") == [("corrected",)]
+
+
+def test_messages_whose_ids_were_unreadable_are_decided_in_their_order(lender, registry):
+    write = avro(registry)
+    lender.send([write(application(1)), write(application(1, event_id="corrected"))])
+    lender.drain()
+    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
+    redrive(lender, role="worker")
+
+    lender.drain("--batch-size", 1)
+
+    assert lender.sql("SELECT event_id FROM final_decisions") == [("corrected",)]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -22,6 +22,7 @@ from sqlalchemy import (
 
 from scorestream_registry.audit import rows
 from scorestream_registry.audit.applicants import Naming, for_model
+from scorestream_registry.audit.dead_letters import CONFLICT
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.sending_order import first_sent_at
 from scorestream_registry.compliance.history.records import (
@@ -127,6 +128,33 @@ class ApplicationHistory:
         if (decision := self._by_event.get((letter.model, letter.event_id))) is None:
             return False
         return person is None or person in (self.people_meant_by(decision) or {person})
+
+    def sent_at_beside(
+        self, letter: StoredDeadLetter, basis: Decision | StoredDeadLetter
+    ) -> datetime:
+        """When a dead letter counts as sent, seen from the record that stands.
+
+        A decision's own event may have failed at first. A correction of that comes after it.
+        """
+        failures = self._first_failures
+        follows_its_event = (
+            isinstance(basis, Decision)
+            and basis.event_id in failures
+            and failures.get(letter.event_id or letter.key, -1) > failures[basis.event_id]
+            and not self.was_scored(letter, None)
+        )
+        if follows_its_event:
+            return max(letter.first_sent_at, basis.recorded_at + timedelta(microseconds=1))
+        return letter.first_sent_at
+
+    @cached_property
+    def _first_failures(self) -> dict[str | UUID, int]:
+        """For each event, or each dead letter that names none, its place among the dead letters."""
+        places: dict[str | UUID, int] = {}
+        for place, letter in enumerate(self.dead_letters):
+            if letter.code != CONFLICT.code:
+                places.setdefault(letter.event_id or letter.key, place)
+        return places
 
     @cached_property
     def _by_event(self) -> dict[tuple[str | None, str | None], Decision]:

@@ -63,11 +63,6 @@ class Decision(Record, frozen=True):
         return self.decided_at
 
     @property
-    def first_sent_at(self) -> datetime:
-        """As for a dead letter. A retry of a decided message is not stored."""
-        return self.decided_at
-
-    @property
     def offer(self) -> Offer | None:
         return msgspec.json.decode(self.details).get("offer") if self.details else None
 

@@ -88,11 +88,17 @@ def _latest_parts_first(
         *(e for e in history.decisions if e.model == basis.model),
     ]
     records = [each for each in others if each.key != basis.key]
+
+    def sent_at(record: Decision | StoredDeadLetter) -> datetime:
+        if isinstance(record, Decision):
+            return record.decided_at
+        return history.sent_at_beside(record, basis)
+
     # Among records of one time, the later in the log comes first.
-    oldest_first = sorted([*records, basis], key=lambda each: each.first_sent_at)
+    oldest_first = sorted([*records, basis], key=sent_at)
     everyone = history.applicants()
     for record in reversed(oldest_first):
-        is_known = record.first_sent_at <= until
+        is_known = sent_at(record) <= until
         if joint := history.joint_parts.get(record.key):
             yield from (_Part(each, {str(each.applicant_id)}, is_known) for each in joint)
         else:

@@ -130,16 +130,6 @@ class ApplicationStatus:
         return max(self.decided_at, self.basis.recorded_at)
 
     @cached_property
-    def sent_until(self) -> datetime:
-        """The same, but for a decision whose event was first a dead letter, the time of that."""
-        if self.override or not isinstance(self.basis, Decision):
-            return self.known_until
-        failed = (
-            each for each in self.history.dead_letters if each.event_id == self.basis.event_id
-        )
-        return min([self.known_until, *(each.recorded_at for each in failed)])
-
-    @cached_property
     def details(self) -> SentDetails:
         return sent_details(self.history, self.basis, self.applicant_id, self.known_until)
 
@@ -371,17 +361,13 @@ def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | 
         return False
     if status.model == letter.model:
         return not _is_news(letter, status)
-    return letter.is_for(status.model) and status.known_until > letter.first_sent_at
+    sent_at = status.history.sent_at_beside(letter, status.basis)
+    return letter.is_for(status.model) and status.known_until > sent_at
 
 
 def _is_news(letter: StoredDeadLetter, status: ApplicationStatus) -> bool:
-    """Whether it was first sent after what stands. A decision's message may have waited too."""
-    if letter.first_sent_at > status.known_until:
-        return True
-    is_answered = letter.event_id == status.basis.event_id or status.history.was_scored(
-        letter, None
-    )
-    return not is_answered and letter.first_sent_at > status.sent_until
+    """What answered a bad message still stands when that message comes again."""
+    return status.history.sent_at_beside(letter, status.basis) > status.known_until
 
 
 def exempt_versions(connection: Connection) -> set[VersionId]:

@@ -94,4 +94,5 @@ loan_outcomes = Table(
     Column("bad", Boolean, nullable=False),
     Column("observed_at", Time, nullable=False),
     Column("bad_since", Time),  # When a bad loan was first seen so. Null is `observed_at`.
+    Column("good_at", Time),  # When it was last seen good. A bad report from before is outdated.
 )
