@@ -59,7 +59,7 @@ def redrive(
         print_json(summary)
     elif summary:
         columns = ["Code", "To resubmit" if dry_run else "Resubmitted", "Decided since", "Copies"]
-        print_table([*columns, "Hopeless", "Corrected"], map(msgspec.structs.astuple, summary))
+        print_table([*columns, "Hopeless"], map(msgspec.structs.astuple, summary))
     if not summary:
         say(f"No dead letter from {topic} matches. Those of HTTP requests are never redriven.")
         sys.exit(1)

@@ -12,7 +12,6 @@ from scorestream_registry.audit.applicants import (
     for_model,
     latest_by_person,
     load_namings,
-    may_be_the_same,
     people_named,
     unstored_naming,
 )
@@ -21,6 +20,7 @@ from scorestream_registry.audit.dead_letters import DeadLetterCause, stored_erro
 from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
 from scorestream_registry.audit.messages import stored_messages
 from scorestream_registry.audit.origins import Origin
+from scorestream_registry.audit.redrive import overtaken_on_the_way
 from scorestream_registry.audit.routing import Scored
 from scorestream_registry.audit.rows import (
     StoredDecision,
@@ -28,7 +28,6 @@ from scorestream_registry.audit.rows import (
     load_decisions,
     with_keys,
 )
-from scorestream_registry.audit.sending_order import SendingOrder
 from scorestream_registry.audit.underwriting import (
     EarlierOverride,
     StoredOverride,
@@ -222,23 +221,7 @@ class StoredHistory(NoHistory):
     def overtaken(
         self, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]
     ) -> set[int]:
-        ids = {undecided[index].application_id for index in undecided.keys() & redriven.keys()}
-        order = SendingOrder(self._connection, ids, redriven.values())
-        corrections: dict[tuple[str, str], list[list[str]]] = defaultdict(list)
-        stale = set()
-        for index, application in undecided.items():
-            earlier = corrections[application.application_id, application.model]
-            people = application.applicant_ids()
-            if index not in redriven:
-                if not order.has_failed(application):
-                    earlier.append(people)
-                continue
-            key = UUID(bytes=redriven[index])
-            # Among messages whose ids were unreadable, the log cannot tell which came first.
-            is_followed = order.names_its_application(key) and order.successors(application, key)
-            if is_followed or any(may_be_the_same(set(people), others) for others in earlier):
-                stale.add(index)
-        return stale
+        return overtaken_on_the_way(self._connection, undecided, redriven)
 
     def _by_key(self, keys: Collection[UUID]) -> dict[UUID, StoredDecision]:
         if not keys:

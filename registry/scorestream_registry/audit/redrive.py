@@ -1,6 +1,7 @@
-"""Finding the dead letters to resubmit."""
+"""Finding the dead letters to resubmit, and those that have gone stale on their way back."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -8,6 +9,9 @@ from uuid import UUID
 
 from sqlalchemy import Connection, case, func, select
 
+from scorestream_registry.audit.applicants import may_be_the_same
+from scorestream_registry.audit.batch import Application
+from scorestream_registry.audit.sending_order import AFTER_ALL, Place, SendingOrder
 from scorestream_registry.database.schema.audit import dead_letter_records
 
 _ROWS_PER_FETCH = 32
@@ -69,3 +73,33 @@ def chosen_letters(
             group_bytes = 0
     if group:
         yield group
+
+
+def overtaken_on_the_way(
+    connection: Connection, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]
+) -> set[int]:
+    """Return those redriven messages of a batch whose correction is decided, or is ahead of them.
+
+    Both are by index. `redriven` has the key of the dead letter that each such message came from.
+    """
+    ids = {undecided[index].application_id for index in undecided.keys() & redriven.keys()}
+    order = SendingOrder(connection, ids, redriven.values())
+    ahead: dict[tuple[str, str], list[tuple[Place, list[str]]]] = defaultdict(list)
+    stale = set()
+    for index, application in undecided.items():
+        earlier = ahead[application.application_id, application.model]
+        people = application.applicant_ids()
+        key = UUID(bytes=redriven[index]) if index in redriven else None
+        if key is None or key not in order.letters:
+            if not order.has_failed(application):
+                earlier.append((AFTER_ALL, people))
+            continue
+        letter = order.letters[key]
+        # Among messages whose ids were unreadable, the log cannot tell which came first.
+        if (letter.application_id and order.is_overtaken(application, key)) or any(
+            place > letter.place and may_be_the_same(set(people), others)
+            for place, others in earlier
+        ):
+            stale.add(index)
+        earlier.append((letter.place, people))
+    return stale

@@ -5,7 +5,7 @@ It differs from that of their records when a dead letter is retried, or is score
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import UUID
 
@@ -42,6 +42,7 @@ def first_sent_at() -> ColumnElement[datetime]:
 
 Place = tuple[datetime, int]
 """A time, and an offset for the records of schema 0001, where a whole batch has one time."""
+AFTER_ALL: Place = datetime.max.replace(tzinfo=UTC), 0
 
 
 class Sent(NamedTuple):
@@ -65,13 +66,13 @@ class SendingOrder:
         application_ids: Collection[str],
         letters: Iterable[bytes] = (),
     ) -> None:
-        self._letters = _dead_letters(connection, application_ids, letters)
+        self.letters = _dead_letters(connection, application_ids, letters)
         self._first_failures: dict[tuple[str | None, str | None], Place] = {}
-        for each in sorted(self._letters.values(), key=lambda each: each.place, reverse=True):
+        for each in sorted(self.letters.values(), key=lambda each: each.place, reverse=True):
             self._first_failures[each.application_id, each.event_id] = each.place
         self._by_application: dict[str | None, list[Sent]] = defaultdict(list)
         self._decided_at: dict[UUID, Place] = {}
-        for each in self._letters.values():
+        for each in self.letters.values():
             self._by_application[each.application_id].append(each)
         self._add_decisions(connection, application_ids)
         self._add_overrides(connection, application_ids)
@@ -85,7 +86,8 @@ class SendingOrder:
         people = people_named(connection, rows)
         for row in rows:
             place = self._decided_at[row.key] = row.decided_at, row.source_offset or 0
-            first = min(place, self._first_failures.get((row.application_id, row.event_id), place))
+            events = (row.application_id, row.event_id), (None, row.event_id)
+            first = min(place, *(self._first_failures.get(event, place) for event in events))
             sent = Sent(row.application_id, row.model, row.event_id, people[row.key], first, True)
             if row.was_sent:
                 self._by_application[row.application_id].append(sent)
@@ -98,19 +100,17 @@ class SendingOrder:
             sent = Sent(id, model, None, {person} - {None}, (at, 0), is_answer=True)
             self._by_application[id].append(sent)
 
-    def successors(self, application: Application, letter_key: UUID) -> list[Sent]:
-        """What has taken a dead letter's place: its own decision, or whatever was sent later."""
-        if (letter := self._letters.get(letter_key)) is None:
-            return []
-        return [
-            each
+    def is_overtaken(self, application: Application, letter_key: UUID) -> bool:
+        """Whether a dead letter's message has been decided since, or a later one in its place.
+
+        Its sender may have corrected it under a new event_id. The stale one must not come last.
+        """
+        letter = self.letters.get(letter_key)
+        return letter is not None and any(
+            each.event_id == application.event_id or each.place > letter.place
             for each in self._about(application)
-            if (
-                each.is_answer
-                if each.event_id == application.event_id
-                else each.place > letter.place
-            )
-        ]
+            if each.is_answer
+        )
 
     def has_failed_correction(self, application: Application, key: UUID, event_id: str) -> bool:
         """Whether a message that was sent after this decision's is a dead letter."""
@@ -125,9 +125,6 @@ class SendingOrder:
     def has_failed(self, application: Application) -> bool:
         """Whether this event is on record as a dead letter."""
         return (application.application_id, application.event_id) in self._first_failures
-
-    def names_its_application(self, letter_key: UUID) -> bool:
-        return letter_key in self._letters and bool(self._letters[letter_key].application_id)
 
     def _about(self, application: Application) -> Iterator[Sent]:
         people = set(application.applicant_ids())

@@ -174,17 +174,33 @@ def test_one_applicants_decision_does_not_keep_another_from_being_redriven(lende
     assert redrive(lender, role="worker") == {"invalid_value": {"resubmitted": 1}}
 
 
-@pytest.mark.parametrize("model", ["car", "cra"])
-def test_only_the_last_of_an_applicants_dead_letters_is_redriven(lender, model):
+def test_a_late_retry_that_is_redriven_behind_its_correction_is_skipped(lender):
     original = application(1, model="car")
-    corrected = application(1, model=model, event_id="corrected")
-    lender.send([original, corrected, original])
+    lender.send([original])
+    lender.drain()
+    since = datetime.now(UTC).isoformat()
+    lender.send([application(1, model="car", event_id="corrected"), original])
+    lender.drain()
+    lender.release("car", card())
+    redrive(lender, "--from", since, role="worker")
+
     lender.drain()
 
-    fates = redrive(lender, role="worker")
+    assert lender.sql("SELECT event_id FROM final_decisions") == [("corrected",)]
 
-    assert fates == {"unknown_model": {"resubmitted": 1, "corrected": 1, "copies": 1}}
-    assert lender.read("applications")[3:] == [corrected]
+
+def test_a_joint_applicant_whom_a_correction_leaves_out_is_decided_too(lender):
+    people = [{"applicant_id": "P"}, {"applicant_id": "Q"}]
+    alone = application(1, model="car", applicant_id="P", event_id="alone")
+    lender.send([application(1, model="car", applicants=people), alone])
+    lender.drain()
+    lender.release("car", card())
+    redrive(lender, role="worker")
+
+    lender.drain()
+
+    standing = lender.sql("SELECT applicant_id, event_id FROM final_decisions ORDER BY 1")
+    assert standing == [("P", "alone"), ("Q", "e1")]
 
 
 def test_a_failing_retry_of_the_original_is_no_correction_of_a_redriven_message(lender):
@@ -210,3 +226,17 @@ def test_messages_whose_ids_were_unreadable_are_decided_in_their_order(lender, r
     lender.drain("--batch-size", 1)
 
     assert lender.sql("SELECT event_id FROM final_decisions") == [("corrected",)]
+
+
+def test_a_correction_stays_in_reach_after_a_mapping_hid_its_application_id(lender):
+    settings = lender.folder / "scorestream.toml"
+    settings.write_text('[messages]\napplication_id = "loan.number"\n')
+    lender.send([application(1), application(1, event_id="corrected", income="plenty")])
+    lender.drain()
+    settings.unlink()
+    redrive(lender, role="worker")
+    lender.drain()
+
+    fates = redrive(lender, "--dry-run", role="worker")
+
+    assert sum(each.get("resubmitted", 0) for each in fates.values()) == 1

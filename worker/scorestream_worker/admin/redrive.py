@@ -16,7 +16,7 @@ from scorestream_registry.audit.redrive import (
     DeadLetterChoice,
     chosen_letters,
 )
-from scorestream_registry.audit.sending_order import SendingOrder, Sent
+from scorestream_registry.audit.sending_order import SendingOrder
 from scorestream_worker.kafka.publisher import Publisher
 from scorestream_worker.kafka.topics import require_topics
 from scorestream_worker.messages.codec import Decoder
@@ -24,7 +24,7 @@ from scorestream_worker.messages.decoding import MAX_MESSAGE_BYTES
 from scorestream_worker.messages.headers import CLOUD_EVENT_ID, REDRIVEN
 from scorestream_worker.settings import Cluster
 
-Fate = Literal["resubmitted", "decided_since", "copies", "hopeless", "corrected"]
+Fate = Literal["resubmitted", "decided_since", "copies", "hopeless"]
 
 
 class Redriven(msgspec.Struct):
@@ -37,8 +37,6 @@ class Redriven(msgspec.Struct):
     """Had the same bytes as an earlier one, as when a redriven message fails again."""
     hopeless: int = 0
     """Empty, too large or no application, which no fix on our side can mend."""
-    corrected: int = 0
-    """Were followed by another message, which is a dead letter too. Only the last is scored."""
 
 
 class _Resubmission(NamedTuple):
@@ -93,9 +91,9 @@ class _LetterSorter:
             [each.key.bytes for each in letters],
         )
         for index, (letter, application) in enumerate(zip(letters, known, strict=True)):
-            successors = order.successors(application, letter.key)
+            is_overtaken = order.is_overtaken(application, letter.key)
             is_application = index not in batch.skipped
-            fate = self._fate(letter, application, successors) if is_application else "hopeless"
+            fate = self._fate(letter, application, is_overtaken) if is_application else "hopeless"
             self.fates[letter.code][fate] += 1
             if fate == "resubmitted":
                 # By the key, a worker knows if the letter is erased before the message is read.
@@ -104,16 +102,16 @@ class _LetterSorter:
                     headers.append((CLOUD_EVENT_ID, letter.event_id.encode()))
                 yield _Resubmission(application.application_id or None, letter.payload, headers)
 
-    def _fate(self, letter: ChosenLetter, application: Application, successors: list[Sent]) -> Fate:
+    def _fate(self, letter: ChosenLetter, application: Application, is_overtaken: bool) -> Fate:
         if not letter.payload:
             return "hopeless"
         digest = sha256(application.event_id.encode() + b"\0" + letter.payload).digest()[:16]
         if digest in self._seen:
             return "copies"
         self._seen.add(digest)
-        if any(each.is_answer for each in successors) or letter.code == "conflicting_event":
+        if is_overtaken or letter.code == "conflicting_event":
             return "decided_since"
-        return "corrected" if successors else "resubmitted"
+        return "resubmitted"
 
 
 def _with_recorded_ids(read_today: Application, letter: ChosenLetter) -> Application:

@@ -58,7 +58,7 @@ class EarlierPrintings(NamedTuple):
 
     @property
     def kept_addressee(self) -> Addressee | None:
-        """The one that it was last mailed to, or else the last that was kept, if any."""
+        """The last one from before it was recorded as sent, or else the last of all, if any."""
         return _last_kept(self.before_sending) or _last_kept(self.all)
 
 
