@@ -122,7 +122,7 @@ def erase(
 @click.command()
 @_removal_options
 def purge(reason: str, dry_run: bool, as_json: bool) -> None:
-    """Erase each application that is past retention, not held, and awaits no letter or underwriter.
+    """Erase what is past retention, is not held, and awaits no letter or underwriter.
 
     \b
     Example:

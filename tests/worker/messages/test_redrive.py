@@ -216,10 +216,13 @@ def test_a_failing_retry_of_the_original_is_no_correction_of_a_redriven_message(
     assert lender.sql("SELECT event_id FROM final_decisions") == [("corrected",)]
 
 
-def test_messages_whose_ids_were_unreadable_are_decided_in_their_order(lender, registry):
+@pytest.mark.parametrize("are_both", [True, False])
+def test_messages_whose_ids_were_unreadable_are_decided_in_their_order(lender, registry, are_both):
     write = avro(registry)
-    lender.send([write(application(1)), write(application(1, event_id="corrected"))])
+    corrected = application(1, model="car", event_id="corrected")
+    lender.send([write(application(1, model="car")), write(corrected) if are_both else corrected])
     lender.drain()
+    lender.release("car", card())
     lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
     redrive(lender, role="worker")
 
