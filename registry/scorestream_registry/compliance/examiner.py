@@ -218,11 +218,12 @@ class _RecordWriter:
         for notice in status.history.notices:
             told = status.history.scored_or_refused.get(notice.decision)
             model = told.meant_model if told else notice.model
-            is_own = notice.applicant_id in (None, status.applicant_id) and model in (
-                None,
-                status.model,
-            )
-            if not is_own or letter_id(notice.key) in self._letters:
+            is_own = notice.applicant_id in (None, status.applicant_id)
+            if (
+                not is_own
+                or model not in (None, status.model)
+                or letter_id(notice.key) in self._letters
+            ):
                 continue
             letter = as_letter(notice, status.history, is_current=notice == current)
             self._letters.add(letter.letter_id)

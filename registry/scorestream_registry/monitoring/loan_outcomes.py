@@ -26,6 +26,9 @@ from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.database.session import lock
 from scorestream_registry.models.versions import VersionId
 
+LOAN_OUTCOMES = ("approve", "counteroffer")
+"""The outcomes of a decision that become loans."""
+
 _ERASURE_LOCK = "loan outcomes"
 _IDS_AT_A_TIME = 10_000
 _BAD_SINCE = func.coalesce(loan_outcomes.c.bad_since, loan_outcomes.c.observed_at)
@@ -76,12 +79,17 @@ def reported_loans(
     )
     months: dict[int, ReportedLoans] = {}
     for decided_in, bad_in, count in rows:
-        number = month_number(decided_in.replace(tzinfo=UTC))
+        number = stored_month_number(decided_in)
         month = months.setdefault(number, ReportedLoans())
         month.count += count
         if bad_in:
-            month.bads[max(month_number(bad_in.replace(tzinfo=UTC)) - number, 0)] += count
+            month.bads[max(stored_month_number(bad_in) - number, 0)] += count
     return months
+
+
+def stored_month_number(month: datetime) -> int:
+    """Return the `month_number` of what `month_of` gives, which is in UTC but has no zone."""
+    return month_number(month.replace(tzinfo=UTC))
 
 
 def observation_time(

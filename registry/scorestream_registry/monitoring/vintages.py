@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, CompoundSelect, Connection, func, select, union
 
@@ -15,10 +15,14 @@ from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.database.schema.monitoring import loan_outcomes
 from scorestream_registry.database.session import now
 from scorestream_registry.models.versions import VersionId
-from scorestream_registry.monitoring.loan_outcomes import ReportedLoans, reported_loans
+from scorestream_registry.monitoring.loan_outcomes import (
+    LOAN_OUTCOMES,
+    ReportedLoans,
+    reported_loans,
+    stored_month_number,
+)
 from scorestream_registry.monitoring.periods import Period
 
-_LOAN_OUTCOMES = ("approve", "counteroffer")
 _IDS_AT_A_TIME = 10_000
 
 
@@ -46,9 +50,12 @@ def _approvals(connection: Connection, version: VersionId, span: Period) -> Coun
     decided = decisions.c
     own = version.matches(decisions) & span.holds(decided.decided_at) & decided.erased_by.is_(None)
     month = month_of(decided.decided_at).label("month")
-    by_model = select(month, func.count()).where(own, decided.outcome.in_(_LOAN_OUTCOMES))
+    by_model = select(month, func.count()).where(own, decided.outcome.in_(LOAN_OUTCOMES))
     counts = Counter(
-        {_number(each): count for each, count in connection.execute(by_model.group_by("month"))}
+        {
+            stored_month_number(each): count
+            for each, count in connection.execute(by_model.group_by("month"))
+        }
     )
     revisited = connection.scalars(
         _revisited(version.model, span.start), execution_options={"yield_per": _IDS_AT_A_TIME}
@@ -79,7 +86,7 @@ def _corrections(
     """Yield months with -1 for each of the model's approvals, and 1 for each loan that stands."""
     final = final_decisions_of(connection, ids).c
     standing = set(
-        connection.scalars(select(final.decision).where(final.outcome.in_(_LOAN_OUTCOMES)))
+        connection.scalars(select(final.decision).where(final.outcome.in_(LOAN_OUTCOMES)))
     )
     decided = decisions.c
     query = select(*decided["key", "application_id", "outcome", "decided_at"])
@@ -88,12 +95,8 @@ def _corrections(
     for key, application_id, outcome, decided_at in connection.execute(
         query.order_by("decided_at")
     ):
-        if outcome in _LOAN_OUTCOMES:
+        if outcome in LOAN_OUTCOMES:
             yield month_number(decided_at), -1
         if key in standing:
             loans[application_id] = month_number(decided_at)
     yield from ((month, 1) for month in loans.values())
-
-
-def _number(month: datetime) -> int:
-    return month_number(month.replace(tzinfo=UTC))

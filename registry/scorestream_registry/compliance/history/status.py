@@ -200,10 +200,13 @@ class ApplicationStatus:
         # An underwriter's decision outlasts a correction of the credit report. Its letter does not.
         written_on = self.history.scored_or_refused.get(notice.decision, self.basis)
         was_told = replace(self, basis=written_on).credit_reports
-        sent_at = max(self.history.sent_at(notice) or self.known_until, notice.recorded_at)
-        until = min(sent_at, self.known_until)
+        if was_told == self.credit_reports:
+            return notice
+        if (sent_at := self.history.sent_at(notice)) is None:
+            return None
+        until = min(max(sent_at, notice.recorded_at), self.known_until)
         when_sent = sent_details(self.history, self.basis, self.applicant_id, until).credit_reports
-        return notice if was_told in (self.credit_reports, when_sent) else None
+        return notice if was_told == when_sent else None
 
     @cached_property
     def adverse_action(self) -> "ApplicationStatus | None":
@@ -270,8 +273,10 @@ class ApplicationStatus:
 
         The same inputs again do not give an underwriter's decision more time.
         """
+        started = self._started_at(self.basis)
         looked_at = self.override and self.history.scored_or_refused.get(self.override.decision)
-        started = min(self._started_at(self.basis), self._started_at(looked_at or self.basis))
+        if looked_at and looked_at.key != self.basis.key:
+            started = min(started, self._started_at(looked_at))
         return started.date() + timedelta(days=NOTICE_DAYS)
 
     def _started_at(self, basis: Decision | StoredDeadLetter) -> datetime:

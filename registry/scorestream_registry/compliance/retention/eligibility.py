@@ -10,8 +10,8 @@ from scorestream_registry.compliance.history.loading import ApplicationHistory
 from scorestream_registry.compliance.history.status import ApplicationStatus
 from scorestream_registry.compliance.retention.holds import StandingHolds
 from scorestream_registry.compliance.retention.period import REGULATION_B_MONTHS, add_months
+from scorestream_registry.monitoring.loan_outcomes import LOAN_OUTCOMES
 
-_LOAN_OUTCOMES = ("approve", "counteroffer")
 _NEEDED_BY_OTHERS = (
     "retained: another applicant's outcome rests on these records. Erase the whole application"
 )
@@ -63,7 +63,7 @@ class RetentionPolicy:
         if self._holds.cover(history):
             return result("held", "under a legal hold")
         months = request.months
-        if any(status.outcome in _LOAN_OUTCOMES for status in statuses):
+        if any(status.outcome in LOAN_OUTCOMES for status in statuses):
             months = max(months, request.loan_months)
         last_day = add_months(last_activity(history), months)
         if unfinished := _unfinished_business(statuses):
