@@ -84,6 +84,13 @@ def test_an_offer_of_http_2_is_ignored_and_never_makes_a_dead_letter(lender):
     assert lender.count("dead_letters") == letters
 
 
+def test_a_request_that_names_two_hosts_is_refused(lender):
+    with connected(lender.server) as (connection, answers):
+        connection.sendall(post("two-hosts", host="elsewhere", more="Host: localhost\r\n"))
+        assert answers.readline().split()[1] == b"400"
+    assert not lender.sql("SELECT 1 FROM audit_log WHERE event_id = 'etwo-hosts'")
+
+
 def test_a_request_within_a_body_is_only_a_body(lender):
     inner = post("inner")
     head = post("outer").partition(b"Content-Length")[0]

@@ -53,6 +53,7 @@ class _Request:
         self.body = b""
         self.is_plain_post = False
         self.is_whole = False
+        self._header_count = 0
         self._parser: Any = httptools.HttpRequestParser(self)
         try:
             self._parser.feed_data(data)
@@ -69,6 +70,7 @@ class _Request:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
+        self._header_count += 1
 
     def on_headers_complete(self) -> None:
         parser = self._parser
@@ -78,6 +80,8 @@ class _Request:
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
             and self.headers.keys().isdisjoint(_NOT_PLAIN)
+            and b"host" in self.headers
+            and len(self.headers) == self._header_count
         )
 
     def on_body(self, body: bytes) -> None:
@@ -97,7 +101,7 @@ class _ShortcutProtocol(HttpToolsProtocol):
     _is_stopping = False
     _uvicorn_is_reading = False
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._held += data
         if self._awaits_answer:
             self.flow.pause_reading()
