@@ -1,5 +1,7 @@
-ALTER TABLE decisions ADD COLUMN override uuid, ADD COLUMN input_layout uuid;
-ALTER TABLE dead_letter_records ADD COLUMN payload_digest bytea;
+ALTER TABLE decisions ADD COLUMN override uuid, ADD COLUMN input_layout uuid,
+    ADD COLUMN first_failed_at timestamptz;
+ALTER TABLE dead_letter_records ADD COLUMN payload_digest bytea,
+    ADD COLUMN first_failed_at timestamptz;
 
 -- Says "seen before" for every partition of decisions. Of a key's two halves the first is the
 -- short key, unless another key has taken that: then the halves change places.

@@ -1,6 +1,8 @@
 ALTER TABLE decisions ADD COLUMN override CHAR(32);
 ALTER TABLE decisions ADD COLUMN input_layout CHAR(32);
+ALTER TABLE decisions ADD COLUMN first_failed_at DATETIME;
 ALTER TABLE dead_letter_records ADD COLUMN payload_digest BLOB;
+ALTER TABLE dead_letter_records ADD COLUMN first_failed_at DATETIME;
 
 -- SQLite keeps decisions in one table, with a primary key and inputs as objects. So these three
 -- stay empty.

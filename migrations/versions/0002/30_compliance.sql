@@ -7,7 +7,8 @@ SELECT decisions.application_id, model,
     coalesce(joint.applicant_id, decisions.applicant_id) AS applicant_id,
     decisions.key, event_id, version, score, outcome, reasons, override, inputs_changed,
     decided_at, decisions.seal,
-    coalesce(source_offset, 0) AS source_offset, coalesce(source_partition, 0) AS source_partition
+    coalesce(source_offset, 0) AS source_offset, coalesce(source_partition, 0) AS source_partition,
+    first_failed_at
 FROM decisions
 LEFT JOIN joint_applicants AS joint ON decisions.applicants IS NOT NULL
     AND joint.application_id = decisions.application_id AND joint.decision = decisions.key

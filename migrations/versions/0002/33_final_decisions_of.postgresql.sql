@@ -13,7 +13,7 @@ DO $do$ BEGIN EXECUTE format(
         WITH decisions AS MATERIALIZED (
                 SELECT key, seal, decided_at, source_offset, source_partition, application_id,
                     applicant_id, applicants, event_id, model, version, score, outcome, reasons,
-                    override, inputs_changed, erased_by
+                    override, inputs_changed, first_failed_at, erased_by
                 FROM @schema@.decisions WHERE application_id = ANY (application_ids)
             ),
             joint_applicants AS NOT MATERIALIZED (

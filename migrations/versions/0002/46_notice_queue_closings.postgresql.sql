@@ -40,14 +40,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     LEFT JOIN @schema@.joint_applicants AS joint
         ON joint.application_id = letter.application_id AND joint.decision = letter.key
     LEFT JOIN (
-        SELECT key, min(recorded_at) OVER (PARTITION BY application_id, model, event_id, payload) AS at
+        SELECT key, min(least(recorded_at, first_failed_at))
+            OVER (PARTITION BY application_id, model, event_id, payload) AS at
         FROM @schema@.dead_letter_records WHERE application_id = ANY (application_ids)
     ) AS first_sent ON first_sent.key = letter.key
     CROSS JOIN LATERAL (SELECT coalesce(joint.applicant_id, letter.applicant_id) AS id) AS person
     WHERE letter.key = ANY (keys) AND NOT EXISTS (
         SELECT 1 FROM (
-            SELECT model, applicant_id, event_id, least(decided_at, (
-                SELECT min(recorded_at) FROM @schema@.dead_letter_records AS own
+            SELECT model, applicant_id, event_id, least(decided_at, first_failed_at, (
+                SELECT min(least(recorded_at, first_failed_at)) FROM @schema@.dead_letter_records AS own
                 WHERE (own.application_id, own.event_id) = (decided.application_id, decided.event_id)
             )) AS sent_at
             FROM @schema@.applicant_decisions AS decided

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 from scorestream.errors import InvalidApplication
 from scorestream.joining import Column
 from scorestream_registry.audit.batch import Batch, pick
+from scorestream_registry.audit.origins import Arrivals
 from scorestream_registry.audit.routing import NOT_REGISTERED
 from scorestream_registry.audit.rows.writing import application_columns, arrival_columns, salts
 from scorestream_registry.database.bulk import EncodedRows, has_key
@@ -71,6 +72,7 @@ def stored_errors(
 
 def dead_letter_rows(
     batch: Batch,
+    arrivals: Arrivals,
     indexes_by_key: Mapping[bytes, int],
     causes: Mapping[int, DeadLetterCause],
     seal: int,
@@ -79,7 +81,6 @@ def dead_letter_rows(
     """`times` are in microseconds since 2000."""
     indexes = list(indexes_by_key.values())
     origin = batch.origin
-    arrivals = origin.arrivals()
     applications = pick(batch.applications, indexes)
     errors = [causes[index].error for index in indexes]
     oversized = [origin.oversized.get(index) for index in indexes]

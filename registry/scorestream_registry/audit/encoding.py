@@ -53,6 +53,11 @@ class PartEncoder:
         self._keys = keys
         self._new = new
         self._letters = letters
+        self._arrivals = part.origin.arrivals()
+        if redriven := part.origin.redriven:
+            self._arrivals = self._arrivals._replace(
+                first_failures=history.first_failures(redriven)
+            )
         self._indexes = (
             new[0].indexes if len(new) == 1 else sorted(i for s in new for i in s.indexes)
         )
@@ -70,12 +75,15 @@ class PartEncoder:
         The latest decision stands, and answers only the dead letters that came before it.
         """
         ids = pick(self._part.application_ids, indexes)
+        if self._letters and not all(ids):
+            # A dead letter that names no application may turn out to belong to any.
+            return {index: place for place, index in enumerate(indexes)}
         if len(set(ids)) == len(ids):
             return {}
         earlier: Counter[str] = Counter()
         delays = {}
         for index, id in zip(indexes, ids, strict=True):
-            if id and earlier[id]:
+            if earlier[id]:
                 delays[index] = earlier[id]
             earlier[id] += 1
         return delays
@@ -114,7 +122,11 @@ class PartEncoder:
         seal_id = self._opening.seal_id
         indexes = list(indexes_by_key.values())
         times = list(map(self._time, indexes))
-        self._rows.add(dead_letter_rows(self._part, indexes_by_key, self._letters, seal_id, times))
+        self._rows.add(
+            dead_letter_rows(
+                self._part, self._arrivals, indexes_by_key, self._letters, seal_id, times
+            )
+        )
         self._rows.refused_events += pick(self._keys, indexes)
         applications = pick(self._part.applications, indexes)
         records = list(zip(indexes_by_key, times, applications, strict=True))
@@ -132,7 +144,7 @@ class PartEncoder:
             "decided_at": new.times,
             "model": scored.version.id.model,
             "version": scored.version.id.version,
-            **arrival_columns(self._part.origin.arrivals(), scored.indexes, opening.time),
+            **arrival_columns(self._arrivals, scored.indexes, opening.time),
             **to_columns(scored.version.model, scored.scores),
         }
         if self._overrides:

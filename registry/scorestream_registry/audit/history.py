@@ -19,8 +19,8 @@ from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import DeadLetterCause, stored_errors
 from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
 from scorestream_registry.audit.messages import stored_messages
-from scorestream_registry.audit.origins import Origin
-from scorestream_registry.audit.redrive import overtaken_on_the_way
+from scorestream_registry.audit.origins import FirstFailure, Origin
+from scorestream_registry.audit.redrive import first_failures, overtaken_on_the_way
 from scorestream_registry.audit.routing import Scored
 from scorestream_registry.audit.rows import (
     StoredDecision,
@@ -89,6 +89,10 @@ class NoHistory:
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
         """The applications whose decision of this key is erased, overridden, or not the latest."""
         return set()
+
+    def first_failures(self, redriven: Mapping[int, bytes]) -> Mapping[int, FirstFailure]:
+        """By index, how it began for each redriven message whose dead letter is on record."""
+        return {}
 
     def overtaken(
         self, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]
@@ -217,6 +221,9 @@ class StoredHistory(NoHistory):
 
         pairs = enumerate(zip(applications, keys, strict=True))
         return {index for index, (application, key) in pairs if not stands(application, key)}
+
+    def first_failures(self, redriven: Mapping[int, bytes]) -> Mapping[int, FirstFailure]:
+        return first_failures(self._connection, redriven)
 
     def overtaken(
         self, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]

@@ -127,7 +127,7 @@ def dead_letter_message(batch: Batch, index: int, error: InvalidApplication) -> 
     `source` is null for a message that did not come from Kafka.
     """
     application = batch.applications[index]
-    topic, partitions, offsets, _ = batch.origin.arrivals()
+    topic, partitions, offsets, *_ = batch.origin.arrivals()
     source = None
     if partitions and offsets:
         source = {

@@ -23,6 +23,13 @@ class Oversized(NamedTuple):
     digest: bytes
 
 
+class FirstFailure(NamedTuple):
+    """When a redriven message first arrived, and first failed, in microseconds since 2000."""
+
+    received_at: int
+    failed_at: int
+
+
 class Arrivals(NamedTuple):
     """Where and when each message arrived. A list is None if the origin has no such thing."""
 
@@ -30,6 +37,7 @@ class Arrivals(NamedTuple):
     partitions: Sequence[int] | None = None
     offsets: Sequence[int] | None = None
     timestamps_ms: Sequence[int] | None = None
+    first_failures: Mapping[int, FirstFailure] = {}
 
 
 @dataclass(kw_only=True)

@@ -207,7 +207,7 @@ class _Part:
 
         Its applicant may since have been erased, or have had an answer to a correction.
         """
-        _, partitions, offsets, _ = self._batch.origin.arrivals()
+        _, partitions, offsets, *_ = self._batch.origin.arrivals()
         if not self._reached or partitions is None or offsets is None:
             return indexes
         again = {

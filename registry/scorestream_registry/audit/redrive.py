@@ -11,7 +11,10 @@ from sqlalchemy import Connection, case, func, select
 
 from scorestream_registry.audit.applicants import may_be_the_same
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.sending_order import AFTER_ALL, Place, SendingOrder
+from scorestream_registry.audit.origins import FirstFailure
+from scorestream_registry.audit.sending_order import AFTER_ALL, Place, SendingOrder, first_sent_at
+from scorestream_registry.database.bulk import has_key
+from scorestream_registry.database.copy_format import to_microseconds
 from scorestream_registry.database.schema.audit import dead_letter_records
 
 _ROWS_PER_FETCH = 32
@@ -75,6 +78,21 @@ def chosen_letters(
         yield group
 
 
+def first_failures(
+    connection: Connection, redriven: Mapping[int, bytes]
+) -> dict[int, FirstFailure]:
+    """Return, by index, what each redriven message inherits from the dead letter with its key."""
+    letter = dead_letter_records.c
+    query = select(
+        letter.key, func.coalesce(letter.received_at, letter.recorded_at), first_sent_at()
+    ).where(has_key(connection, letter.key, redriven.values()))
+    found = {
+        key.bytes: FirstFailure(*map(to_microseconds, times))
+        for key, *times in connection.execute(query)
+    }
+    return {index: found[key] for index, key in redriven.items() if key in found}
+
+
 def overtaken_on_the_way(
     connection: Connection, undecided: Mapping[int, Application], redriven: Mapping[int, bytes]
 ) -> set[int]:
@@ -95,8 +113,7 @@ def overtaken_on_the_way(
                 earlier.append((AFTER_ALL, people))
             continue
         letter = order.letters[key]
-        # Among messages whose ids were unreadable, the log cannot tell which came first.
-        if (letter.application_id and order.is_overtaken(application, key)) or any(
+        if order.is_overtaken(application, key) or any(
             place > letter.place and may_be_the_same(set(people), others)
             for place, others in earlier
         ):

@@ -4,16 +4,16 @@ It differs from that of their records when a dead letter is retried, or is score
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from scorestream_registry.audit.applicants import may_be_the_same, people_named
 from scorestream_registry.audit.batch import Application
-from scorestream_registry.audit.dead_letters import meant_model
+from scorestream_registry.audit.dead_letters import CONFLICT, meant_model
 from scorestream_registry.audit.rows import decisions, was_sent
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.audit import dead_letter_records
@@ -27,6 +27,7 @@ _SHARED = (
     "applicant_id",
     "applicants",
     "source_offset",
+    "first_failed_at",
 )
 
 
@@ -37,12 +38,47 @@ def first_sent_at() -> ColumnElement[datetime]:
     """
     letter = dead_letter_records.c
     same_message = letter["application_id", "model", "event_id", "payload"]
-    return func.min(letter.recorded_at).over(partition_by=list(same_message))
+    failed_at = func.coalesce(letter.first_failed_at, letter.recorded_at)
+    return func.min(failed_at).over(partition_by=list(same_message))
 
 
 Place = tuple[datetime, int]
 """A time, and an offset for the records of schema 0001, where a whole batch has one time."""
 AFTER_ALL: Place = datetime.max.replace(tzinfo=UTC), 0
+
+
+class Recorded(Protocol):
+    """A decision or a dead letter."""
+
+    @property
+    def key(self) -> UUID: ...
+    @property
+    def application_id(self) -> str | None: ...
+    @property
+    def event_id(self) -> str | None: ...
+    @property
+    def recorded_at(self) -> datetime: ...
+    @property
+    def source_offset(self) -> int | None: ...
+    @property
+    def first_failed_at(self) -> datetime | None: ...
+
+
+class EventPlaces:
+    """Where events were first sent, given the dead letters of their applications, oldest first."""
+
+    def __init__(self, letters: Iterable[Recorded]) -> None:
+        self.first_failures: dict[tuple[str | None, str | UUID], Place] = {}
+        for each in letters:
+            self.first_failures[each.application_id, each.event_id or each.key] = self.of(each)
+
+    def of(self, record: Recorded) -> Place:
+        """The place of the record's event: that of its first failure, if it had one before."""
+        own = record.recorded_at, record.source_offset or 0
+        if record.first_failed_at:
+            own = record.first_failed_at, 0
+        failed = self.first_failures.get((record.application_id, record.event_id or record.key))
+        return failed if failed and failed[0] <= own[0] else own
 
 
 class Sent(NamedTuple):
@@ -66,10 +102,10 @@ class SendingOrder:
         application_ids: Collection[str],
         letters: Iterable[bytes] = (),
     ) -> None:
-        self.letters = _dead_letters(connection, application_ids, letters)
-        self._first_failures: dict[tuple[str | None, str | None], Place] = {}
-        for each in sorted(self.letters.values(), key=lambda each: each.place, reverse=True):
-            self._first_failures[each.application_id, each.event_id] = each.place
+        rows = _dead_letter_rows(connection, application_ids, letters)
+        self.letters = _as_sent(connection, rows)
+        self._events = EventPlaces(row for row in rows if row.code != CONFLICT.code)
+        self._sent_at: dict[tuple[str, str], Place] = {}
         self._by_application: dict[str | None, list[Sent]] = defaultdict(list)
         self._decided_at: dict[UUID, Place] = {}
         for each in self.letters.values():
@@ -80,14 +116,15 @@ class SendingOrder:
     def _add_decisions(self, connection: Connection, application_ids: Collection[str]) -> None:
         """What `audit redecide` decided is no newer than the message that it decided again."""
         decided = decisions.c
-        query = select(*decided[_SHARED], decided.decided_at, was_sent.label("was_sent"))
+        query = select(
+            *decided[_SHARED], decided.decided_at.label("recorded_at"), was_sent.label("was_sent")
+        )
         own = has_text(connection, decided.application_id, application_ids)
         rows = connection.execute(query.where(own)).all()
         people = people_named(connection, rows)
         for row in rows:
-            place = self._decided_at[row.key] = row.decided_at, row.source_offset or 0
-            events = (row.application_id, row.event_id), (None, row.event_id)
-            first = min(place, *(self._first_failures.get(event, place) for event in events))
+            self._decided_at[row.key] = row.recorded_at, row.source_offset or 0
+            first = self._sent_at[row.model, row.event_id] = self._events.of(row)
             sent = Sent(row.application_id, row.model, row.event_id, people[row.key], first, True)
             if row.was_sent:
                 self._by_application[row.application_id].append(sent)
@@ -115,16 +152,16 @@ class SendingOrder:
     def has_failed_correction(self, application: Application, key: UUID, event_id: str) -> bool:
         """Whether a message that was sent after this decision's is a dead letter."""
         decided_at = self._decided_at[key]
-        sent_at = self._first_failures.get((application.application_id, event_id), decided_at)
+        sent_at = self._sent_at.get((application.model, event_id), decided_at)
         return any(
-            each.place > (decided_at if each.event_id == event_id else min(sent_at, decided_at))
+            each.place > (decided_at if each.event_id == event_id else sent_at)
             for each in self._about(application)
             if not each.is_answer
         )
 
     def has_failed(self, application: Application) -> bool:
         """Whether this event is on record as a dead letter."""
-        return (application.application_id, application.event_id) in self._first_failures
+        return (application.application_id, application.event_id) in self._events.first_failures
 
     def _about(self, application: Application) -> Iterator[Sent]:
         people = set(application.applicant_ids())
@@ -134,14 +171,19 @@ class SendingOrder:
                 yield each
 
 
-def _dead_letters(
+def _dead_letter_rows(
     connection: Connection, application_ids: Collection[str], keys: Iterable[bytes]
-) -> dict[UUID, Sent]:
+) -> Sequence[Any]:
     letter = dead_letter_records.c
-    query = select(*letter[_SHARED], letter.code, letter.field, first_sent_at().label("sent_at"))
+    query = select(
+        *letter[_SHARED], *letter["recorded_at", "code", "field"], first_sent_at().label("sent_at")
+    )
     own = has_text(connection, letter.application_id, application_ids)
     wanted = query.where(own | has_key(connection, letter.key, keys))
-    rows = connection.execute(wanted.order_by(letter.recorded_at, letter.source_offset)).all()
+    return connection.execute(wanted.order_by(letter.recorded_at, letter.source_offset)).all()
+
+
+def _as_sent(connection: Connection, rows: Sequence[Any]) -> dict[UUID, Sent]:
     people = people_named(connection, rows)
     first_offsets: dict[object, int] = {}
     found = {}

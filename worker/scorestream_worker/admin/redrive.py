@@ -78,7 +78,6 @@ class _LetterSorter:
         self._decoder = decoder
         self._topic = topic
         self._seen: set[bytes] = set()
-        self._newly_readable: set[str] = set()
 
     def still_owed(self, letters: Sequence[ChosenLetter]) -> Iterator[_Resubmission]:
         """Count each letter's fate. Today's settings may read ids that were unreadable before."""
@@ -97,22 +96,11 @@ class _LetterSorter:
             fate = self._fate(letter, application, is_overtaken) if is_application else "hopeless"
             self.fates[letter.code][fate] += 1
             if fate == "resubmitted":
-                headers = self._marks(letter, application)
+                # By the letter's key, a worker knows when the message was first sent.
+                headers: Headers = [(REDRIVEN, letter.key.hex.encode())]
                 if letter.event_id and not batch.applications[index].event_id:
                     headers.append((CLOUD_EVENT_ID, letter.event_id.encode()))
                 yield _Resubmission(application.application_id or None, letter.payload, headers)
-
-    def _marks(self, letter: ChosenLetter, application: Application) -> Headers:
-        """By the letter's key, a worker knows if it is erased or corrected on its way.
-
-        The log cannot date the decision of a message whose ids were unreadable, so that would pass
-        for a correction of the letters behind it. Those go unmarked, and are known by their ids.
-        """
-        if not (letter.application_id and letter.event_id):
-            self._newly_readable.add(application.application_id)
-        elif letter.application_id in self._newly_readable:
-            return []
-        return [(REDRIVEN, letter.key.hex.encode())]
 
     def _fate(self, letter: ChosenLetter, application: Application, is_overtaken: bool) -> Fate:
         if not letter.payload:

@@ -62,11 +62,18 @@ def arrival_columns(arrivals: Arrivals, indexes: Sequence[int], now: int) -> dic
     # A producer sets the timestamp, so it may be absent or wrong.
     latest = now // 1000 + _EPOCH_MS
     sent = pick(arrivals.timestamps_ms, indexes)
-    return {
-        "received_at": [((at if 0 < at < latest else latest) - _EPOCH_MS) * 1000 for at in sent],
+    received = [((at if 0 < at < latest else latest) - _EPOCH_MS) * 1000 for at in sent]
+    columns: dict[str, Column] = {
+        "received_at": received,
         "source_offset": pick(arrivals.offsets, indexes),
         "source_partition": pick(arrivals.partitions, indexes),
     }
+    if arrivals.first_failures:
+        firsts = list(map(arrivals.first_failures.get, indexes))
+        both = zip(firsts, received, strict=True)
+        columns["received_at"] = [first.received_at if first else at for first, at in both]
+        columns["first_failed_at"] = [first.failed_at if first else None for first in firsts]
+    return columns
 
 
 def joint_applicant_rows(

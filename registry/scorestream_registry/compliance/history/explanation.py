@@ -60,6 +60,8 @@ _NOT_SHOWN = {
     "override",
     "details",
     "first_sent_at",
+    "first_failed_at",
+    "source_offset",
 }
 
 

@@ -24,7 +24,7 @@ from scorestream_registry.audit import rows
 from scorestream_registry.audit.applicants import Naming, for_model
 from scorestream_registry.audit.dead_letters import CONFLICT
 from scorestream_registry.audit.final_decisions import final_decisions_of
-from scorestream_registry.audit.sending_order import first_sent_at
+from scorestream_registry.audit.sending_order import EventPlaces, first_sent_at
 from scorestream_registry.compliance.history.records import (
     Decision,
     JointApplicant,
@@ -136,25 +136,15 @@ class ApplicationHistory:
 
         A decision's own event may have failed at first. A correction of that comes after it.
         """
-        failures = self._first_failures
-        follows_its_event = (
-            isinstance(basis, Decision)
-            and basis.event_id in failures
-            and failures.get(letter.event_id or letter.key, -1) > failures[basis.event_id]
-            and not self.was_scored(letter, None)
-        )
-        if follows_its_event:
+        places = self._event_places
+        follows = isinstance(basis, Decision) and places.of(letter) > places.of(basis)
+        if follows and not self.was_scored(letter, None):
             return max(letter.first_sent_at, basis.recorded_at + timedelta(microseconds=1))
         return letter.first_sent_at
 
     @cached_property
-    def _first_failures(self) -> dict[str | UUID, int]:
-        """For each event, or each dead letter that names none, its place among the dead letters."""
-        places: dict[str | UUID, int] = {}
-        for place, letter in enumerate(self.dead_letters):
-            if letter.code != CONFLICT.code:
-                places.setdefault(letter.event_id or letter.key, place)
-        return places
+    def _event_places(self) -> EventPlaces:
+        return EventPlaces(each for each in self.dead_letters if each.code != CONFLICT.code)
 
     @cached_property
     def _by_event(self) -> dict[tuple[str | None, str | None], Decision]:

@@ -31,6 +31,9 @@ class Decision(Record, frozen=True):
     decided_at: datetime
     submitted_at: datetime | None
     received_at: datetime | None
+    first_failed_at: datetime | None
+    """If the message was redriven: when it first became a dead letter."""
+    source_offset: int | None
     score: float
     raw_score: float
     bad_probability: float | None
@@ -77,6 +80,8 @@ class StoredDeadLetter(Record, frozen=True):
     recorded_at: datetime
     submitted_at: datetime | None
     received_at: datetime | None
+    first_failed_at: datetime | None
+    source_offset: int | None
     language: str | None
     credit_report: str | None
     applicants: int | None

@@ -364,10 +364,7 @@ def _answers(status: ApplicationStatus, letter: StoredDeadLetter, person: str | 
     """Whether the final decision leaves nothing to do about the dead letter."""
     if person and status.applicant_id and person != status.applicant_id:
         return False
-    if status.model == letter.model:
-        return not _is_news(letter, status)
-    sent_at = status.history.sent_at_beside(letter, status.basis)
-    return letter.is_for(status.model) and status.known_until > sent_at
+    return letter.is_for(status.model) and not _is_news(letter, status)
 
 
 def _is_news(letter: StoredDeadLetter, status: ApplicationStatus) -> bool:

@@ -79,6 +79,7 @@ decisions = Table(
     Column("inputs_changed", Boolean),  # Against those that the underwriter of `override` saw.
     Column("override", Uuid),  # The key of an underwriter's earlier decision on the application.
     Column("input_layout", Uuid),
+    Column("first_failed_at", Time),  # If it was redriven: when it first became a dead letter.
     info={"partitioned": True},
 )
 
@@ -163,6 +164,7 @@ dead_letter_records = Table(
     # Set if the message was too large to keep, so that `payload` is only its beginning.
     Column("payload_length", BigInteger),
     Column("payload_digest", LargeBinary),  # SHA-256
+    Column("first_failed_at", Time),  # As for a decision.
 )
 
 # What a shadow version would have decided. `key` and `decided_at` are the real decision's.
