@@ -149,7 +149,7 @@ class PartEncoder:
         }
         if self._overrides:
             earlier: list[EarlierOverride | None] = list(map(self._overrides.get, scored.indexes))
-            columns["override"] = [each.override.key.bytes if each else None for each in earlier]
+            columns["override"] = [each.key.bytes if each else None for each in earlier]
             columns["inputs_changed"] = [each.inputs_changed if each else None for each in earlier]
         self._rows.add(decision_rows(applications, inputs, columns))
         if self._part.has_applicant_lists:

@@ -5,7 +5,6 @@ from sqlalchemy import Connection, select
 from scorestream.errors import ScorestreamError
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.history import StoredHistory
-from scorestream_registry.audit.outbox import published_override
 from scorestream_registry.audit.rows import load_decisions, with_keys
 from scorestream_registry.audit.underwriting import overrides_by_key
 from scorestream_registry.models.catalog import Catalog
@@ -35,8 +34,9 @@ def final_message(
     if len(standing) > 1:
         raise SeveralApplicants("several people have their own decisions on this application")
     [(decision, override)] = standing
+    history = StoredHistory(connection, catalog)
     if override:
-        stored = overrides_by_key(connection, [override])[override]
-        return published_override(connection, stored, catalog)
+        overrides = overrides_by_key(connection, [override])
+        return history.override_messages(overrides.values())[override]
     found = load_decisions(connection, with_keys(connection, [decision.bytes]), inputs=False)
-    return StoredHistory(connection, catalog).messages(found)[decision]
+    return history.messages(found)[decision]

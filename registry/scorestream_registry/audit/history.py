@@ -18,7 +18,7 @@ from scorestream_registry.audit.applicants import (
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import DeadLetterCause, stored_errors
 from scorestream_registry.audit.erased_messages import erased_copies, erased_keys
-from scorestream_registry.audit.messages import stored_messages
+from scorestream_registry.audit.messages import after_override, override_message, stored_messages
 from scorestream_registry.audit.origins import FirstFailure, Origin
 from scorestream_registry.audit.redrive import first_failures, overtaken_on_the_way
 from scorestream_registry.audit.routing import Scored
@@ -160,6 +160,7 @@ class StoredHistory(NoHistory):
                 if override := next(about, None):
                     found[index] = override, override.covers_the_same(application, namings)
         bases = self._by_key({override.decision for override, _ in found.values()})
+        published = self.override_messages({override for override, _ in found.values()})
         earlier = {}
         for index, (override, has_same_people) in found.items():
             application = applications[index]
@@ -171,7 +172,9 @@ class StoredHistory(NoHistory):
                 # The version that is live now may read other inputs.
                 and scored_by[index].model.same_inputs(basis.inputs, application.feature_dict())
             )
-            earlier[index] = EarlierOverride(override, inputs_changed=not unchanged)
+            earlier[index] = EarlierOverride(
+                override.key, published[override.key] if unchanged else None
+            )
         return earlier
 
     def answers(self, repeats: Sequence[tuple[Application, StoredDecision]]) -> list[bytes | None]:
@@ -201,8 +204,20 @@ class StoredHistory(NoHistory):
 
     def messages(self, stored: Sequence[StoredDecision]) -> dict[UUID, bytes]:
         """By key, what was published for each decision."""
-        named = {decision.override for decision in stored if decision.override}
-        return stored_messages(stored, self._version, overrides_by_key(self._connection, named))
+        messages = stored_messages(stored, self._version)
+        outlasting = {each.override for each in stored if each.override and not each.inputs_changed}
+        published = self.override_messages(overrides_by_key(self._connection, outlasting).values())
+        for each in stored:
+            if each.override:
+                standing = None if each.inputs_changed else published.get(each.override)
+                messages[each.key] = after_override(messages[each.key], standing)
+        return messages
+
+    def override_messages(self, overrides: Collection[StoredOverride]) -> dict[UUID, bytes]:
+        """By key, what was published for each of these underwriters' decisions."""
+        looked_at = self._by_key({each.decision for each in overrides})
+        bases = stored_messages(list(looked_at.values()), self._version)
+        return {each.key: override_message(each, bases.get(each.decision)) for each in overrides}
 
     def superseded(self, applications: Sequence[Application], keys: Sequence[bytes]) -> set[int]:
         ids = {application.application_id for application in applications}

@@ -1,7 +1,7 @@
 """The JSON that is published, over Kafka and HTTP alike. All of it is built here."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -21,6 +21,7 @@ from scorestream_registry.models.versions import VersionId
 Members = dict[str, Any]
 
 _OUTCOMES_WITH_REASONS = ("refer", "decline", "counteroffer")
+_UNDERWRITERS = ("outcome", "reasons", "offer", "decided_by")
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Members).decode
 
@@ -48,52 +49,47 @@ def decision_messages(
 
 
 def stored_messages(
-    stored: Sequence[StoredDecision],
-    version_of: Callable[[VersionId], Version],
-    overrides: Mapping[UUID, StoredOverride] | None,
+    stored: Sequence[StoredDecision], version_of: Callable[[VersionId], Version]
 ) -> dict[UUID, bytes]:
-    """By key, the very bytes that were published when each was decided.
-
-    `overrides` has those that the decisions name, unless they are erased. With None, each message
-    is the model's own.
-    """
+    """By key, the very bytes that `decision_messages` gave when each was decided."""
     by_version = defaultdict(list)
     for decision in stored:
         by_version[decision.version_id].append(decision)
-    messages = {}
+    messages: dict[UUID, bytes] = {}
     for id, rows in by_version.items():
         version = version_of(id)
         scores = from_rows(version.model, rows)
         scores = version.model.with_details(scores, [row.details for row in rows])
         texts = {moment: time_json(moment) for moment in {row.decided_at for row in rows}}
         own = decision_messages(version, rows, scores, [texts[row.decided_at] for row in rows])
-        for row, message in zip(rows, own, strict=True):
-            if row.override and overrides is not None:
-                outlasting = None if row.inputs_changed else overrides.get(row.override)
-                message = after_override(message, outlasting)
-            messages[row.key] = message
+        messages |= {row.key: message for row, message in zip(rows, own, strict=True)}
     return messages
 
 
-def after_override(message: bytes, outlasting: StoredOverride | None) -> bytes:
+def after_override(message: bytes, outlasting: bytes | None) -> bytes:
     """A model's decision on an application that an underwriter had already decided.
 
-    Unless their decision outlasts it, the application goes back to an underwriter.
+    `outlasting` is the message of their decision, if that still stands. Its reasons stay, whatever
+    a newer version would give. Otherwise the application goes back to an underwriter.
     """
     members = _decode(message)
-    if outlasting:
-        return _encode(_decided_by_underwriter(members, outlasting))
-    if members["outcome"] == "approve" and members["reasons"]:
-        members["reasons"] = []
     if "offer" in members:
         members["offer"] = None
+    if outlasting:
+        theirs = _decode(outlasting)
+        return _encode(members | {name: theirs[name] for name in _UNDERWRITERS if name in theirs})
+    if members["outcome"] == "approve" and members["reasons"]:
+        members["reasons"] = []
     return _encode(members | {"outcome": "refer"})
 
 
 def override_message(override: StoredOverride, basis: bytes | None) -> bytes:
-    """An underwriter's decision. `basis` is the model's, or None for a dead letter."""
+    """An underwriter's decision. `basis` is the model's, or None for a dead letter.
+
+    The score stays the model's. Its reasons follow the person's, unless it approved.
+    """
     unscored = ["version", "decided_at", "score", "raw_score", "bad_probability", "grade"]
-    members = (
+    members: Members = (
         _decode(basis)
         if basis
         else {
@@ -105,11 +101,6 @@ def override_message(override: StoredOverride, basis: bytes | None) -> bytes:
     )
     members["event_id"] = override.event_id
     members["decided_at"] = msgspec.Raw(time_json(override.recorded_at))
-    return _encode(_decided_by_underwriter(members, override))
-
-
-def _decided_by_underwriter(members: Members, override: StoredOverride) -> Members:
-    """The score stays the model's. Its reasons follow the person's, unless it approved."""
     reasons = []
     if override.outcome in _OUTCOMES_WITH_REASONS:
         told = msgspec.json.decode(override.notice_reasons or "[]")
@@ -118,7 +109,8 @@ def _decided_by_underwriter(members: Members, override: StoredOverride) -> Membe
             reasons += members["reasons"] or []
     if override.offer or "offer" in members:
         members["offer"] = msgspec.json.decode(override.offer or "null")
-    return members | {"outcome": override.outcome, "reasons": reasons, "decided_by": "underwriter"}
+    members |= {"outcome": override.outcome, "reasons": reasons, "decided_by": "underwriter"}
+    return _encode(members)
 
 
 def dead_letter_message(batch: Batch, index: int, error: InvalidApplication) -> bytes:

@@ -9,7 +9,6 @@ import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
-from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -17,9 +16,8 @@ from sqlalchemy import Connection, Engine, delete, func, select, union_all
 
 from scorestream.errors import Outage, ScorestreamError
 from scorestream_registry.audit.history import StoredHistory
-from scorestream_registry.audit.messages import override_message, stored_messages
 from scorestream_registry.audit.rows import decisions, load_decisions, with_keys
-from scorestream_registry.audit.underwriting import StoredOverride, overrides_by_key
+from scorestream_registry.audit.underwriting import overrides_by_key
 from scorestream_registry.database.bulk import EncodedRows, has_key
 from scorestream_registry.database.connection import is_postgresql, reading, writing
 from scorestream_registry.database.copy_format import row_format
@@ -70,18 +68,6 @@ _NOTHING = Claim([], [], has_more=False)
 def outbox_entry(keys: Sequence[bytes], time: int) -> EncodedRows:
     """The row to insert with the decisions or the override that have these keys, in order."""
     return EncodedRows(_ADDED, [_ADDED.encode_one((time, len(keys), b"".join(keys)))])
-
-
-def published_override(
-    connection: Connection, override: StoredOverride, catalog: Catalog | None = None
-) -> bytes:
-    """The message of an underwriter's decision."""
-    version_of = partial((catalog or Catalog()).version, connection)
-    found = load_decisions(
-        connection, with_keys(connection, [override.decision.bytes]), inputs=False
-    )
-    basis = stored_messages(found, version_of, None).get(override.decision)
-    return override_message(override, basis)
 
 
 @contextmanager
@@ -163,12 +149,13 @@ def _messages(connection: Connection, catalog: Catalog, ids: list[int]) -> list[
     joined = b"".join(connection.scalars(query))
     keys = [joined[start : start + _KEY_BYTES] for start in range(0, len(joined), _KEY_BYTES)]
     stored = load_decisions(connection, with_keys(connection, keys), inputs=False)
-    texts = StoredHistory(connection, catalog).messages(stored)
+    history = StoredHistory(connection, catalog)
+    texts = history.messages(stored)
     found = {each.key.bytes: OutboxMessage(each.application_id, texts[each.key]) for each in stored}
     others = [UUID(bytes=key) for key in keys if key not in found]
-    for override in overrides_by_key(connection, others).values():
-        message = published_override(connection, override, catalog)
-        found[override.key.bytes] = OutboxMessage(override.application_id, message)
+    overrides = overrides_by_key(connection, others)
+    for key, message in history.override_messages(overrides.values()).items():
+        found[key.bytes] = OutboxMessage(overrides[key].application_id, message)
     _require_erased(connection, [key for key in keys if key not in found])
     return [found[key] for key in keys if key in found]
 

@@ -75,13 +75,13 @@ class StoredOverride(NamedTuple):
 class EarlierOverride(NamedTuple):
     """An underwriter's decision that came before an event."""
 
-    override: StoredOverride
-    inputs_changed: bool
+    key: UUID
+    outlasting: bytes | None
+    """Its message, if it stands for the event too. It does not outlast changed inputs."""
 
     @property
-    def outlasting(self) -> StoredOverride | None:
-        """The override, if it stands for the event too. It does not outlast changed inputs."""
-        return None if self.inputs_changed else self.override
+    def inputs_changed(self) -> bool:
+        return self.outlasting is None
 
 
 class _Overriding(Protocol):

@@ -189,9 +189,10 @@ class _RecordWriter:
         state = "sent" if sent_at else "unsent" if notice else "not issued" if owed else "not owed"
         self._decisions += 1
         self._without_letter += state == "not issued"
-        self._seals |= {status.basis.seal, status.final_decision.seal}
-        if decision:
-            self._versions.add(decision.version_id)
+        self._seals |= {status.basis.seal, status.grounds.seal, status.final_decision.seal}
+        self._versions |= {
+            each.version_id for each in (status.basis, status.grounds) if isinstance(each, Decision)
+        }
         return (
             status.application_id,
             status.applicant_id,

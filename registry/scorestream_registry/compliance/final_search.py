@@ -351,8 +351,8 @@ class FinalDecisions:
             found["model_outcome"] = basis.outcome
             found["cards"] = msgspec.json.decode(basis.details or "{}").get("cards")
             found["inputs"] = msgspec.json.decode(basis.inputs)
-            if status.has_models_reasons or not override:
-                found["reasons"] += self._reader.reasons(basis.model, basis.version, basis.reasons)
+            if cited := status.decision_with_reasons if override else basis:
+                found["reasons"] += self._reader.reasons(cited.model, cited.version, cited.reasons)
         if override:
             found["event_id"] = override_event_id(override)
             found["override"] = override.outcome

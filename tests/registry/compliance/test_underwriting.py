@@ -285,6 +285,23 @@ def test_an_override_that_is_left_open_neither_stops_scoring_nor_commits_late(se
     assert (served.final(), served.outbox()) == ({("A1", None): ("approve", "model")}, [])
 
 
+def test_an_underwriters_decline_keeps_its_reasons_when_a_new_version_would_approve(office):
+    office.decide(application(1, **REFERRED))
+    office(f"audit override A1 {DECLINE}")
+    office.release("loan", cards.card(cutoff=500))
+    again = application(1, event_id="again", **REFERRED)
+
+    [first], [repeat] = (office.decide(again).messages for _ in range(2))
+
+    assert first == repeat
+    message = json.loads(first)
+    assert (message["version"], message["outcome"]) == (2, "decline")
+    assert [reason["text"] for reason in message["reasons"][1:]] == ["Level of income"]
+    [found] = office.json("audit search --final --application A1")
+    assert found["reasons"] == message["reasons"]
+    assert "Level of income" in office("notice issue A1").stdout
+
+
 def test_an_override_does_not_outlast_a_change_that_only_the_new_version_reads(office):
     def sent(number, event_id, **salary):
         event = application(number, event_id=event_id, **REFERRED)

@@ -76,6 +76,16 @@ class ApplicationStatus:
         return self.override or self.basis
 
     @property
+    def grounds(self) -> Decision | StoredDeadLetter:
+        """Where the model's reasons come from: for an underwriter's decision, what they looked at.
+
+        It is not `basis` if the same inputs came again, which another version may have scored.
+        """
+        if self.override is None:
+            return self.basis
+        return self.history.scored_or_refused.get(self.override.decision, self.basis)
+
+    @property
     def record(self) -> str:
         """Names what an underwriter reads, so that an override can say what it was made on.
 
@@ -163,9 +173,9 @@ class ApplicationStatus:
     ) -> list[Reason]:
         """The underwriter's reasons, then the model's unless it approved."""
         reasons = self.underwriters_reasons
-        if isinstance(self.basis, Decision) and self.has_models_reasons:
-            model = catalog.version(connection, self.basis.version_id).model
-            reasons += recorded_reasons(self.basis.reasons, model, language)
+        if decision := self.decision_with_reasons:
+            model = catalog.version(connection, decision.version_id).model
+            reasons += recorded_reasons(decision.reasons, model, language)
         return reasons
 
     @property
@@ -175,10 +185,12 @@ class ApplicationStatus:
         return [Reason("underwriter", text, None) for text in words]
 
     @property
-    def has_models_reasons(self) -> bool:
-        """Whether the model's reasons are among those for the outcome."""
-        model_outcome = self.basis.outcome if isinstance(self.basis, Decision) else None
-        return self.outcome in _WITH_REASONS and model_outcome in _WITH_REASONS
+    def decision_with_reasons(self) -> Decision | None:
+        """The model's decision whose reasons are among those for the outcome, if there is one."""
+        grounds = self.grounds
+        if isinstance(grounds, Decision) and self.outcome in _WITH_REASONS:
+            return grounds if grounds.outcome in _WITH_REASONS else None
+        return None
 
     @property
     def notice_kind(self) -> str | None:
@@ -274,9 +286,8 @@ class ApplicationStatus:
         The same inputs again do not give an underwriter's decision more time.
         """
         started = self._started_at(self.basis)
-        looked_at = self.override and self.history.scored_or_refused.get(self.override.decision)
-        if looked_at and looked_at.key != self.basis.key:
-            started = min(started, self._started_at(looked_at))
+        if self.grounds is not self.basis:
+            started = min(started, self._started_at(self.grounds))
         return started.date() + timedelta(days=NOTICE_DAYS)
 
     def _started_at(self, basis: Decision | StoredDeadLetter) -> datetime:

@@ -70,10 +70,10 @@ class LetterDrafter:
 
     def _model(self, connection: Connection, status: ApplicationStatus) -> Model | None:
         """Return the version that looked at the application, if one did."""
-        basis = status.basis
-        if basis.model is None or basis.version is None:
+        grounds = status.grounds
+        if grounds.model is None or grounds.version is None:
             return None
-        version = VersionId(basis.model, basis.version)
+        version = VersionId(grounds.model, grounds.version)
         try:
             return self._catalog.version(connection, version).model
         except Outage:
