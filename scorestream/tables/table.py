@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -16,7 +16,7 @@ from scorestream.tables.cells import CellReader, ModelInput, missing_labels
 from scorestream.tables.formats.csv import Delimited
 from scorestream.tables.formats.json_lines import JsonLines
 from scorestream.tables.formats.packed import TableFile
-from scorestream.tables.formats.text_file import TextFile
+from scorestream.tables.formats.text_file import TextFile, garbling
 from scorestream.tables.header import columns_named, loose
 from scorestream.tables.prefetch import prefetched
 from scorestream.tables.rows import Rows, Sheet, Source, bad_row
@@ -63,6 +63,10 @@ class InputTable:
     @property
     def columns(self) -> list[str]:
         return self._source.columns
+
+    def garbling(self, texts: Iterable[str]) -> str | None:
+        """Return why these texts from the file may have the wrong letters, if they may."""
+        return garbling(self._source.guessed_code_page, texts)
 
     def find(self, name: str) -> str | None:
         """Return the file's name for a column, whatever its letter case and spacing, or None."""
@@ -277,7 +281,10 @@ def read_sheets(
 
         return read_workbook_sheets(file, sheet, most_cells)
     if file.kind == "text" and not _is_json_lines(text_file := TextFile(file, charset)):
-        return [Delimited(text_file, expected, has_header=True).sheet(most_cells)]
+        cells = Delimited(text_file, expected, has_header=True).sheet(most_cells)
+        if problem := garbling(text_file.guessed_code_page, chain.from_iterable(cells.rows)):
+            raise ScorestreamError(f"{path} {problem}")
+        return [cells]
     table = read_table(path, charset=charset)
     rows = [table.columns]
     for batch in table.batches():

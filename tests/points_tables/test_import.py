@@ -279,3 +279,11 @@ def test_the_best_real_value_is_no_reason_where_missing_earns_more(imported):
     model = build(imported(table("1+", "0", "Missing")).pmml)
     assert not model.score({"age": 0}).reasons
     assert [reason.points for reason in model.score({"age": 3}).reasons] == [1]
+
+
+def test_letters_under_a_doubtful_guess_at_the_character_set_are_refused(tmp_path):
+    path = tmp_path / "card.csv"
+    path.write_bytes(table("аренда", "ипотека", "собственность").encode("cp1251"))
+    with pytest.raises(ScorestreamError, match="may be garbled"):
+        import_table(path)
+    assert "аренда" in understood(import_table(path, charset="cp1251"))["age"]

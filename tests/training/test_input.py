@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from scorestream.errors import ScorestreamError
+from scorestream.tables import read_table
 from tests.support.loans import applicants, counted, fit, said, score
 
 LOANS = applicants(500)
@@ -113,3 +114,12 @@ def test_doubtful_columns_and_rows_are_pointed_out():
     assert "Left out country: it is constant" in notes
     assert "Left out opened: it holds dates" in notes
     assert "Left out 3 training rows" in notes
+
+
+def test_categories_under_a_doubtful_guess_at_the_character_set_are_refused(tmp_path):
+    rows = "".join(f"{['аренда', 'ипотека'][n % 2]},{int(n % 6 == 0)}\n" for n in range(900))
+    path = tmp_path / "loans.csv"
+    path.write_bytes(f"home,bad\n{rows}".encode("cp1251"))
+    with pytest.raises(ScorestreamError, match="home may be garbled"):
+        fit(path)
+    assert "аренда" in fit(read_table(path, charset="cp1251")).model.definition.pmml.decode()

@@ -1,7 +1,7 @@
 """A file of lines, read in blocks."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
@@ -17,6 +17,7 @@ _FIRST_BLOCK = 200_000
 _BLOCK_LINES = 40_000
 _SAMPLE_BYTES = 8_000_000
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_USUAL_CODE_PAGE = "cp1252"
 _CODE_PAGES = (*(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)), "gb18030", "big5")
 
 
@@ -70,6 +71,23 @@ class TextFile:
             block = block.removeprefix("\ufeff")
             yield block if block.endswith("\n") else block + "\n"
             size = _BLOCK_LINES * _FIRST_BLOCK // (block.count("\n", 0, _FIRST_BLOCK) + 1)
+
+
+def garbling(guessed_code_page: str | None, texts: Iterable[str]) -> str | None:
+    """Return why a file's texts are not fit to go into a model or onto a letter, if they are not.
+
+    chardet takes "Peña" for Polish among rows in English. So a guess is trusted only where the
+    usual code page gives the same letters.
+    """
+    if guessed_code_page is None:
+        return None
+    text = "".join(texts)
+    if text.encode(guessed_code_page, "replace") == text.encode(_USUAL_CODE_PAGE, "replace"):
+        return None
+    return (
+        f"may be garbled, since {guessed_code_page} is only a guess at the file's character set: "
+        f"give --charset, which for a Western file from Excel is {_USUAL_CODE_PAGE}"
+    )
 
 
 def _detect_charset(file: TableFile) -> str:

@@ -80,6 +80,8 @@ class AddressRow(NamedTuple):
     applicant_id: str | None
     application_id: str | None
     addressee: Addressee
+    garbling: str | None = None
+    """Why its letters may not be those that were typed."""
 
 
 class AddressBook:
@@ -113,6 +115,8 @@ class AddressBook:
         addressee = rows[0].addressee
         if not addressee.is_complete:
             raise LetterHeldBack("its row of the addresses lacks the name or the address")
+        if rows[0].garbling:
+            raise LetterHeldBack(f"its row of the addresses {rows[0].garbling}")
         return addressee
 
 
@@ -128,7 +132,8 @@ def read_addresses(source: InputTable | str | os.PathLike[str]) -> AddressBook:
     for name, spellings in _OPTIONAL_COLUMNS.items():
         if found := next(filter(None, map(table.find, spellings)), None):
             columns[name] = found
-    return AddressBook(map(_address_row, text_rows(table, columns | ids)))
+    rows = map(_address_row, text_rows(table, columns | ids))
+    return AddressBook(row._replace(garbling=table.garbling(row.addressee)) for row in rows)
 
 
 def text_rows(table: InputTable, columns: Mapping[str, str]) -> Iterator[dict[str, str]]:
