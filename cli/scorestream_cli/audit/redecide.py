@@ -53,6 +53,11 @@ def redecide(
     Example:
       scorestream audit redecide --model personal-loan@4 --reason "Incident 31" --dry-run
     """
+    if output and output.is_file():
+        raise click.UsageError(
+            f"{output} exists, and this run would list nobody whom an earlier one decided: "
+            "give another --output"
+        )
     moves = Counter[tuple[str | None, str | None]]()
     notable: list[Redecision] = []
     with audit_log() as log, progress("Deciding again") as advance, ExitStack() as stack:

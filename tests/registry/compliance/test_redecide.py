@@ -134,3 +134,15 @@ def test_a_joint_application_is_not_revived_after_a_correction_for_one_of_its_pe
 
     assert "have a later decision" in left["problem"]
     assert office.outbox() == []
+
+
+def test_a_second_run_does_not_wipe_the_list_of_the_first(embedded):
+    embedded.release("loan", card(cutoff=570))
+    embedded.decide(application(1, **UNFAIRLY_DECLINED))
+    roll_back(embedded)
+    embedded(f"{REDECIDE} --output redecided.csv")
+
+    refusal = embedded(f"{REDECIDE} --output redecided.csv", status=2)
+
+    assert "give another --output" in refusal.stderr
+    assert "A1" in (embedded.folder / "redecided.csv").read_text()

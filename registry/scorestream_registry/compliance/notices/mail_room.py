@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import partial
 from hashlib import sha256
 from itertools import chain, islice
@@ -38,6 +38,7 @@ from scorestream_registry.database.connection import reading, writing
 MANIFEST = "manifest.csv"
 SUFFIXES: dict[LetterFormat, str] = {"text": "txt", "html": "html", "pdf": "pdf"}
 
+_EARLIER_MANIFESTS = "earlier-manifests"
 # Other staff wait while one transaction's letters are written, so there are few in each.
 _APPLICATIONS_PER_TRANSACTION = 50
 _LETTER_FILE = re.compile(r"[\w-]+\.(?P<key_prefix>[0-9a-f]{8})\.(?:txt|html|pdf)")
@@ -108,6 +109,7 @@ def run_mail(
     with ExitStack() as stack:
         if folder:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _keep_earlier_manifest(folder)
             run.withdrawn = _remove_withdrawn(engine, folder)
             manifest = stack.enter_context(write_table(folder / MANIFEST, ManifestRow._fields))
         for step in _issue_unsent(engine, issuer, formats if folder else (), addresses, model):
@@ -123,6 +125,14 @@ def file_name(letter: Letter, format: LetterFormat) -> str:
     # An id is the sender's text. The key keeps apart the ids that this makes alike.
     safe_id = re.sub(r"^-|[^A-Za-z0-9_-]", "_", letter.application_id)[:100]
     return f"{safe_id}.{letter.key.hex[:8]}.{SUFFIXES[format]}"
+
+
+def _keep_earlier_manifest(folder: Path) -> None:
+    """Its names and addresses are what brings the stored PDFs back."""
+    if (earlier := folder / MANIFEST).is_file():
+        written_at = datetime.fromtimestamp(earlier.stat().st_mtime, UTC)
+        (folder / _EARLIER_MANIFESTS).mkdir(mode=0o700, exist_ok=True)
+        earlier.replace(folder / _EARLIER_MANIFESTS / f"{written_at:%Y-%m-%dT%H%M%S.%f}Z.csv")
 
 
 def _issue_unsent(

@@ -146,3 +146,33 @@ def test_a_notices_language_is_a_tag(embedded):
     embedded.decide(referred("a"))
 
     assert "such as es" in embedded(OVERRIDE, "--notice-language", "Spanish", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["José Peña", "Hélène Côté", "Jürgen Müller"])
+def test_a_name_from_a_windows_file_is_printed_rightly_or_not_at_all(embedded, name):
+    embedded.decide(application(1), application(2))
+    rows = [f'A{n},John Smith,"{n} Oak Street, Salem, OR 97301"' for n in range(2, 42)]
+    text = "\n".join(["application_id,name,address", *rows, f'A1,{name},"1 Oak St, Boston"'])
+    (embedded.folder / "addresses.csv").write_bytes(text.encode("cp1252"))
+    is_misread = name != "Jürgen Müller"
+
+    run = embedded(MAIL, status=int(is_misread))
+
+    assert ("give --charset" in run.stderr) == is_misread
+    assert {row["name"] for row in manifest(embedded)} <= {name, "John Smith"}
+    embedded(f"{MAIL} --charset cp1252")
+    assert [row["name"] for row in manifest(embedded)] == [name, "John Smith"]
+
+
+def test_the_next_mail_run_keeps_the_manifest_that_brings_a_letter_back(embedded, addresses):
+    embedded.decide(application(1, applicant_id="P-1"))
+    embedded(MAIL)
+    mailed = (embedded.folder / "outbox" / manifest(embedded)[0]["file"]).read_bytes()
+    embedded("notice sent --manifest outbox/manifest.csv")
+
+    embedded(MAIL)
+
+    assert manifest(embedded) == []
+    [earlier] = (embedded.folder / "outbox" / "earlier-manifests").iterdir()
+    embedded("notice show A1 --output again.pdf --addresses", str(earlier))
+    assert (embedded.folder / "again.pdf").read_bytes() == mailed

@@ -78,7 +78,7 @@ def test_a_letter_that_is_no_longer_true_leaves_the_outbox(office):
     assert f"Withdrew {reversed_letter['letter_id']} of A1" in run.stderr
     assert manifest(office) == [kept]
     names = {path.name for path in (office.folder / "outbox").iterdir()}
-    assert names == {kept["file"], "manifest.csv", "notes.12345678.txt"}
+    assert names == {kept["file"], "manifest.csv", "earlier-manifests", "notes.12345678.txt"}
     [listed] = office.json("notice due --withdrawn")
     assert listed["letter_id"] == reversed_letter["letter_id"]
     assert "Do not send it" in office("notice show A1").stderr
