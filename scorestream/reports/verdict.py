@@ -131,8 +131,13 @@ def _check_calibration(ratio: Estimate | None, bads: float) -> Check:
 
 def check_outcomes(baseline: Tally, tally: Tally) -> Check:
     """Judge the outcome, such as decline, whose share of the decisions has moved most."""
-    if not (any(baseline.outcomes) and any(tally.outcomes)):
-        return Check("outcomes", "not judged", "It needs a cut-off, and a baseline under it.")
+    if not any(tally.outcomes):
+        return Check("outcomes", "not judged", "It needs a cut-off.")
+    if not any(baseline.outcomes):
+        need = (
+            "It needs a baseline under this policy: an earlier period, or the version's --sample."
+        )
+        return Check("outcomes", "not judged", need)
     shares = {
         name: (outcome_rate(baseline, index) or 0.0, outcome_rate(tally, index) or 0.0)
         for index, name in enumerate(OUTCOMES)

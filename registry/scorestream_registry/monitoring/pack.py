@@ -15,6 +15,7 @@ from scorestream_registry.audit.rows import decisions, stream_decisions, was_sen
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
 from scorestream_registry.database.schema.monitoring import alerts, loan_outcomes
+from scorestream_registry.database.session import now
 from scorestream_registry.models.deployments import Deployment, deployments
 from scorestream_registry.models.versions import VersionId, load_model
 from scorestream_registry.monitoring.alerts import stored_alerts
@@ -52,7 +53,9 @@ def monitoring_pack(
             raise ScorestreamError(f"{version} decided nothing in the baseline's period")
     elif history.model.reference is None and period.start:
         earlier = combined(history.totals(Period(end=period.start)))
-    span = Period(period.start or totals[0].first_at, period.end or totals[-1].last_at + INSTANT)
+    # After a rollback, other versions have decided since this one last did.
+    last_at = max(now(connection), totals[-1].last_at) if period.start else totals[-1].last_at
+    span = Period(period.start or totals[0].first_at, period.end or last_at + INSTANT)
     served = [d for d in deployments(connection, version.model) if was_live(d, span)]
     # What `audit redecide` decided is in no total, and so may lie outside the span.
     records = {version.version: history.record(totals, served, period, matured_by)}

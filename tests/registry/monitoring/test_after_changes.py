@@ -62,6 +62,19 @@ def test_mending_a_faulty_version_leaves_no_alert_no_drift_and_nobody_counted_tw
     assert office.json("model backtest loan@1 --against loan@2")["applications"] == 600
 
 
+def test_a_report_up_to_now_shows_the_version_that_was_just_rolled_back(office):
+    record(office, traffic(0, 100))
+    office.release("loan", sampled(555))
+    record(office, traffic(100, 100))
+    office("model rollback loan --reason Incident")
+
+    pack = office.json("report monitoring loan --from 2020-01-01")
+
+    rates = {each["version"]: each["decline_rate"] for each in pack["versions"]}
+    assert rates == {1: 0.25, 2: 0.5}
+    assert pack["events"][-1]["event"] == "rollback: champion"
+
+
 def test_a_version_that_is_deployed_again_alerts_again(office):
     faulty = office.release("loan", sampled(555))
     for start in (0, 200):
