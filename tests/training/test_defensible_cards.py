@@ -154,6 +154,7 @@ def test_an_unseen_negative_code_is_missing_and_so_referred(seen_codes):
         assert score(trained, x=code) == score(trained, x=None) < score(trained, x=0)
         assert model.score({"x": code}).outcome == "refer"
     assert score(trained, x=-0.5) == score(trained, x=None)
+    assert "overlap" not in {finding.code for finding in check(model)}
     with pytest.raises(InvalidApplication):
         model.score({"x": "none at all"})
 

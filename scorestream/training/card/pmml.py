@@ -162,9 +162,12 @@ def _table(name: str, points: BinPoints) -> Iterator[Element]:
     if isinstance(bins, Ranges):
         special = enumerate(bins.special, bins.ordinary)
         tests += [(index, _compare(name, "equal", value)) for index, value in special]
+        ranges = [_range(name, bins.cuts, index) for index in range(bins.ordinary)]
         if _least_value(points):
             tests.append((MISSING, _compare(name, "lessThan", 0)))
-        tests += [(index, _range(name, bins.cuts, index)) for index in range(bins.ordinary)]
+            if bins.cuts:
+                ranges[0] = _joined("and", [_compare(name, "greaterOrEqual", 0), ranges[0]])
+        tests += enumerate(ranges)
     else:
         tests += [(index, _among(name, group)) for index, group in enumerate(bins.groups)]
         tests.append((OTHER, E("True")))
