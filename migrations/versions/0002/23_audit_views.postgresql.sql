@@ -11,7 +11,8 @@ SELECT key, seal, decided_at, received_at, submitted_at, score, raw_score, bad_p
                 AS pair (name, value)
         WHERE layout.id = input_layout AND pair.value::text <> '{}'
     ) END AS inputs,
-    language, credit_report, details, applicants, inputs_changed, override, first_failed_at, erased_by
+    language, credit_report, details, applicants, inputs_changed, override, first_failed_at,
+    first_offset, erased_by
 FROM decisions;
 
 -- A joint application shows its primary applicant. Each branch can use an index on applicant_id.

@@ -2,7 +2,7 @@ CREATE VIEW decision_records AS
 SELECT key, seal, decided_at, received_at, submitted_at, score, raw_score, bad_probability,
     source_offset, source_partition, version, model, event_id, application_id, applicant_id,
     outcome, grade, reasons, inputs, language, credit_report, details, applicants, inputs_changed,
-    override, first_failed_at, erased_by
+    override, first_failed_at, first_offset, erased_by
 FROM decisions;
 
 -- A joint application shows its primary applicant. Each branch can use an index on applicant_id.

@@ -12,7 +12,7 @@ CREATE TRIGGER decisions_only_erased BEFORE UPDATE ON decisions BEGIN
             NEW.source_offset, NEW.source_partition, NEW.version, NEW.salt, NEW.model, NEW.event_id,
             NEW.application_id, NEW.applicant_id, NEW.outcome, NEW.grade, NEW.reasons, NEW.inputs,
             NEW.language, NEW.credit_report, NEW.details, NEW.applicants, NEW.inputs_changed,
-            NEW.override, NEW.input_layout, NEW.first_failed_at),
+            NEW.override, NEW.input_layout, NEW.first_failed_at, NEW.first_offset),
         NEW.leaf, NEW.erased_by, OLD.application_id, OLD.applicant_id
     );
 END;
@@ -26,7 +26,7 @@ CREATE TRIGGER dead_letter_records_only_erased BEFORE UPDATE ON dead_letter_reco
             NEW.source_topic, NEW.salt, NEW.model, NEW.event_id, NEW.application_id,
             NEW.applicant_id, NEW.submitted_at, NEW.language, NEW.credit_report, NEW.code, NEW.field,
             NEW.message, NEW.payload, NEW.applicants, NEW.payload_length, NEW.payload_digest,
-            NEW.first_failed_at),
+            NEW.first_failed_at, NEW.first_offset),
         NEW.leaf, NEW.erased_by, OLD.application_id, OLD.applicant_id
     );
 END;

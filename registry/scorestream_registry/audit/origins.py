@@ -24,8 +24,9 @@ class Oversized(NamedTuple):
 
 
 class FirstFailure(NamedTuple):
-    """When a redriven message first arrived, and first failed, in microseconds since 2000."""
+    """The first dead letter of a redriven message. Times are in microseconds since 2000."""
 
+    offset: int | None
     received_at: int
     failed_at: int
 

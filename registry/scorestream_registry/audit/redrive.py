@@ -12,7 +12,7 @@ from sqlalchemy import Connection, case, func, select
 from scorestream_registry.audit.applicants import may_be_the_same
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.origins import FirstFailure
-from scorestream_registry.audit.sending_order import AFTER_ALL, Place, SendingOrder, first_sent_at
+from scorestream_registry.audit.sending_order import AFTER_ALL, Place, SendingOrder
 from scorestream_registry.database.bulk import has_key
 from scorestream_registry.database.copy_format import to_microseconds
 from scorestream_registry.database.schema.audit import dead_letter_records
@@ -84,11 +84,14 @@ def first_failures(
     """Return, by index, what each redriven message inherits from the dead letter with its key."""
     letter = dead_letter_records.c
     query = select(
-        letter.key, func.coalesce(letter.received_at, letter.recorded_at), first_sent_at()
+        letter.key,
+        func.coalesce(letter.first_offset, letter.source_offset),
+        func.coalesce(letter.received_at, letter.recorded_at),
+        func.coalesce(letter.first_failed_at, letter.recorded_at),
     ).where(has_key(connection, letter.key, redriven.values()))
     found = {
-        key.bytes: FirstFailure(*map(to_microseconds, times))
-        for key, *times in connection.execute(query)
+        key.bytes: FirstFailure(offset, *map(to_microseconds, times))
+        for key, offset, *times in connection.execute(query)
     }
     return {index: found[key] for index, key in redriven.items() if key in found}
 

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from scorestream_registry.audit.applicants import may_be_the_same, people_named
 from scorestream_registry.audit.batch import Application
 from scorestream_registry.audit.dead_letters import CONFLICT, meant_model
-from scorestream_registry.audit.rows import decisions, was_sent
+from scorestream_registry.audit.rows import decisions, redecided_event_id
 from scorestream_registry.database.bulk import has_key, has_text
 from scorestream_registry.database.schema.audit import dead_letter_records
 from scorestream_registry.database.schema.compliance import override_records
@@ -28,6 +28,7 @@ _SHARED = (
     "applicants",
     "source_offset",
     "first_failed_at",
+    "first_offset",
 )
 
 
@@ -62,23 +63,37 @@ class Recorded(Protocol):
     def source_offset(self) -> int | None: ...
     @property
     def first_failed_at(self) -> datetime | None: ...
+    @property
+    def first_offset(self) -> int | None: ...
 
 
 class EventPlaces:
-    """Where events were first sent, given the dead letters of their applications, oldest first."""
+    """Where the events of some applications were first sent. Records are given oldest first."""
 
-    def __init__(self, letters: Iterable[Recorded]) -> None:
+    def __init__(self, letters: Iterable[Recorded], decided: Iterable[Recorded]) -> None:
+        self._replaced = {redecided_event_id(each.key): each for each in decided}
         self.first_failures: dict[tuple[str | None, str | UUID], Place] = {}
         for each in letters:
             self.first_failures[each.application_id, each.event_id or each.key] = self.of(each)
 
     def of(self, record: Recorded) -> Place:
         """The place of the record's event: that of its first failure, if it had one before."""
-        own = record.recorded_at, record.source_offset or 0
+        record = self.as_sent(record)
+        own = _place(record)
         if record.first_failed_at:
-            own = record.first_failed_at, 0
-        failed = self.first_failures.get((record.application_id, record.event_id or record.key))
-        return failed if failed and failed[0] <= own[0] else own
+            own = record.first_failed_at, record.first_offset or 0
+        event = record.application_id, record.event_id or record.key
+        return min(own, self.first_failures.get(event, own))
+
+    def as_sent(self, record: Recorded) -> Recorded:
+        """What `audit redecide` decided stands for the decision that it replaced."""
+        while record.event_id in self._replaced:
+            record = self._replaced[record.event_id]
+        return record
+
+
+def _place(record: Recorded) -> Place:
+    return record.recorded_at, record.source_offset or 0
 
 
 class Sent(NamedTuple):
@@ -88,6 +103,7 @@ class Sent(NamedTuple):
     model: str | None
     """None if it may be meant for any."""
     event_id: str | None
+    """An override has none."""
     people: set[str]
     place: Place
     is_answer: bool
@@ -102,32 +118,20 @@ class SendingOrder:
         application_ids: Collection[str],
         letters: Iterable[bytes] = (),
     ) -> None:
-        rows = _dead_letter_rows(connection, application_ids, letters)
-        self.letters = _as_sent(connection, rows)
-        self._events = EventPlaces(row for row in rows if row.code != CONFLICT.code)
-        self._sent_at: dict[tuple[str, str], Place] = {}
+        failed = _dead_letter_rows(connection, application_ids, letters)
+        decided = _decision_rows(connection, application_ids)
+        self.letters = _as_sent(connection, failed)
+        self._decisions: dict[UUID, Recorded] = {row.key: row for row in decided}
+        self._events = EventPlaces((row for row in failed if row.code != CONFLICT.code), decided)
         self._by_application: dict[str | None, list[Sent]] = defaultdict(list)
-        self._decided_at: dict[UUID, Place] = {}
         for each in self.letters.values():
             self._by_application[each.application_id].append(each)
-        self._add_decisions(connection, application_ids)
+        people = people_named(connection, decided)
+        for row in decided:
+            place = self._events.of(row)
+            sent = Sent(row.application_id, row.model, row.event_id, people[row.key], place, True)
+            self._by_application[row.application_id].append(sent)
         self._add_overrides(connection, application_ids)
-
-    def _add_decisions(self, connection: Connection, application_ids: Collection[str]) -> None:
-        """What `audit redecide` decided is no newer than the message that it decided again."""
-        decided = decisions.c
-        query = select(
-            *decided[_SHARED], decided.decided_at.label("recorded_at"), was_sent.label("was_sent")
-        )
-        own = has_text(connection, decided.application_id, application_ids)
-        rows = connection.execute(query.where(own)).all()
-        people = people_named(connection, rows)
-        for row in rows:
-            self._decided_at[row.key] = row.recorded_at, row.source_offset or 0
-            first = self._sent_at[row.model, row.event_id] = self._events.of(row)
-            sent = Sent(row.application_id, row.model, row.event_id, people[row.key], first, True)
-            if row.was_sent:
-                self._by_application[row.application_id].append(sent)
 
     def _add_overrides(self, connection: Connection, application_ids: Collection[str]) -> None:
         override = override_records.c
@@ -141,20 +145,21 @@ class SendingOrder:
         """Whether a dead letter's message has been decided since, or a later one in its place.
 
         Its sender may have corrected it under a new event_id. The stale one must not come last.
+        An underwriter answers only what they could see, which a letter without its id is not.
         """
         letter = self.letters.get(letter_key)
         return letter is not None and any(
             each.event_id == application.event_id or each.place > letter.place
             for each in self._about(application)
-            if each.is_answer
+            if each.is_answer and (each.event_id or letter.application_id)
         )
 
-    def has_failed_correction(self, application: Application, key: UUID, event_id: str) -> bool:
+    def has_failed_correction(self, application: Application, key: UUID) -> bool:
         """Whether a message that was sent after this decision's is a dead letter."""
-        decided_at = self._decided_at[key]
-        sent_at = self._sent_at.get((application.model, event_id), decided_at)
+        decision = self._events.as_sent(self._decisions[key])
+        sent_at = self._events.of(decision)
         return any(
-            each.place > (decided_at if each.event_id == event_id else sent_at)
+            each.place > (_place(decision) if each.event_id == decision.event_id else sent_at)
             for each in self._about(application)
             if not each.is_answer
         )
@@ -169,6 +174,13 @@ class SendingOrder:
             is_for_model = each.model is None or application.model in ("", each.model)
             if is_for_model and may_be_the_same(people, each.people):
                 yield each
+
+
+def _decision_rows(connection: Connection, application_ids: Collection[str]) -> Sequence[Any]:
+    decided = decisions.c
+    query = select(*decided[_SHARED], decided.decided_at.label("recorded_at"))
+    own = has_text(connection, decided.application_id, application_ids)
+    return connection.execute(query.where(own)).all()
 
 
 def _dead_letter_rows(
@@ -189,7 +201,8 @@ def _as_sent(connection: Connection, rows: Sequence[Any]) -> dict[UUID, Sent]:
     found = {}
     for row in rows:
         message = row.application_id, row.model, row.event_id or row.key, row.sent_at
-        place = row.sent_at, first_offsets.setdefault(message, row.source_offset or 0)
+        offset = row.first_offset if row.first_failed_at else row.source_offset
+        place = row.sent_at, first_offsets.setdefault(message, offset or 0)
         model = meant_model(row.model, row.code, row.field)
         found[row.key] = Sent(
             row.application_id, model, row.event_id, people[row.key], place, False

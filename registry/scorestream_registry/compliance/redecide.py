@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from hashlib import sha256
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -21,7 +20,7 @@ from scorestream_registry.audit.batch import Applicant, Application, Batch
 from scorestream_registry.audit.decider import Decider
 from scorestream_registry.audit.final_decisions import final_decisions_of
 from scorestream_registry.audit.origins import RedecideOrigin
-from scorestream_registry.audit.rows import REDECIDED_PREFIX, decisions
+from scorestream_registry.audit.rows import decisions, redecided_event_id
 from scorestream_registry.audit.sending_order import SendingOrder
 from scorestream_registry.compliance.history.loading import (
     id_batches,
@@ -198,7 +197,7 @@ def _corrected(
         latest = latest_by_person(own)
         if any(key == old.key != latest[person] for person, key in then.items()):
             problems[old.key] = "some of its applicants have a later decision: send the rest again"
-        elif order.has_failed_correction(application, old.key, old.event_id):
+        elif order.has_failed_correction(application, old.key):
             problems[old.key] = (
                 "a correction of it is a dead letter: redrive that, or send it again"
             )
@@ -216,7 +215,7 @@ def _application(old: Decision, parts: Sequence[JointApplicant]) -> Application:
         for part in parts
     ]
     return Application(
-        event_id=REDECIDED_PREFIX + sha256(old.key.bytes).hexdigest()[:32],
+        event_id=redecided_event_id(old.key),
         application_id=str(old.application_id),
         model=old.model,
         features=msgspec.json.decode(old.inputs),

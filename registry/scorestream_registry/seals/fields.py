@@ -38,8 +38,10 @@ _FORMAT_1 = {
 }
 
 _ADDED_IN_FORMAT_2 = {
-    "decisions": "details applicants inputs_changed override input_layout first_failed_at",
-    "dead_letter_records": "applicants payload_length payload_digest first_failed_at",
+    "decisions": """
+        details applicants inputs_changed override input_layout first_failed_at first_offset
+    """,
+    "dead_letter_records": "applicants payload_length payload_digest first_failed_at first_offset",
     "joint_applicants": """
         key seal recorded_at salt decision position application_id applicant_id language
         credit_report

@@ -297,7 +297,7 @@ def test_an_underwriters_decline_keeps_its_reasons_when_a_new_version_would_appr
     message = json.loads(first)
     assert (message["version"], message["outcome"]) == (2, "decline")
     assert [reason["text"] for reason in message["reasons"][1:]] == ["Level of income"]
-    [found] = office.json("audit search --final --application A1")
+    [found] = office.json("audit search --final --application A1")["decisions"]
     assert found["reasons"] == message["reasons"]
     assert "Level of income" in office("notice issue A1").stdout
 

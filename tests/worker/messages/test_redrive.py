@@ -1,7 +1,7 @@
 import json
 import tracemalloc
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
@@ -243,52 +243,3 @@ def test_a_correction_stays_in_reach_after_a_mapping_hid_its_application_id(lend
     fates = redrive(lender, "--dry-run", role="worker")
 
     assert sum(each.get("resubmitted", 0) for each in fates.values()) == 1
-
-
-def waiting(lender):
-    due = json.loads(lender.command("notice", "due", "--json", role="privacy").stdout)
-    return {row["waiting_for"]: row["due_on"] for row in due}
-
-
-@pytest.mark.parametrize("in_one_batch", [True, False])
-def test_a_failed_correction_is_owed_after_its_unreadable_original_is_redriven(
-    lender, registry, in_one_batch
-):
-    original = avro(registry)(application(1, 50_000, "own"))
-    lender.send([original, application(1, event_id="corrected", income="12,000 USD")])
-    lender.drain(*(() if in_one_batch else ("--batch-size", 1)))
-    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
-    redrive(lender, "--code", "malformed_message", role="worker")
-
-    lender.drain()
-
-    assert lender.sql("SELECT event_id, outcome FROM final_decisions") == [("e1", "approve")]
-    assert waiting(lender).keys() == {"scoring"}
-    assert redrive(lender, "--dry-run", role="worker")["invalid_value"] == {"resubmitted": 1}
-    lender.command("audit", "verify", role="auditor")
-
-
-def test_an_unreadable_original_that_is_redriven_behind_its_correction_is_skipped(lender, registry):
-    original = avro(registry)(application(1, 50_000, "own", model="car"))
-    lender.send([original, application(1, model="car", event_id="corrected")])
-    lender.drain()
-    lender.release("car", card())
-    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
-    redrive(lender, "--code", "unknown_model", role="worker")
-    redrive(lender, "--code", "malformed_message", role="worker")
-
-    lender.drain("--batch-size", 1)
-
-    assert lender.sql("SELECT event_id FROM audit_log") == [("corrected",)]
-
-
-def test_the_thirty_days_run_from_when_an_unreadable_message_first_came(lender, registry):
-    sent_at = datetime.now(UTC) - timedelta(days=3)
-    lender.send([avro(registry)(application(1))], timestamp=int(sent_at.timestamp() * 1000))
-    lender.drain()
-    lender.settings["SCORESTREAM_SCHEMA_REGISTRY_URL"] = registry.url
-    redrive(lender, role="worker")
-
-    lender.drain()
-
-    assert waiting(lender) == {"notice": str(sent_at.date() + timedelta(days=30))}

@@ -18,6 +18,7 @@ from scorestream_registry.audit.rows.reading import (
     StoredDecision,
     decisions,
     load_decisions,
+    redecided_event_id,
     stream_decisions,
     was_sent,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "event_keys",
     "key_secret",
     "load_decisions",
+    "redecided_event_id",
     "stream_decisions",
     "was_sent",
     "with_keys",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -30,6 +31,11 @@ decisions = Table(
 REDECIDED_PREFIX = "redecide-"
 was_sent = ~decisions.c.event_id.startswith(REDECIDED_PREFIX)
 """The decisions that are traffic. Those of `audit redecide` are a faulty version's chosen few."""
+
+
+def redecided_event_id(replaced: UUID) -> str:
+    """The `event_id` under which the decision with this key is decided again."""
+    return REDECIDED_PREFIX + sha256(replaced.bytes).hexdigest()[:32]
 
 
 class StoredDecision(NamedTuple):

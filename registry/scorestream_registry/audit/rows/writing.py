@@ -73,6 +73,7 @@ def arrival_columns(arrivals: Arrivals, indexes: Sequence[int], now: int) -> dic
         both = zip(firsts, received, strict=True)
         columns["received_at"] = [first.received_at if first else at for first, at in both]
         columns["first_failed_at"] = [first.failed_at if first else None for first in firsts]
+        columns["first_offset"] = [first.offset if first else None for first in firsts]
     return columns
 
 

@@ -61,6 +61,7 @@ _NOT_SHOWN = {
     "details",
     "first_sent_at",
     "first_failed_at",
+    "first_offset",
     "source_offset",
 }
 

@@ -136,15 +136,16 @@ class ApplicationHistory:
 
         A decision's own event may have failed at first. A correction of that comes after it.
         """
-        places = self._event_places
+        places = self.event_places
         follows = isinstance(basis, Decision) and places.of(letter) > places.of(basis)
         if follows and not self.was_scored(letter, None):
             return max(letter.first_sent_at, basis.recorded_at + timedelta(microseconds=1))
         return letter.first_sent_at
 
     @cached_property
-    def _event_places(self) -> EventPlaces:
-        return EventPlaces(each for each in self.dead_letters if each.code != CONFLICT.code)
+    def event_places(self) -> EventPlaces:
+        failed = (each for each in self.dead_letters if each.code != CONFLICT.code)
+        return EventPlaces(failed, self.decisions)
 
     @cached_property
     def _by_event(self) -> dict[tuple[str | None, str | None], Decision]:

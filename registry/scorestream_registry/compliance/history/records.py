@@ -33,6 +33,7 @@ class Decision(Record, frozen=True):
     received_at: datetime | None
     first_failed_at: datetime | None
     """If the message was redriven: when it first became a dead letter."""
+    first_offset: int | None
     source_offset: int | None
     score: float
     raw_score: float
@@ -81,6 +82,7 @@ class StoredDeadLetter(Record, frozen=True):
     submitted_at: datetime | None
     received_at: datetime | None
     first_failed_at: datetime | None
+    first_offset: int | None
     source_offset: int | None
     language: str | None
     credit_report: str | None

@@ -94,8 +94,13 @@ def _latest_parts_first(
             return record.decided_at
         return history.sent_at_beside(record, basis)
 
+    def first_sent_at(record: Decision | StoredDeadLetter) -> datetime:
+        if isinstance(record, Decision) and record is not basis:
+            return history.event_places.of(record)[0]
+        return sent_at(record)
+
     # Among records of one time, the later in the log comes first.
-    oldest_first = sorted([*records, basis], key=sent_at)
+    oldest_first = sorted([*records, basis], key=first_sent_at)
     everyone = history.applicants()
     for record in reversed(oldest_first):
         is_known = sent_at(record) <= until

@@ -77,9 +77,10 @@ decisions = Table(
     Column("details", Text),  # JSON object: the offer, and the other cards' results
     Column("applicants", Integer),  # If there are several: how many are in joint_applicants.
     Column("inputs_changed", Boolean),  # Against those that the underwriter of `override` saw.
+    Column("first_offset", BigInteger),  # If it was redriven: that of its first dead letter.
     Column("override", Uuid),  # The key of an underwriter's earlier decision on the application.
     Column("input_layout", Uuid),
-    Column("first_failed_at", Time),  # If it was redriven: when it first became a dead letter.
+    Column("first_failed_at", Time),  # When that dead letter was recorded.
     info={"partitioned": True},
 )
 
@@ -163,8 +164,9 @@ dead_letter_records = Table(
     Column("applicants", Integer),
     # Set if the message was too large to keep, so that `payload` is only its beginning.
     Column("payload_length", BigInteger),
+    Column("first_offset", BigInteger),  # This and first_failed_at: as for a decision.
     Column("payload_digest", LargeBinary),  # SHA-256
-    Column("first_failed_at", Time),  # As for a decision.
+    Column("first_failed_at", Time),
 )
 
 # What a shadow version would have decided. `key` and `decided_at` are the real decision's.
