@@ -54,6 +54,10 @@ def _floor(contender: Contender, run: Run) -> list[str]:
     return [sys.executable, str(_PYTHON_PEERS / "floor.py"), plan]
 
 
+def _bare(contender: Contender, run: Run) -> list[str]:
+    return [sys.executable, str(_PYTHON_PEERS / "bare.py"), _plan(contender, run)]
+
+
 def _jvm(contender: Contender, run: Run) -> list[str]:
     return [*java_command("StreamWorker"), "batch", _plan(contender, run)]
 
@@ -78,6 +82,8 @@ JVM_COPY = Contender("jvm_copy", _jvm_copy, parallelism=2, batch_size=5000, is_p
 PYTHON = Contender(
     "python", _python, parallelism=2, batch_size=5000, table=Table.RELEASED, is_peer=True
 )
+BARE = Contender("bare", _bare, parallelism=1, batch_size=5000, table=Table.RELEASED, is_peer=True)
+"""Only its latency is timed."""
 CONTENDERS = {each.name: each for each in (OURS, JVM, JVM_COPY, FLOOR, PYTHON, POLICY)}
 
 

@@ -4,6 +4,7 @@ Each contender, in turns, works through the same backlog with a new group, datab
 topic on the same new servers. It is timed from outside, once it has warmed up. The Python peer has
 a shorter backlog of the same events. `jvm` and `python` write to the table of our first release,
 and the others to our own. `policy` is our worker with ten rules, an offer and a second card.
+`bare` only inserts a row and sends the message on: it shows what latency the clients alone have.
 
 Example:
   python -m benchmarks.stream --only ours --events 200000 --rounds 1 --latency-seconds 0
@@ -16,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from benchmarks import workload
-from benchmarks.peers import CONTENDERS, JVM, JVM_COPY, OURS, POLICY, PYTHON, Contender
+from benchmarks.peers import BARE, CONTENDERS, JVM, JVM_COPY, OURS, POLICY, PYTHON, Contender
 from benchmarks.peers_own_table import seconds_to_finish_indexes
 from benchmarks.stream_answers import Answers, answers, check_complete, check_equal
 from benchmarks.stream_latency import Entrant, latencies
@@ -90,20 +91,20 @@ class Race:
 
     def time_latency(
         self, contenders: dict[str, Contender], standings: dict[str, Standing]
-    ) -> None:
-        """Time side by side those that have no latency yet, each on a new database."""
+    ) -> dict[str, Latency]:
+        """Return the latencies, timing side by side those that have none, on new databases."""
+        known = {label: each.latency for label, each in standings.items() if each.latency}
         wanted = {
             label: contender
             for label, contender in contenders.items()
-            if standings[label].latency is None and self._has_latency(contender)
+            if label not in known and self._has_latency(contender)
         }
         with ExitStack() as stack:
             runs = [
                 (stack.enter_context(self._rig.run(self._rig.feed(), each.table)), each)
                 for each in wanted.values()
             ]
-            for label, latency in zip(wanted, self._latencies(runs), strict=True):
-                standings[label].latency = latency
+            return known | dict(zip(wanted, self._latencies(runs), strict=True))
 
     def _has_latency(self, contender: Contender) -> bool:
         return self._arguments.latency_seconds > 0 and contender.name in self._arguments.latency_of
@@ -187,7 +188,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--warm-up", type=int, default=200_000, help="events before those; a JVM needs this many")
     add("--rounds", type=int, default=3, help="0 leaves throughput out")
     add("--no-compare", action="store_false", dest="compare", help="do not compare the answers")
-    add("--latency-of", nargs="+", choices=sorted(_COMPARED), default=[OURS.name, JVM.name])
+    add(
+        "--latency-of",
+        nargs="+",
+        choices=sorted({*_COMPARED, BARE.name}),
+        default=[OURS.name, JVM.name, BARE.name],
+    )
     add("--latency-seconds", type=float, default=10, help="0 leaves latency out")
     add(
         "--lead-in-seconds",
@@ -238,7 +244,8 @@ def main() -> None:
                 race.time(contenders[label], standings[label], compare and number == 0)
                 rate = standings[label].trials[-1].rate
                 print(f"round {number + 1}: {label} {rate:,.0f} a second", file=sys.stderr)
-        race.time_latency(contenders, standings)
+        live = contenders if arguments.large else contenders | {BARE.name: BARE}
+        timed = race.time_latency(live, standings)
     suffix = "_large" if arguments.large else ""
     if arguments.rounds:
         if compare:
@@ -247,7 +254,7 @@ def main() -> None:
         if arguments.large and OURS.name in standings:
             share = median(each.last_tenth_share for each in standings[OURS.name].trials)
             print(f"ratio last_tenth_vs_first {share:.2f}")
-    if timed := {label: each.latency for label, each in standings.items() if each.latency}:
+    if timed:
         report_latency(timed, suffix)
 
 
