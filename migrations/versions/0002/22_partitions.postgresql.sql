@@ -26,13 +26,15 @@ ALTER TABLE decisions ATTACH PARTITION decisions_0 FOR VALUES FROM (MINVALUE) TO
 CREATE FUNCTION first_seal_of_partition(number bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS 'SELECT number OPERATOR(pg_catalog.*) 10000000000';
 
+-- Ids seldom repeat, so looking for duplicates to merge would only slow the building down.
 CREATE FUNCTION create_decision_indexes(number integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format(
-        'CREATE INDEX decisions_%1$s_application_id_idx ON @schema@.decisions_%1$s (application_id);
+        'CREATE INDEX decisions_%1$s_application_id_idx ON @schema@.decisions_%1$s (application_id)
+            WITH (deduplicate_items = off);
         CREATE INDEX decisions_%1$s_applicant_id_idx ON @schema@.decisions_%1$s (applicant_id)
-            WHERE applicant_id IS NOT NULL',
+            WITH (deduplicate_items = off) WHERE applicant_id IS NOT NULL',
         number
     );
 END $$;
@@ -144,5 +146,5 @@ BEGIN
     END IF;
 END $$;
 
-SELECT create_decision_partition(1, true, 80 * 1024 * 1024);
+SELECT create_decision_partition(1, true, 64 * 1024 * 1024);
 SELECT setval('seal_ids', first_seal_of_partition(1));
