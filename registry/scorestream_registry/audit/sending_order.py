@@ -103,10 +103,11 @@ class Sent(NamedTuple):
     model: str | None
     """None if it may be meant for any."""
     event_id: str | None
-    """An override has none."""
     people: set[str]
     place: Place
     is_answer: bool
+    looked_at: UUID | None = None
+    """For an override, the key of the record that the underwriter decided."""
 
 
 class SendingOrder:
@@ -135,24 +136,32 @@ class SendingOrder:
 
     def _add_overrides(self, connection: Connection, application_ids: Collection[str]) -> None:
         override = override_records.c
-        query = select(*override["application_id", "model", "applicant_id", "recorded_at"])
+        query = select(
+            *override["application_id", "model", "applicant_id", "recorded_at", "decision"]
+        )
         own = has_text(connection, override.application_id, application_ids)
-        for id, model, person, at in connection.execute(query.where(own)):
-            sent = Sent(id, model, None, {person} - {None}, (at, 0), is_answer=True)
+        for id, model, person, at, looked_at in connection.execute(query.where(own)):
+            sent = Sent(id, model, None, {person} - {None}, (at, 0), True, looked_at)
             self._by_application[id].append(sent)
 
     def is_overtaken(self, application: Application, letter_key: UUID) -> bool:
         """Whether a dead letter's message has been decided since, or a later one in its place.
 
         Its sender may have corrected it under a new event_id. The stale one must not come last.
-        An underwriter answers only what they could see, which a letter without its id is not.
         """
         letter = self.letters.get(letter_key)
         return letter is not None and any(
             each.event_id == application.event_id or each.place > letter.place
             for each in self._about(application)
-            if each.is_answer and (each.event_id or letter.application_id)
+            if each.is_answer and not self._was_blind_to(each, letter)
         )
+
+    def _was_blind_to(self, answer: Sent, letter: Sent) -> bool:
+        """Whether an underwriter decided an earlier message, while this one's id was unreadable."""
+        if answer.looked_at is None or letter.application_id:
+            return False
+        seen = self.letters.get(answer.looked_at)
+        return seen is None or seen.place < letter.place
 
     def has_failed_correction(self, application: Application, key: UUID) -> bool:
         """Whether a message that was sent after this decision's is a dead letter."""

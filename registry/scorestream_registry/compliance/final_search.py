@@ -20,6 +20,8 @@ from sqlalchemy import (
     FromClause,
     Select,
     Subquery,
+    case,
+    exists,
     false,
     func,
     select,
@@ -262,10 +264,25 @@ class FinalDecisions:
         return query.where(*self._conditions(standing))
 
     def _conditions(self, standing: FromClause) -> list[ColumnElement[bool]]:
-        conditions = self._criteria.conditions_on(standing, self._connection)
+        conditions = replace(self._criteria, reason=None).conditions_on(standing, self._connection)
+        if self._criteria.reason is not None:
+            conditions.append(self._has_reason(standing))
         if self._criteria.applicant_id is not None:
             conditions.append(standing.c.applicant_id == self._criteria.applicant_id)
         return conditions
+
+    def _has_reason(self, standing: FromClause) -> ColumnElement[bool]:
+        """An underwriter's decision has the model's reasons from the record that they looked at."""
+        reason = Criteria(reason=self._criteria.reason)
+        person = override_records.c
+        looked_at = exists().where(
+            person.key == standing.c.override,
+            decisions.c.application_id == person.application_id,
+            decisions.c.key == person.decision,
+            *reason.conditions_on(decisions, self._connection),
+        )
+        [by_model] = reason.conditions_on(standing, self._connection)
+        return case((standing.c.override.is_(None), by_model), else_=looked_at)
 
     def _decisions(
         self, start: Place | None, size: int, span: _Span

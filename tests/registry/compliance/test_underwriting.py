@@ -302,6 +302,17 @@ def test_an_underwriters_decline_keeps_its_reasons_when_a_new_version_would_appr
     assert "Level of income" in office("notice issue A1").stdout
 
 
+def test_an_underwriters_decline_is_found_by_the_reason_that_it_shows(office):
+    office.decide(application(1, **REFERRED), application(2, 50_000, "own"), application(3))
+    office(f"audit override A1 {DECLINE}")
+    office.release("loan", cards.card(high_income_points=10))
+    office.decide(application(1, event_id="again", **REFERRED))
+
+    found = office.json("audit search --final --reason income")["decisions"]
+
+    assert sorted(each["application_id"] for each in found) == ["A1", "A3"]
+
+
 def test_an_override_does_not_outlast_a_change_that_only_the_new_version_reads(office):
     def sent(number, event_id, **salary):
         event = application(number, event_id=event_id, **REFERRED)

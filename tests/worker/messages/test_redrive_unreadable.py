@@ -122,3 +122,21 @@ def test_a_correction_that_the_underwriter_could_not_see_goes_back_to_one(lender
     redrive_and_drain(lender)
 
     assert waiting(lender).keys() == {"notice", "underwriter"}
+
+
+@pytest.mark.parametrize("seen", ["its correction", "itself, redriven"])
+def test_an_unreadable_message_does_not_undo_an_approval_of_itself_or_of_a_later_one(lender, seen):
+    lender.send([application(1, model="car")])
+    drain_unable_to_read(lender, "application_id")
+    if seen == "its correction":
+        lender.send([application(1, model="car", event_id="corrected")])
+        lender.drain()
+    else:
+        redrive_and_drain(lender)
+    reason = "--reason", "Met"
+    lender.command("audit", "override", "A1", "--outcome", "approve", *reason, role="privacy")
+    lender.release("car", card())
+
+    redrive_and_drain(lender)
+
+    assert [each["outcome"] for each in lender.read("decisions")] == ["approve"]

@@ -96,7 +96,8 @@ def _latest_parts_first(
 
     def first_sent_at(record: Decision | StoredDeadLetter) -> datetime:
         if isinstance(record, Decision) and record is not basis:
-            return history.event_places.of(record)[0]
+            sent = history.event_places.as_sent(record)
+            return sent.first_failed_at or sent.recorded_at
         return sent_at(record)
 
     # Among records of one time, the later in the log comes first.

@@ -176,3 +176,11 @@ def test_the_next_mail_run_keeps_the_manifest_that_brings_a_letter_back(embedded
     [earlier] = (embedded.folder / "outbox" / "earlier-manifests").iterdir()
     embedded("notice show A1 --output again.pdf --addresses", str(earlier))
     assert (embedded.folder / "again.pdf").read_bytes() == mailed
+
+
+def test_a_correction_keeps_the_report_of_the_retry_that_was_scored(office):
+    for income, score in ("lots", 543), ("20,000 USD", 600), (20_000, 700):
+        office.decide(application(1, income, credit_report=REPORT | {"score": score}))
+    office.decide(application(1, 21_000, event_id="corrected"))
+
+    assert "Score: 700" in office("notice issue A1").stdout
