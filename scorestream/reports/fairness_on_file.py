@@ -78,8 +78,8 @@ def _drop_each_characteristic(
         return []
     goodness = -scores.score if model.high_is_bad else scores.score
     approved = scores.outcome == APPROVE
-    # Whoever scores no worse than someone approved, yet is not, was stopped by a rule.
-    eligible = approved | (goodness < goodness[approved].min(initial=np.inf))
+    scores_too_low = goodness < goodness[approved].min(initial=np.inf)
+    eligible = approved | (scores_too_low & ~_stopped_by_policy(scores))
 
     def measured(name: str | None, ranking: Floats) -> Dropped:
         chances = _approval_chances(ranking, eligible, int(approved.sum()))
@@ -95,6 +95,16 @@ def _drop_each_characteristic(
             dropped.append(measured(characteristic.name, ranking.round(9)))
     dropped.sort(key=lambda each: -min(value or 0 for value in each.impact_ratios.values()))
     return [measured(None, goodness), *dropped]
+
+
+def _stopped_by_policy(scores: Scores) -> NDArray[np.bool_]:
+    """Those whom no score would get approved. A rule's reason comes first, and has no points."""
+    stopped = np.zeros(len(scores), bool)
+    if scores.reasons is not None and scores.reason_points is not None:
+        stopped |= (scores.reasons[:, 0] >= 0) & np.isnan(scores.reason_points[:, 0])
+    for other in (scores.cards or {}).values():
+        stopped |= other.outcome > APPROVE
+    return stopped
 
 
 def _points(characteristic: Characteristic, bins: NDArray[np.integer]) -> Floats | None:

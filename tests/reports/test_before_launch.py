@@ -143,3 +143,18 @@ def test_a_backtest_on_a_file_shows_the_bad_rate_of_those_swapped_out(tmp_path):
         ("Newly approved", 260, 260 / 3060),
         ("Approved by neither", 816, 816 / 3060),
     ]
+
+
+def test_dropping_a_characteristic_approves_nobody_whom_a_rule_declines(tmp_path):
+    groups = [(50_000, "own", 0, "M"), (50_000, "rent", 0, "M"), (20_000, "own", 0, "F")]
+    rows = [*groups, (20_000, "own", 1, "F")] * 100
+    path = table(tmp_path / "loans.csv", "income,home,bankrupt,sex", rows)
+    card_file, option, config = model_files(tmp_path)
+    rule = 'field = "bankrupt"\noperator = "equal"\nvalue = 1\noutcome = "decline"\ncode = "home"'
+    config.write_text(f"{config.read_text()}\n[[policy.rules]]\n{rule}\n")
+    options = ["--file", path, "--column", "sex", "--reference", "M"]
+
+    report = figures("report", "fairness", card_file, option, config, *options)
+
+    ratios = {each["characteristic"]: each["impact_ratios"]["F"] for each in report["without"]}
+    assert ratios["income"] == 1
