@@ -37,6 +37,8 @@ class TrainingJob:
     notes: Notes
     tables: list[Provenance]
     """Each table that has been read."""
+    source: Source
+    """The training table."""
 
     @property
     def needed(self) -> set[str]:
@@ -73,7 +75,7 @@ def prepare(data: Data, options: Options) -> TrainingJob:
             f"{options.weight} is taken as sampling weights, worth {loans.evidence.sum():,.0f} "
             "separate loans. If each row sums up that many real loans, give --weight-kind count"
         )
-    return TrainingJob(options, loans, labels, rules, constraints, notes, [table])
+    return TrainingJob(options, loans, labels, rules, constraints, notes, [table], source)
 
 
 def read_test(data: Data, job: TrainingJob, names: Iterable[str]) -> PastLoans:

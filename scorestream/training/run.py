@@ -14,14 +14,14 @@ from scorestream.errors import ScorestreamError
 from scorestream.reports import Document, render_html
 from scorestream.scoring import Config, Model, check, read_config
 from scorestream.scoring.config import Fields
-from scorestream.tables import private_output
+from scorestream.tables import InputTable, private_output
 from scorestream.training.binning.rules import to_rule
 from scorestream.training.binning.variables import BinnedVariable
 from scorestream.training.card import evaluation, report
 from scorestream.training.card.model import model_of, typical_loans
-from scorestream.training.card.points import card_of
+from scorestream.training.card.points import PointsCard, card_of
 from scorestream.training.card.summary import Summary
-from scorestream.training.data.columns import PastLoans
+from scorestream.training.data.columns import CategoryColumn, PastLoans
 from scorestream.training.data.reading import Data
 from scorestream.training.data.screening import is_age
 from scorestream.training.encoding import obeys_constraints, optimizer_of
@@ -128,10 +128,22 @@ def _fit(data: Data, options: Options, rejects: Data | None) -> _FittedJob:
     return _FittedJob(whole, refitted, stepwise, job.loans, inference)
 
 
+def _refuse_garbled(job: TrainingJob, card: PointsCard) -> None:
+    """No live application would match such a name or category."""
+    if not isinstance(job.source, InputTable):
+        return
+    for name in card.characteristics:
+        column = job.loans.columns[name]
+        labels = column.labels if isinstance(column, CategoryColumn) else []
+        if problem := job.source.garbling([name, *map(str, labels)]):
+            raise ScorestreamError(f"{job.source.path}: {name} {problem}")
+
+
 def _trained(run: _FittedJob, scale: PointsScale | None, test: PastLoans | None) -> Trained:
     job = run.job
     fitted = run.fitted
     card = card_of(fitted, scale, job.options.decimals)
+    _refuse_garbled(job, card)
     observed = [run.booked] if test is None else [run.booked, test]
     with ThreadPoolExecutor(1) as thread:
         counting = [thread.submit(evaluation.score_counts, card, loans) for loans in observed]

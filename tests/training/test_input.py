@@ -123,3 +123,14 @@ def test_categories_under_a_doubtful_guess_at_the_character_set_are_refused(tmp_
     with pytest.raises(ScorestreamError, match="home may be garbled"):
         fit(path)
     assert "аренда" in fit(read_table(path, charset="cp1251")).model.definition.pmml.decode()
+
+
+def test_only_a_garbled_name_that_the_card_would_use_is_refused(tmp_path):
+    path = tmp_path / "loans.csv"
+    loans = applicants(900).assign(name=[*(f"John Smith {n}" for n in range(899)), "José Peña"])
+    path.write_bytes(loans.to_csv(index=False).encode("cp1252"))
+    assert "name" not in fit(path).summary.selected
+
+    path.write_bytes(loans.rename(columns={"years": "años"}).to_csv(index=False).encode("cp1252"))
+    with pytest.raises(ScorestreamError, match="may be garbled"):
+        fit(path)

@@ -96,8 +96,6 @@ def read_columns(
     columns |= _read(source, mistaken, ()) if mistaken else {}
     for name in names:
         column = columns[name]
-        if isinstance(column, CategoryColumn) and isinstance(source, InputTable):
-            _refuse_garbled(source, name, column)
         if isinstance(column, CategoryColumn) and numeric.get(name, True):
             _refuse_stray_text(source, name, column, must_be_numbers=name in numeric)
         elif isinstance(column, NumberColumn) and np.isinf(column.values).any():
@@ -143,12 +141,6 @@ def _read(source: Source, names: Sequence[str], numeric: Collection[str]) -> dic
     columns = dict(zip(read, parallel_map(joined, read, rows), strict=True))
     pa.default_memory_pool().release_unused()
     return columns
-
-
-def _refuse_garbled(table: InputTable, name: str, column: CategoryColumn) -> None:
-    """No live application would match such a name or category."""
-    if problem := table.garbling([name, *map(str, column.labels)]):
-        raise ScorestreamError(f"{table.path}: {name} {problem}")
 
 
 def _is_number_type(kind: pa.DataType) -> bool:
