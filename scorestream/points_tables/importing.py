@@ -94,6 +94,11 @@ def import_table(
         build(pmml, None if config.cards else config)
     except ScorestreamError as error:
         raise ScorestreamError(f"{path}: {error}") from None
+    for name, files in config.cards.items():
+        table.notes.append(
+            f"the card {name} is not in the workbook: put its files beside the new model.toml, "
+            f"as {files.pmml} and so on. `scorestream model export` writes them"
+        )
     points_name = layout.headings.header[layout.headings.columns.points]
     return ImportedCard(table, points_name, pmml, _config_to_fill_in(table, config))
 

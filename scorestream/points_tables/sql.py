@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scorestream.errors import ScorestreamError
+from scorestream.pmml.native.maths import DECIMAL_SCALE, NOISE_FLOOR, RELATIVE_NOISE
 from scorestream.points_tables.card import PointsCharacteristic
 from scorestream.points_tables.from_model import NO_ATTRIBUTE, table_of
 from scorestream.points_tables.partition import Partition
@@ -18,6 +19,7 @@ from scorestream.points_tables.sql_text import (
     sql_string,
 )
 from scorestream.scoring import Model
+from scorestream.scoring.formats import Fix
 from scorestream.scoring.results import MISSING_INFORMATION
 
 DEFAULT_TABLE = "applications"
@@ -73,6 +75,7 @@ class _Query:
         exported = table_of(model)
         self._thin = self._add_thin_data()
         self._terms = [sql_double(exported.table.base_points)]
+        self._has_decimals = exported.table.base_points % 1 != 0
         for line, characteristic in enumerate(exported.table.characteristics):
             self._add_characteristic(
                 f"bin_{line + 1}",
@@ -82,7 +85,7 @@ class _Query:
             )
 
     def text(self) -> str:
-        steps = {"binned": self._binned(), "scored": self._scored(), "decided": self._decided()}
+        steps = {"binned": self._binned(), **self._scoring_steps(), "decided": self._decided()}
         if self._causes:
             steps |= self._ranking_steps()
             result = self._with_reasons()
@@ -122,6 +125,7 @@ class _Query:
         bins = list(zip(positions, characteristic.bins, strict=True))
         points = [(numbers[at], sql_double(bin.points)) for at, bin in bins]
         self._terms.append(sql_case(points, subject=column))
+        self._has_decimals |= any(bin.points % 1 != 0 for _, bin in bins)
         if (baseline := characteristic.baseline) is not None:
             direction = -1 if self._model.high_is_bad else 1
             self._causes += [
@@ -134,15 +138,21 @@ class _Query:
         columns = {"application_id": _input("application_id")} | self._lookups
         return f"{_select(columns)}\nFROM {self._table} AS a"
 
-    def _scored(self) -> str:
+    def _scoring_steps(self) -> dict[str, str]:
         unreadable = [
             (f"{column} IS NULL", sql_string(f"{field} has a value that the model cannot score"))
             for column, field in self._fields.items()
         ]
-        columns = {"points": " +\n".join(self._terms), "error": sql_case(unreadable)}
+        is_noisy = self._has_decimals and self._model.config.has_fix(Fix.DECIMAL_POINTS)
+        total = "total" if is_noisy else "points"
+        columns = {total: " +\n".join(self._terms), "error": sql_case(unreadable)}
         if self._thin:
             columns["thin"] = self._thin
-        return f"{_select(columns, 'binned.*')}\nFROM binned"
+        summed = f"{_select(columns, 'binned.*')}\nFROM binned"
+        if not is_noisy:
+            return {"scored": summed}
+        exact = _select({"points": _as_decimal(total)}, "summed.*")
+        return {"summed": summed, "scored": f"{exact}\nFROM summed"}
 
     def _decided(self) -> str:
         grades = sorted(self._model.config.grades.items(), key=lambda grade: -grade[1])
@@ -213,6 +223,13 @@ class _Query:
             f"{_select(columns, 'application_id, score, grade, outcome')},\n  error\n"
             f"FROM ranked\nGROUP BY {_DECISION}\nORDER BY row_id"
         )
+
+
+def _as_decimal(column: str) -> str:
+    """What the engine's `as_decimal` makes of a sum of points."""
+    nearest = f"ROUND({column} * {DECIMAL_SCALE:g}) / {DECIMAL_SCALE:g}"
+    noise = f"(ABS({column}) + {NOISE_FLOOR:g}) * {RELATIVE_NOISE:g}"
+    return sql_case([(f"ABS({nearest} - {column}) <= {noise}", nearest)], column)
 
 
 def _input(name: str) -> str:

@@ -19,6 +19,7 @@ class Fix(StrEnum):
     TREE_REASONS = "gives exact TreeSHAP reasons for trees"
     SPECIAL_REASONS = "words the reason for a missing value or a special code as such"
     RULE_FIELDS = "lets a rule read a derived field, and refuses a rule that cannot be evaluated"
+    DECIMAL_POINTS = "adds points as decimals, so that a score on a cut-off is exactly on it"
     STRICT_CHECKS = "has been checked for placeholder wording and for protected fields by name"
 
 

@@ -145,6 +145,29 @@ def test_names_and_categories_stay_text_in_sql(warehouse, tmp_path):
     assert found == decisions(model, rows)
 
 
+@pytest.mark.parametrize("points", [(30.1, 30.2, 30.7), (30.3, 30.3, 30.4)])
+def test_points_with_decimals_add_up_to_exactly_the_cut_off(warehouse, tmp_path, points):
+    lines = (
+        f"{name},low,{each}\n{name},high,50\n" for name, each in zip("abc", points, strict=True)
+    )
+    (tmp_path / "t.csv").write_text(f"variable,bin,points\nBase points,,500\n{''.join(lines)}")
+    settings = {"policy": {"decline_at_or_below": 591}, "grades": {"A": 591, "B": 0}}
+    model = model_of(import_table(tmp_path / "t.csv").pmml, **settings)
+    rows = [dict.fromkeys("abc", "low")]
+
+    found = warehouse(model, rows, dict.fromkeys("abc", "TEXT"))
+
+    assert found[0][:3] == (591, "A", "decline")
+    assert found == decisions(model, rows)
+    assert model.score(rows[0]).raw_score != 591
+
+
+def test_a_workbook_says_that_another_cards_files_must_be_copied(tmp_path):
+    content, _ = write_workbook(lending_policy(), "policy")
+    (tmp_path / "card.xlsx").write_bytes(content)
+    assert "fraud/model.pmml" in " ".join(import_table(tmp_path / "card.xlsx").table.notes)
+
+
 def test_infinity_does_not_land_in_the_top_bin(warehouse):
     model = model_of(pmml(scorecard(characteristic((when("x", "lessThan", 5), 1), (ALWAYS, 2)))))
     assert warehouse(model, [{"x": math.inf}], {"x": "DOUBLE PRECISION"}) == ["error"]

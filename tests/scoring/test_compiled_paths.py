@@ -77,6 +77,8 @@ def plain_decision(document, config, features, values):
             known.add(attribute.code)
     if not math.isfinite(total):
         return None
+    if abs(total) < 9e9 and abs(total - round(total, 6)) <= 1e-13 * (abs(total) + 1000):
+        total = round(total, 6)
     fired = [rule for rule in config.policy.rules if features[rule.field] > 0]
     fired.sort(key=lambda rule: rule.outcome != "decline")
     reasons = [Reason(rule.code, config.reasons.get(rule.code), None) for rule in fired]

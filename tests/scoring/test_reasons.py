@@ -99,7 +99,7 @@ def test_a_missing_value_has_its_own_wording_in_each_language():
 
 
 def test_a_decline_that_nothing_explains_is_an_error():
-    card = scorecard(characteristic((ALWAYS, 5), code="A", baseline=5.0000000001))
+    card = scorecard(characteristic((ALWAYS, 5), code="A", baseline=5.0000000003))
     model = model_of(pmml(card), policy={"decline_at_or_below": 5}, reasons={"A": "Why"})
     with pytest.raises(InvalidApplication, match="nothing in the application cost points"):
         model.score({"x": 1})

@@ -3,8 +3,10 @@
 import math
 
 import pytest
+from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
+from scorestream.scoring import Definition, Model
 from tests.support.pmml import (
     ALWAYS,
     characteristic,
@@ -92,3 +94,14 @@ CODED = pmml(scorecard(characteristic((ALWAYS, 1), code="A", baseline=2)))
 def test_a_scale_that_does_not_fit_is_refused(document, settings, message):
     with pytest.raises(ScorestreamError, match=message):
         model_of(document, **settings)
+
+
+def test_points_add_as_decimals_except_in_a_version_of_the_first_release():
+    card = pmml(scorecard(*(characteristic((ALWAYS, points)) for points in (0.1, 0.2))))
+    model = model_of(card, policy={"decline_at_or_below": 0.3})
+    stored = Model(Definition.of(card, replace(model.config, format=1)))
+
+    new, old = (each.score({"x": 1}) for each in (model, stored))
+
+    assert (new.score, new.outcome) == (0.3, "decline")
+    assert (old.score, old.outcome) == (0.1 + 0.2, "approve")

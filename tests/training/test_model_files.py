@@ -44,7 +44,7 @@ def test_printed_points_add_up_to_the_saved_models_score(tmp_path, options):
         else:
             index = cells.map({v: i for i, group in enumerate(rule["groups"]) for v in group})
         total += np.array([row["points"] for row in variable["bins"]])[index]
-    assert (model.score_frame(LOANS)["score"] == total).all()
+    assert (model.score_frame(LOANS)["score"] == total.round(6)).all()
     assert (total == total.round()).all() == ("decimals" not in options)
     assert model.definition.digest == trained.model.definition.digest
     assert not [finding for finding in check(model) if finding.severity == "error"]

@@ -15,6 +15,13 @@ from scorestream.pmml.native.registers import Number
 
 Real = TypeVar("Real", Number, NDArray[np.float64])
 
+DECIMAL_SCALE = 1e6
+RELATIVE_NOISE = 1e-13
+# A small result may be what is left of larger numbers, and have their noise.
+NOISE_FLOOR = 1e3
+# Beyond it, a double has no six decimals.
+_LARGEST_DECIMAL = 9e9
+
 
 @dataclass(frozen=True)
 class Elementwise:
@@ -68,6 +75,18 @@ def round_half_up(values: Real) -> Real:
 def without_noise(values: Real) -> Real:
     """Round to nine decimals, which drops the binary noise that would break a tie."""
     return rint(values * 1e9) / 1e9
+
+
+def as_decimal(values: Real) -> Real:
+    """Return the decimal of up to six places that a result misses only by binary noise.
+
+    0.35 * 82000 is then 28700, and not a hair less. Any other number stays as it is.
+    """
+    nearest = rint(values * DECIMAL_SCALE) / DECIMAL_SCALE
+    is_noise = abs(nearest - values) <= (abs(values) + NOISE_FLOOR) * RELATIVE_NOISE
+    if isinstance(values, Number):
+        return (is_noise & (abs(values) < _LARGEST_DECIMAL)).choose(nearest, values)
+    return np.where(is_noise & (abs(values) < _LARGEST_DECIMAL), nearest, values)
 
 
 def logistic(log_odds: Real) -> Real:

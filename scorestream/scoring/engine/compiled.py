@@ -53,7 +53,7 @@ class CompiledModel:
         """The model whose parts explain the result."""
         if config.has_fix(Fix.OUTPUT_FIELD):
             _refuse_margins(model)
-        self.scale = Scale(config.scaling, model.classes, self.output_field)
+        self.scale = Scale(config, model.classes, self.output_field)
         self.bands = Bands(config)
         tidies = config.has_fix(Fix.BLANK_TEXT)
         for field in document.inputs:

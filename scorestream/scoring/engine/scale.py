@@ -6,10 +6,19 @@ from msgspec.structs import replace
 
 from scorestream.errors import ScorestreamError
 from scorestream.pmml.classes import class_position
-from scorestream.pmml.native.maths import Real, clip, log, logistic, round_half_up, without_noise
+from scorestream.pmml.native.maths import (
+    Real,
+    as_decimal,
+    clip,
+    log,
+    logistic,
+    round_half_up,
+    without_noise,
+)
 from scorestream.pmml.values import to_value
-from scorestream.scoring.config import Scaling
+from scorestream.scoring.config import Config, Scaling
 from scorestream.scoring.engine.output_field import OutputField
+from scorestream.scoring.formats import Fix
 
 _NEAREST_CERTAINTY = 1e-15
 
@@ -18,8 +27,10 @@ class Scale:
     """What [scaling] says about a model, given its classes and the field that holds its result."""
 
     def __init__(
-        self, scaling: Scaling, classes: tuple[str, ...], field: OutputField | None = None
+        self, config: Config, classes: tuple[str, ...], field: OutputField | None = None
     ) -> None:
+        scaling = config.scaling
+        self._adds_decimals = config.has_fix(Fix.DECIMAL_POINTS)
         is_probability = bool(classes) and (field is None or field.is_probability)
         self.output = scaling.model_output or ("probability" if is_probability else "points")
         if classes and field is None and self.output != "probability":
@@ -52,7 +63,9 @@ class Scale:
 
     def score(self, raw: Real) -> Real:
         """Return the score. Points stay as they are; anything else is rounded half up, once."""
-        if self.output == "points" or not self.stated:
+        if self.output == "points":
+            return as_decimal(raw) if self._adds_decimals else raw
+        if not self.stated:
             return raw
         if self.linear:
             best, worst = self.linear

@@ -40,6 +40,15 @@ def ruled(when, **settings):
         ("min(n, m, 5)", {"n": 7, "m": 6}, 5),
         ("min(n, m, 5)", {"n": 7}, None),
         ("max(n, m)", {"m": 7}, None),
+        ("a / (b / 12) > 0.3", {"a": 1300, "b": 52_000}, False),
+        ("a / (b / 12) > 0.3", {"a": 1300.01, "b": 52_000}, True),
+        ("0.35 * a >= b", {"a": 82_000, "b": 28_700}, True),
+        ("0.35 * a >= b", {"a": 82_000_000, "b": 28_700_000}, True),
+        ("a + b == 0.3 and a + b in [0.3]", {"a": 0.1, "b": 0.2}, True),
+        ("a > 0.3", {"a": 0.1 + 0.2}, True),
+        ("a / 3 * 3 == a", {"a": 1}, True),
+        ("floor(0.35 * a)", {"a": 82_000}, 28_700),
+        ("round(a * 0.015, 2)", {"a": 1001}, 15.02),
         ("round(a)", {"a": 2.5}, 3),
         ("round(a, 1)", {"a": 2.25}, 2.3),
         ("round(a, -2)", {"a": 21_049}, 21_000),
@@ -160,3 +169,29 @@ def test_wrong_values_are_refused(values, message):
 def test_a_value_is_computed_once_however_often_it_is_read():
     values = {f"v{n}": f"(v{n + 1} + v{n + 1}) / 2" for n in range(16)} | {"v16": "x"}
     assert model_of(SCORE_IS_X, values=values).explain({"x": 3}).values["v0"] == 3
+
+
+def offering(**terms):
+    return model_of(SCORE_IS_X, offer={"requested": "amount", "code": "amount", **terms})
+
+
+def test_asking_for_exactly_the_limit_is_approved():
+    model = offering(limit="min(35000, 0.35 * income)")
+    for income in range(20_000, 100_001, 1000):
+        limit = income * 35 // 100
+        result = model.score({"x": 10, "income": income, "amount": limit})
+        assert (result.outcome, result.offer) == ("approve", {"limit": limit})
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ({"limit": "min(35,000, 0.25 * income)"}, "no comma"),
+        ({"limit": "min(35000, 0,25 * income)"}, "no comma"),
+        ({"limit": 500, "Limit": 1000}, "Limit differs from limit only in letter case"),
+        ({"limit": 500, "APR": 9, "apr": 8}, "only in letter case"),
+    ],
+)
+def test_a_slip_that_would_change_the_offer_is_refused(terms, cause):
+    with pytest.raises(ScorestreamError, match=cause):
+        offering(**terms)
