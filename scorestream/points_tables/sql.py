@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scorestream.errors import ScorestreamError
-from scorestream.pmml.native.maths import DECIMAL_SCALE, NOISE_FLOOR, RELATIVE_NOISE
+from scorestream.pmml.native.maths import DECIMAL_SCALE, RELATIVE_NOISE, SIZE_OF_TERMS
 from scorestream.points_tables.card import PointsCharacteristic
 from scorestream.points_tables.from_model import NO_ATTRIBUTE, table_of
 from scorestream.points_tables.partition import Partition
@@ -226,9 +226,9 @@ class _Query:
 
 
 def _as_decimal(column: str) -> str:
-    """What the engine's `as_decimal` makes of a sum of points."""
+    """What the engine's `sum_as_decimal` makes of a sum of points."""
     nearest = f"ROUND({column} * {DECIMAL_SCALE:g}) / {DECIMAL_SCALE:g}"
-    noise = f"(ABS({column}) + {NOISE_FLOOR:g}) * {RELATIVE_NOISE:g}"
+    noise = f"(ABS({column}) + {SIZE_OF_TERMS:g}) * {RELATIVE_NOISE:g}"
     return sql_case([(f"ABS({nearest} - {column}) <= {noise}", nearest)], column)
 
 

@@ -77,7 +77,7 @@ def plain_decision(document, config, features, values):
             known.add(attribute.code)
     if not math.isfinite(total):
         return None
-    if abs(total) < 9e9 and abs(total - round(total, 6)) <= 1e-13 * (abs(total) + 1000):
+    if abs(total) < 9e9 and abs(total - round(total, 6)) <= 1e-14 * (abs(total) + 1e4):
         total = round(total, 6)
     fired = [rule for rule in config.policy.rules if features[rule.field] > 0]
     fired.sort(key=lambda rule: rule.outcome != "decline")

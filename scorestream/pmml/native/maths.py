@@ -16,11 +16,10 @@ from scorestream.pmml.native.registers import Number
 Real = TypeVar("Real", Number, NDArray[np.float64])
 
 DECIMAL_SCALE = 1e6
-RELATIVE_NOISE = 1e-13
-# A small result may be what is left of larger numbers, and have their noise.
-NOISE_FLOOR = 1e3
+RELATIVE_NOISE = 1e-14
+SIZE_OF_TERMS = 1e4
 # Beyond it, a double has no six decimals.
-_LARGEST_DECIMAL = 9e9
+_LARGEST = 9e9
 
 
 @dataclass(frozen=True)
@@ -77,16 +76,22 @@ def without_noise(values: Real) -> Real:
     return rint(values * 1e9) / 1e9
 
 
-def as_decimal(values: Real) -> Real:
+def as_decimal(values: Real, size: Real) -> Real:
     """Return the decimal of up to six places that a result misses only by binary noise.
 
-    0.35 * 82000 is then 28700, and not a hair less. Any other number stays as it is.
+    0.35 * 82000 is then 28700, and not a hair less. Any other number stays as it is. The noise
+    grows with the `size` of the numbers that the result was made from.
     """
-    nearest = rint(values * DECIMAL_SCALE) / DECIMAL_SCALE
-    is_noise = abs(nearest - values) <= (abs(values) + NOISE_FLOOR) * RELATIVE_NOISE
+    nearest = rint(values * DECIMAL_SCALE) / DECIMAL_SCALE + 0.0
+    error = abs(nearest - values)
     if isinstance(values, Number):
-        return (is_noise & (abs(values) < _LARGEST_DECIMAL)).choose(nearest, values)
-    return np.where(is_noise & (abs(values) < _LARGEST_DECIMAL), nearest, values)
+        return ((error <= size * RELATIVE_NOISE) & (size < _LARGEST)).choose(nearest, values)
+    return np.where((error <= size * RELATIVE_NOISE) & (size < _LARGEST), nearest, values)
+
+
+def sum_as_decimal(total: Real) -> Real:
+    """`as_decimal` for a sum, such as a score, whose terms are no longer at hand."""
+    return as_decimal(total, abs(total) + SIZE_OF_TERMS)
 
 
 def logistic(log_odds: Real) -> Real:

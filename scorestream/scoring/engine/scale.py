@@ -8,11 +8,11 @@ from scorestream.errors import ScorestreamError
 from scorestream.pmml.classes import class_position
 from scorestream.pmml.native.maths import (
     Real,
-    as_decimal,
     clip,
     log,
     logistic,
     round_half_up,
+    sum_as_decimal,
     without_noise,
 )
 from scorestream.pmml.values import to_value
@@ -64,7 +64,7 @@ class Scale:
     def score(self, raw: Real) -> Real:
         """Return the score. Points stay as they are; anything else is rounded half up, once."""
         if self.output == "points":
-            return as_decimal(raw) if self._adds_decimals else raw
+            return sum_as_decimal(raw) if self._adds_decimals else raw
         if not self.stated:
             return raw
         if self.linear:

@@ -15,7 +15,7 @@ from scorestream.pmml.predicates import Predicate
 from scorestream.pmml.values import fold
 from scorestream.scoring.config import Config, Rule, Scalar, Term
 from scorestream.scoring.policy.syntax import FormulaError, Name, names_in, parse
-from scorestream.scoring.policy.translation import MAX_DEPTH, Translator, exact, list_type
+from scorestream.scoring.policy.translation import MAX_DEPTH, Translator, list_type
 from scorestream.scoring.results import OUTCOMES
 
 
@@ -114,7 +114,7 @@ def translate_offer(config: Config, translator: Translator) -> Offer | None:
     for name, term in written.items():
         if name not in ("requested", "code"):
             with _at(f"[offer] {name}"):
-                terms[name] = Derived(name, exact(_term(name, term, config, translator)))
+                terms[name] = Derived(name, _term(name, term, config, translator))
     nothing: Expression = translator.constant(False)
     less = nothing
     if "limit" in terms:

@@ -3,7 +3,7 @@
 import ast
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scorestream.scoring.config import Scalar
@@ -89,6 +89,24 @@ def literal_of(node: ast.expr) -> Scalar | None:
             positive = literal_of(operand)
             return None if isinstance(positive, bool | str | None) else -positive
     return None
+
+
+def refuse_comma_in_number(arguments: Sequence[ast.expr]) -> None:
+    """Refuse `min(35,000, x)` and `min(cap, 0,25 * x)`, which would each be of three things."""
+    numbers = [
+        node
+        for argument in arguments
+        for node in ast.walk(argument)
+        if isinstance(node, ast.Constant) and type(node.value) in (int, float)
+    ]
+    starts = {(node.lineno, node.col_offset) for node in numbers}
+    after_commas = {(node.end_lineno, (node.end_col_offset or 0) + 1) for node in numbers}
+    split = starts & after_commas & {(each.lineno, each.col_offset) for each in arguments}
+    if split and len(arguments) > 2:
+        raise FormulaError(
+            "write a number with no comma in it, as 35000 or 0.25, and put a space after a comma "
+            "between two numbers"
+        )
 
 
 def _syntax_problem(text: str, error: Exception) -> str:

@@ -10,16 +10,20 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from scorestream.pmml.calls import apply, choice
-from scorestream.pmml.evaluation import EvaluationContext, Needed
 from scorestream.pmml.expressions import Cast, Constant, Derived, Expression, InputReference
 from scorestream.pmml.inputs import InputField
-from scorestream.pmml.native.maths import as_decimal
-from scorestream.pmml.native.registers import Number
 from scorestream.pmml.predicates import Compound, compare
 from scorestream.pmml.values import NUMERIC, by_folded, fold
 from scorestream.scoring.config import Scalar, as_written
+from scorestream.scoring.policy.decimals import DecimalResult, DecimalSum, is_computed
 from scorestream.scoring.policy.scope import PRESENCE, TYPE_WORDS, FormulaScope
-from scorestream.scoring.policy.syntax import FormulaError, Name, literal_of, name_of
+from scorestream.scoring.policy.syntax import (
+    FormulaError,
+    Name,
+    literal_of,
+    name_of,
+    refuse_comma_in_number,
+)
 
 MAX_DEPTH = 150
 """Of a formula together with the values that it reads."""
@@ -45,20 +49,6 @@ _MIRRORED = {
     "greaterOrEqual": "lessOrEqual",
 }
 _FUNCTIONS = "min, max, round, floor, ceil, abs, missing and field"
-
-
-class _AsDecimal(Expression):
-    def __init__(self, number: Expression) -> None:
-        super().__init__("double", number)
-
-    def emit(self, context: EvaluationContext, needed: Needed) -> Number:
-        return as_decimal(self.operands[0].emit(context, needed))
-
-
-def exact(expression: Expression) -> Expression:
-    """Return a computed number as on paper, for comparing, rounding or offering it."""
-    is_given = isinstance(expression.origin, InputReference | Constant)
-    return expression if is_given or expression.type != "double" else _AsDecimal(expression)
 
 
 class Translator:
@@ -102,7 +92,9 @@ class Translator:
         if expression.ranked:
             raise FormulaError(f"{spelling} depends on a reason code")
         self.read[spelling] = None
-        return expression
+        if spelling in self.scope.values or not is_computed(expression):
+            return expression
+        return Derived(spelling, DecimalResult(expression))
 
     def constant(self, value: Scalar) -> Constant:
         """Return a number, text or truth value."""
@@ -150,7 +142,9 @@ class Translator:
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return self.call("-", self.constant(0), self.number(operand))
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _ARITHMETIC:
-                result = self.call(_ARITHMETIC[type(sign)], self.number(left), self.number(right))
+                result = self._arithmetic(
+                    _ARITHMETIC[type(sign)], self.number(left), self.number(right)
+                )
                 return self.finite(result) if isinstance(sign, ast.Div | ast.Pow) else result
             case ast.Compare(left=left, ops=signs, comparators=others):
                 pairs = zip(signs, pairwise([left, *others]), strict=True)
@@ -175,17 +169,28 @@ class Translator:
             left, right = right, left
             operator = _MIRRORED.get(operator, operator)
         if (literal := literal_of(right)) is not None:
-            return self.test(exact(self.value(left, scalar_type(literal))), operator, [literal])
+            return self.test(self.value(left, scalar_type(literal)), operator, [literal])
         if operator in _MIRRORED:
-            return self.call(operator, exact(self.number(left)), exact(self.number(right)))
-        return self.call(operator, *map(exact, self._alike(left, right, "string")))
+            return self._compared(operator, self.number(left), self.number(right))
+        return self._compared(operator, *self._alike(left, right, "string"))
+
+    def _compared(self, operator: str, left: Expression, right: Expression) -> Expression:
+        """Two results that differ only by noise are equal, though they be thirds."""
+        if is_computed(left) or is_computed(right):
+            return self.test(self._arithmetic("-", left, right), operator, [0])
+        return self.call(operator, left, right)
+
+    def _arithmetic(self, sign: str, left: Expression, right: Expression) -> Expression:
+        if sign in ("+", "-"):
+            return DecimalSum(left, right, subtracts=sign == "-")
+        return DecimalResult(self.call(sign, left, right))
 
     def _membership(self, operator: str, left: ast.expr, right: ast.expr) -> Expression:
         members = right.elts if isinstance(right, ast.List | ast.Tuple | ast.Set) else [right]
         literals = [value for value in map(literal_of, members) if value is not None]
         if not literals or len(literals) < len(members):
             raise FormulaError('`in` needs a list of values, such as [36, 60] or ["own", "rent"]')
-        return self.test(exact(self.value(left, list_type(literals))), operator, literals)
+        return self.test(self.value(left, list_type(literals)), operator, literals)
 
     def _if_else(self, test: ast.expr, then: ast.expr, other: ast.expr, wanted: str) -> Expression:
         condition = self.condition(test)
@@ -213,17 +218,13 @@ class Translator:
                 wanted = PRESENCE if name_of(argument) else "double"
                 return self.any_missing([self.value(argument, wanted)])
             case "min" | "max", [_, _, *_]:
-                if sum(literal_of(argument) is not None for argument in arguments) > 1:
-                    raise FormulaError(
-                        f"{function} is given two plain numbers; write a number with no comma in "
-                        "it, as 35000 or 0.25"
-                    )
+                refuse_comma_in_number(arguments)
                 numbers = [_shared(self.number(argument)) for argument in arguments]
                 return self.choose(
                     self.any_missing(numbers), UNKNOWN, self.call(function, *numbers)
                 )
             case "abs" | "floor" | "ceil", [argument]:
-                return _double(self.call(function, exact(self.number(argument))))
+                return _double(self.call(function, self.number(argument)))
             case "round", [argument]:
                 return self._rounded(self.number(argument), 0)
             case "round", [argument, places] if literal_of(places) in range(-12, 13):
@@ -236,7 +237,7 @@ class Translator:
         """Round half up, to a number of decimal places that may be negative."""
         unit = self.constant(10 ** abs(places))
         scale, scale_back = ("*", "/") if places >= 0 else ("/", "*")
-        whole = _double(self.call("round", exact(self.call(scale, number, unit))))
+        whole = _double(self.call("round", self._arithmetic(scale, number, unit)))
         return self.call(scale_back, whole, unit)
 
     def _respelt(self, source: InputReference, text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scorestream.pmml.native.maths import as_decimal
+from scorestream.pmml.native.maths import sum_as_decimal
 from scorestream.training.data.bins import Binned, Bins, Ranges
 from scorestream.training.data.columns import Column, Floats, PastLoans
 from scorestream.training.encoding import Plain
@@ -54,7 +54,7 @@ class PointsCard:
         scores = np.full(len(loans), self.base_points)
         for name, characteristic in self.characteristics.items():
             scores += characteristic.score(loans.columns[name])
-        return as_decimal(scores)
+        return sum_as_decimal(scores)
 
     def special_codes(self) -> dict[str, tuple[float, ...]]:
         """Return the special values of each characteristic that has some."""

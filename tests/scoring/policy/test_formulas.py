@@ -46,6 +46,12 @@ def ruled(when, **settings):
         ("0.35 * a >= b", {"a": 82_000_000, "b": 28_700_000}, True),
         ("a + b == 0.3 and a + b in [0.3]", {"a": 0.1, "b": 0.2}, True),
         ("a > 0.3", {"a": 0.1 + 0.2}, True),
+        ("0.35 * a", {"a": 82_000}, 28_700),
+        ("300 / (a - b - c)", {"a": 1500.30, "b": 1000.10, "c": 500.20}, None),
+        ("a / b > 1 / 3 or a / b < 1 / 3", {"a": 2628.40, "b": 7885.20}, False),
+        ("a - b < 500.10", {"a": 4_500_500.10, "b": 4_500_000}, False),
+        ("a * 1e-12 * 1e12", {"a": 3}, 3),
+        ("min(35000, 25000, max(0,12 * a))", {"a": 3000}, 25_000),
         ("a / 3 * 3 == a", {"a": 1}, True),
         ("floor(0.35 * a)", {"a": 82_000}, 28_700),
         ("round(a * 0.015, 2)", {"a": 1001}, 15.02),
@@ -171,6 +177,14 @@ def test_a_value_is_computed_once_however_often_it_is_read():
     assert model_of(SCORE_IS_X, values=values).explain({"x": 3}).values["v0"] == 3
 
 
+def test_a_rule_on_a_derived_field_sees_the_decimal():
+    share = DOUBLED.replace("<Constant>2<", "<Constant>0.35<")
+    rule = {"field": "twice", "operator": "lessThan", "value": 28_700}
+    policy = {"rules": [rule | {"outcome": "decline", "code": "r"}]}
+    model = model_of(pmml(linear(x=1), share, x="double"), policy=policy)
+    assert [model.score({"x": x}).outcome for x in (81_999, 82_000)] == ["decline", "approve"]
+
+
 def offering(**terms):
     return model_of(SCORE_IS_X, offer={"requested": "amount", "code": "amount", **terms})
 
@@ -188,6 +202,7 @@ def test_asking_for_exactly_the_limit_is_approved():
     [
         ({"limit": "min(35,000, 0.25 * income)"}, "no comma"),
         ({"limit": "min(35000, 0,25 * income)"}, "no comma"),
+        ({"limit": "min(cap, 0,25 * income)"}, "no comma"),
         ({"limit": 500, "Limit": 1000}, "Limit differs from limit only in letter case"),
         ({"limit": 500, "APR": 9, "apr": 8}, "only in letter case"),
     ],
