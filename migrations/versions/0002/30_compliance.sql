@@ -16,7 +16,8 @@ WHERE decisions.erased_by IS NULL;
 
 -- PostgreSQL expects an applicant to have a row in every partition. While two partitions have no
 -- indexes, it would rather read the whole log than scan those for each such row. A comparison with
--- this zero, which LIMIT hides from it, is always true and cuts its estimate to a third.
+-- this zero, which LIMIT hides from it, is always true and cuts its estimate to a third. It takes two
+-- to be safe when those partitions are fuller than the others.
 CREATE VIEW hidden_zero AS SELECT 0 AS zero LIMIT 1;
 
 -- The rows of applicant_decisions, in a form that finds them by the indexes on applicant_id too.
@@ -26,7 +27,7 @@ SELECT application_id, model, applicant_id,
     key, event_id, version, score, outcome, reasons, override, inputs_changed, decided_at, seal,
     coalesce(source_offset, 0) AS source_offset, coalesce(source_partition, 0) AS source_partition
 FROM decisions
-JOIN hidden_zero ON seal + zero >= seal
+JOIN hidden_zero ON seal + zero >= seal AND seal - zero <= seal
 WHERE erased_by IS NULL AND applicants IS NULL
 UNION ALL
 SELECT joint.application_id, model, joint.applicant_id,
